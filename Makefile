@@ -1,0 +1,53 @@
+# `make` builds $(BUILD)/postern and installs nothing. Other targets live in the *.mk file of the
+# folder they belong to. SANITIZE=1 builds with ASan and UBSan, into a folder of its own.
+
+VERSION := 0.1.0
+FOLDERS := base rules certs audit netns-setup proxy supervisor cli
+PACKAGES := libssl libcrypto libcares libnftnl libmnl libnghttp2 yaml-0.1 jansson libpsl \
+	libidn2 libseccomp
+PKG_CONFIG ?= pkg-config
+
+ifdef SANITIZE
+BUILD ?= build/sanitize
+CFLAGS ?= -O1 -g
+VARIANT := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+else
+BUILD ?= build
+CFLAGS ?= -O2 -g
+VARIANT := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3
+endif
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wundef -Wstrict-prototypes \
+	-Wmissing-prototypes -Wimplicit-fallthrough -Wpointer-arith -Werror
+HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection
+ALL_CPPFLAGS := -I. -I$(BUILD)/generated -D_GNU_SOURCE -DPOSTERN_VERSION='"$(VERSION)"' \
+	$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null) $(CPPFLAGS)
+ALL_CFLAGS = -std=c11 $(WARNINGS) $(HARDENING) $(VARIANT) $(CFLAGS)
+ALL_LDFLAGS = -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
+LIBRARIES = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lev -lz -lm
+
+SOURCES := $(sort $(wildcard $(FOLDERS:%=%/*.c) $(FOLDERS:%=%/*/*.c)))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+ARCHIVE := $(BUILD)/libpostern.a
+
+.PHONY: all clean
+.DELETE_ON_ERROR:
+all: $(BUILD)/postern
+
+$(BUILD)/postern: $(BUILD)/cli/main.o $(ARCHIVE)
+	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@ $^ $(LIBRARIES)
+
+$(ARCHIVE): $(filter-out $(BUILD)/cli/main.o,$(OBJECTS))
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	@echo "  CC $<"
+	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+clean:
+	rm -rf build
+
+include $(wildcard */*.mk tests/*/*.mk)
+-include $(OBJECTS:.o=.d)

@@ -1,0 +1,8 @@
+#pragma once
+
+#include "base/common.h"
+
+/* For durations: never jumps. */
+uint64_t clock_monotonic_us(void);
+/* For time stamps: milliseconds since 1970. */
+uint64_t clock_wall_ms(void);

@@ -1,0 +1,50 @@
+/* How a command describes itself. Parsing, --help, man pages and completions all come from this. */
+#pragma once
+
+#include "base/error.h"
+
+#define EXIT_USAGE 2
+
+struct flag {
+    const char *name;  /* without the dashes; NULL ends a list */
+    const char *value; /* "FILE", "RULE" and so on; NULL if it takes none */
+    bool repeats;
+    const char *help;
+};
+
+struct flag_group {
+    const char *title; /* NULL ends a list */
+    const struct flag *flags;
+};
+
+/* A parsed command line. All strings are argv's. */
+struct arguments {
+    const struct command *command;
+    struct argument {
+        const struct flag *flag;
+        const char *value;
+    } * given;
+    size_t given_count;
+    char **operands; /* ends in NULL */
+    size_t operand_count;
+};
+
+struct command {
+    const char *name;
+    const char *operands; /* for the usage line: "[LOG...]" */
+    const char *summary;  /* one line */
+    const char *description;
+    const char *examples; /* command lines and "# comments", one per line */
+    const struct flag_group *groups;
+    size_t operands_least, operands_most;
+    bool wraps; /* the first operand ends the flags, and wrong usage exits 125 */
+    int (*run)(const struct arguments *arguments);
+};
+
+bool arguments_has(const struct arguments *arguments, const char *name);
+/* NULL if the flag was not given. */
+const char *arguments_value(const struct arguments *arguments, const char *name);
+/* The next value of a repeated flag, or NULL. Start *position at 0. */
+const char *arguments_next(const struct arguments *arguments, const char *name, size_t *position);
+/* Reports wrong usage, points to --help, and returns the exit status for it. */
+int arguments_misuse(const struct arguments *arguments, const char *format, ...) PRINTF_LIKE(2, 3);

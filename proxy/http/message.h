@@ -1,0 +1,61 @@
+/*
+ * The one form of an HTTP request or response head, whichever version carried it. All that says
+ * where a message goes, how long it is, or what becomes of the connection is lifted out of
+ * `fields` into members, and the writers make those headers afresh. What is forwarded is
+ * therefore what was judged.
+ */
+#pragma once
+
+#include "base/buffer.h"
+
+#define MESSAGE_HEAD_MAX (64 * 1024)
+#define MESSAGE_FIELDS_MAX 256
+
+struct field {
+    struct text name, value;
+};
+
+enum framing {
+    FRAMING_NONE,     /* no body follows */
+    FRAMING_LENGTH,   /* `length` bytes follow; perhaps none */
+    FRAMING_STREAM,   /* chunks, or HTTP/2 frames of no declared length */
+    FRAMING_TO_CLOSE, /* an HTTP/1 response that ends with its connection */
+};
+
+/* A zeroed message is empty. It owns all its text, which stays put until message_free. */
+struct message {
+    struct text method;
+    struct text scheme;    /* "http" or "https" from absolute-form or :scheme, else empty */
+    struct text authority; /* from the target, :authority or Host, which must agree; may be empty */
+    struct text target;    /* "/path?query", or "*" for OPTIONS; empty for CONNECT */
+    unsigned status;       /* 0 in a request */
+    struct text phrase;
+    unsigned version; /* 10, 11 or 20 */
+    enum framing framing;
+    bool has_length; /* Content-Length was given, also on a reply that has no body */
+    uint64_t length;
+    bool closes;           /* the sender will not use the connection again */
+    bool websocket;        /* asks for the upgrade, or (101) grants it; others are dropped */
+    bool accepts_trailers; /* TE: trailers */
+    struct field *fields;  /* end-to-end fields only, in order and spelled as they came */
+    size_t field_count;
+    struct message_storage *storage;
+};
+
+void message_free(struct message *message);
+/* Both copy. They fail on a name or value that is not legal, past a limit, or out of memory. */
+MUST_USE bool message_add(struct message *message, struct text name, struct text value);
+MUST_USE bool message_set_value(struct message *message, size_t index, struct text value);
+void message_remove(struct message *message, size_t index);
+/* The first field of that name in any case, or NULL. */
+const struct field *message_find(const struct message *message, struct text name);
+/* The target without its query. */
+struct text message_path(const struct message *message);
+/* Has it a method-override header, in any spelling that a server reads, or a _method parameter? */
+bool message_overrides_method(const struct message *message);
+
+/* Why a message was refused. */
+struct http_fault {
+    unsigned status;    /* for a request: 400, 414, 431, 501 or 505 */
+    const char *detail; /* a constant, fit for the log and the reply */
+};
