@@ -19,7 +19,8 @@ endif
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wundef -Wstrict-prototypes \
 	-Wmissing-prototypes -Wimplicit-fallthrough -Wpointer-arith -Werror
-HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection
+# libev's macros treat one kind of watcher as another.
+HARDENING := -fno-strict-aliasing -fPIE -fstack-protector-strong -fstack-clash-protection
 ALL_CPPFLAGS := -I. -I$(BUILD)/generated -D_GNU_SOURCE -DPOSTERN_VERSION='"$(VERSION)"' \
 	$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null) $(CPPFLAGS)
 ALL_CFLAGS = -std=c11 $(WARNINGS) $(HARDENING) $(VARIANT) $(CFLAGS)

@@ -32,7 +32,7 @@ struct arguments {
 struct command {
     const char *name;
     const char *operands; /* for the usage line: "[LOG...]" */
-    const char *summary;  /* one line */
+    const char *summary;  /* one line; NULL keeps the command out of --help */
     const char *description;
     const char *examples; /* command lines and "# comments", one per line */
     const struct flag_group *groups;

@@ -1,0 +1,110 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* `offset` is negative to read from the descriptor's own position. */
+static bool read_to_end(int fd, off_t offset, struct buffer *content, struct error *error)
+{
+    for (size_t step = 4096;; step = size_min(step * 2, 1 << 20)) {
+        size_t count = size_min(step, buffer_room(content));
+        char beyond;
+        char *space = count ? buffer_reserve(content, count) : &beyond;
+        if (!space)
+            return error_memory(error);
+        size_t wanted = count ? count : 1;
+        ssize_t got = offset < 0 ? read(fd, space, wanted) : pread(fd, space, wanted, offset);
+        if (got < 0 && errno == EINTR)
+            continue;
+        if (got < 0)
+            return error_system(error, "cannot read");
+        if (got == 0)
+            return true;
+        if (count == 0)
+            return error_set(error, "larger than the limit of %u bytes", content->ceiling);
+        buffer_commit(content, (size_t)got);
+        offset += offset < 0 ? 0 : got;
+    }
+}
+
+bool file_read_fd(int fd, struct buffer *content, struct error *error)
+{
+    return read_to_end(fd, -1, content, error);
+}
+
+bool blob_read(int fd, struct buffer *content, struct error *error)
+{
+    return read_to_end(fd, 0, content, error);
+}
+
+bool file_read(const char *path, struct buffer *content, struct error *error)
+{
+    CLEANUP(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0)
+        return error_system(error, "cannot open %s", path);
+    return file_read_fd(fd, content, error) || error_prefix(error, "%s", path);
+}
+
+bool file_write_fd(int fd, struct text content)
+{
+    while (content.length) {
+        ssize_t written = write(fd, content.data, content.length);
+        if (written < 0 && errno != EINTR)
+            return false;
+        content = text_skip(content, written < 0 ? 0 : (size_t)written);
+    }
+    return true;
+}
+
+bool file_replace(const char *path, struct text content, mode_t mode, bool durable,
+                  struct error *error)
+{
+    char temporary[PATH_MAX];
+    if (snprintf(temporary, sizeof temporary, "%s.XXXXXX", path) >= (int)sizeof temporary)
+        return error_set(error, "cannot write %s: the path is too long", path);
+    CLEANUP(fd_close) int fd = mkostemp(temporary, O_CLOEXEC);
+    if (fd < 0)
+        return error_system(error, "cannot write %s", path);
+    if (fchmod(fd, mode) == 0 && file_write_fd(fd, content) && (!durable || fsync(fd) == 0) &&
+        rename(temporary, path) == 0)
+        return true;
+    error_system(error, "cannot write %s", path);
+    unlink(temporary);
+    return false;
+}
+
+bool folder_make(const char *path, mode_t mode, struct error *error)
+{
+    struct stat status;
+    if (stat(path, &status) == 0)
+        return S_ISDIR(status.st_mode) || error_set(error, "%s is not a folder", path);
+    CLEANUP(pointer_free) char *partial = strdup(path);
+    if (!partial)
+        return error_memory(error);
+    for (size_t i = 1, length = strlen(path); i <= length; i++) {
+        if (path[i] != '/' && path[i] != '\0')
+            continue;
+        partial[i] = '\0';
+        if (mkdir(partial, mode) != 0 && errno != EEXIST)
+            return error_system(error, "cannot make the folder %s", partial);
+        partial[i] = path[i];
+    }
+    return true;
+}
+
+int blob_make(struct text content, struct error *error)
+{
+    CLEANUP(fd_close) int fd = memfd_create("postern", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd >= 0 && file_write_fd(fd, content) &&
+        fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) == 0)
+        return fd_take(&fd);
+    error_system(error, "cannot make a memory file");
+    return -1;
+}
