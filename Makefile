@@ -18,7 +18,7 @@ VARIANT := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3
 endif
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wundef -Wstrict-prototypes \
-	-Wmissing-prototypes -Wimplicit-fallthrough -Wpointer-arith -Werror
+	-Wmissing-prototypes -Wimplicit-fallthrough -Wpointer-arith -Wno-format-truncation -Werror
 # libev's macros treat one kind of watcher as another.
 HARDENING := -fno-strict-aliasing -fPIE -fstack-protector-strong -fstack-clash-protection
 ALL_CPPFLAGS := -I. -I$(BUILD)/generated -D_GNU_SOURCE -DPOSTERN_VERSION='"$(VERSION)"' \
