@@ -1,0 +1,59 @@
+# The test suites and the linters. Only `test`, `demo` and `test-packages` install anything.
+
+PYTHON ?= /usr/bin/python3
+JOBS ?= $(shell nproc)
+PYTEST_FLAGS ?= -n $(JOBS)
+SUBMAKE_FLAGS = --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
+
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+UNIT_HELPERS := $(patsubst %.c,$(BUILD)/%.o,\
+	$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
+
+.PHONY: test test-packages unit e2e demo lint lint-format lint-tidy lint-python
+
+# A second make does the building, so that pkg-config is asked after the packages have arrived.
+test: test-packages
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(UNIT_TESTS)
+	@$(MAKE) --no-print-directory unit
+	@$(MAKE) --no-print-directory e2e
+
+test-packages:
+	@tests/install-packages build lab tests
+
+demo:
+	@tests/install-packages build lab
+	@$(MAKE) $(SUBMAKE_FLAGS) all
+	@POSTERN=$(BUILD)/postern PYTHONPATH=tests $(PYTHON) -m lab.demo
+
+$(UNIT_TESTS): %: %.o $(UNIT_HELPERS) $(ARCHIVE)
+	@$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) $(TEST_LDFLAGS) -o $@ $^ $(LIBRARIES) -lcmocka
+
+unit: $(UNIT_TESTS)
+	@failed=; for program in $^; do $$program || failed="$$failed $$program"; done; \
+	if [ -n "$$failed" ]; then echo "failed:$$failed" >&2; exit 1; fi
+
+e2e: all
+	POSTERN=$(BUILD)/postern $(PYTHON) -m pytest $(PYTEST_FLAGS)
+
+find_files = $(shell find * -path build -prune -o -name '$(1)' -print)
+TIDY_TARGETS := $(SOURCES:%=tidy/%)
+
+lint:
+	@$(MAKE) $(SUBMAKE_FLAGS) -k lint-format lint-python lint-tidy
+
+lint-format:
+	@clang-format --dry-run -Werror $(call find_files,*.[ch])
+
+# `make tidy/base/text.c` checks one file. It needs the object for the headers that are generated.
+lint-tidy: $(TIDY_TARGETS)
+.PHONY: $(TIDY_TARGETS)
+$(TIDY_TARGETS): tidy/%.c: $(BUILD)/%.o
+	@echo "  TIDY $*.c"
+	@clang-tidy --quiet $*.c -- $(ALL_CPPFLAGS) -std=c11 -fno-caret-diagnostics
+
+TYPED_PYTHON = $(filter-out tests/%,$(call find_files,*.py))
+lint-python:
+	@$(PYTHON) -m flake8
+	@$(if $(TYPED_PYTHON),$(PYTHON) -m mypy $(TYPED_PYTHON))
+
+-include $(UNIT_TESTS:=.d) $(UNIT_HELPERS:.o=.d)
