@@ -1,0 +1,25 @@
+/* The certificate authority that signs for inspected hosts. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+/* The files of a CA's folder. */
+#define AUTHORITY_CERTIFICATE_FILE "ca.pem" /* the signing certificate, then any above it */
+#define AUTHORITY_KEY_FILE "ca.key"
+#define AUTHORITY_EXPORT_MAX (256 * 1024)
+
+/* All four return NULL on failure. This one makes a new P-256 CA, in memory. */
+MUST_USE struct authority *authority_make(struct error *error);
+/* Makes a new CA and saves it in `folder`, which is made if need be. Never overwrites one. */
+MUST_USE struct authority *authority_create(const char *folder, struct error *error);
+/* Reads a folder from authority_create, or one with an organisation's RSA or EC intermediate. */
+MUST_USE struct authority *authority_load(const char *folder, struct error *error);
+/* Reads what authority_export gave. Touches no file. */
+MUST_USE struct authority *authority_import(struct text exported, struct error *error);
+void authority_free(struct authority *authority);
+
+/* PEM with the private key in it. Both texts last as long as the authority. */
+struct text authority_export(const struct authority *authority);
+/* What a client must trust, as PEM: the last certificate of the chain. */
+struct text authority_anchor(const struct authority *authority);

@@ -1,0 +1,40 @@
+/* The server's side of SOCKS5 (RFC 1928): CONNECT, without authentication. Free of I/O. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/cursor.h"
+#include "rules/host.h"
+
+#define SOCKS5_VERSION 5 /* a client's first byte */
+
+enum socks5_reply {
+    SOCKS5_SUCCEEDED = 0,
+    SOCKS5_FAILED = 1,
+    SOCKS5_NOT_ALLOWED = 2,
+    SOCKS5_NETWORK_UNREACHABLE = 3,
+    SOCKS5_HOST_UNREACHABLE = 4,
+    SOCKS5_REFUSED = 5,
+    SOCKS5_TIMED_OUT = 6,
+    SOCKS5_BAD_COMMAND = 7,
+    SOCKS5_BAD_ADDRESS_TYPE = 8,
+};
+
+struct socks5_request {
+    struct host host;
+    uint16_t port;
+    /* After PARSE_BAD: what to answer, and a constant fit for the log. */
+    enum socks5_reply reply;
+    const char *fault;
+};
+
+/*
+ * `input` is all that has arrived of the message, and perhaps more; on PARSE_DONE, *used says how
+ * much was the message. A greeting is bad unless it offers "no authentication".
+ */
+MUST_USE enum parse_result socks5_parse_greeting(struct text input, size_t *used);
+MUST_USE enum parse_result socks5_parse_request(struct text input, struct socks5_request *request,
+                                                size_t *used);
+
+void socks5_write_choice(struct buffer *out, bool accepted);
+/* The bound address is always 0.0.0.0:0: the host's own is not the client's business. */
+void socks5_write_reply(struct buffer *out, enum socks5_reply reply);
