@@ -56,3 +56,7 @@ static inline struct verdict verdict_deny(enum reason reason)
 const char *decision_name(enum decision decision);
 const char *reason_name(enum reason reason);
 const char *protocol_name(enum protocol protocol);
+/* The reverse of the three above. */
+MUST_USE bool decision_parse(struct text name, enum decision *decision);
+MUST_USE bool reason_parse(struct text name, enum reason *reason);
+MUST_USE bool protocol_parse(struct text name, enum protocol *protocol);

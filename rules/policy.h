@@ -1,0 +1,83 @@
+/*
+ * A policy: an immutable, counted snapshot, of up to three layers. Made by rules/build.h or
+ * policy_parse, asked through rules/judge.h. Counts are not atomic: one thread owns a policy.
+ */
+#pragma once
+
+#include "base/address.h"
+#include "base/buffer.h"
+#include "base/digest.h"
+#include "base/error.h"
+#include "rules/verdict.h"
+
+#define POLICY_LAYERS_MAX 3
+#define POLICY_TEXT_MAX (64U * 1024 * 1024) /* a policy file, and a serialised policy */
+#define POLICY_RULES_MAX 1000000
+#define LIMIT_NONE UINT64_MAX
+
+struct policy;
+
+enum policy_mode {
+    MODE_ENFORCE,
+    MODE_AUDIT,
+};
+
+/* Per sandbox. */
+struct policy_limits {
+    uint64_t connections;
+    uint64_t connections_per_second;
+    uint64_t upload, download; /* bytes, or LIMIT_NONE */
+    uint64_t log;              /* bytes of log */
+};
+
+/* Returns its argument. Counting is not a change, so both take a const policy, and NULL. */
+struct policy *policy_retain(const struct policy *policy);
+void policy_release(const struct policy *policy);
+/* For CLEANUP(policy_cleanup). */
+void policy_cleanup(struct policy **policy);
+
+/*
+ * Appends the canonical text of a policy that has one layer: a valid policy file that needs no
+ * other, with presets expanded, rules sorted, unset keys left out and no secret's value.
+ * Of a layered policy it gives one such file that stands for all the layers. Check `out->failed`.
+ */
+void policy_serialize(const struct policy *policy, struct buffer *out);
+/* Reads a policy file's text, and touches no file. Empty text allows nothing. NULL on failure. */
+MUST_USE struct policy *policy_parse(struct text text, struct error *error);
+/* SHA-256 of the serialised text, which it makes anew: keep the result. Fails for want of memory.
+ */
+MUST_USE bool policy_digest(const struct policy *policy, struct digest *digest);
+
+/*
+ * `own` on top of `base`; retains both and copies no rule. Either may be layered already. Fails
+ * if there would be too many layers, if both define one secret, or if `base` is locked and `own`
+ * loosens its mode, inspection or limits, or opens internal addresses.
+ */
+MUST_USE struct policy *policy_layer(const struct policy *base, const struct policy *own,
+                                     struct error *error);
+
+enum policy_mode policy_mode(const struct policy *policy);
+const char *policy_mode_name(enum policy_mode mode);
+/* `inspect: true` or --inspect. For one host, ask policy_inspects. */
+bool policy_inspects_all(const struct policy *policy);
+/* Could any TLS be opened under this policy? */
+bool policy_needs_ca(const struct policy *policy);
+/* Does a denial for this reason cut the sandbox? */
+bool policy_cuts_on(const struct policy *policy, enum reason reason);
+/* With defaults filled in. */
+struct policy_limits policy_limits(const struct policy *policy);
+
+struct rule_summary {
+    const char *text; /* the very pointer that verdicts carry */
+    bool denies;
+    const char *preset; /* the preset that brought it, as it was asked for, or NULL */
+};
+
+/* Every allow and deny rule of every layer. Start *position at 0. */
+bool policy_next_rule(const struct policy *policy, size_t *position, struct rule_summary *rule);
+
+/*
+ * The addresses that allow rules name: TCP to them belongs with the proxy, which judges it again.
+ * Ranges may overlap and repeat. Start *position at 0.
+ */
+bool policy_next_range(const struct policy *policy, size_t *position, struct address_range *range);

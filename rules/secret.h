@@ -1,0 +1,37 @@
+/* What a policy says about secrets. It never holds their values. Nothing here allocates. */
+#pragma once
+
+#include "rules/judge.h"
+
+#define SECRETS_MAX 64 /* in all layers together */
+#define SECRET_HEADERS_MAX 16
+
+enum secret_source {
+    SECRET_FROM_ENVIRONMENT,
+    SECRET_FROM_FILE,
+};
+
+/* Lasts as its policy. */
+struct secret {
+    const char *name; /* the variable that holds the placeholder in the sandbox */
+    enum secret_source source;
+    const char *location;       /* a variable's name, or a path */
+    const char *const *headers; /* lower case, ends in NULL; the defaults if none was given */
+    bool exclusive;
+    unsigned layer; /* 0 for the lowest layer of the policy that was asked */
+    const struct rule_set *to;
+};
+
+size_t policy_secret_count(const struct policy *policy);
+/* Lower layers first, and by name within a layer. `index` is below policy_secret_count. */
+struct secret policy_secret(const struct policy *policy, size_t index);
+
+/* May its value go into this request? Only over TLS, and under every reading of the path. */
+MUST_USE bool secret_matches(const struct secret *secret, const struct destination *to,
+                             const struct request_facts *request);
+/* Does any of its rules name this host, whatever the port, protocol, method and path? */
+MUST_USE bool secret_has_host(const struct secret *secret, const struct destination *to);
+/* Is this one of its headers, in any case? */
+bool secret_uses_header(const struct secret *secret, struct text name);
+/* Is this a header that usually carries a credential, in any case? For `exclusive`. */
+bool header_is_credential(struct text name);
