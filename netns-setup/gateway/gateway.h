@@ -1,0 +1,93 @@
+/*
+ * A sandbox's gateway: a network namespace with no uplink, a veth pair to the sandbox's
+ * namespace, the ruleset, and the sockets that the ruleset leads to.
+ *
+ * Who owns what. The caller stays in its own namespaces throughout.
+ *
+ *   caller        the gateway's namespace belongs to        the sandbox's namespace may belong to
+ *   root          the caller's user namespace               any user namespace
+ *   unprivileged  a new user namespace, which maps no id    any that descends from the caller's
+ *                 and in which no process lives             and was made by the caller's uid
+ *
+ * So the sandbox's user namespace is never the gateway's nor above it, unless it is the caller's
+ * own, and no capability held in it reaches the gateway. An unprivileged caller can wire the two
+ * together because it owns both (user_namespaces(7)). Id maps are the sandbox's own affair.
+ *
+ * Only sockets hold the gateway's namespace: it goes, and takes the sandbox's eth0 with it, when
+ * the last is closed, however that happens. A gateway holds no reference to its sandbox.
+ */
+#pragma once
+
+#include "base/address_plan.h"
+#include "base/buffer.h"
+#include "base/error.h"
+#include "netns-setup/gateway/refusal.h"
+
+#define GATEWAY_SOCKETS_MAX 3
+
+/* The part of a policy that the ruleset knows. Ranges are copied, and may overlap. */
+struct gateway_policy {
+    const struct address_range *named; /* TCP to these reaches the proxy */
+    size_t named_count;
+    bool audit;
+};
+
+struct gateway_options {
+    struct address_plan plan;
+    struct gateway_policy policy;
+    /* NULL, or a tap device to make in the sandbox's namespace. The guest gets the addresses. */
+    const char *tap;
+    /* 0, or gateway_sandbox_identity of a lost gateway, whose remains are then replaced. */
+    uint64_t adopt;
+    /* Lets the sandbox's user send pings. For namespaces that Postern made, once ids are mapped. */
+    bool allow_ping;
+};
+
+struct gateway_socket {
+    const char *role; /* as proxy/protocol.h spells it */
+    int fd;           /* non-blocking; lasts as the gateway does */
+};
+
+/*
+ * Makes a gateway for the network namespace `sandbox`, a descriptor that is only borrowed, and
+ * brings up its loopback. On return the rules are enforced and the link carries packets. Refuses
+ * a namespace that has another way out. On failure, returns NULL and leaves no link behind.
+ */
+MUST_USE struct gateway *gateway_open(int sandbox, const struct gateway_options *options,
+                                      struct error *error);
+/* Does not wait for the kernel, which removes the link soon after the last socket is closed. */
+void gateway_close(struct gateway *gateway);
+/*
+ * Removes what was added to a namespace that lives on, and waits for that, which takes the kernel
+ * tens of milliseconds. `sandbox` is only needed to remove a tap device, and may be -1.
+ */
+void gateway_unplug(struct gateway *gateway, int sandbox);
+
+/* The sockets that a worker serves. Returns how many. */
+size_t gateway_sockets(const struct gateway *gateway,
+                       struct gateway_socket sockets[GATEWAY_SOCKETS_MAX]);
+/* Atomic; on failure the old policy stays. Costs nothing if the ruleset would not change. */
+MUST_USE bool gateway_set_policy(struct gateway *gateway, const struct gateway_policy *policy,
+                                 struct error *error);
+
+/* Readable when refusals wait. If they are left waiting, the kernel drops and counts the rest. */
+int gateway_refusal_fd(const struct gateway *gateway);
+/* Fills `batch` with a bounded amount of work. True if more may wait: to drain, call again. */
+bool gateway_read_refusals(struct gateway *gateway, struct refusal_batch *batch);
+
+/* Readable when the link has changed; then ask gateway_sandbox_gone, which empties it. */
+int gateway_link_fd(const struct gateway *gateway);
+/* True once the sandbox's namespace, or its end of the link, is no more. */
+MUST_USE bool gateway_sandbox_gone(struct gateway *gateway);
+/* Not 0. Tells the sandbox's namespace from any other until the machine restarts. */
+uint64_t gateway_sandbox_identity(const struct gateway *gateway);
+
+/*
+ * Reads the links, addresses and routes of both namespaces, and the ruleset, and adds one line to
+ * `findings` for each difference from what should be there. Fails only if it cannot read.
+ */
+MUST_USE bool gateway_verify(struct gateway *gateway, int sandbox, struct buffer *findings,
+                             struct error *error);
+
+/* For `doctor`: makes a sandbox's namespace and a gateway for it, and throws both away. */
+MUST_USE bool gateway_probe(struct error *error);
