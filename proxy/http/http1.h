@@ -4,8 +4,12 @@
 #include "base/cursor.h"
 #include "proxy/http/message.h"
 
-/* Remembers how far a head has been searched, so that dribbled input costs no more. Start zeroed.
- */
+#define HTTP1_CHUNK_LINE_MAX 4096
+#define HTTP1_CHUNK_OVERHEAD_MAX (64 * 1024) /* bytes of extensions beyond those of content */
+/* The most input that a parser here can need at once: a head, after an empty line. */
+#define HTTP1_INPUT_MAX (MESSAGE_HEAD_MAX + 2)
+
+/* Remembers how far a head has been searched, so that dribbling costs no more. Start zeroed. */
 struct http1_scan {
     size_t searched;
 };
@@ -17,7 +21,7 @@ struct http1_scan {
 MUST_USE enum parse_result http1_parse_request(struct http1_scan *scan, struct text input,
                                                struct message *message, size_t *used,
                                                struct http_fault *fault);
-/* `method` is the request's: replies to HEAD and CONNECT have no body. */
+/* `method` is the request's: replies to HEAD, and a 2xx to CONNECT, have no body. */
 MUST_USE enum parse_result http1_parse_response(struct http1_scan *scan, struct text input,
                                                 struct text method, struct message *message,
                                                 size_t *used, struct http_fault *fault);
@@ -30,6 +34,7 @@ struct http1_body {
     struct message trailers; /* without fields that may not be trailers */
     enum framing framing;
     unsigned state;
+    bool tolerant;
     uint64_t left;
     size_t overhead;
     struct http1_scan scan;

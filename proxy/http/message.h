@@ -32,7 +32,7 @@ struct message {
     struct text phrase;
     unsigned version; /* 10, 11 or 20 */
     enum framing framing;
-    bool has_length; /* Content-Length was given, also on a reply that has no body */
+    bool has_length; /* there is a Content-Length to send, also where no body follows */
     uint64_t length;
     bool closes;           /* the sender will not use the connection again */
     bool websocket;        /* asks for the upgrade, or (101) grants it; others are dropped */
@@ -43,7 +43,10 @@ struct message {
 };
 
 void message_free(struct message *message);
-/* Both copy. They fail on a name or value that is not legal, past a limit, or out of memory. */
+/*
+ * Both copy. They fail on a name or value that is not legal, past a limit, or out of memory. Host,
+ * Content-Length, Transfer-Encoding and Connection are the writers' to make, and cannot be added.
+ */
 MUST_USE bool message_add(struct message *message, struct text name, struct text value);
 MUST_USE bool message_set_value(struct message *message, size_t index, struct text value);
 void message_remove(struct message *message, size_t index);
@@ -56,6 +59,6 @@ bool message_overrides_method(const struct message *message);
 
 /* Why a message was refused. */
 struct http_fault {
-    unsigned status;    /* for a request: 400, 414, 431, 501 or 505 */
+    unsigned status;    /* for a request: 400, 414, 431, 501, 505, or 503 for want of memory */
     const char *detail; /* a constant, fit for the log and the reply */
 };
