@@ -15,7 +15,7 @@ MUST_USE struct authority *authority_make(struct error *error);
 MUST_USE struct authority *authority_create(const char *folder, struct error *error);
 /* Reads a folder from authority_create, or one with an organisation's RSA or EC intermediate. */
 MUST_USE struct authority *authority_load(const char *folder, struct error *error);
-/* Reads what authority_export gave. Touches no file. */
+/* Takes what authority_export gave. Cheap: it is parsed when first needed. Touches no file. */
 MUST_USE struct authority *authority_import(struct text exported, struct error *error);
 void authority_free(struct authority *authority);
 
@@ -23,3 +23,7 @@ void authority_free(struct authority *authority);
 struct text authority_export(const struct authority *authority);
 /* What a client must trust, as PEM: the last certificate of the chain. */
 struct text authority_anchor(const struct authority *authority);
+
+/* For this folder: the parsed key and chain, which last as long as the authority. NULL on failure.
+ */
+MUST_USE const struct signer *authority_signer(struct authority *authority, struct error *error);

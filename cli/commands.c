@@ -9,6 +9,7 @@
 /* Logs. */
 
 /* Setting up. */
+extern const struct command command_ca;
 
 const struct command *const commands[] = {
     /* Confining a command. */
@@ -16,5 +17,6 @@ const struct command *const commands[] = {
     /* Policies. */
     /* Logs. */
     /* Setting up. */
+    &command_ca,
     NULL,
 };

@@ -1,0 +1,134 @@
+#include "certs/leaves.h"
+
+#include "base/list.h"
+#include "base/table.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define DAY ((time_t)86400)
+/* A leaf is used for much less than it is valid, which leaves room for a guest's own clock. */
+#define VALID_BEFORE (7 * DAY)
+#define VALID_AFTER (30 * DAY)
+#define USED_BEFORE DAY
+#define USED_AFTER (7 * DAY)
+
+struct leaves {
+    const struct signer *signer;
+    EVP_PKEY *key;
+    struct table by_host;
+    struct list by_use; /* the longest unused first */
+};
+
+struct leaf {
+    struct list link;
+    X509 *certificate;
+    struct validity used;
+    size_t host_length;
+    char host[];
+};
+
+static void leaf_free(void *pointer)
+{
+    struct leaf *leaf = pointer;
+    X509_free(leaf->certificate);
+    free(leaf);
+}
+
+struct leaves *leaves_new(const struct signer *signer, struct error *error)
+{
+    struct leaves *leaves = calloc(1, sizeof *leaves);
+    if (!leaves) {
+        error_memory(error);
+        return NULL;
+    }
+    list_init(&leaves->by_use);
+    leaves->signer = signer;
+    leaves->key = certificate_make_key(error);
+    if (leaves->key)
+        return leaves;
+    free(leaves);
+    return NULL;
+}
+
+void leaves_free(struct leaves *leaves)
+{
+    if (!leaves)
+        return;
+    table_free(&leaves->by_host, leaf_free);
+    EVP_PKEY_free(leaves->key);
+    free(leaves);
+}
+
+EVP_PKEY *leaves_key(const struct leaves *leaves)
+{
+    return leaves->key;
+}
+
+static struct text leaf_host(const struct leaf *leaf)
+{
+    return (struct text){leaf->host, leaf->host_length};
+}
+
+static void leaves_drop(struct leaves *leaves, struct leaf *leaf)
+{
+    table_remove(&leaves->by_host, leaf_host(leaf));
+    list_remove(&leaf->link);
+    leaf_free(leaf);
+}
+
+static struct validity within(struct validity outer, time_t from, time_t until)
+{
+    return (struct validity){from > outer.from ? from : outer.from,
+                             until < outer.until ? until : outer.until};
+}
+
+static bool leaf_fill(struct leaf *leaf, struct leaves *leaves, time_t now, struct error *error)
+{
+    struct validity chain;
+    if (!signer_validity(leaves->signer, now, &chain, error))
+        return false;
+    leaf->used = within(chain, now - USED_BEFORE, now + USED_AFTER);
+    leaf->certificate =
+        certificate_make_leaf(leaves->signer, leaves->key, leaf_host(leaf),
+                              within(chain, now - VALID_BEFORE, now + VALID_AFTER), error);
+    return leaf->certificate &&
+           (table_put(&leaves->by_host, leaf_host(leaf), leaf) || error_memory(error));
+}
+
+static struct leaf *leaves_mint(struct leaves *leaves, struct text host, time_t now,
+                                struct error *error)
+{
+    if (leaves->by_host.count == LEAVES_MAX)
+        leaves_drop(leaves, CONTAINER_OF(leaves->by_use.next, struct leaf, link));
+    struct leaf *leaf = calloc(1, sizeof *leaf + host.length);
+    if (!leaf) {
+        error_memory(error);
+        return NULL;
+    }
+    leaf->host_length = host.length;
+    memcpy(leaf->host, host.data, host.length);
+    if (leaf_fill(leaf, leaves, now, error))
+        return leaf;
+    leaf_free(leaf);
+    return NULL;
+}
+
+X509 *leaves_get(struct leaves *leaves, struct text host, time_t now, struct error *error)
+{
+    if (host.length == 0 || host.length > LEAF_HOST_MAX) {
+        error_set(error, "cannot make a certificate for a host of %zu bytes", host.length);
+        return NULL;
+    }
+    struct leaf *leaf = table_get(&leaves->by_host, host);
+    if (leaf && (now < leaf->used.from || now > leaf->used.until)) {
+        leaves_drop(leaves, leaf);
+        leaf = NULL;
+    }
+    if (!leaf)
+        leaf = leaves_mint(leaves, host, now, error);
+    if (!leaf)
+        return NULL;
+    list_append(&leaves->by_use, &leaf->link);
+    return leaf->certificate;
+}
