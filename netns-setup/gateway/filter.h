@@ -1,0 +1,41 @@
+/* One nftables rule, stated as data, and its translation to the kernel's expressions. */
+#pragma once
+
+#include "base/address.h"
+
+#include <libnftnl/rule.h>
+#include <netinet/in.h> /* before any linux/netfilter.h, which would otherwise clash with it */
+
+#define FILTER_TABLE "postern"
+#define FILTER_LOG_GROUP 0
+
+enum filter_action {
+    FILTER_DROP,
+    FILTER_ACCEPT,
+    FILTER_PROXY, /* to the transparent listener; on to the next rule if there is none */
+    FILTER_JUMP,
+    FILTER_GOTO,
+    FILTER_LOG, /* with the chain's name as the prefix */
+    FILTER_RESET,
+    FILTER_UNREACHABLE,
+};
+
+struct filter_set {
+    const char *name;
+    uint8_t version; /* of its addresses */
+};
+
+/* A condition left zero holds for every packet. */
+struct filter {
+    uint32_t not_from_link;
+    struct address_range to;
+    const struct filter_set *to_set;
+    uint8_t protocol;
+    uint16_t port;
+    uint8_t first_type, last_type; /* of ICMP */
+    enum filter_action action;
+    const char *target; /* the chain to jump or go to */
+};
+
+/* NULL for want of memory. */
+MUST_USE struct nftnl_rule *filter_compile(const struct filter *filter, const char *chain);

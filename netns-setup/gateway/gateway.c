@@ -1,0 +1,271 @@
+#include "netns-setup/gateway/gateway.h"
+
+#include "netns-setup/gateway/listeners.h"
+#include "netns-setup/gateway/namespace.h"
+#include "netns-setup/gateway/nflog.h"
+#include "netns-setup/gateway/readback.h"
+#include "netns-setup/gateway/remedy.h"
+#include "netns-setup/gateway/ruleset.h"
+#include "netns-setup/gateway/survey.h"
+#include "netns-setup/gateway/tap.h"
+#include "netns-setup/gateway/visit.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct gateway {
+    struct mnl_socket *route, *link_changes, *nftables;
+    struct nflog log;
+    struct listeners listeners;
+    struct wire wire;
+    struct layout layout;
+    uint64_t sandbox_identity;
+};
+
+/* A hold on the sandbox's namespace, which must not outlast the call that needs it. */
+struct inside {
+    bool allow_ping;
+    struct mnl_socket *route;
+    uint64_t identity;
+};
+
+static void inside_close(struct inside *inside)
+{
+    netlink_close(&inside->route);
+}
+
+/* Pings never pass, but without this they would fail unlogged. It is no error if it cannot be. */
+static void allow_ping(void)
+{
+    static const char setting[] = "/proc/sys/net/ipv4/ping_group_range";
+    char own_group[32];
+    (void)snprintf(own_group, sizeof own_group, "%u %u", getegid(), getegid());
+    if (!visit_write_setting(setting, "0 2147483647"))
+        visit_write_setting(setting, own_group);
+}
+
+static bool inside_job(void *context, struct error *error)
+{
+    struct inside *inside = context;
+    if (inside->allow_ping)
+        allow_ping();
+    inside->route = netlink_open(NETLINK_ROUTE, 0);
+    return inside->route || error_system(error, "cannot open a netlink socket in the sandbox");
+}
+
+static bool inside_open(struct inside *inside, int sandbox, struct error *error)
+{
+    if (!visit_namespace(sandbox, inside_job, inside, error))
+        return false;
+    socklen_t size = sizeof inside->identity;
+    if (getsockopt(mnl_socket_get_fd(inside->route), SOL_SOCKET, SO_NETNS_COOKIE, &inside->identity,
+                   &size) == 0)
+        return true;
+    /* Before Linux 5.14 there is only the inode number, which a later namespace may get again. */
+    struct stat status;
+    if (fstat(sandbox, &status) < 0)
+        return error_system(error, "cannot identify the sandbox's namespace");
+    inside->identity = status.st_ino;
+    return true;
+}
+
+static bool inside_is(const struct inside *inside, uint64_t identity, struct error *error)
+{
+    return inside->identity == identity ||
+           error_set(error, "the namespace is not the one that was attached");
+}
+
+/* Runs in the gateway's new namespace. */
+static bool open_sockets(void *context, struct error *error)
+{
+    struct gateway *gateway = context;
+    /* Where /proc/sys is read-only, refusals by ICMP are paced. None the less they are refusals. */
+    visit_write_setting("/proc/sys/net/ipv4/icmp_ratemask", "0");
+    visit_write_setting("/proc/sys/net/ipv6/icmp/ratemask", "\n");
+
+    struct mnl_socket **const sockets[] = {&gateway->route, &gateway->link_changes,
+                                           &gateway->nftables, &gateway->log.socket};
+    const int protocols[] = {NETLINK_ROUTE, NETLINK_ROUTE, NETLINK_NETFILTER, NETLINK_NETFILTER};
+    for (size_t i = 0; i < ARRAY_LENGTH(sockets); i++) {
+        *sockets[i] = netlink_open(protocols[i], 0);
+        if (!*sockets[i]) {
+            error_system(error, "cannot open a netlink socket in the gateway");
+            return remedy_for_modules(error, RULESET_MODULES);
+        }
+    }
+    return listeners_open(&gateway->listeners, error);
+}
+
+static bool make_namespace(struct gateway *gateway, const struct gateway_options *options,
+                           struct error *error)
+{
+    if (!layout_make(&gateway->layout, &options->plan, &options->policy))
+        return error_memory(error);
+    return visit_new_namespace(false, open_sockets, gateway, error) &&
+           nflog_subscribe(&gateway->log, error) &&
+           ruleset_install(gateway->nftables, &gateway->layout, error);
+}
+
+static bool watch_link(struct gateway *gateway, struct error *error)
+{
+    int group = RTNLGRP_LINK;
+    if (mnl_socket_setsockopt(gateway->link_changes, NETLINK_ADD_MEMBERSHIP, &group, sizeof group))
+        return error_system(error, "cannot watch the link to the sandbox");
+    return true;
+}
+
+static bool plug_in(struct gateway *gateway, int sandbox, const struct inside *inside,
+                    bool adopting, struct error *error)
+{
+    struct wire *wire = &gateway->wire;
+    /* Connections that are still closing can keep a lost gateway, and its link, for minutes. */
+    if (adopting && !link_delete(inside->route, wire->sandbox.name))
+        return error_system(error, "cannot remove the link to the sandbox's former gateway");
+    if (!wire_create(wire, gateway->route, sandbox, error))
+        return false;
+    if ((!wire->tap[0] || tap_connect(wire->tap, sandbox, inside->route, error)) &&
+        wire_configure(wire, (struct wire_sockets){gateway->route, inside->route}, error) &&
+        watch_link(gateway, error))
+        return true;
+    gateway_unplug(gateway, adopting ? -1 : sandbox);
+    return false;
+}
+
+static bool build(struct gateway *gateway, int sandbox, const struct gateway_options *options,
+                  struct error *error)
+{
+    CLEANUP(inside_close) struct inside inside = {.allow_ping = options->allow_ping};
+    bool adopting = options->adopt != 0;
+    if (!wire_plan(&gateway->wire, &options->plan, options->tap, error) ||
+        !inside_open(&inside, sandbox, error) ||
+        (adopting && !inside_is(&inside, options->adopt, error)) ||
+        !survey_check_sealed(inside.route, &gateway->wire, adopting, error))
+        return false;
+    gateway->sandbox_identity = inside.identity;
+    /* The rules come first, so that no packet ever arrives without them. */
+    return make_namespace(gateway, options, error) &&
+           plug_in(gateway, sandbox, &inside, adopting, error);
+}
+
+struct gateway *gateway_open(int sandbox, const struct gateway_options *options,
+                             struct error *error)
+{
+    struct gateway *gateway = calloc(1, sizeof *gateway);
+    if (!gateway) {
+        error_memory(error);
+        return NULL;
+    }
+    gateway->listeners = LISTENERS_NONE;
+    if (build(gateway, sandbox, options, error))
+        return gateway;
+    gateway_close(gateway);
+    return NULL;
+}
+
+void gateway_close(struct gateway *gateway)
+{
+    if (!gateway)
+        return;
+    listeners_close(&gateway->listeners);
+    netlink_close(&gateway->log.socket);
+    netlink_close(&gateway->nftables);
+    netlink_close(&gateway->link_changes);
+    netlink_close(&gateway->route);
+    layout_free(&gateway->layout);
+    free(gateway);
+}
+
+void gateway_unplug(struct gateway *gateway, int sandbox)
+{
+    CLEANUP(inside_close) struct inside inside = {0};
+    struct error ignored;
+    link_delete(gateway->route, gateway->wire.gateway.name);
+    if (gateway->wire.tap[0] && sandbox >= 0 && inside_open(&inside, sandbox, &ignored) &&
+        inside.identity == gateway->sandbox_identity)
+        tap_remove(gateway->wire.tap, inside.route);
+}
+
+size_t gateway_sockets(const struct gateway *gateway,
+                       struct gateway_socket sockets[GATEWAY_SOCKETS_MAX])
+{
+    sockets[0] = (struct gateway_socket){"gateway", gateway->listeners.tcp};
+    sockets[1] = (struct gateway_socket){"dns", gateway->listeners.dns4};
+    sockets[2] = (struct gateway_socket){"dns", gateway->listeners.dns6};
+    return gateway->listeners.dns6 < 0 ? 2 : 3;
+}
+
+bool gateway_set_policy(struct gateway *gateway, const struct gateway_policy *policy,
+                        struct error *error)
+{
+    CLEANUP(layout_free) struct layout other;
+    if (!layout_make(&other, &gateway->layout.plan, policy))
+        return error_memory(error);
+    if (!ruleset_update(gateway->nftables, &gateway->layout, &other, error))
+        return false;
+    struct layout replaced = gateway->layout;
+    gateway->layout = other;
+    other = replaced;
+    return true;
+}
+
+int gateway_refusal_fd(const struct gateway *gateway)
+{
+    return mnl_socket_get_fd(gateway->log.socket);
+}
+
+bool gateway_read_refusals(struct gateway *gateway, struct refusal_batch *batch)
+{
+    return nflog_read(&gateway->log, batch);
+}
+
+int gateway_link_fd(const struct gateway *gateway)
+{
+    return mnl_socket_get_fd(gateway->link_changes);
+}
+
+bool gateway_sandbox_gone(struct gateway *gateway)
+{
+    struct link link;
+    netlink_discard(gateway_link_fd(gateway));
+    return !link_get(gateway->route, gateway->wire.gateway.name, &link) && errno == ENODEV;
+}
+
+uint64_t gateway_sandbox_identity(const struct gateway *gateway)
+{
+    return gateway->sandbox_identity;
+}
+
+bool gateway_verify(struct gateway *gateway, int sandbox, struct buffer *findings,
+                    struct error *error)
+{
+    CLEANUP(inside_close) struct inside inside = {0};
+    if (!inside_open(&inside, sandbox, error) ||
+        !inside_is(&inside, gateway->sandbox_identity, error))
+        return false;
+
+    const struct wire *wire = &gateway->wire;
+    CLEANUP(inventory_free) struct inventory far = INVENTORY;
+    CLEANUP(inventory_free) struct inventory near = INVENTORY;
+    if (!survey_take_inventory(inside.route, wire, &wire->sandbox, &far) ||
+        !survey_take_inventory(gateway->route, wire, &wire->gateway, &near) ||
+        !readback_take_inventory(gateway->nftables, &gateway->layout, &near))
+        return error_system(error, "cannot read the links, routes and rules");
+    if (!inventory_compare(&near, "gateway", findings) ||
+        !inventory_compare(&far, "sandbox", findings))
+        return error_set(error, "there are too many links, routes or rules to compare");
+    return true;
+}
+
+bool gateway_probe(struct error *error)
+{
+    struct gateway_options options = {0};
+    INVARIANT(address_plan_parse(TEXT(ADDRESS_PLAN_DEFAULT), &options.plan));
+    CLEANUP(fd_close) int sandbox = namespace_make(error);
+    struct gateway *gateway = sandbox < 0 ? NULL : gateway_open(sandbox, &options, error);
+    bool works = gateway != NULL;
+    gateway_close(gateway);
+    return works;
+}

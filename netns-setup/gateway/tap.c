@@ -1,0 +1,81 @@
+#include "netns-setup/gateway/tap.h"
+
+#include "netns-setup/gateway/remedy.h"
+#include "netns-setup/gateway/visit.h"
+#include "netns-setup/gateway/wire.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/if_tun.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+bool tap_check_name(const char *name, struct error *error)
+{
+    size_t length = strlen(name);
+    bool plain = length < IFNAMSIZ && ascii_is_letter(name[0]);
+    for (size_t i = 0; plain && i < length; i++)
+        plain = ascii_is_letter(name[i]) || ascii_is_digit(name[i]) || strchr("-_.", name[i]);
+    if (!plain)
+        return error_set(error, "a tap device's name is a letter and then up to 14 letters, "
+                                "digits, '-', '_' or '.', such as tap0");
+    if (!strcmp(name, "lo") || !strcmp(name, WIRE_SANDBOX_NAME) || !strcmp(name, TAP_BRIDGE_NAME))
+        return error_set(error, "the name %s is taken in every sandbox; try tap0", name);
+    return true;
+}
+
+/* With no owner set, any process in the namespace may attach to the device. */
+static bool make_device(void *request, struct error *error)
+{
+    CLEANUP(fd_close) int fd = open("/dev/net/tun", O_RDWR | O_CLOEXEC);
+    if (fd < 0) {
+        error_system(error, "cannot open /dev/net/tun");
+        return error_remedy(error, "run `modprobe tun`, and let this user read and write it");
+    }
+    if (ioctl(fd, TUNSETIFF, request) < 0 || ioctl(fd, TUNSETPERSIST, 1) < 0)
+        return error_system(error, "cannot make the tap device");
+    return true;
+}
+
+static bool make_bridge(struct mnl_socket *route)
+{
+    struct netlink_request request;
+    struct nlmsghdr *message = link_begin(&request, RTM_NEWLINK, NLM_F_CREATE, TAP_BRIDGE_NAME);
+    struct nlattr *info = mnl_attr_nest_start(message, IFLA_LINKINFO);
+    mnl_attr_put_strz(message, IFLA_INFO_KIND, "bridge");
+    struct nlattr *data = mnl_attr_nest_start(message, IFLA_INFO_DATA);
+    mnl_attr_put_u8(message, IFLA_BR_MCAST_SNOOPING, 0);
+    mnl_attr_nest_end(message, data);
+    mnl_attr_nest_end(message, info);
+    return netlink_tell(route, message) && link_bring_up(route, TAP_BRIDGE_NAME);
+}
+
+static bool add_port(struct mnl_socket *route, const struct link *bridge, const char *name)
+{
+    struct netlink_request request;
+    struct nlmsghdr *message = link_begin(&request, RTM_SETLINK, 0, name);
+    mnl_attr_put_u32(message, IFLA_MASTER, (uint32_t)bridge->index);
+    return netlink_tell(route, message);
+}
+
+bool tap_connect(const char *name, int sandbox, struct mnl_socket *route, struct error *error)
+{
+    struct link link;
+    struct ifreq device = {.ifr_flags = IFF_TAP | IFF_NO_PI};
+    (void)snprintf(device.ifr_name, sizeof device.ifr_name, "%s", name);
+    if (!link_get(route, name, &link) && !visit_namespace(sandbox, make_device, &device, error))
+        return false;
+    if (make_bridge(route) && link_get(route, TAP_BRIDGE_NAME, &link) &&
+        add_port(route, &link, WIRE_SANDBOX_NAME) && add_port(route, &link, name) &&
+        link_bring_up(route, name))
+        return true;
+    error_system(error, "cannot bridge the tap device to the gateway");
+    return remedy_for_modules(error, "bridge");
+}
+
+void tap_remove(const char *name, struct mnl_socket *route)
+{
+    link_delete(route, name);
+    link_delete(route, TAP_BRIDGE_NAME);
+}
