@@ -53,7 +53,9 @@ static bool buffer_make_room(struct buffer *buffer, size_t count)
         buffer->start = 0;
         buffer->end = (uint32_t)length;
     }
-    if (buffer->data && length + count <= buffer->capacity)
+    /* More than half full, it grows all the same: that keeps the cost of moving linear. */
+    if (buffer->data && length + count <= buffer->capacity &&
+        (length <= buffer->capacity / 2 || buffer->capacity == buffer->ceiling))
         return true;
     size_t capacity = buffer->capacity ? (size_t)buffer->capacity * 2 : CAPACITY_LEAST;
     capacity = size_min(capacity < length + count ? length + count : capacity, buffer->ceiling);

@@ -5,13 +5,14 @@
  *
  * To a worker (descriptors in brackets):
  *
+ *   ping                                 Does nothing, but is answered.
  *   log        [the log, opened for appending]                First of all, and again to reopen.
  *   network    resolvers: ["ADDR:PORT"], timeout_ms, attempts, own_addresses: ["ADDR"],
  *              own_listeners: ["ADDR:PORT"] (Postern's, on the host)   [blob: the hosts file]
  *              Before the first `add`, and whenever any of it changes. Drops pinned answers.
  *   parent     host, port, dial: "address"|"name"|"unresolved", credentials?: "USER:PASSWORD",
  *              exceptions: [".name" | "name" | "*.name" | "CIDR"]
- *   trust      [blob: the CA, from authority_export; blob: PEM roots for origins]
+ *   trust      [blob: PEM roots for origins; blob, if there is one: the CA, from authority_export]
  *              Before any policy that needs inspection, and again when either changes.
  *   add        handle, name, id, labels: {}, range: "A.B.0.0/15", notices: bool, cut: bool,
  *              clients?: ["CIDR"], sockets: [{role, port?}], layers: ["SHA-256"],
@@ -31,7 +32,9 @@
  *   packet     handle, addr, port, proto: "tcp"|"udp"|"icmp"|"NUMBER", count,
  *              set: "metadata"|"internal"|"other"      nftables refused it; the worker logs it.
  *   publish    handle, port   [a connection from the host; one to `port` in the sandbox]
- *   drain      handle         Stops accepting; `done` follows when the last flow has ended.
+ *   drain      handle, gone?  Stops accepting; `done` follows when the last flow has ended. With
+ *                             `gone` the workload has exited, so a flow ends as soon as what it
+ *                             had sent is delivered.
  *   remove     handle         Ends its flows and writes its last records. After `done` the
  *                             ledger is final and the log is the supervisor's to continue.
  *

@@ -1,0 +1,271 @@
+#include "proxy/dial/dial.h"
+
+#include "proxy/dial/lookup.h"
+#include "proxy/dial/parent.h"
+#include "proxy/dial/race.h"
+#include "proxy/dial/vet.h"
+#include "proxy/sandbox/quota.h"
+#include "proxy/worker.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct dial {
+    struct sandbox *sandbox;
+    const struct destination *to;
+    enum dial_purpose purpose;
+    struct task *owner;
+    struct deadline deadline;
+    /* Returns DIAL_BUSY both to wait and, having set another phase, to go on. */
+    enum dial_state (*phase)(struct dial *dial);
+    struct lookup lookup;
+    struct answer vetted;
+    size_t offered; /* which of those the parent is being asked for */
+    struct race race;
+    struct link link;
+    struct http1_scan scan;
+    struct dial_outcome outcome;
+    struct error words;
+};
+
+static enum dial_state find_parent(struct dial *dial);
+
+static struct network *network_of(const struct dial *dial)
+{
+    return &dial->sandbox->worker->network;
+}
+
+static enum dial_state dial_fail(struct dial *dial, const char *error)
+{
+    dial->outcome.error = error;
+    dial->outcome.detail = dial->words.message;
+    return DIAL_FAILED;
+}
+
+static enum dial_state dial_refuse(struct dial *dial, struct verdict verdict, const char *detail)
+{
+    dial->outcome.verdict = verdict;
+    dial->outcome.detail = detail;
+    return DIAL_REFUSED;
+}
+
+/* The policy, or the host's own addresses, may have changed while the origin took to answer. */
+static enum dial_state dial_conclude(struct dial *dial)
+{
+    if (dial->purpose == DIAL_HOST_PORT || !dial->outcome.address.version)
+        return DIAL_DONE;
+    struct verdict verdict = vet_address(dial->sandbox, dial->to, &dial->outcome.address);
+    return verdict_passes(verdict) ? DIAL_DONE : dial_refuse(dial, verdict, NULL);
+}
+
+static enum dial_state await_parent(struct dial *dial)
+{
+    unsigned status = 0;
+    enum parse_result result = parent_read_reply(&dial->link, &dial->scan, &status, &dial->words);
+    if (result == PARSE_MORE)
+        return DIAL_BUSY;
+    if (result == PARSE_DONE) {
+        if (dial->offered)
+            pins_prefer(&dial->sandbox->pins, &dial->to->host, &dial->outcome.address);
+        return dial_conclude(dial);
+    }
+    if (status < 500 || dial->outcome.parent != PARENT_ADDRESS ||
+        ++dial->offered >= dial->vetted.count)
+        return dial_fail(dial, status == 407 ? "parent-auth"
+                               : status      ? "parent-refused"
+                                             : "parent-failed");
+    link_close(&dial->link, false);
+    dial->scan = (struct http1_scan){0};
+    dial->lookup = (struct lookup){0};
+    dial->outcome.address = dial->vetted.addresses[dial->offered];
+    dial->phase = find_parent;
+    return DIAL_BUSY;
+}
+
+static enum dial_state greet_parent(struct dial *dial)
+{
+    struct host target = dial->to->host;
+    if (dial->purpose == DIAL_HTTP)
+        return dial_conclude(dial);
+    if (dial->outcome.parent == PARENT_ADDRESS)
+        host_from_address(&dial->outcome.address, &target);
+    parent_send_connect(&network_of(dial)->parent, &dial->link, &target, dial->to->port);
+    dial->phase = await_parent;
+    return DIAL_BUSY;
+}
+
+static enum dial_state fail_to_connect(struct dial *dial, int error)
+{
+    if (error == EMFILE || error == ENFILE)
+        return dial_refuse(dial, verdict_deny(REASON_LIMIT), "the proxy is out of descriptors");
+    if (dial->outcome.parent) {
+        error_set(&dial->words, "the parent proxy cannot be reached: %s", strerror(error));
+        return dial_fail(dial, "parent-failed");
+    }
+    error_set(&dial->words, "%s", strerror(error));
+    return dial_fail(dial, error == ECONNREFUSED ? "refused"
+                           : error == ETIMEDOUT  ? "timeout"
+                                                 : "unreachable");
+}
+
+static enum dial_state await_race(struct dial *dial)
+{
+    enum parse_result result = race_step(&dial->race, &dial->link);
+    if (result == PARSE_MORE)
+        return DIAL_BUSY;
+    if (result == PARSE_BAD)
+        return fail_to_connect(dial, dial->race.error);
+    const struct address *winner = &dial->race.addresses[dial->race.winner];
+    const struct host *host =
+        dial->outcome.parent ? &network_of(dial)->parent.host : &dial->to->host;
+    if (dial->race.winner)
+        pins_prefer(&dial->sandbox->pins, host, winner);
+    if (dial->outcome.parent)
+        return greet_parent(dial);
+    dial->outcome.address = *winner;
+    return dial_conclude(dial);
+}
+
+static enum dial_state begin_race(struct dial *dial, const struct answer *answer, uint16_t port)
+{
+    struct objection objection = quota_check(dial->sandbox);
+    if (!objection.raised)
+        objection = quota_check_socket(dial->sandbox);
+    if (objection.raised)
+        return dial_refuse(dial, verdict_deny(objection.reason), objection.detail);
+    for (size_t i = 0; i < answer->count; i++)
+        if (network_is_listener(network_of(dial), &(struct endpoint){answer->addresses[i], port}))
+            return dial_refuse(dial, verdict_deny(REASON_LOOP), NULL);
+    race_start(&dial->race, answer->addresses, answer->count, port, dial->owner,
+               &dial->sandbox->sockets);
+    dial->phase = await_race;
+    return DIAL_BUSY;
+}
+
+/* The operator named the parent, so its addresses are neither judged nor vetted. */
+static enum dial_state find_parent(struct dial *dial)
+{
+    const struct parent *parent = &network_of(dial)->parent;
+    struct pin_request *request = &dial->lookup.request;
+    if (parent->host.address.version) {
+        answer_fill(&request->answer, &parent->host.address, 1, 0);
+    } else if (!request->owner) {
+        request->owner = dial->owner;
+        pins_ask(&dial->sandbox->pins, &parent->host, request);
+    }
+    if (list_linked(&request->link))
+        return DIAL_BUSY;
+    if (request->answer.kind == ANSWER_FOUND)
+        return begin_race(dial, &request->answer, parent->port);
+    error_set(&dial->words, "the parent proxy's name, %s, cannot be resolved", parent->host.text);
+    return dial_fail(dial, "parent-failed");
+}
+
+static enum dial_state choose_way(struct dial *dial)
+{
+    const struct destination *to = dial->to;
+    struct verdict verdict = vet_answer(dial->sandbox, to, &dial->vetted, &dial->outcome.address);
+    if (!verdict_passes(verdict))
+        return dial_refuse(dial, verdict, NULL);
+    if (dial->purpose == DIAL_VET_ONLY)
+        return DIAL_DONE;
+    dial->outcome.parent =
+        network_parent_for(network_of(dial), &to->host, to->port, &dial->outcome.address);
+    if (!dial->outcome.parent)
+        return begin_race(dial, &dial->vetted, to->port);
+    if (dial->outcome.parent != PARENT_ADDRESS)
+        dial->outcome.address = (struct address){0};
+    dial->lookup = (struct lookup){0};
+    dial->phase = find_parent;
+    return DIAL_BUSY;
+}
+
+static enum dial_state await_lookup(struct dial *dial)
+{
+    const struct answer *answer =
+        lookup_step(&dial->lookup, dial->sandbox, &dial->to->host, dial->owner);
+    if (!answer)
+        return DIAL_BUSY;
+    if (answer->kind == ANSWER_FOUND) {
+        dial->vetted = *answer;
+        return choose_way(dial);
+    }
+    if (answer->kind == ANSWER_NOT_FOUND)
+        error_set(&dial->words, "the name has no address");
+    else
+        error_set(&dial->words, "the look-up failed: %s", answer->detail);
+    return dial_fail(dial, answer->kind == ANSWER_NOT_FOUND ? "not-found" : "failed");
+}
+
+static enum dial_state begin(struct dial *dial)
+{
+    const struct destination *to = dial->to;
+    struct objection objection = quota_check(dial->sandbox);
+    if (objection.raised)
+        return dial_refuse(dial, verdict_deny(objection.reason), objection.detail);
+    if (dial->purpose == DIAL_HOST_PORT) {
+        struct answer loopback = {.count = 2,
+                                  .addresses = {address_from_u32(INADDR_LOOPBACK),
+                                                address_from_bytes(AF_INET6, &in6addr_loopback)}};
+        return begin_race(dial, &loopback, to->port);
+    }
+    if (to->host.address.version) {
+        answer_fill(&dial->vetted, &to->host.address, 1, 0);
+        return choose_way(dial);
+    }
+    if (network_parent_for(network_of(dial), &to->host, to->port, NULL) != PARENT_UNRESOLVED) {
+        dial->phase = await_lookup;
+        return DIAL_BUSY;
+    }
+    dial->outcome.parent = PARENT_UNRESOLVED;
+    dial->phase = find_parent;
+    return dial->purpose == DIAL_VET_ONLY ? DIAL_DONE : DIAL_BUSY;
+}
+
+struct dial *dial_new(struct sandbox *sandbox, const struct destination *to,
+                      enum dial_purpose purpose, struct task *owner)
+{
+    struct dial *dial = calloc(1, sizeof *dial);
+    if (!dial)
+        return NULL;
+    dial->sandbox = sandbox;
+    dial->to = to;
+    dial->purpose = purpose;
+    dial->owner = owner;
+    dial->phase = begin;
+    deadline_init(&dial->deadline, owner);
+    deadline_set(&dial->deadline, DIAL_SECONDS);
+    return dial;
+}
+
+enum dial_state dial_step(struct dial *dial, struct link *link)
+{
+    if (dial->deadline.passed)
+        return fail_to_connect(dial, ETIMEDOUT);
+    for (;;) {
+        enum dial_state (*phase)(struct dial *) = dial->phase;
+        enum dial_state state = phase(dial);
+        if (state == DIAL_DONE && link_is_open(&dial->link))
+            link_move(link, &dial->link, dial->owner);
+        if (state != DIAL_BUSY || dial->phase == phase)
+            return state;
+    }
+}
+
+const struct dial_outcome *dial_outcome(const struct dial *dial)
+{
+    return &dial->outcome;
+}
+
+void dial_free(struct dial *dial)
+{
+    if (!dial)
+        return;
+    deadline_stop(&dial->deadline);
+    lookup_cancel(&dial->lookup);
+    race_end(&dial->race);
+    link_close(&dial->link, false);
+    free(dial);
+}

@@ -1,0 +1,151 @@
+#include "proxy/dial/pins.h"
+
+#include "base/clock.h"
+#include "proxy/dns/hosts.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define PIN_SECONDS_LEAST 5
+#define PIN_SECONDS_MOST 300
+#define PINS_MAX 4096
+#define ASKING_MAX 512
+
+struct pin {
+    struct list link;
+    struct pins *pins; /* NULL if they were freed while this was being asked */
+    struct query query;
+    struct list waiting;
+    bool asking;
+    uint64_t expires_us, generation;
+    struct answer answer;
+    char name[];
+};
+
+void pins_init(struct pins *pins, struct network *network)
+{
+    *pins = (struct pins){.network = network};
+    list_init(&pins->by_age);
+}
+
+static void pin_release(void *value)
+{
+    struct pin *pin = value;
+    pin->pins = NULL;
+    if (!pin->asking)
+        free(pin);
+}
+
+void pins_free(struct pins *pins)
+{
+    table_free(&pins->by_name, pin_release);
+}
+
+static void pin_drop(struct pin *pin)
+{
+    table_remove(&pin->pins->by_name, text_of(pin->name));
+    list_remove(&pin->link);
+    free(pin);
+}
+
+static void pin_keep(struct pin *pin, const struct answer *answer)
+{
+    int seconds = answer->ttl < PIN_SECONDS_LEAST ? PIN_SECONDS_LEAST : answer->ttl;
+    pin->answer = *answer;
+    pin->expires_us = clock_monotonic_us() + size_min((size_t)seconds, PIN_SECONDS_MOST) * 1000000;
+    pin->generation = pin->pins->network->generation;
+    list_append(&pin->pins->by_age, &pin->link);
+}
+
+static void on_answered(struct query *query, const struct answer *answer)
+{
+    struct pin *pin = CONTAINER_OF(query, struct pin, query);
+    if (!pin->pins) {
+        free(pin);
+        return;
+    }
+    pin->asking = false;
+    pin->pins->asking--;
+    for (struct list *link; (link = list_pop(&pin->waiting));) {
+        struct pin_request *request = CONTAINER_OF(link, struct pin_request, link);
+        request->answer = *answer;
+        task_schedule(request->owner);
+    }
+    if (answer->kind == ANSWER_FOUND)
+        pin_keep(pin, answer);
+    else
+        pin_drop(pin);
+}
+
+static struct pin *pin_new(struct pins *pins, const struct host *name)
+{
+    if (pins->by_name.count >= PINS_MAX && !list_empty(&pins->by_age))
+        pin_drop(CONTAINER_OF(pins->by_age.next, struct pin, link));
+    struct pin *pin = calloc(1, sizeof *pin + name->length + 1);
+    if (!pin)
+        return NULL;
+    pin->pins = pins;
+    memcpy(pin->name, name->text, name->length);
+    pin->query = (struct query){.name = pin->name, .answered = on_answered};
+    list_init(&pin->waiting);
+    if (table_put(&pins->by_name, text_of(pin->name), pin))
+        return pin;
+    free(pin);
+    return NULL;
+}
+
+bool pins_find(struct pins *pins, const struct host *name, struct answer *answer)
+{
+    struct pin *pin = table_get(&pins->by_name, host_text(name));
+    if (pin && !pin->asking) {
+        if (pin->generation == pins->network->generation &&
+            clock_monotonic_us() < pin->expires_us) {
+            list_append(&pins->by_age, &pin->link);
+            *answer = pin->answer;
+            return true;
+        }
+        pin_drop(pin);
+        pin = NULL;
+    }
+    const struct address *listed;
+    size_t count = hosts_find(pins->network->hosts, host_text(name), &listed);
+    if (count == 0)
+        return false;
+    answer_fill(answer, listed, count, PIN_SECONDS_MOST);
+    /* Pinned too, so that the address that worked is remembered. */
+    if (!pin && (pin = pin_new(pins, name)))
+        pin_keep(pin, answer);
+    return true;
+}
+
+void pins_ask(struct pins *pins, const struct host *name, struct pin_request *request)
+{
+    if (pins_find(pins, name, &request->answer))
+        return;
+    struct pin *pin = table_get(&pins->by_name, host_text(name));
+    if (pin) {
+        list_append(&pin->waiting, &request->link);
+        return;
+    }
+    if (pins->asking >= ASKING_MAX || !(pin = pin_new(pins, name))) {
+        request->answer = (struct answer){.detail = "too many look-ups are under way"};
+        return;
+    }
+    list_append(&pin->waiting, &request->link);
+    pin->asking = true;
+    pins->asking++;
+    resolver_ask(pins->network->resolver, &pin->query);
+}
+
+void pins_prefer(struct pins *pins, const struct host *name, const struct address *address)
+{
+    struct pin *pin = table_get(&pins->by_name, host_text(name));
+    for (size_t i = 1; pin && i < pin->answer.count; i++) {
+        struct address *addresses = pin->answer.addresses;
+        if (!address_equal(&addresses[i], address))
+            continue;
+        memmove(&addresses[1], &addresses[0], i * sizeof *addresses);
+        addresses[0] = *address;
+        return;
+    }
+}

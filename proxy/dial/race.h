@@ -1,0 +1,31 @@
+/* Connects to the first of some addresses that answers, starting them in turn (RFC 8305 section 5).
+ */
+#pragma once
+
+#include "proxy/dial/resolver.h"
+#include "proxy/loop/link.h"
+
+#define RACE_ATTEMPTS_MAX 3 /* at once */
+
+struct race {
+    struct task *owner;
+    struct socket_count *sockets;
+    struct address addresses[ANSWER_ADDRESSES_MAX];
+    size_t count, started;
+    uint16_t port;
+    struct {
+        struct link link;
+        size_t index;
+    } attempts[RACE_ATTEMPTS_MAX];
+    struct deadline stagger;
+    int error;     /* the most telling so far */
+    size_t winner; /* an index into `addresses` */
+};
+
+/* `race` is zeroed or ended. */
+void race_start(struct race *race, const struct address *addresses, size_t count, uint16_t port,
+                struct task *owner, struct socket_count *sockets);
+/* On PARSE_DONE the connection is in `won`. On PARSE_BAD every address has failed. */
+MUST_USE enum parse_result race_step(struct race *race, struct link *won);
+/* Harmless on a zeroed race. */
+void race_end(struct race *race);

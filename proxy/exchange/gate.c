@@ -1,0 +1,108 @@
+#include "proxy/exchange/gate.h"
+
+#include "proxy/exchange/vault.h"
+#include "proxy/tunnel/names.h"
+
+static struct verdict gate_malformed(struct http_fault *fault, const char *detail)
+{
+    *fault = (struct http_fault){400, detail};
+    return verdict_deny(REASON_BAD_REQUEST);
+}
+
+/* A client of the explicit proxy may go to another host with each request. */
+static void gate_aim(struct flow *flow, const struct destination *to)
+{
+    if (flow->to.host.length &&
+        !(host_equal(&flow->to.host, &to->host) && flow->to.port == to->port &&
+          flow->to.protocol == to->protocol && verdict_passes(flow->verdict)))
+        flow_renew(flow);
+    flow->to = *to;
+    flow->verdict = policy_judge_connection(flow->sandbox->policy, to);
+}
+
+static struct verdict gate_read_host(struct exchange *exchange, bool relaying,
+                                     struct http_fault *fault)
+{
+    struct flow *flow = exchange->flow;
+    struct message *request = &exchange->request;
+    bool secure = request->scheme.length ? text_equal(request->scheme, TEXT("https"))
+                                         : flow->to.protocol == PROTOCOL_TLS;
+    uint16_t usual_port = secure ? 443 : 80;
+    struct destination named = flow->to;
+    named.protocol = secure ? PROTOCOL_TLS : PROTOCOL_HTTP;
+    if (relaying && !request->scheme.length)
+        return gate_malformed(fault, "this is a proxy: send CONNECT or an absolute URL");
+    if ((request->authority.length || relaying) &&
+        !host_parse_authority(request->authority, relaying ? usual_port : flow->to.port,
+                              &named.host, &named.port))
+        return gate_malformed(fault, "the request's host is malformed");
+    if (relaying)
+        gate_aim(flow, &named);
+    if (!verdict_passes(flow->verdict))
+        return flow->verdict;
+    if (named.port != flow->to.port || named.protocol != flow->to.protocol) {
+        fault->detail = "the request names another port or scheme";
+        return verdict_deny(REASON_NAME_MISMATCH);
+    }
+    /* The origin gets the spelling that was judged. The port stays as given: signatures cover it.
+     */
+    bool gave_port = text_has(text_skip(request->authority, named.host.length), ':');
+    exchange->host = named.host;
+    exchange->authority = authority_format(&named.host, named.port, gave_port ? 0 : usual_port);
+    request->authority = text_of(exchange->authority.text);
+    return names_judge_host(flow, &named.host, &fault->detail);
+}
+
+static struct verdict gate_swap_secrets(struct exchange *exchange, struct verdict verdict,
+                                        struct http_fault *fault)
+{
+    struct swap swap = vault_swap(exchange->flow->sandbox->vault, &exchange->flow->to,
+                                  &exchange->facts, &exchange->request, &exchange->secrets);
+    exchange->exclusive = swap.exclusive;
+    fault->detail = swap.detail;
+    return swap.refused ? verdict_deny(swap.reason) : verdict;
+}
+
+struct verdict gate_judge(struct exchange *exchange, bool relaying, struct http_fault *fault)
+{
+    const struct message *request = &exchange->request;
+    struct sandbox *sandbox = exchange->flow->sandbox;
+    exchange->facts = (struct request_facts){
+        .method = request->method,
+        .path = message_path(request),
+        .websocket = request->websocket,
+        .has_body = request->framing != FRAMING_NONE &&
+                    !(request->framing == FRAMING_LENGTH && request->length == 0),
+        .overrides_method = message_overrides_method(request),
+    };
+    if (text_equal_nocase(request->method, TEXT("CONNECT")))
+        return gate_malformed(fault, "CONNECT must be the first request to the explicit proxy");
+    if (request->websocket && exchange->facts.has_body)
+        return gate_malformed(fault, "a WebSocket request has a body");
+    struct verdict verdict = gate_read_host(exchange, relaying, fault);
+    if (verdict_passes(verdict))
+        verdict = policy_judge_request(sandbox->policy, &exchange->flow->to, &exchange->facts);
+    if (!verdict_passes(verdict))
+        return verdict;
+    struct objection objection = quota_check(sandbox);
+    if (!objection.raised && sandbox->exchange_count > sandbox->limits.connections)
+        objection = objection_limit("as many requests are under way as limits.connections allows");
+    if (!objection.raised)
+        return gate_swap_secrets(exchange, verdict, fault);
+    fault->detail = objection.detail;
+    return verdict_deny(objection.reason);
+}
+
+struct verdict gate_rejudge(struct exchange *exchange)
+{
+    struct flow *flow = exchange->flow;
+    const char *detail;
+    struct verdict verdict = names_judge_host(flow, &exchange->host, &detail);
+    if (verdict_passes(verdict))
+        verdict = policy_judge_request(flow->sandbox->policy, &flow->to, &exchange->facts);
+    if (verdict_passes(verdict) &&
+        !vault_allows(flow->sandbox->vault, buffer_text(&exchange->secrets), &flow->to,
+                      &exchange->facts))
+        return verdict_deny(REASON_SECRET_MISPLACED);
+    return verdict;
+}

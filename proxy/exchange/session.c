@@ -1,0 +1,143 @@
+#include "proxy/exchange/session.h"
+
+#include "proxy/exchange/origin.h"
+
+#include <string.h>
+
+/* Streams have windows of their own, so the connection's is given back at once and holds none up.
+ */
+#define CONNECTION_WINDOW (16 * 1024 * 1024)
+
+static bool session_configure(nghttp2_session *session, bool is_server)
+{
+    const nghttp2_settings_entry settings[] = {
+        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, BODY_WINDOW},
+        {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, MESSAGE_HEAD_MAX},
+        is_server ? (nghttp2_settings_entry){NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, STREAMS_MAX}
+                  : (nghttp2_settings_entry){NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
+    };
+    return nghttp2_submit_settings(session, NGHTTP2_FLAG_NONE, settings, ARRAY_LENGTH(settings)) ==
+               0 &&
+           nghttp2_session_set_local_window_size(session, NGHTTP2_FLAG_NONE, 0,
+                                                 CONNECTION_WINDOW) == 0;
+}
+
+nghttp2_session *session_new(bool is_server, const struct session_handlers *handlers, void *owner)
+{
+    nghttp2_session_callbacks *callbacks = NULL;
+    nghttp2_option *options = NULL;
+    nghttp2_session *session = NULL;
+    if (nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&options) == 0) {
+        nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, handlers->begin_headers);
+        nghttp2_session_callbacks_set_on_header_callback(callbacks, handlers->header);
+        nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, handlers->frame);
+        nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, handlers->data);
+        nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, handlers->stream_close);
+        nghttp2_option_set_no_auto_window_update(options, 1);
+        nghttp2_option_set_no_closed_streams(options, 1);
+        nghttp2_option_set_max_send_header_block_length(options, (size_t)2 * MESSAGE_HEAD_MAX);
+        if ((is_server ? nghttp2_session_server_new2
+                       : nghttp2_session_client_new2)(&session, callbacks, owner, options) != 0)
+            session = NULL;
+    }
+    nghttp2_session_callbacks_del(callbacks);
+    nghttp2_option_del(options);
+    if (session && !session_configure(session, is_server)) {
+        nghttp2_session_del(session);
+        return NULL;
+    }
+    return session;
+}
+
+bool session_receive(nghttp2_session *session, struct link *link)
+{
+    link_fill(link, LINK_WINDOW);
+    struct text input = buffer_text(&link->in);
+    if (input.length == 0)
+        return true;
+    ssize_t used = nghttp2_session_mem_recv(session, (const uint8_t *)input.data, input.length);
+    link_consume(link, input.length);
+    return used >= 0;
+}
+
+bool session_send(nghttp2_session *session, struct link *link)
+{
+    link_flush(link);
+    while (link_backlog(link) < LINK_WINDOW) {
+        const uint8_t *piece;
+        ssize_t length = nghttp2_session_mem_send(session, &piece);
+        if (length < 0)
+            return false;
+        if (length == 0)
+            break;
+        buffer_add(&link->out, (struct text){(const char *)piece, (size_t)length});
+    }
+    bool stopped_for_room = link_backlog(link) >= LINK_WINDOW;
+    if (link_flush(link) && stopped_for_room)
+        task_schedule(link->owner);
+    return !link->out.failed;
+}
+
+bool session_is_over(nghttp2_session *session)
+{
+    return !nghttp2_session_want_read(session) && !nghttp2_session_want_write(session);
+}
+
+bool session_take_data(nghttp2_session *session, struct body *body, struct text data)
+{
+    if (body)
+        body_add(body, data);
+    return nghttp2_session_consume_connection(session, data.length) == 0;
+}
+
+bool session_tend_stream(nghttp2_session *session, int32_t stream, struct body *incoming,
+                         struct body *outgoing)
+{
+    size_t credit = incoming->credit;
+    incoming->credit = 0;
+    if (credit && nghttp2_session_consume_stream(session, stream, credit) != 0)
+        return false;
+    if (!outgoing->deferred || !(body_peek(outgoing).length || outgoing->ended || outgoing->failed))
+        return true;
+    outgoing->deferred = false;
+    return !nghttp2_is_fatal(nghttp2_session_resume_data(session, stream));
+}
+
+static bool submit_trailers(nghttp2_session *session, int32_t stream,
+                            const struct message *trailers)
+{
+    struct http2_fields fields;
+    http2_fields_render(&fields, trailers, HTTP2_TRAILERS);
+    return nghttp2_submit_trailer(session, stream, fields.pairs, fields.count) == 0;
+}
+
+ssize_t session_provide(nghttp2_session *session, int32_t stream, struct body *body, uint8_t *space,
+                        size_t size, uint32_t *flags)
+{
+    struct text content = text_head(body_peek(body), size);
+    if (content.length == 0 && (body->failed || body->ragged))
+        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    if (content.length == 0 && !body->ended) {
+        body->deferred = true;
+        return NGHTTP2_ERR_DEFERRED;
+    }
+    memcpy(space, content.data, content.length);
+    body_take(body, content.length);
+    if (!body_is_done(body) || body->ragged)
+        return (ssize_t)content.length;
+    *flags |= NGHTTP2_DATA_FLAG_EOF;
+    if (body->trailers.field_count) {
+        *flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
+        if (!submit_trailers(session, stream, &body->trailers))
+            return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    }
+    return (ssize_t)content.length;
+}
+
+size_t session_fields_size(const struct http2_fields *fields)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < fields->count; i++)
+        size += fields->pairs[i].namelen + fields->pairs[i].valuelen;
+    return size;
+}

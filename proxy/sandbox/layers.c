@@ -1,0 +1,79 @@
+#include "proxy/sandbox/layers.h"
+
+#include "base/file.h"
+
+#include <stdlib.h>
+
+struct layer {
+    struct digest digest;
+    struct policy *policy;
+    size_t users;
+};
+
+static struct layer *layer_read(struct table *cache, int blob, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
+    if (!blob_read(blob, &text, error))
+        return NULL;
+    /* Filed under its true hash, so no message can pass one policy off as another. */
+    struct digest digest = digest_of(buffer_text(&text));
+    struct layer *layer = table_get(cache, text_of(digest.hex));
+    if (layer)
+        return layer;
+    struct policy *policy = policy_parse(buffer_text(&text), error);
+    if (!policy)
+        return NULL;
+    if ((layer = malloc(sizeof *layer))) {
+        *layer = (struct layer){digest, policy, 0};
+        if (table_put(cache, text_of(layer->digest.hex), layer))
+            return layer;
+    }
+    free(layer);
+    policy_release(policy);
+    error_memory(error);
+    return NULL;
+}
+
+static bool layers_add(struct layers *layers, size_t index, struct layer *layer,
+                       struct error *error)
+{
+    layer->users++;
+    layers->held[index] = layer;
+    struct policy *below = layers->policy;
+    layers->policy =
+        below ? policy_layer(below, layer->policy, error) : policy_retain(layer->policy);
+    policy_release(below);
+    return layers->policy != NULL;
+}
+
+bool layers_load(struct layers *layers, struct table *cache, const json_t *hashes, const int *blobs,
+                 size_t count, struct error *error)
+{
+    if (count == 0 || count > POLICY_LAYERS_MAX || count != json_array_size(hashes))
+        return error_set(error, "the policy's layers are malformed");
+    for (size_t i = 0; i < count; i++) {
+        struct layer *layer =
+            table_get(cache, text_of(json_string_value(json_array_get(hashes, i))));
+        if (!layer)
+            layer = layer_read(cache, blobs[i], error);
+        if (!layer || !layers_add(layers, i, layer, error)) {
+            layers_release(layers, cache);
+            return false;
+        }
+    }
+    return true;
+}
+
+void layers_release(struct layers *layers, struct table *cache)
+{
+    policy_release(layers->policy);
+    for (size_t i = 0; i < POLICY_LAYERS_MAX; i++) {
+        struct layer *layer = layers->held[i];
+        if (!layer || --layer->users)
+            continue;
+        table_remove(cache, text_of(layer->digest.hex));
+        policy_release(layer->policy);
+        free(layer);
+    }
+    *layers = (struct layers){0};
+}

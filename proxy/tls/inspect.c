@@ -1,0 +1,66 @@
+#include "proxy/tls/inspect.h"
+
+#include "certs/tls.h"
+#include "proxy/exchange/client.h"
+#include "proxy/log/notice.h"
+#include "proxy/worker.h"
+
+#include <openssl/err.h>
+#include <stdio.h>
+#include <time.h>
+
+static const char rejected_advice[] =
+    "the client did not accept Postern's certificate; it pins certificates or has its own trust "
+    "store: give it the CA (see docs/inspection.md), or allow the whole host so that it is not "
+    "inspected";
+
+static void inspect_fail(struct flow *flow, const char *why, const char *detail)
+{
+    char text[NAME_LENGTH_MAX + sizeof(struct error) + 32];
+    struct entry entry = flow_entry(flow);
+    entry.error = why;
+    entry.detail = detail;
+    entry.quiet = true;
+    entry_write(flow->sandbox, &entry);
+    flow->logged = flow->passed = true;
+    (void)snprintf(text, sizeof text, "could not inspect %s: %s", flow->to.host.text, detail);
+    notice_warning(flow->sandbox, flow->to.host.text, text);
+    flow_close(flow, why);
+}
+
+static void inspect_step(struct flow *flow)
+{
+    struct link *client = &flow->client;
+    enum parse_result result = link_handshake(client);
+    if (result == PARSE_MORE)
+        return;
+    if (result == PARSE_DONE && tls_chose_http2(link_ssl(client)))
+        client2_start(flow);
+    else if (result == PARSE_DONE)
+        client1_start(flow, false);
+    /* Many clients hang up on a certificate without sending an alert. */
+    else if (tls_peer_rejected_certificate() || client->ended)
+        inspect_fail(flow, "certificate-rejected", rejected_advice);
+    else if (ERR_GET_REASON(ERR_peek_last_error()) == SSL_R_NO_APPLICATION_PROTOCOL)
+        flow_refuse(flow, verdict_deny(REASON_WRONG_PROTOCOL), "an inspected host takes only HTTP");
+    else
+        inspect_fail(flow, "tls", tls_failure());
+}
+
+void inspect_start(struct flow *flow)
+{
+    static const struct stage stage = {inspect_step, NULL, client_rejudge, false};
+    struct error error;
+    struct tls_server *server = worker_trust_server(&flow->sandbox->worker->trust, &error);
+    struct text name = flow->seen ? text_of(flow->seen) : host_text(&flow->to.host);
+    SSL *ssl = server
+                   ? tls_server_open(server, name, text_of(flow->sandbox->id), time(NULL), &error)
+                   : NULL;
+    flow->inspected = true;
+    if (!ssl)
+        inspect_fail(flow, "tls", error.message);
+    else if (!link_start_tls(&flow->client, ssl))
+        flow_refuse(flow, verdict_deny(REASON_LIMIT), "the proxy is out of memory");
+    else
+        flow_enter(flow, &stage, NULL, FLOW_OPENING_SECONDS);
+}

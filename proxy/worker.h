@@ -1,0 +1,29 @@
+/* One worker process: what all of its sandboxes share. */
+#pragma once
+
+#include "base/channel.h"
+#include "base/table.h"
+#include "proxy/dial/network.h"
+#include "proxy/log/journal.h"
+#include "proxy/loop/link.h"
+#include "proxy/tls/trust.h"
+#include "proxy/tunnel/pipes.h"
+
+struct worker {
+    struct turn turn;
+    struct channel *channel; /* NULL once the supervisor has gone */
+    struct journal journal;
+    struct table sandboxes; /* by handle */
+    struct table layers;    /* by SHA-256 */
+    struct network network;
+    struct worker_trust trust;
+    struct pipes pipes;
+    struct socket_count sockets;
+    size_t sockets_max;
+    int spare_fd; /* given up for a moment to turn a connection away when there are no others */
+};
+
+/* Sends `body` to the supervisor, and takes it. */
+void worker_tell(struct worker *worker, json_t *body);
+/* Answers a message that had a ticket; `error` is NULL for success. */
+void worker_done(struct worker *worker, json_int_t ticket, const char *error);
