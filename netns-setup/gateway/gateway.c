@@ -8,16 +8,16 @@
 #include "netns-setup/gateway/ruleset.h"
 #include "netns-setup/gateway/survey.h"
 #include "netns-setup/gateway/tap.h"
+#include "netns-setup/gateway/tuning.h"
 #include "netns-setup/gateway/visit.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 struct gateway {
-    struct mnl_socket *route, *link_changes, *nftables;
+    struct mnl_socket *route, *nftables;
     struct nflog log;
     struct listeners listeners;
     struct wire wire;
@@ -37,21 +37,11 @@ static void inside_close(struct inside *inside)
     netlink_close(&inside->route);
 }
 
-/* Pings never pass, but without this they would fail unlogged. It is no error if it cannot be. */
-static void allow_ping(void)
-{
-    static const char setting[] = "/proc/sys/net/ipv4/ping_group_range";
-    char own_group[32];
-    (void)snprintf(own_group, sizeof own_group, "%u %u", getegid(), getegid());
-    if (!visit_write_setting(setting, "0 2147483647"))
-        visit_write_setting(setting, own_group);
-}
-
 static bool inside_job(void *context, struct error *error)
 {
     struct inside *inside = context;
     if (inside->allow_ping)
-        allow_ping();
+        tuning_allow_ping();
     inside->route = netlink_open(NETLINK_ROUTE, 0);
     return inside->route || error_system(error, "cannot open a netlink socket in the sandbox");
 }
@@ -82,19 +72,12 @@ static bool inside_is(const struct inside *inside, uint64_t identity, struct err
 static bool open_sockets(void *context, struct error *error)
 {
     struct gateway *gateway = context;
-    /* Where /proc/sys is read-only, refusals by ICMP are paced. None the less they are refusals. */
-    visit_write_setting("/proc/sys/net/ipv4/icmp_ratemask", "0");
-    visit_write_setting("/proc/sys/net/ipv6/icmp/ratemask", "\n");
-
-    struct mnl_socket **const sockets[] = {&gateway->route, &gateway->link_changes,
-                                           &gateway->nftables, &gateway->log.socket};
-    const int protocols[] = {NETLINK_ROUTE, NETLINK_ROUTE, NETLINK_NETFILTER, NETLINK_NETFILTER};
-    for (size_t i = 0; i < ARRAY_LENGTH(sockets); i++) {
-        *sockets[i] = netlink_open(protocols[i], 0);
-        if (!*sockets[i]) {
-            error_system(error, "cannot open a netlink socket in the gateway");
-            return remedy_for_modules(error, RULESET_MODULES);
-        }
+    tuning_answer_every_refusal();
+    if (!(gateway->route = netlink_open(NETLINK_ROUTE, 0)) ||
+        !(gateway->nftables = netlink_open(NETLINK_NETFILTER, 0)) ||
+        !(gateway->log.socket = netlink_open(NETLINK_NETFILTER, 0))) {
+        error_system(error, "cannot open a netlink socket in the gateway");
+        return remedy_for_modules(error, RULESET_MODULES);
     }
     return listeners_open(&gateway->listeners, error);
 }
@@ -109,14 +92,6 @@ static bool make_namespace(struct gateway *gateway, const struct gateway_options
            ruleset_install(gateway->nftables, &gateway->layout, error);
 }
 
-static bool watch_link(struct gateway *gateway, struct error *error)
-{
-    int group = RTNLGRP_LINK;
-    if (mnl_socket_setsockopt(gateway->link_changes, NETLINK_ADD_MEMBERSHIP, &group, sizeof group))
-        return error_system(error, "cannot watch the link to the sandbox");
-    return true;
-}
-
 static bool plug_in(struct gateway *gateway, int sandbox, const struct inside *inside,
                     bool adopting, struct error *error)
 {
@@ -127,8 +102,7 @@ static bool plug_in(struct gateway *gateway, int sandbox, const struct inside *i
     if (!wire_create(wire, gateway->route, sandbox, error))
         return false;
     if ((!wire->tap[0] || tap_connect(wire->tap, sandbox, inside->route, error)) &&
-        wire_configure(wire, (struct wire_sockets){gateway->route, inside->route}, error) &&
-        watch_link(gateway, error))
+        wire_configure(wire, (struct wire_sockets){gateway->route, inside->route}, error))
         return true;
     gateway_unplug(gateway, adopting ? -1 : sandbox);
     return false;
@@ -172,7 +146,6 @@ void gateway_close(struct gateway *gateway)
     listeners_close(&gateway->listeners);
     netlink_close(&gateway->log.socket);
     netlink_close(&gateway->nftables);
-    netlink_close(&gateway->link_changes);
     netlink_close(&gateway->route);
     layout_free(&gateway->layout);
     free(gateway);
@@ -221,16 +194,10 @@ bool gateway_read_refusals(struct gateway *gateway, struct refusal_batch *batch)
     return nflog_read(&gateway->log, batch);
 }
 
-int gateway_link_fd(const struct gateway *gateway)
+bool gateway_sandbox_gone(const struct gateway *gateway)
 {
-    return mnl_socket_get_fd(gateway->link_changes);
-}
-
-bool gateway_sandbox_gone(struct gateway *gateway)
-{
-    struct link link;
-    netlink_discard(gateway_link_fd(gateway));
-    return !link_get(gateway->route, gateway->wire.gateway.name, &link) && errno == ENODEV;
+    struct ifreq link = {.ifr_ifindex = WIRE_GATEWAY_INDEX};
+    return ioctl(mnl_socket_get_fd(gateway->route), SIOCGIFNAME, &link) < 0 && errno == ENODEV;
 }
 
 uint64_t gateway_sandbox_identity(const struct gateway *gateway)

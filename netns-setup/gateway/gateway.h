@@ -75,10 +75,12 @@ int gateway_refusal_fd(const struct gateway *gateway);
 /* Fills `batch` with a bounded amount of work. True if more may wait: to drain, call again. */
 bool gateway_read_refusals(struct gateway *gateway, struct refusal_batch *batch);
 
-/* Readable when the link has changed; then ask gateway_sandbox_gone, which empties it. */
-int gateway_link_fd(const struct gateway *gateway);
-/* True once the sandbox's namespace, or its end of the link, is no more. */
-MUST_USE bool gateway_sandbox_gone(struct gateway *gateway);
+/*
+ * True once the sandbox's namespace, or its end of the link, is no more. One cheap system call,
+ * meant for a timer: a netlink subscription per gateway would slow every link change on the
+ * machine.
+ */
+MUST_USE bool gateway_sandbox_gone(const struct gateway *gateway);
 /* Not 0. Tells the sandbox's namespace from any other until the machine restarts. */
 uint64_t gateway_sandbox_identity(const struct gateway *gateway);
 

@@ -393,8 +393,10 @@ static void a_lost_gateway_is_rebuilt_for_the_same_namespace_only(UNUSED void **
 
 static void await_gone(void)
 {
-    while (!gateway_sandbox_gone(gateway))
-        assert_true(becomes(gateway_link_fd(gateway), POLLIN));
+    for (int waited_ms = 0; !gateway_sandbox_gone(gateway); waited_ms++) {
+        assert_true(waited_ms < PATIENCE_MS);
+        usleep(1000);
+    }
 }
 
 static void a_pin_keeps_a_namespace_and_a_gateway_does_not(UNUSED void **state)

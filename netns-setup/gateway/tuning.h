@@ -1,0 +1,10 @@
+/*
+ * Kernel settings of the current network namespace. None bears on what can get out, so where they
+ * cannot be written, as in a container with a read-only /proc/sys, they are left as they are.
+ */
+#pragma once
+
+/* Otherwise only a few refusals a second are answered by ICMP, and the rest seem to hang. */
+void tuning_answer_every_refusal(void);
+/* Pings never pass, but without this they would fail before they could be logged. */
+void tuning_allow_ping(void);
