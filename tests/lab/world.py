@@ -97,13 +97,22 @@ class World(contextlib.ExitStack):
         server = Server(self._listeners(addresses, {port: context}), handler)
         return self.enter_context(contextlib.closing(server))
 
-    def origin(self, names, routes=(), at=PUBLIC, http=80, https=443, tls=None):
-        """An HTTP and HTTPS server, which says "hello from" its first name."""
+    def serve_on_host(self, address, port, handler=echo):
+        """Like `serve`, but beside Postern, as a developer's local server would be."""
+        server = Server({_listener(address, port): None}, handler)
+        return self.enter_context(contextlib.closing(server))
+
+    def origin(self, names, routes=(), at=PUBLIC, http=80, https=443, tls=None, http2=False):
+        """An HTTP and HTTPS server, which says "hello from" its first name.
+
+        With `http2`, its HTTPS port speaks that and nothing else.
+        """
         addresses = self.host(names, at)
         subjects = names.split() + addresses
-        listeners = self._listeners(
-            addresses, {http: None, https: tls or self.ca.context(*subjects)})
-        origin = Origin(listeners, f"hello from {subjects[0]}\n", routes)
+        context = tls or self.ca.context(*subjects)
+        context.set_alpn_protocols(["h2" if http2 else "http/1.1"])
+        listeners = self._listeners(addresses, {http: None, https: context})
+        origin = Origin(listeners, f"hello from {subjects[0]}\n", routes, https if http2 else None)
         return self.enter_context(contextlib.closing(origin))
 
     def spawn(self, command, listens=None, **options):
