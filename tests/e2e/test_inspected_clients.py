@@ -99,8 +99,8 @@ CLIENTS = {
         f"import urllib.request as r; print(r.urlopen('{URL}/hello').read().decode(), end='')"),
     "node": ["node", "-e",
              f"fetch('{URL}/hello').then(r => r.text()).then(text => process.stdout.write(text))"],
-    "npm": f"npm install --prefix . --registry {URL}/npm/ --no-audit --no-update-notifier greeting"
-           " >&2 && cat node_modules/greeting/hello",
+    "npm": f"npm install --prefix . --registry {URL}/npm/ --globalconfig /dev/null --no-audit "
+           "--no-update-notifier --fetch-retries 0 greeting >&2 && cat node_modules/greeting/hello",
     "go": f"GOPROXY={URL}/go GOSUMDB=off GOFLAGS=-modcacherw go mod download "
           "example.test/greeting@v1.0.0 && cat go/pkg/mod/example.test/*/hello",
     "cargo": "cargo new -q --vcs none app && cd app && "
