@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 
 /* Confining a command. */
+extern const struct command command_run, command_worker;
 
 /* The daemon and its clients. */
 
@@ -13,6 +14,8 @@ extern const struct command command_ca;
 
 const struct command *const commands[] = {
     /* Confining a command. */
+    &command_run,
+    &command_worker,
     /* The daemon and its clients. */
     /* Policies. */
     /* Logs. */

@@ -1,0 +1,146 @@
+#include "supervisor/run/run.h"
+
+#include "cli/commands.h"
+#include "cli/policy_flags.h"
+#include "cli/supervisor_flags.h"
+#include "supervisor/values.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+
+static const struct flag run_flags[] = {
+    {"name", "NAME", false, "name the run, so that grant, reload and cut can reach it"},
+    LABEL_FLAG,
+    {"log", "FILE", false, "append the log here (default: a new file in $XDG_STATE_HOME/postern)"},
+    {"learn", "FILE", false, "run in audit mode, then add what was used to this policy file"},
+    {"quiet", NULL, false, "give no hints and no summary"},
+    {"timeout", "DURATION", false, "kill the command after this long, and exit 124"},
+    {"control", "SOCKET", false, "where a named run listens for commands"},
+    {0},
+};
+
+static const struct flag workload_flags[] = {
+    {"publish", "[HOST_PORT:]PORT", true, "let the host's loopback reach this port inside"},
+    {"host-port", "PORT", true, "let the command reach this port of the host's loopback"},
+    {"socket", "PATH", true, "leave this Unix socket of the host within reach"},
+    {"user", "USER[:GROUP]", false, "when root, run as this user (default: whoever called sudo)"},
+    {"allow-mounts", NULL, false, "let the command mount, as bubblewrap must"},
+    {"clear-env", NULL, false, "pass on only PATH, HOME, TERM and their like"},
+    {"env", "NAME[=VALUE]", true, "pass on this variable, or set it"},
+    {0},
+};
+
+static bool read_published(const struct arguments *arguments, struct run_settings *settings,
+                           struct error *error)
+{
+    const char *given;
+    for (size_t position = 0; (given = arguments_next(arguments, "publish", &position));) {
+        if (settings->published_count == PUBLISHED_MAX)
+            return error_set(error, "more than %d ports are published; name fewer", PUBLISHED_MAX);
+        struct published *published = &settings->published[settings->published_count++];
+        struct text inside = text_of(given);
+        struct text outside = text_has(inside, ':') ? text_split(&inside, ':') : inside;
+        if (!port_parse(outside, &published->host_port) || !port_parse(inside, &published->port))
+            return error_set(error, "--publish %s makes no sense; write PORT or HOST_PORT:PORT",
+                             given);
+    }
+    return true;
+}
+
+static bool add_host_port(struct run_settings *settings, uint16_t port, struct error *error)
+{
+    for (size_t i = 0; i < settings->published_count; i++)
+        if (settings->published[i].host_port == port || settings->published[i].port == port)
+            return error_set(error,
+                             "--host-port %u is one of Postern's own ports, since --publish "
+                             "uses it; publish another",
+                             port);
+    for (size_t i = 0; i < settings->host_port_count; i++)
+        if (settings->host_ports[i] == port)
+            return true;
+    if (settings->host_port_count == HOST_PORTS_MAX)
+        return error_set(error, "more than %d host ports; name fewer", HOST_PORTS_MAX);
+    settings->host_ports[settings->host_port_count++] = port;
+    return true;
+}
+
+static bool read_host_ports(const struct arguments *arguments, struct run_settings *settings,
+                            struct error *error)
+{
+    const char *given;
+    for (size_t position = 0; (given = arguments_next(arguments, "host-port", &position));) {
+        uint16_t port;
+        if (!port_parse(text_of(given), &port))
+            return error_set(error, "--host-port %s is no port; give one from 1 to 65535", given);
+        if (!add_host_port(settings, port, error))
+            return false;
+    }
+    return true;
+}
+
+static bool read_flags(const struct arguments *arguments, struct run_settings *settings,
+                       struct error *error)
+{
+    if (!settings_read(arguments, &settings->shared, error))
+        return false;
+    if (settings->learn && json_object_set_new(settings->shared.sources, "audit", json_true()) != 0)
+        return error_memory(error);
+    if (settings->shared.control && !settings->name)
+        return error_set(error, "--control needs --name, by which commands find the run");
+    return (!settings->name || name_check(settings->name, error)) &&
+           (settings->sockets = flag_values(arguments, "socket", error)) &&
+           (settings->variables = flag_values(arguments, "env", error)) &&
+           flag_duration(arguments, "timeout", &settings->timeout, error) &&
+           read_published(arguments, settings, error) &&
+           read_host_ports(arguments, settings, error);
+}
+
+static int run(const struct arguments *arguments)
+{
+    struct run_settings settings = {
+        .argv = arguments->operands,
+        .name = arguments_value(arguments, "name"),
+        .learn = arguments_value(arguments, "learn"),
+        .user = arguments_value(arguments, "user"),
+        .quiet = arguments_has(arguments, "quiet"),
+        .allow_mounts = arguments_has(arguments, "allow-mounts"),
+        .clear_env = arguments_has(arguments, "clear-env"),
+    };
+    struct error error;
+    int status = read_flags(arguments, &settings, &error)
+                     ? run_main(&settings)
+                     : arguments_misuse(arguments, "%s", error.message);
+    settings_free(&settings.shared);
+    free(settings.sockets);
+    free(settings.variables);
+    return status;
+}
+
+const struct command command_run = {
+    .name = "run",
+    .operands = "-- COMMAND...",
+    .summary = "run a command that can reach only what the policy allows",
+    .description =
+        "Runs COMMAND in a network of its own, whose only way out is Postern. With no policy, "
+        "nothing "
+        "is allowed. It needs no root and no daemon. Exits as the command did, or 128+N for a "
+        "signal; "
+        "125 is Postern's own failure, 126 and 127 are as in a shell, and 124 is --timeout.",
+    .examples =
+        "postern run --allow pypi.org --allow files.pythonhosted.org -- pip download requests\n"
+        "# Find out what a build needs, then hold it to that.\n"
+        "postern run --learn policy.yaml -- make build\n"
+        "postern run --policy policy.yaml -- make build\n"
+        "# Read one organisation, with a token that the agent never holds.\n"
+        "postern run --allow 'GET https://api.github.com/repos/acme/**' "
+        "--secret GITHUB_TOKEN=api.github.com -- agent",
+    .groups = (const struct flag_group[]){{"Policy", policy_flags},
+                                          {"The run", run_flags},
+                                          {"The command", workload_flags},
+                                          {"Upstream", upstream_flags},
+                                          {0}},
+    .operands_least = 1,
+    .operands_most = SIZE_MAX,
+    .wraps = true,
+    .run = run,
+};

@@ -1,0 +1,12 @@
+/* Tells whether what a path leads to has changed: in place, by renaming or by a swapped link. */
+#pragma once
+
+#include "base/common.h"
+
+/* Zeroed, it stands for a file that does not exist. */
+struct file_stamp {
+    uint64_t device, inode, size, changed_seconds, changed_nanoseconds;
+};
+
+/* True if the file differs from the stamp, which is brought up to date. Call it before reading. */
+bool file_stamp_update(struct file_stamp *stamp, const char *path);

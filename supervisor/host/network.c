@@ -1,0 +1,151 @@
+#include "supervisor/host/network.h"
+
+#include "base/file.h"
+#include "netns-setup/gateway/host_addresses.h"
+#include "supervisor/host/file_stamp.h"
+#include "supervisor/host/resolv_conf.h"
+#include "supervisor/values.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define RESOLV_CONF "/etc/resolv.conf"
+#define HOSTS "/etc/hosts"
+/*
+ * The files are polled. inotify would miss a swapped symbolic link or a mount over them, and
+ * closing its descriptor takes longer than a short run does.
+ */
+#define POLL_SECONDS 0.2
+
+struct host_network {
+    struct ev_loop *loop;
+    struct pool *pool;
+    json_t *resolvers, *listeners;
+    json_t *addresses; /* as last sent */
+    struct file_stamp resolv_conf, hosts;
+    ev_io address_changes;
+    ev_timer poll;
+    bool failing;
+};
+
+static bool read_if_present(const char *path, struct buffer *content, struct error *error)
+{
+    return file_read(path, content, error) || error->number == ENOENT;
+}
+
+static json_t *read_addresses(const struct host_network *network, struct error *error)
+{
+    CLEANUP(pointer_free) struct address *addresses = NULL;
+    size_t count;
+    if (!host_addresses_read(network->address_changes.fd, &addresses, &count, error))
+        return NULL;
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_collect(&list, json_string(address_format(&addresses[i]).text));
+    if (!list)
+        error_memory(error);
+    return list;
+}
+
+static json_t *compose(const struct host_network *network, struct text resolv_conf)
+{
+    struct resolv_conf conf = resolv_conf_parse(resolv_conf);
+    CLEANUP(json_release) json_t *servers = json_array();
+    for (size_t i = 0; i < conf.server_count; i++)
+        json_collect(&servers, json_string(endpoint_format(&conf.servers[i]).text));
+    return json_pack("{ss sO si si sO sO}", "type", "network", "resolvers",
+                     json_array_size(network->resolvers) ? network->resolvers : servers,
+                     "timeout_ms", conf.timeout_ms, "attempts", conf.attempts, "own_addresses",
+                     network->addresses, "own_listeners", network->listeners);
+}
+
+static bool brief(struct host_network *network, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer resolv_conf = BUFFER(HOST_FILE_MAX);
+    CLEANUP(buffer_free) struct buffer hosts = BUFFER(HOST_FILE_MAX);
+    if (!read_if_present(RESOLV_CONF, &resolv_conf, error) ||
+        !read_if_present(HOSTS, &hosts, error))
+        return false;
+    CLEANUP(fd_close) int blob = blob_make(buffer_text(&hosts), error);
+    return blob >= 0 && pool_brief(network->pool, BRIEFING_NETWORK,
+                                   compose(network, buffer_text(&resolv_conf)), &blob, 1, error);
+}
+
+/* A briefing drops the workers' pinned answers, so none is sent unless something differs. */
+static bool refresh(struct host_network *network, bool read_addresses_too, struct error *error)
+{
+    bool changed = network->failing;
+    changed |= file_stamp_update(&network->resolv_conf, RESOLV_CONF);
+    changed |= file_stamp_update(&network->hosts, HOSTS);
+    if (read_addresses_too) {
+        json_t *addresses = read_addresses(network, error);
+        if (!addresses)
+            return false;
+        changed |= !json_equal(addresses, network->addresses);
+        json_replace(&network->addresses, addresses);
+    }
+    return !changed || brief(network, error);
+}
+
+/* After a failure only the timer tries again, so that an unread socket cannot spin the loop. */
+static void refresh_or_complain(struct host_network *network, bool read_addresses_too)
+{
+    struct error error;
+    bool failed = !refresh(network, read_addresses_too, &error);
+    if (failed && !network->failing)
+        complain("cannot follow a change in the host's network, and will try again: %s",
+                 error.message);
+    network->failing = failed;
+    if (failed)
+        ev_io_stop(network->loop, &network->address_changes);
+    else
+        ev_io_start(network->loop, &network->address_changes);
+}
+
+static void on_address_change(struct ev_loop *loop UNUSED, ev_io *watcher, int events UNUSED)
+{
+    refresh_or_complain(CONTAINER_OF(watcher, struct host_network, address_changes), true);
+}
+
+static void on_poll(struct ev_loop *loop UNUSED, ev_timer *timer, int events UNUSED)
+{
+    struct host_network *network = CONTAINER_OF(timer, struct host_network, poll);
+    refresh_or_complain(network, network->failing);
+}
+
+struct host_network *host_network_watch(struct ev_loop *loop, struct pool *pool, json_t *resolvers,
+                                        json_t *listeners, struct error *error)
+{
+    struct host_network *network = malloc(sizeof *network);
+    if (!network) {
+        error_memory(error);
+        return NULL;
+    }
+    *network = (struct host_network){.loop = loop,
+                                     .pool = pool,
+                                     .resolvers = json_incref(resolvers),
+                                     .listeners = json_incref(listeners)};
+    int watch = host_addresses_watch(error);
+    ev_io_init(&network->address_changes, on_address_change, watch, EV_READ);
+    ev_timer_init(&network->poll, on_poll, POLL_SECONDS, POLL_SECONDS);
+    if (watch < 0 || !refresh(network, true, error)) {
+        host_network_free(network);
+        return NULL;
+    }
+    ev_io_start(loop, &network->address_changes);
+    ev_timer_start(loop, &network->poll);
+    return network;
+}
+
+void host_network_free(struct host_network *network)
+{
+    if (!network)
+        return;
+    ev_io_stop(network->loop, &network->address_changes);
+    ev_timer_stop(network->loop, &network->poll);
+    fd_close(&network->address_changes.fd);
+    json_decref(network->resolvers);
+    json_decref(network->listeners);
+    json_decref(network->addresses);
+    free(network);
+}

@@ -1,0 +1,15 @@
+/* What Postern takes from a resolv.conf (resolv.conf(5)). Free of I/O. */
+#pragma once
+
+#include "base/address.h"
+
+#define RESOLVERS_MAX 8
+
+struct resolv_conf {
+    struct endpoint servers[RESOLVERS_MAX];
+    size_t server_count;
+    unsigned timeout_ms, attempts;
+};
+
+/* Skips what makes no sense, and with no server names 127.0.0.1, as the C library does. */
+struct resolv_conf resolv_conf_parse(struct text content);

@@ -1,0 +1,199 @@
+#include "supervisor/logbook.h"
+
+#include "audit/record.h"
+#include "audit/sink.h"
+#include "base/clock.h"
+#include "base/list.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define RETRY_SECONDS 0.02
+
+struct logbook {
+    struct ev_loop *loop;
+    char *path;
+    struct sink sink;
+    struct buffer queue;
+    int fault;
+    ev_timer retry;
+    struct list waiters;
+};
+
+struct waiter {
+    struct list link;
+    struct job *job;
+    uint64_t deadline_us;
+};
+
+/* An earlier workload may have left a link where the log goes, to aim root's writes elsewhere. */
+static bool check_link(const char *path, struct error *error)
+{
+    struct stat link;
+    if (lstat(path, &link) != 0 || !S_ISLNK(link.st_mode) || link.st_uid == 0 ||
+        link.st_uid == geteuid())
+        return true;
+    return error_set(error, "the log %s is another user's symbolic link; name the file itself",
+                     path);
+}
+
+/* After a power cut or a full disk, the last line may lack its end. */
+static bool ends_torn(const char *path, int fd)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
+        return false;
+    CLEANUP(fd_close) int reader = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    char last;
+    return pread(reader, &last, 1, status.st_size - 1) == 1 && last != '\n';
+}
+
+static bool open_sink(const char *path, int flags, struct sink *sink, struct error *error)
+{
+    if (path && !check_link(path, error))
+        return false;
+    int fd = path ? open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | flags, 0600)
+                  : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
+    if (fd < 0) {
+        error_system(error, "cannot open the log %s", path ? path : "on stdout");
+        return error_remedy(error, "choose another place with --log FILE");
+    }
+    *sink = sink_over(fd);
+    sink->torn = path && ends_torn(path, fd);
+    /* Several processes write, and the shell's `>` does not append. */
+    if (path || sink->kind != SINK_FILE || fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_APPEND) == 0)
+        return true;
+    fd_close(&fd);
+    return error_system(error, "cannot append to stdout");
+}
+
+static void describe_fault(const struct logbook *logbook, struct error *error)
+{
+    error_set(error, "cannot write the log %s: %s", logbook->path ? logbook->path : "on stdout",
+              logbook->fault == EAGAIN ? "its reader has stalled" : strerror(logbook->fault));
+    error_remedy(error, "mend that, or choose another place with --log FILE");
+}
+
+static void logbook_flush(struct logbook *logbook)
+{
+    logbook->fault = sink_write(&logbook->sink, &logbook->queue);
+    buffer_release_if_empty(&logbook->queue);
+    if (logbook->fault && !ev_is_active(&logbook->retry))
+        ev_timer_again(logbook->loop, &logbook->retry);
+}
+
+static void on_retry(struct ev_loop *loop, ev_timer *timer, int events UNUSED)
+{
+    struct logbook *logbook = CONTAINER_OF(timer, struct logbook, retry);
+    ev_timer_stop(loop, timer);
+    logbook_flush(logbook);
+    while (!list_empty(&logbook->waiters)) {
+        struct waiter *waiter = CONTAINER_OF(logbook->waiters.next, struct waiter, link);
+        if (logbook->fault == EAGAIN && clock_monotonic_us() < waiter->deadline_us)
+            return;
+        if (logbook->fault) {
+            struct error error;
+            describe_fault(logbook, &error);
+            job_fail(waiter->job, &error);
+        }
+        list_remove(&waiter->link);
+        job_release(waiter->job);
+        free(waiter);
+    }
+}
+
+struct logbook *logbook_open(struct ev_loop *loop, const char *path, struct error *error)
+{
+    CLEANUP(pointer_free) char *copy = path ? strdup(path) : NULL;
+    struct logbook *logbook = path && !copy ? NULL : malloc(sizeof *logbook);
+    if (!logbook) {
+        error_memory(error);
+        return NULL;
+    }
+    *logbook = (struct logbook){.loop = loop, .queue = BUFFER(LOGBOOK_QUEUE_MAX)};
+    if (!open_sink(path, 0, &logbook->sink, error)) {
+        free(logbook);
+        return NULL;
+    }
+    logbook->path = copy;
+    copy = NULL;
+    list_init(&logbook->waiters);
+    ev_timer_init(&logbook->retry, on_retry, 0, RETRY_SECONDS);
+    return logbook;
+}
+
+void logbook_close(struct logbook *logbook)
+{
+    if (!logbook)
+        return;
+    INVARIANT(list_empty(&logbook->waiters));
+    ev_timer_stop(logbook->loop, &logbook->retry);
+    fd_close(&logbook->sink.fd);
+    buffer_free(&logbook->queue);
+    free(logbook->path);
+    free(logbook);
+}
+
+bool logbook_reopen(struct logbook *logbook, struct error *error)
+{
+    struct sink sink;
+    if (!logbook->path)
+        return true;
+    if (!open_sink(logbook->path, O_NONBLOCK, &sink, error))
+        return false;
+    fd_close(&logbook->sink.fd);
+    logbook->sink = sink;
+    return true;
+}
+
+int logbook_fd(const struct logbook *logbook)
+{
+    return logbook->sink.fd;
+}
+
+bool logbook_is_file(const struct logbook *logbook)
+{
+    return logbook->path && logbook->sink.kind == SINK_FILE;
+}
+
+bool logbook_write(struct logbook *logbook, struct text identity, uint64_t seq, const char *event,
+                   const json_t *fields, struct error *error)
+{
+    struct record record = record_begin(&logbook->queue, identity, seq, event);
+    record_fields(&record, fields);
+    bool queued = record_end(&record);
+    logbook_flush(logbook);
+    if (queued)
+        return true;
+    if (!logbook->fault)
+        return error_memory(error);
+    describe_fault(logbook, error);
+    return false;
+}
+
+void logbook_await(struct logbook *logbook, struct job *job)
+{
+    if (!logbook->fault)
+        return;
+    struct waiter *waiter = logbook->fault == EAGAIN ? malloc(sizeof *waiter) : NULL;
+    if (!waiter) {
+        struct error error;
+        describe_fault(logbook, &error);
+        job_fail(job, &error);
+        return;
+    }
+    *waiter = (struct waiter){
+        .job = job_hold(job),
+        .deadline_us = clock_monotonic_us() + LOGBOOK_WAIT_SECONDS * UINT64_C(1000000),
+    };
+    list_append(&logbook->waiters, &waiter->link);
+}
+
+int logbook_fault(const struct logbook *logbook)
+{
+    return logbook->fault;
+}

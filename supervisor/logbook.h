@@ -1,0 +1,27 @@
+/* The supervisor's side of the log: opens it, and adds its own records without ever blocking. */
+#pragma once
+
+#include "base/text.h"
+#include "supervisor/job.h"
+
+#include <ev.h>
+#include <jansson.h>
+
+#define LOGBOOK_QUEUE_MAX (8 * 1024 * 1024)
+#define LOGBOOK_WAIT_SECONDS 5
+
+/* `path` is NULL for stdout. Makes the file, with mode 0600, if need be. */
+MUST_USE struct logbook *logbook_open(struct ev_loop *loop, const char *path, struct error *error);
+void logbook_close(struct logbook *logbook);
+/* For log rotation. On failure the old file stays in use. */
+MUST_USE bool logbook_reopen(struct logbook *logbook, struct error *error);
+int logbook_fd(const struct logbook *logbook);
+bool logbook_is_file(const struct logbook *logbook);
+
+/* Writes a record, or queues it while the log takes none. Fails if the queue is full. */
+MUST_USE bool logbook_write(struct logbook *logbook, struct text identity, uint64_t seq,
+                            const char *event, const json_t *fields, struct error *error);
+/* Holds `job` until nothing is queued. Fails it on a write error, or if the reader stalls. */
+void logbook_await(struct logbook *logbook, struct job *job);
+/* Why records are waiting, as an error number, or 0. */
+int logbook_fault(const struct logbook *logbook);

@@ -1,0 +1,160 @@
+#include "supervisor/run/hints.h"
+
+#include "base/buffer.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <termios.h>
+#include <unistd.h>
+
+#define RETRY_SECONDS 0.2
+#define KEY_LENGTH_MAX 600
+#define SUMMARY_DESTINATIONS 5
+
+struct hints {
+    struct ev_loop *loop;
+    struct hint {
+        struct buffer key, line;
+        bool denied;
+    } items[HINTS_SHOWN_MAX + 1]; /* the last says that there are more */
+    size_t count, shown;
+    const char *proxy_variable; /* one that the caller has set, until it has been mentioned */
+    ev_timer retry;
+};
+
+/* A full-screen program, or a line editor, takes the terminal out of canonical mode. */
+static bool stderr_is_free(void)
+{
+    struct termios modes;
+    if (tcgetattr(STDERR_FILENO, &modes) == 0 &&
+        (!(modes.c_lflag & ICANON) ||
+         ((modes.c_lflag & TOSTOP) && tcgetpgrp(STDERR_FILENO) != getpgrp())))
+        return false;
+    struct pollfd writable = {.fd = STDERR_FILENO, .events = POLLOUT};
+    return poll(&writable, 1, 0) == 1;
+}
+
+static void show_next(struct hints *hints)
+{
+    struct text line = buffer_text(&hints->items[hints->shown++].line);
+    complain("%.*s", TEXT_ARGUMENTS(line));
+}
+
+static void show_waiting(struct hints *hints)
+{
+    while (hints->shown < hints->count && stderr_is_free())
+        show_next(hints);
+    if (hints->shown < hints->count)
+        ev_timer_again(hints->loop, &hints->retry);
+    else
+        ev_timer_stop(hints->loop, &hints->retry);
+}
+
+static void on_retry(struct ev_loop *loop UNUSED, ev_timer *timer, int events UNUSED)
+{
+    show_waiting(CONTAINER_OF(timer, struct hints, retry));
+}
+
+static const char *proxy_variable(void)
+{
+    static const char *const names[] = {"https_proxy", "HTTPS_PROXY", "http_proxy",
+                                        "HTTP_PROXY",  "all_proxy",   "ALL_PROXY"};
+    for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
+        if (text_of(getenv(names[i])).length)
+            return names[i];
+    return NULL;
+}
+
+struct hints *hints_new(struct ev_loop *loop, bool direct)
+{
+    struct hints *hints = malloc(sizeof *hints);
+    if (!hints)
+        return NULL;
+    *hints = (struct hints){.loop = loop, .proxy_variable = direct ? proxy_variable() : NULL};
+    ev_timer_init(&hints->retry, on_retry, 0, RETRY_SECONDS);
+    return hints;
+}
+
+void hints_free(struct hints *hints)
+{
+    if (!hints)
+        return;
+    ev_timer_stop(hints->loop, &hints->retry);
+    for (size_t i = 0; i < hints->count; i++) {
+        buffer_free(&hints->items[i].key);
+        buffer_free(&hints->items[i].line);
+    }
+    free(hints);
+}
+
+/* The worker has escaped what it quotes, so anything else here is its own mischief. */
+static struct buffer harmless(const char *text, size_t most)
+{
+    struct buffer out = BUFFER(2 * HINT_LENGTH_MAX);
+    struct text kept = text_head(text_of(text), most);
+    for (size_t i = 0; i < kept.length; i++)
+        buffer_add_byte(&out, kept.data[i] >= ' ' && kept.data[i] <= '~' ? kept.data[i] : '?');
+    return out;
+}
+
+static bool is_known(const struct hints *hints, const struct hint *hint)
+{
+    for (size_t i = 0; i < hints->count; i++)
+        if (hints->items[i].denied == hint->denied &&
+            text_equal(buffer_text(&hints->items[i].key), buffer_text(&hint->key)))
+            return true;
+    return false;
+}
+
+void hints_add(struct hints *hints, const char *kind, const char *key, const char *text)
+{
+    if (hints->count > HINTS_SHOWN_MAX)
+        return;
+    struct hint hint = {harmless(key, KEY_LENGTH_MAX), .denied = strcmp(kind, "denied") == 0};
+    if (is_known(hints, &hint)) {
+        buffer_free(&hint.key);
+        return;
+    }
+    bool too_many = hints->count == HINTS_SHOWN_MAX;
+    hint.line =
+        harmless(too_many ? "further destinations are only in the log" : text, HINT_LENGTH_MAX);
+    if (!too_many && hints->proxy_variable && strcmp(kind, "dial-failed") == 0) {
+        buffer_format(&hint.line,
+                      "; $%s is set, but Postern dials directly: if this network needs "
+                      "that proxy, add --parent-proxy URL",
+                      hints->proxy_variable);
+        hints->proxy_variable = NULL;
+    }
+    hints->items[hints->count++] = hint;
+    show_waiting(hints);
+}
+
+static void list_destinations(const struct hints *hints, struct buffer *out)
+{
+    size_t denied = 0;
+    for (size_t i = 0; i < hints->count; i++) {
+        if (!hints->items[i].denied || ++denied > SUMMARY_DESTINATIONS)
+            continue;
+        buffer_add(out, denied == 1 ? TEXT(": ") : TEXT(", "));
+        buffer_add(out, text_head(buffer_text(&hints->items[i].key), 100));
+    }
+    if (denied > SUMMARY_DESTINATIONS)
+        buffer_add(out, TEXT(" and others"));
+}
+
+void hints_close(struct hints *hints, const struct ledger *totals, const char *log)
+{
+    while (hints->shown < hints->count)
+        show_next(hints);
+    if (!totals->denied)
+        return;
+    CLEANUP(buffer_free) struct buffer summary = BUFFER(8192);
+    buffer_format(&summary, "%" PRIu64 " denial%s in this run", totals->denied,
+                  totals->denied == 1 ? "" : "s");
+    list_destinations(hints, &summary);
+    if (log)
+        buffer_format(&summary, "; see 'postern log --denied %s'", log);
+    complain("%.*s", TEXT_ARGUMENTS(buffer_text(&summary)));
+}

@@ -1,0 +1,18 @@
+/* Tells the person at the terminal what a run was denied: once each, and never over a program. */
+#pragma once
+
+#include "base/error.h"
+#include "proxy/protocol.h"
+
+#include <ev.h>
+
+#define HINTS_SHOWN_MAX 50
+#define HINT_LENGTH_MAX 1500
+
+/* `direct` says that no parent proxy is in use. NULL for want of memory. */
+MUST_USE struct hints *hints_new(struct ev_loop *loop, bool direct);
+void hints_free(struct hints *hints);
+/* All three strings are untrusted. */
+void hints_add(struct hints *hints, const char *kind, const char *key, const char *text);
+/* Shows what was held back, and a summary if anything was denied. `log` may be NULL. */
+void hints_close(struct hints *hints, const struct ledger *totals, const char *log);

@@ -1,0 +1,163 @@
+#include "supervisor/supervisor.h"
+
+#include "base/file.h"
+#include "certs/authority.h"
+#include "certs/trust.h"
+#include "supervisor/host/network.h"
+#include "supervisor/tenant/custody.h"
+#include "supervisor/values.h"
+
+#include <signal.h>
+#include <string.h>
+
+static void on_restarted(void *owner, struct keeper *keeper)
+{
+    struct supervisor *supervisor = owner;
+    pool_rebrief(&supervisor->pool, keeper);
+    LIST_EACH (link, &supervisor->tenants)
+        if (tenant_of(link)->member->keeper == keeper)
+            custody_restore(tenant_of(link));
+}
+
+static void on_ended(void *owner, struct keeper *keeper, const char *why)
+{
+    struct supervisor *supervisor = owner;
+    complain("a proxy process ended (%s) and its connections with it; starting another", why);
+    LIST_EACH (link, &supervisor->tenants)
+        if (tenant_of(link)->member->keeper == keeper)
+            custody_regain(tenant_of(link));
+}
+
+static void report_log_state(const struct keeper *keeper, const char *why)
+{
+    if (!keeper_status(keeper).log_blocked)
+        complain("the log can be written again");
+    else
+        complain("cannot write the log (%.200s); no new traffic is allowed until that is mended",
+                 why ? why : "");
+}
+
+static void on_message(void *owner, struct keeper *keeper, const struct channel_message *message)
+{
+    if (strcmp(message->type, "log-state") == 0) {
+        report_log_state(keeper, json_member_string(message->body, "error"));
+        return;
+    }
+    struct tenant *tenant = tenant_by_handle(owner, json_member_number(message->body, "handle"));
+    if (tenant && tenant->member->keeper == keeper)
+        custody_hear(tenant, message);
+}
+
+static const struct keeper_handlers handlers = {on_restarted, on_ended, on_message};
+
+void supervisor_init(struct supervisor *supervisor, const struct settings *settings)
+{
+    *supervisor = (struct supervisor){.settings = settings};
+    list_init(&supervisor->tenants);
+    (void)getrlimit(RLIMIT_NOFILE, &supervisor->descriptor_limit);
+    rlim_t most = supervisor->descriptor_limit.rlim_max;
+    (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+}
+
+bool supervisor_open(struct supervisor *supervisor, struct worker_process *first,
+                     struct error *error)
+{
+    supervisor->loop = ev_loop_new(EVFLAG_NOENV | EVFLAG_NOTIMERFD | EVBACKEND_EPOLL);
+    if (supervisor->loop)
+        return pool_add(&supervisor->pool, supervisor->loop, first, &handlers, supervisor, error);
+    error_system(error, "cannot make an event loop");
+    worker_process_reap(first, 0);
+    return false;
+}
+
+bool supervisor_add_worker(struct supervisor *supervisor, struct error *error)
+{
+    struct worker_process process;
+    return worker_process_spawn(&process, error) &&
+           pool_add(&supervisor->pool, supervisor->loop, &process, &handlers, supervisor, error);
+}
+
+static bool brief_log(struct supervisor *supervisor, struct error *error)
+{
+    int fd = logbook_fd(supervisor->logbook);
+    return pool_brief(&supervisor->pool, BRIEFING_LOG, json_pack("{ss}", "type", "log"), &fd, 1,
+                      error);
+}
+
+static bool brief_parent(struct supervisor *supervisor, struct error *error)
+{
+    if (!supervisor->settings->parent.url)
+        return true;
+    json_t *message = parent_message(&supervisor->settings->parent, error);
+    return message && pool_brief(&supervisor->pool, BRIEFING_PARENT, message, NULL, 0, error);
+}
+
+bool supervisor_brief(struct supervisor *supervisor, json_t *listeners, struct error *error)
+{
+    if (!brief_log(supervisor, error))
+        return false;
+    supervisor->network = host_network_watch(supervisor->loop, &supervisor->pool,
+                                             supervisor->settings->resolvers, listeners, error);
+    return supervisor->network && brief_parent(supervisor, error);
+}
+
+bool supervisor_brief_trust(struct supervisor *supervisor, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer roots = BUFFER(TRUST_BUNDLE_MAX);
+    if (!trust_gather_roots(supervisor->settings->upstream_cas, &roots, error))
+        return false;
+    CLEANUP(fd_close) int roots_blob = blob_make(buffer_text(&roots), error);
+    const struct authority *authority = supervisor->authority;
+    CLEANUP(fd_close) int key_blob = authority ? blob_make(authority_export(authority), error) : -1;
+    return roots_blob >= 0 && (!authority || key_blob >= 0) &&
+           pool_brief(&supervisor->pool, BRIEFING_TRUST, json_pack("{ss}", "type", "trust"),
+                      (int[]){roots_blob, key_blob}, authority ? 2 : 1, error);
+}
+
+bool supervisor_reopen_log(struct supervisor *supervisor, struct error *error)
+{
+    return logbook_reopen(supervisor->logbook, error) && brief_log(supervisor, error);
+}
+
+void supervisor_close(struct supervisor *supervisor)
+{
+    INVARIANT(list_empty(&supervisor->tenants));
+    pool_free(&supervisor->pool);
+    host_network_free(supervisor->network);
+    logbook_close(supervisor->logbook);
+    authority_free(supervisor->authority);
+    stack_free(&supervisor->base);
+    layer_release(&supervisor->previous_base);
+    table_free(&supervisor->by_name, NULL);
+    table_free(&supervisor->by_handle, NULL);
+    if (supervisor->loop)
+        ev_loop_destroy(supervisor->loop);
+}
+
+static void on_time_up(struct ev_loop *loop UNUSED, ev_timer *timer UNUSED, int events UNUSED)
+{
+}
+
+bool supervisor_turn(struct supervisor *supervisor, const unsigned *count, double seconds)
+{
+    ev_timer limit;
+    ev_timer_init(&limit, on_time_up, seconds, 0);
+    ev_now_update(supervisor->loop);
+    if (seconds > 0)
+        ev_timer_start(supervisor->loop, &limit);
+    while (*count && (seconds <= 0 || ev_is_active(&limit)))
+        ev_run(supervisor->loop, EVRUN_ONCE);
+    ev_timer_stop(supervisor->loop, &limit);
+    return *count == 0;
+}
+
+bool supervisor_finish(struct supervisor *supervisor, struct job *job, struct error *error)
+{
+    job_release(job);
+    supervisor_turn(supervisor, &job->holds, 0);
+    if (job->failed)
+        *error = job->error;
+    return !job->failed;
+}

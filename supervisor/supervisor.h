@@ -1,0 +1,55 @@
+/* What `run` and `serve` share: the loop, the log, the workers, the base policy, the sandboxes. */
+#pragma once
+
+#include "base/list.h"
+#include "base/table.h"
+#include "proxy/protocol.h"
+#include "supervisor/logbook.h"
+#include "supervisor/places.h"
+#include "supervisor/settings.h"
+#include "supervisor/tenant/stack.h"
+#include "supervisor/workers/pool.h"
+
+#include <sys/resource.h>
+
+struct supervisor {
+    const struct settings *settings;
+    struct ev_loop *loop;
+    struct logbook *logbook;
+    struct pool pool;
+    struct host_network *network;
+    struct authority *authority; /* NULL if sandboxes were given no CA to trust */
+    struct stack base;           /* the base layer alone */
+    struct layer *previous_base;
+    const char *archive; /* the folder that keeps each policy's text, or NULL */
+
+    struct list tenants; /* oldest first */
+    struct table by_name, by_handle;
+    uint64_t last_handle;
+    struct ledger retired; /* the counts of sandboxes that have ended */
+    uint64_t lost;         /* refusals that the kernel could not describe */
+    uint64_t reloads, failed_reloads;
+    bool stopping;
+    struct rlimit descriptor_limit; /* as it was before it was raised */
+};
+
+/* Call it before starting any worker. Then supervisor_close, in every case. */
+void supervisor_init(struct supervisor *supervisor, const struct settings *settings);
+/* Makes the loop, and takes over `first`, also when it fails. */
+MUST_USE bool supervisor_open(struct supervisor *supervisor, struct worker_process *first,
+                              struct error *error);
+MUST_USE bool supervisor_add_worker(struct supervisor *supervisor, struct error *error);
+/* Tells the workers of the log, the host's network and the parent. `listeners`: "ADDR:PORT". */
+MUST_USE bool supervisor_brief(struct supervisor *supervisor, json_t *listeners,
+                               struct error *error);
+/* Gives them the roots for origins, and `authority` if there is one. */
+MUST_USE bool supervisor_brief_trust(struct supervisor *supervisor, struct error *error);
+MUST_USE bool supervisor_reopen_log(struct supervisor *supervisor, struct error *error);
+/* Every sandbox has ended by now. */
+void supervisor_close(struct supervisor *supervisor);
+
+/* Turns the loop until *count is 0, or for `seconds` if that is above 0. True in the first case. */
+bool supervisor_turn(struct supervisor *supervisor, const unsigned *count, double seconds);
+/* Releases the first hold on `job`, and turns the loop until it is finished. */
+MUST_USE bool supervisor_finish(struct supervisor *supervisor, struct job *job,
+                                struct error *error);

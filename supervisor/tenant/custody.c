@@ -1,0 +1,263 @@
+#include "supervisor/tenant/custody.h"
+
+#include "audit/record.h"
+#include "netns-setup/gateway/gateway.h"
+#include "supervisor/tenant/ledger.h"
+#include "supervisor/values.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define PLACEHOLDER_DIGITS 32
+
+_Static_assert(1 + LEVEL_COUNT + GATEWAY_SOCKETS_MAX + TENANT_SOCKETS_MAX <= CHANNEL_FDS_MAX,
+               "an `add` fits one message");
+
+/* A message that is being put together. */
+struct parcel {
+    json_t *body;
+    int fds[CHANNEL_FDS_MAX];
+    size_t fd_count, policy_bytes;
+};
+
+/* An answer that the tenant itself waits for. */
+struct errand {
+    struct job job;
+    struct tenant *tenant;
+    json_t *record;
+};
+
+static struct job *errand_begin(struct tenant *tenant, json_t *record, void (*finish)(struct job *))
+{
+    struct errand *errand = malloc(sizeof *errand);
+    if (!errand)
+        return NULL;
+    *errand = (struct errand){.tenant = tenant_retain(tenant), .record = json_incref(record)};
+    job_begin(&errand->job, finish);
+    return &errand->job;
+}
+
+static void errand_free(struct errand *errand)
+{
+    tenant_release(errand->tenant);
+    json_decref(errand->record);
+    free(errand);
+}
+
+void custody_tell(struct tenant *tenant, const char *type, struct order order)
+{
+    if (tenant->custody != CUSTODY_WORKER) {
+        json_decref(order.body);
+        return;
+    }
+    json_put(&order.body, "type", json_string(type));
+    json_put(&order.body, "handle", json_integer((json_int_t)tenant->handle));
+    keeper_send(tenant->member->keeper, order);
+}
+
+static json_t *placeholder_for(struct tenant *tenant, const char *name)
+{
+    if (!json_object_get(tenant->placeholders, name)) {
+        char digits[PLACEHOLDER_DIGITS + 1];
+        random_hex(digits, sizeof digits);
+        (void)json_object_set_new(tenant->placeholders, name, json_sprintf("postern_%s", digits));
+    }
+    return json_object_get(tenant->placeholders, name);
+}
+
+json_t *custody_secrets(struct tenant *tenant)
+{
+    CLEANUP(json_release) json_t *values = stack_secrets(&tenant->stack);
+    json_t *list = values ? json_array() : NULL;
+    const char *name;
+    json_t *value;
+    json_object_foreach (values, name, value)
+        json_collect(&list, json_pack("{ss sO sO}", "name", name, "placeholder",
+                                      placeholder_for(tenant, name), "value", value));
+    return list;
+}
+
+static void pack_policy(struct tenant *tenant, struct parcel *parcel)
+{
+    json_t *hashes = json_array();
+    for (size_t i = 0; i < LEVEL_COUNT; i++) {
+        const struct layer *layer = tenant->stack.layers[i];
+        if (!layer)
+            continue;
+        json_collect(&hashes, json_string(layer->digest.hex));
+        parcel->fds[parcel->fd_count++] = layer->blob;
+        parcel->policy_bytes += layer->size;
+    }
+    json_put(&parcel->body, "layers", hashes);
+    json_put(&parcel->body, "secrets", custody_secrets(tenant));
+}
+
+static void pack_sockets(const struct tenant *tenant, struct parcel *parcel)
+{
+    json_t *roles = json_array();
+    struct gateway_socket sockets[GATEWAY_SOCKETS_MAX];
+    size_t count = tenant->gateway ? gateway_sockets(tenant->gateway, sockets) : 0;
+    for (size_t i = 0; i < count; i++) {
+        json_collect(&roles, json_pack("{ss}", "role", sockets[i].role));
+        parcel->fds[parcel->fd_count++] = sockets[i].fd;
+    }
+    for (size_t i = 0; i < json_array_size(tenant->sockets); i++) {
+        json_t *socket = json_array_get(tenant->sockets, i);
+        json_collect(&roles, json_incref(socket));
+        parcel->fds[parcel->fd_count++] = (int)json_member_number(socket, "fd");
+    }
+    json_put(&parcel->body, "sockets", roles);
+}
+
+static void send_parcel(struct tenant *tenant, const char *type, const struct parcel *parcel,
+                        enum answer answer, struct job *job)
+{
+    custody_tell(tenant, type,
+                 (struct order){parcel->body, parcel->fds, parcel->fd_count, answer,
+                                parcel->policy_bytes, job});
+}
+
+void custody_give(struct tenant *tenant, struct job *job)
+{
+    if (!keeper_status(tenant->member->keeper).pid) {
+        if (job)
+            job->interrupted = true;
+        return;
+    }
+    struct parcel parcel = {.fds = {tenant->ledger}, .fd_count = 1};
+    parcel.body = json_pack(
+        "{ss ss sO ss sb sb sO*}", "name", tenant->name, "id", tenant->identity.id, "labels",
+        tenant->identity.labels, "range", range_format(&tenant->plan.whole).text, "notices",
+        tenant->hooks->notice != NULL, "cut", tenant->cut, "clients", tenant->clients);
+    pack_policy(tenant, &parcel);
+    pack_sockets(tenant, &parcel);
+    tenant->custody = CUSTODY_WORKER;
+    send_parcel(tenant, "add", &parcel, ANSWER_SOON, job);
+}
+
+static void on_restored(struct job *job)
+{
+    struct errand *errand = CONTAINER_OF(job, struct errand, job);
+    if (job->failed && errand->tenant->custody == CUSTODY_WORKER) {
+        complain("%s has no network until it is reloaded: %s", errand->tenant->name,
+                 job->error.message);
+        custody_regain(errand->tenant);
+    }
+    errand_free(errand);
+}
+
+void custody_restore(struct tenant *tenant)
+{
+    if (tenant->phase != TENANT_RUNNING || tenant->custody != CUSTODY_OURS)
+        return;
+    struct job *job = errand_begin(tenant, NULL, on_restored);
+    custody_give(tenant, job);
+    job_release(job);
+}
+
+void custody_send_policy(struct tenant *tenant, struct job *job)
+{
+    if (tenant->custody != CUSTODY_WORKER) {
+        custody_restore(tenant);
+        return;
+    }
+    struct parcel parcel = {.body = json_object()};
+    pack_policy(tenant, &parcel);
+    send_parcel(tenant, "policy", &parcel, ANSWER_OBEY, job);
+}
+
+void custody_recall(struct tenant *tenant, struct job *job)
+{
+    if (tenant->custody != CUSTODY_WORKER)
+        return;
+    custody_tell(tenant, "remove",
+                 (struct order){json_object(), .answer = ANSWER_OBEY, .job = job});
+    tenant->custody = CUSTODY_RETURNING;
+}
+
+bool custody_write(struct tenant *tenant, const char *event, json_t *fields, struct error *error)
+{
+    INVARIANT(tenant->custody == CUSTODY_OURS);
+    CLEANUP(json_release) json_t *taken = fields;
+    CLEANUP(buffer_free) struct buffer identity = BUFFER(RECORD_IDENTITY_MAX);
+    if (!taken)
+        return error_memory(error);
+    struct ledger ledger = ledger_read(tenant->ledger);
+    ledger.seq++;
+    ledger_write(tenant->ledger, &ledger);
+    return record_identity(&identity, tenant->name, tenant->identity.id, tenant->identity.labels,
+                           error) &&
+           logbook_write(tenant->supervisor->logbook, buffer_text(&identity), ledger.seq, event,
+                         taken, error);
+}
+
+static void record_again(struct tenant *tenant, const json_t *record)
+{
+    custody_record(tenant, json_member_string(record, "event"),
+                   json_incref(json_object_get(record, "fields")));
+}
+
+static void on_recorded(struct job *job)
+{
+    struct errand *errand = CONTAINER_OF(job, struct errand, job);
+    if (job->interrupted && errand->tenant->custody == CUSTODY_OURS)
+        record_again(errand->tenant, errand->record);
+    else if (job->failed)
+        complain("a record of %s is lost: %s", errand->tenant->name, job->error.message);
+    errand_free(errand);
+}
+
+void custody_record(struct tenant *tenant, const char *event, json_t *fields)
+{
+    struct error error;
+    if (tenant->custody == CUSTODY_OURS) {
+        if (!custody_write(tenant, event, fields, &error))
+            complain("a %s record of %s is lost: %s", event, tenant->name, error.message);
+        return;
+    }
+    json_t *record = json_pack("{ss so}", "event", event, "fields", fields);
+    if (tenant->custody == CUSTODY_WORKER) {
+        struct job *job = record ? errand_begin(tenant, record, on_recorded) : NULL;
+        custody_tell(tenant, "record", (struct order){record, .answer = ANSWER_SOON, .job = job});
+        job_release(job);
+    } else if (json_array_append_new(tenant->deferred, record) != 0) {
+        complain("a %s record of %s is lost: out of memory", event, tenant->name);
+    }
+}
+
+static void note_cut(struct tenant *tenant)
+{
+    struct error error;
+    if (tenant->cut)
+        return;
+    tenant->cut = true;
+    if (!tenant_changed(tenant, &error))
+        complain("%s", error.message);
+}
+
+void custody_regain(struct tenant *tenant)
+{
+    tenant->custody = CUSTODY_OURS;
+    struct ledger ledger = ledger_read(tenant->ledger);
+    /* The worker may have ended between cutting it and saying so. */
+    if (ledger.cut)
+        note_cut(tenant);
+    if (ledger.flows_open || ledger.cut) {
+        ledger.flows_open = ledger.cut = 0;
+        ledger_write(tenant->ledger, &ledger);
+    }
+    for (size_t i = 0; i < json_array_size(tenant->deferred); i++)
+        record_again(tenant, json_array_get(tenant->deferred, i));
+    json_array_clear(tenant->deferred);
+}
+
+void custody_hear(struct tenant *tenant, const struct channel_message *message)
+{
+    const char *kind = json_member_string(message->body, "kind");
+    const char *key = json_member_string(message->body, "key");
+    const char *text = json_member_string(message->body, "text");
+    if (strcmp(message->type, "cut") == 0)
+        note_cut(tenant);
+    else if (strcmp(message->type, "notice") == 0 && tenant->hooks->notice && kind && key && text)
+        tenant->hooks->notice(tenant, kind, key, text);
+}

@@ -1,0 +1,180 @@
+#include "supervisor/tenant/stack.h"
+
+#include "base/file.h"
+#include "rules/build.h"
+#include "supervisor/host/secrets.h"
+#include "supervisor/values.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool serialize(const struct policy *policy, struct buffer *text, struct error *error)
+{
+    policy_serialize(policy, text);
+    return !text->failed || error_set(error,
+                                      "the policy takes more than the limit of %u bytes, or "
+                                      "memory ran out; use fewer rules",
+                                      POLICY_TEXT_MAX);
+}
+
+struct layer *layer_new(struct policy *policy, json_t *sources, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
+    if (!serialize(policy, &text, error))
+        return NULL;
+    CLEANUP(fd_close) int blob = blob_make(buffer_text(&text), error);
+    if (blob < 0)
+        return NULL;
+    struct layer *layer = malloc(sizeof *layer);
+    if (!layer) {
+        error_memory(error);
+        return NULL;
+    }
+    *layer = (struct layer){
+        .references = 1,
+        .policy = policy_retain(policy),
+        .digest = digest_of(buffer_text(&text)),
+        .blob = fd_take(&blob),
+        .size = buffer_length(&text),
+        .sources = json_incref(sources),
+    };
+    return layer;
+}
+
+struct layer *layer_from_sources(json_t *sources, struct error *error)
+{
+    CLEANUP(policy_cleanup) struct policy *policy = policy_from_sources(sources, error);
+    return policy ? layer_new(policy, sources, error) : NULL;
+}
+
+bool layer_read_secrets(struct layer *layer, struct error *error)
+{
+    json_replace(&layer->secrets, secrets_read(layer->policy, false, error));
+    return layer->secrets != NULL;
+}
+
+struct layer *layer_retain(struct layer *layer)
+{
+    if (layer)
+        layer->references++;
+    return layer;
+}
+
+void layer_release(struct layer **layer)
+{
+    if (*layer && --(*layer)->references == 0) {
+        policy_release((*layer)->policy);
+        fd_close(&(*layer)->blob);
+        json_decref((*layer)->sources);
+        json_decref((*layer)->secrets);
+        free(*layer);
+    }
+    *layer = NULL;
+}
+
+void layer_replace(struct layer **place, struct layer *layer)
+{
+    layer_retain(layer);
+    layer_release(place);
+    *place = layer;
+}
+
+bool layer_same_rules(const struct layer *a, const struct layer *b)
+{
+    return a && b ? strcmp(a->digest.hex, b->digest.hex) == 0 : a == b;
+}
+
+json_t *layer_export(const struct layer *layer, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
+    if (!blob_read(layer->blob, &text, error))
+        return NULL;
+    json_t *object = json_pack("{ss sO* sO*}", "policy", buffer_string(&text), "sources",
+                               layer->sources, "secrets", layer->secrets);
+    if (!object)
+        error_memory(error);
+    return object;
+}
+
+struct layer *layer_import(const json_t *object, const struct layer *earlier, struct error *error)
+{
+    const char *text = json_member_string(object, "policy");
+    json_t *sources = json_object_get(object, "sources");
+    CLEANUP(policy_cleanup)
+    struct policy *policy =
+        sources && !text ? policy_from_sources(sources, error) : policy_parse(text_of(text), error);
+    struct layer *layer = policy ? layer_new(policy, sources, error) : NULL;
+    if (!layer)
+        return NULL;
+    layer->secrets = secrets_choose(policy, json_object_get(object, "secrets"),
+                                    earlier ? earlier->secrets : NULL, error);
+    if (!layer->secrets)
+        layer_release(&layer);
+    return layer;
+}
+
+static bool stack_compose(struct stack *stack, struct error *error)
+{
+    stack->policy = policy_retain(stack->layers[LEVEL_BASE]->policy);
+    for (size_t i = LEVEL_BASE + 1; i < LEVEL_COUNT && stack->policy; i++) {
+        if (!stack->layers[i])
+            continue;
+        struct policy *layered = policy_layer(stack->policy, stack->layers[i]->policy, error);
+        policy_release(stack->policy);
+        stack->policy = layered;
+    }
+    return stack->policy != NULL;
+}
+
+/* Sets the digest, and keeps the text. A lone base is not serialised again without need. */
+static bool stack_seal(struct stack *stack, const char *archive, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
+    const struct layer *base = stack->layers[LEVEL_BASE];
+    bool lone = stack->policy == base->policy;
+    if (!lone && !serialize(stack->policy, &text, error))
+        return false;
+    stack->digest = lone ? base->digest : digest_of(buffer_text(&text));
+    if (!archive)
+        return true;
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%s/%s.yaml", archive, stack->digest.hex) >= (int)sizeof path)
+        return error_set(error, "the path %s is too long", archive);
+    return access(path, F_OK) == 0 ||
+           ((!lone || blob_read(base->blob, &text, error)) && folder_make(archive, 0700, error) &&
+            file_replace(path, buffer_text(&text), 0600, false, error));
+}
+
+bool stack_derive(struct stack *stack, const struct stack *from, enum level level,
+                  struct layer *layer, const char *archive, struct error *error)
+{
+    *stack = (struct stack){0};
+    for (size_t i = 0; i < LEVEL_COUNT; i++)
+        stack->layers[i] = layer_retain(i == level ? layer : from->layers[i]);
+    if (stack_compose(stack, error) && stack_seal(stack, archive, error))
+        return true;
+    stack_free(stack);
+    return false;
+}
+
+void stack_free(struct stack *stack)
+{
+    for (size_t i = 0; i < LEVEL_COUNT; i++)
+        layer_release(&stack->layers[i]);
+    policy_release(stack->policy);
+    stack->policy = NULL;
+}
+
+json_t *stack_secrets(const struct stack *stack)
+{
+    json_t *all = json_object();
+    for (size_t i = 0; i < LEVEL_COUNT; i++) {
+        const struct layer *layer = stack->layers[i];
+        if (layer && layer->secrets && json_object_update(all, layer->secrets) != 0)
+            json_release(&all);
+    }
+    return all;
+}
