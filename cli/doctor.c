@@ -1,0 +1,146 @@
+#include "audit/state.h"
+#include "base/file.h"
+#include "cli/commands.h"
+#include "netns-setup/confine.h"
+#include "netns-setup/confine_landlock.h"
+#include "netns-setup/gateway/gateway.h"
+#include "netns-setup/workload/workload.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+struct outcome {
+    bool passed;
+    struct error *error;
+};
+
+static void on_ended(void *owner, int status, const struct error *error)
+{
+    struct outcome *outcome = owner;
+    outcome->passed = status == 0;
+    if (error)
+        *outcome->error = *error;
+    else if (status != 0)
+        error_set(outcome->error, "set-up ended with status %d", status);
+}
+
+/* All that `run` does for a command, short of executing one. */
+static bool try_sandbox(struct error *error)
+{
+    static const char *const read_only[] = {"/proc/self/exe", NULL};
+    static const char *const covers[] = {"/etc/resolv.conf", NULL};
+    const struct workload_spec spec = {.read_only = read_only};
+    const struct workload_file file = {"resolv.conf", TEXT("\n"), covers};
+    const struct workload_launch launch = {.files = &file, .file_count = 1};
+    struct outcome outcome = {.error = error};
+    struct ev_loop *loop = ev_loop_new(EVFLAG_NOENV);
+    if (!loop)
+        return error_system(error, "cannot make an event loop");
+    struct workload *workload = workload_prepare(loop, &spec, on_ended, &outcome, error);
+    if (workload && workload_start(workload, &launch, error))
+        ev_run(loop, 0);
+    workload_free(workload);
+    ev_loop_destroy(loop);
+    return outcome.passed;
+}
+
+static bool try_worker(struct error *error)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return error_system(error, "cannot make a pipe");
+    CLEANUP(fd_close) int report = ends[0];
+    pid_t child = fork();
+    if (child == 0)
+        _exit(confine_worker(ends[1], error) ? EXIT_SUCCESS
+                                             : write(ends[1], error, sizeof *error) != 0);
+    fd_close(&ends[1]);
+    int status;
+    if (child < 0 || waitpid(child, &status, 0) != child)
+        return error_system(error, "cannot start a process");
+    if (status != 0 && read(report, error, sizeof *error) != (ssize_t)sizeof *error)
+        error_set(error, "a confined process died with wait status %d", status);
+    return status == 0;
+}
+
+static bool try_state_folder(struct error *error)
+{
+    CLEANUP(pointer_free) char *folder = state_folder(error);
+    if (!folder)
+        return false;
+    if (folder_make(folder, 0700, error) &&
+        (access(folder, W_OK | X_OK) == 0 || error_system(error, "cannot write in %s", folder)))
+        return true;
+    return error_remedy(error, "set XDG_STATE_HOME to a folder of yours");
+}
+
+static bool has_landlock_scopes(struct error *error)
+{
+    return landlock_abi() >= LANDLOCK_ABI_SCOPES ||
+           error_set(error,
+                     "Landlock ABI is %d, so a command's 'kill 0' fails, as it would reach "
+                     "the caller; Linux 6.12 with Landlock turned on has ABI %d",
+                     landlock_abi(), LANDLOCK_ABI_SCOPES);
+}
+
+static bool has_landlock_sockets(struct error *error)
+{
+    return landlock_abi() >= LANDLOCK_ABI_UNIX_SOCKETS ||
+           error_set(error,
+                     "Landlock ABI is %d, so mounts alone cover the host's sockets: the usual "
+                     "folders, and all that are bound when a run starts; ABI %d refuses every one",
+                     landlock_abi(), LANDLOCK_ABI_UNIX_SOCKETS);
+}
+
+static const struct check {
+    const char *subject;
+    bool (*passes)(struct error *error);
+    bool needed;
+} checks[] = {
+    {"a sandbox's namespaces, mounts and filters", try_sandbox, true},
+    {"a gateway's link, nftables rules and sockets", gateway_probe, true},
+    {"confining the proxy", try_worker, true},
+    {"the folder for logs", try_state_folder, true},
+    {"keeping signals inside a sandbox", has_landlock_scopes, false},
+    {"refusing the host's Unix sockets wherever they are", has_landlock_sockets, false},
+};
+
+static void print_cause(const struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer cause = BUFFER(4 * sizeof error->message);
+    buffer_add_printable(&cause, text_of(error->message));
+    printf("      %.*s\n", TEXT_ARGUMENTS(buffer_text(&cause)));
+}
+
+static int doctor_run(UNUSED const struct arguments *arguments)
+{
+    bool ready = true;
+    for (const struct check *check = checks; check < checks + ARRAY_LENGTH(checks); check++) {
+        struct error error;
+        bool passed = check->passes(&error);
+        printf("%-5s %s\n", passed ? "ok" : check->needed ? "FAIL" : "note", check->subject);
+        if (!passed)
+            print_cause(&error);
+        ready &= passed || !check->needed;
+    }
+    puts(ready ? "'postern run' can work here, as this user."
+               : "'postern run' cannot work here, as this user, until each FAIL is mended.");
+    return ready ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct command command_doctor = {
+    .name = "doctor",
+    .operands = "",
+    .summary = "Check that this machine can run sandboxes",
+    .description = "Tries each step of the set-up that 'postern run' goes through, as the calling "
+                   "user, and gives the cause and the remedy for any that fails. It sends no "
+                   "packet. A note is a weaker guarantee on this kernel, not a failure. Exits 1 "
+                   "if a step fails.",
+    .examples = "postern doctor\n"
+                "# The same for the sandboxes that root starts\n"
+                "sudo postern doctor\n",
+    .run = doctor_run,
+};

@@ -1,0 +1,236 @@
+/*
+ * Init's life:
+ *   1. Wait for the id maps, then make the view.
+ *   2. Wipe the supervisor's arguments and environment from memory.
+ *   3. Fork the command's process, which restricts itself and waits.
+ *   4. At MESSAGE_START, add the launch's files and let that process go.
+ *   5. Pass signals in and news out until the command ends; then kill and reap the rest.
+ *
+ * Init reads nothing that the workload writes. It is not dumpable, holds capabilities that the
+ * workload lacks, and stays outside its Landlock domain: each of these forbids tracing it.
+ */
+#include "netns-setup/workload/init.h"
+
+#include "netns-setup/confine_privilege.h"
+#include "netns-setup/gateway/remedy.h"
+#include "netns-setup/workload/execute.h"
+#include "netns-setup/workload/launch.h"
+#include "netns-setup/workload/message.h"
+#include "netns-setup/workload/mounts.h"
+#include "netns-setup/workload/restrictions.h"
+#include "netns-setup/workload/scrub.h"
+#include "netns-setup/workload/view.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define EXIT_SIGNALLED 128
+/* How soon to look again for a covered file that the host has removed; the wait doubles. */
+#define RENEW_FIRST_MS 10
+#define RENEW_LAST_MS 1000
+/* To renew covers, and to signal a command of any uid. */
+#define INIT_CAPABILITIES \
+    (CAPABILITY(CAP_SYS_ADMIN) | CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_KILL))
+
+struct init {
+    const struct init_inputs *inputs;
+    struct view view;
+    pid_t command;
+    int release;        /* a byte here lets the command run */
+    unsigned continues; /* SIGCONTs passed on so far */
+    int renew_ms;       /* -1 while every cover is in place */
+};
+
+static _Noreturn void command_main(const struct init *init, int released)
+{
+    const struct init_inputs *inputs = init->inputs;
+    const struct rlimit *limit = inputs->spec->descriptor_limit;
+    struct error error;
+    struct text launch;
+    char byte;
+    if (!restrictions_apply(inputs->identity, inputs->spec->allow_mounts, &init->view.passed.paths,
+                            &error))
+        message_fail(inputs->supervisor, WORKLOAD_SETUP_FAILED, &error);
+    if (limit && setrlimit(RLIMIT_NOFILE, limit) != 0) {
+        error_system(&error, "cannot restore the limit on descriptors");
+        message_fail(inputs->supervisor, WORKLOAD_SETUP_FAILED, &error);
+    }
+    if (read(released, &byte, 1) != 1)
+        process_leave(WORKLOAD_SETUP_FAILED);
+    int status = launch_read(inputs->launch, &launch, &error) ? execute_launch(launch, &error)
+                                                              : WORKLOAD_SETUP_FAILED;
+    if (status != EXIT_SUCCESS)
+        message_fail(inputs->supervisor, status, &error);
+    process_leave(status);
+}
+
+static bool command_fork(struct init *init, struct error *error)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0 || (init->command = fork()) < 0)
+        return error_system(error, "cannot start the command's process");
+    if (init->command == 0)
+        command_main(init, ends[0]);
+    close(ends[0]);
+    init->release = ends[1];
+    /* What the process group was sent before the fork, the command has missed. */
+    sigset_t pending;
+    sigpending(&pending);
+    for (int number = 1; number < SIGRTMIN; number++)
+        if (number != SIGCHLD && sigismember(&pending, number))
+            kill(init->command, number);
+    return true;
+}
+
+static bool set_up(struct init *init, struct error *error)
+{
+    const struct init_inputs *inputs = init->inputs;
+    if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) != 0 || signal(SIGCHLD, SIG_DFL) == SIG_ERR)
+        return error_system(error, "cannot set up the sandbox's init");
+    if (!mounts_make_private(error))
+        return remedy_for_namespaces(error);
+    mode_t mask = umask(0);
+    if (!view_build(&init->view, inputs->spec, inputs->identity, inputs->socket_listing, error))
+        return error->number == ENOSYS && error_remedy(error, "Postern needs Linux 5.12 or later");
+    close(inputs->socket_listing);
+    umask(mask);
+    return scrub_process("init", error) && command_fork(init, error);
+}
+
+static bool start(struct init *init, struct error *error)
+{
+    struct text launch;
+    umask(0);
+    if (!launch_read(init->inputs->launch, &launch, error) ||
+        !view_complete(&init->view, launch, error) || !privilege_bound(0, error) ||
+        !privilege_drop(INIT_CAPABILITIES, error))
+        return false;
+    /* If the command's process is gone, it has said why. */
+    return write(init->release, "", 1) == 1 || errno == EPIPE ||
+           error_system(error, "cannot release the command");
+}
+
+/*
+ * Init shares the supervisor's process group and blocks every signal, so one that is pending here
+ * was sent to the whole group, and the command has had it too, unless it has left the group.
+ */
+static void pass_signal(struct init *init, const struct message *message)
+{
+    int number = message->number;
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    bool to_group =
+        sigtimedwait(&set, NULL, &(struct timespec){0}) == number || message->from_terminal;
+    pid_t group = getpgid(init->command); /* 0 for the caller's, which has no number in here */
+    if (number == SIGCONT) {
+        /* The supervisor stops the whole job, so it must wake all of it. */
+        init->continues++;
+        kill(group > 0 ? -group : to_group ? init->command : -1, SIGCONT);
+    } else if (group > 0 || !to_group) {
+        kill(group > 0 && to_group ? -group : init->command, number);
+    }
+}
+
+static _Noreturn void finish(const struct init *init, int status)
+{
+    kill(-1, SIGKILL);
+    while (waitpid(-1, NULL, __WALL) > 0)
+        continue;
+    int code = WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+    message_send(init->inputs->supervisor,
+                 &(struct message){.kind = MESSAGE_ENDED, .number = code});
+    process_leave(code);
+}
+
+static void reap(const struct init *init, int children)
+{
+    struct signalfd_siginfo news;
+    while (read(children, &news, sizeof news) > 0)
+        continue;
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED | __WALL)) > 0;) {
+        if (pid != init->command)
+            continue;
+        if (WIFEXITED(status) || WIFSIGNALED(status))
+            finish(init, status);
+        const struct message message = {WIFSTOPPED(status) ? MESSAGE_STOPPED : MESSAGE_CONTINUED,
+                                        WSTOPSIG(status), .continues = init->continues};
+        message_send(init->inputs->supervisor, &message);
+    }
+}
+
+static bool obey(struct init *init, struct error *error)
+{
+    struct message message;
+    if (message_receive(init->inputs->supervisor, &message, true) <= 0)
+        process_leave(WORKLOAD_SETUP_FAILED);
+    if (message.kind == MESSAGE_START)
+        return start(init, error);
+    pass_signal(init, &message);
+    return true;
+}
+
+static void renew(struct init *init, bool mounts_changed)
+{
+    int next = mounts_changed ? RENEW_FIRST_MS : init->renew_ms * 2;
+    init->renew_ms = covers_renew(&init->view.covers) ? -1 : (int)size_min(next, RENEW_LAST_MS);
+}
+
+/* Returns only on failure. */
+static bool serve(struct init *init, struct error *error)
+{
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    enum {
+        SUPERVISOR,
+        CHILDREN,
+        MOUNTS,
+        COUNT
+    };
+    struct pollfd watched[COUNT] = {
+        [SUPERVISOR] = {.fd = init->inputs->supervisor, .events = POLLIN},
+        [CHILDREN] = {.fd = signalfd(-1, &child, SFD_NONBLOCK | SFD_CLOEXEC), .events = POLLIN},
+        [MOUNTS] = {.fd = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC), .events = POLLPRI},
+    };
+    if (watched[CHILDREN].fd < 0 || watched[MOUNTS].fd < 0)
+        return error_system(error, "cannot watch the sandbox");
+    for (;;) {
+        int ready = poll(watched, COUNT, init->renew_ms);
+        if (ready < 0 && errno != EINTR)
+            return error_system(error, "cannot watch the sandbox");
+        if (watched[MOUNTS].revents || ready == 0)
+            renew(init, ready > 0);
+        if (watched[SUPERVISOR].revents && !obey(init, error))
+            return false;
+        if (watched[CHILDREN].revents)
+            reap(init, watched[CHILDREN].fd);
+    }
+}
+
+void init_main(const struct init_inputs *inputs)
+{
+    struct init init = {.inputs = inputs, .renew_ms = -1};
+    const int kept[] = {inputs->supervisor, inputs->launch, inputs->socket_listing};
+    struct error error;
+    struct message mapped;
+    /* Should the supervisor have died before this, its end of the socket is closed. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+    if (!descriptors_keep_only(kept, ARRAY_LENGTH(kept), &error))
+        message_fail(inputs->supervisor, WORKLOAD_SETUP_FAILED, &error);
+    if (message_receive(inputs->supervisor, &mapped, true) <= 0)
+        process_leave(WORKLOAD_SETUP_FAILED);
+    if (set_up(&init, &error))
+        (void)serve(&init, &error);
+    message_fail(inputs->supervisor, WORKLOAD_SETUP_FAILED, &error);
+}

@@ -1,0 +1,142 @@
+#include "netns-setup/workload/paths.h"
+
+#include "base/text.h"
+
+#include <glob.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define LINKS_MAX 40 /* as in the kernel */
+
+static bool paths_grow(struct paths *paths)
+{
+    size_t capacity = paths->capacity ? paths->capacity * 2 : 16;
+    char **items = reallocarray(paths->items, capacity, sizeof *items);
+    if (!items)
+        return false;
+    paths->items = items;
+    paths->capacity = capacity;
+    return true;
+}
+
+void paths_add(struct paths *paths, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    if ((paths->count < paths->capacity || paths_grow(paths)) &&
+        vasprintf(&paths->items[paths->count], format, values) >= 0)
+        paths->count++;
+    else
+        paths->failed = true;
+    va_end(values);
+}
+
+void paths_add_matches(struct paths *paths, const char *folder, const char *pattern)
+{
+    char whole[2 * PATH_MAX];
+    size_t length = 0;
+    for (; *folder && length < PATH_MAX; folder++) {
+        if (strchr("*?[\\", *folder))
+            whole[length++] = '\\';
+        whole[length++] = *folder;
+    }
+    (void)snprintf(whole + length, sizeof whole - length, "%s%s", length ? "/" : "", pattern);
+    glob_t found = {0};
+    int result = glob(whole, GLOB_NOSORT, NULL, &found);
+    paths->failed |= result != 0 && result != GLOB_NOMATCH;
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        paths_add(paths, "%s", found.gl_pathv[i]);
+    globfree(&found);
+}
+
+/* Adds the entry `name` of the real folder `at`. If it is a link, queues where that leads. */
+static void trail_step(struct paths *paths, const char *at, struct text name, struct paths *queue)
+{
+    if (!name.length || text_equal(name, TEXT(".")) || text_equal(name, TEXT("..")))
+        return;
+    paths_add(paths, "%s/%.*s", at[1] ? at : "", TEXT_ARGUMENTS(name));
+    char target[PATH_MAX];
+    ssize_t length =
+        paths->failed ? -1 : readlink(paths->items[paths->count - 1], target, sizeof target);
+    if (length > 0)
+        paths_add(queue, "%s/%.*s", target[0] == '/' ? "" : at, (int)length, target);
+}
+
+static void trail_walk(struct paths *paths, const char *path, struct paths *queue)
+{
+    for (struct text rest = text_of(path); rest.length;) {
+        struct text name = text_split(&rest, '/');
+        char before[PATH_MAX], at[PATH_MAX];
+        (void)snprintf(before, sizeof before, "/%.*s", (int)(name.data - path), path);
+        if (realpath(before, at))
+            trail_step(paths, at, name, queue);
+    }
+}
+
+void paths_add_trail(struct paths *paths, const char *path)
+{
+    CLEANUP(paths_free) struct paths queue = {0};
+    char here[PATH_MAX] = "";
+    paths->failed |= path[0] != '/' && !getcwd(here, sizeof here);
+    paths_add(&queue, "%s/%s", here, path);
+    for (size_t i = 0; i < queue.count && i <= LINKS_MAX; i++)
+        trail_walk(paths, queue.items[i], &queue);
+    paths->failed |= queue.failed;
+}
+
+static int compare_descending(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)b, *(char *const *)a);
+}
+
+void paths_sort(struct paths *paths)
+{
+    if (!paths->count)
+        return;
+    qsort(paths->items, paths->count, sizeof *paths->items, compare_descending);
+    size_t kept = 1;
+    for (size_t i = 1; i < paths->count; i++) {
+        if (strcmp(paths->items[i], paths->items[kept - 1]) == 0)
+            free(paths->items[i]);
+        else
+            paths->items[kept++] = paths->items[i];
+    }
+    paths->count = kept;
+}
+
+const char *paths_holding(const struct paths *paths, const char *path)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        if (path_within(path, paths->items[i]))
+            return paths->items[i];
+    return NULL;
+}
+
+void paths_free(struct paths *paths)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        free(paths->items[i]);
+    free(paths->items);
+    *paths = (struct paths){0};
+}
+
+const char *path_within(const char *path, const char *folder)
+{
+    if (strcmp(folder, "/") == 0)
+        return strcmp(path, "/") == 0 ? "" : path;
+    size_t length = strlen(folder);
+    if (strncmp(path, folder, length) != 0 || (path[length] != '/' && path[length] != '\0'))
+        return NULL;
+    return path + length;
+}
+
+struct descriptor_path descriptor_path(int fd)
+{
+    struct descriptor_path path;
+    (void)snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
+    return path;
+}

@@ -1,0 +1,186 @@
+#include "netns-setup/workload/workload.h"
+
+#include "netns-setup/gateway/namespace.h"
+#include "netns-setup/gateway/remedy.h"
+#include "netns-setup/workload/init.h"
+#include "netns-setup/workload/job.h"
+#include "netns-setup/workload/launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define NAMESPACES (CLONE_NEWUSER | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC)
+#define EXIT_KILLED (128 + SIGKILL)
+
+struct workload {
+    struct ev_loop *loop;
+    ev_io messages, signals;
+    struct identity identity;
+    struct job job;
+    pid_t init; /* 0 once reaped */
+    int socket, launch, network;
+    struct message failure; /* of kind MESSAGE_FAILED, if there was one */
+    workload_ended *ended;
+    void *owner;
+};
+
+/* The kernel lets init be reaped only when every other process of its namespace is gone. */
+static void init_reap(struct workload *workload)
+{
+    if (workload->init <= 0)
+        return;
+    kill(workload->init, SIGKILL);
+    while (waitpid(workload->init, NULL, __WALL) < 0 && errno == EINTR)
+        continue;
+    workload->init = 0;
+}
+
+static void report_end(struct workload *workload, int status)
+{
+    ev_io_stop(workload->loop, &workload->messages);
+    ev_io_stop(workload->loop, &workload->signals);
+    job_reclaim_terminal(&workload->job);
+    const struct message failure = workload->failure;
+    if (failure.kind == MESSAGE_FAILED)
+        workload->ended(workload->owner, failure.number, &failure.error);
+    else
+        workload->ended(workload->owner, status, NULL);
+}
+
+static void on_message(UNUSED struct ev_loop *loop, ev_io *watcher, UNUSED int events)
+{
+    struct workload *workload = CONTAINER_OF(watcher, struct workload, messages);
+    struct message message;
+    int got = message_receive(workload->socket, &message, false);
+    if (got < 0)
+        return;
+    if (got == 0) {
+        init_reap(workload);
+        report_end(workload, EXIT_KILLED);
+    } else if (message.kind == MESSAGE_ENDED) {
+        report_end(workload, message.number);
+    } else if (message.kind == MESSAGE_FAILED) {
+        workload->failure = message;
+    } else if (message.kind == MESSAGE_STOPPED) {
+        job_mirror_stop(&workload->job, &message);
+    }
+}
+
+static void on_signal(UNUSED struct ev_loop *loop, ev_io *watcher, UNUSED int events)
+{
+    job_pass_signals(&CONTAINER_OF(watcher, struct workload, signals)->job);
+}
+
+/* Init sends no SIGCHLD, so no other code reaps it, and its pid stays safe to use. */
+static bool init_clone(struct workload *workload, const struct init_inputs *inputs,
+                       struct error *error)
+{
+    /* The id maps of a process that is not dumpable are root's to write. Init turns it off. */
+    int dumpable = prctl(PR_GET_DUMPABLE, 0, 0, 0, 0);
+    prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
+    workload->init = (pid_t)syscall(SYS_clone, NAMESPACES, NULL, NULL, NULL, NULL);
+    if (workload->init == 0)
+        init_main(inputs);
+    if (workload->init < 0)
+        error_system(error, "cannot make the sandbox's namespaces");
+    prctl(PR_SET_DUMPABLE, dumpable == 1, 0, 0, 0);
+    return workload->init > 0;
+}
+
+static bool init_start(struct workload *workload, const struct workload_spec *spec,
+                       struct error *error)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return error_system(error, "cannot make a socket pair");
+    workload->socket = ends[0];
+    CLEANUP(fd_close) int far_end = ends[1];
+    CLEANUP(fd_close) int listing = open("/proc/net/unix", O_RDONLY | O_CLOEXEC);
+    if (listing < 0) {
+        error_system(error, "cannot open /proc/net/unix");
+        return error_remedy(error, "Postern needs /proc to be mounted");
+    }
+    workload->launch = memfd_create("launch", MFD_CLOEXEC);
+    if (workload->launch < 0)
+        return error_system(error, "cannot make a memory file");
+    const struct init_inputs inputs = {spec, &workload->identity, far_end, workload->launch,
+                                       listing};
+    if (!job_open(&workload->job, error))
+        return false;
+    if (!init_clone(workload, &inputs, error) ||
+        !identity_map(&workload->identity, workload->init, error))
+        return remedy_for_namespaces(error);
+    workload->network = namespace_open_pid(workload->init, error);
+    if (workload->network < 0)
+        return false;
+    message_send(workload->socket, &(struct message){.kind = MESSAGE_MAPPED});
+    job_begin(&workload->job, workload->socket);
+    return true;
+}
+
+struct workload *workload_prepare(struct ev_loop *loop, const struct workload_spec *spec,
+                                  workload_ended *ended, void *owner, struct error *error)
+{
+    struct workload *workload = malloc(sizeof *workload);
+    if (!workload) {
+        error_memory(error);
+        return NULL;
+    }
+    *workload = (struct workload){.loop = loop, .job.signals = -1, .ended = ended, .owner = owner};
+    workload->socket = workload->launch = workload->network = -1;
+    if (!identity_choose(&workload->identity, spec->user, error) ||
+        !init_start(workload, spec, error)) {
+        workload_free(workload);
+        return NULL;
+    }
+    ev_io_init(&workload->messages, on_message, workload->socket, EV_READ);
+    ev_io_init(&workload->signals, on_signal, workload->job.signals, EV_READ);
+    ev_io_start(loop, &workload->messages);
+    ev_io_start(loop, &workload->signals);
+    return workload;
+}
+
+int workload_network(const struct workload *workload)
+{
+    return workload->network;
+}
+
+bool workload_start(struct workload *workload, const struct workload_launch *launch,
+                    struct error *error)
+{
+    if (!launch_write(workload->launch, launch, &workload->identity, error))
+        return false;
+    fd_close(&workload->launch);
+    job_pass_signals(&workload->job);
+    message_send(workload->socket, &(struct message){.kind = MESSAGE_START});
+    return true;
+}
+
+void workload_kill(struct workload *workload)
+{
+    if (workload->init > 0)
+        kill(workload->init, SIGKILL);
+}
+
+void workload_free(struct workload *workload)
+{
+    if (!workload)
+        return;
+    ev_io_stop(workload->loop, &workload->messages);
+    ev_io_stop(workload->loop, &workload->signals);
+    init_reap(workload);
+    job_close(&workload->job);
+    fd_close(&workload->socket);
+    fd_close(&workload->launch);
+    fd_close(&workload->network);
+    identity_free(&workload->identity);
+    free(workload);
+}
