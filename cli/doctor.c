@@ -68,8 +68,8 @@ static bool try_worker(struct error *error)
 
 static bool try_state_folder(struct error *error)
 {
-    CLEANUP(pointer_free) char *folder = state_folder(error);
-    if (!folder)
+    char folder[PATH_MAX];
+    if (!state_folder(folder, error))
         return false;
     if (folder_make(folder, 0700, error) &&
         (access(folder, W_OK | X_OK) == 0 || error_system(error, "cannot write in %s", folder)))
