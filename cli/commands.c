@@ -11,6 +11,7 @@ extern const struct command command_run, command_worker;
 
 /* Setting up. */
 extern const struct command command_ca;
+extern const struct command command_doctor;
 
 const struct command *const commands[] = {
     /* Confining a command. */
@@ -21,5 +22,6 @@ const struct command *const commands[] = {
     /* Logs. */
     /* Setting up. */
     &command_ca,
+    &command_doctor,
     NULL,
 };
