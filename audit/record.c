@@ -41,8 +41,8 @@ static void add_padded(struct buffer *out, uint64_t value, uint64_t first_place,
     buffer_add_byte(out, (uint8_t)after);
 }
 
-/* RFC 3339 in UTC. gmtime would read the time zone's file, which a worker cannot. */
-static void add_time(struct buffer *out, uint64_t milliseconds)
+/* gmtime would read the time zone's file, which a worker cannot. */
+void record_format_time(struct buffer *out, uint64_t milliseconds)
 {
     static const uint8_t month_days[] = {31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 31, 29};
     uint64_t seconds = milliseconds / 1000;
@@ -75,7 +75,7 @@ struct record record_begin(struct buffer *out, struct text identity, uint64_t se
     buffer_add(out, TEXT("{\"v\":"));
     buffer_add_decimal(out, RECORD_VERSION);
     buffer_add(out, TEXT(",\"time\":\""));
-    add_time(out, clock_wall_ms());
+    record_format_time(out, clock_wall_ms());
     buffer_add(out, TEXT("\",\"seq\":"));
     buffer_add_decimal(out, seq);
     buffer_add(out, identity);
