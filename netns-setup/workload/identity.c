@@ -76,10 +76,9 @@ bool identity_choose(struct identity *identity, const char *user, struct error *
     if (home && !(identity->home = strdup(home)))
         return error_memory(error);
     if (user) {
-        CLEANUP(pointer_free) char *name = strndup(user, strcspn(user, ":"));
+        char name[LOGIN_NAME_MAX];
+        (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(user, ":"), user);
         const char *colon = strchr(user, ':');
-        if (!name)
-            return error_memory(error);
         return choose_named(identity, name, colon ? colon + 1 : NULL, error) ||
                error_prefix(error, "--user %s", user);
     }

@@ -100,7 +100,7 @@ def test_clear_env_keeps_the_basics_and_what_is_named(postern):
 
 def test_a_secret_is_dropped_under_any_name(postern):
     secret = "value-" + os.urandom(8).hex()
-    run = postern.run("--secret TOKEN=a.test --env COPY", "env; cat /proc/*/environ /proc/*/cmdline",
+    run = postern.run("--secret TOKEN=a.test --env COPY", "cat /proc/*/environ /proc/*/cmdline",
                       env={"TOKEN": secret, "COPY": f"Bearer {secret}"})
     assert "TOKEN=" in run.stdout and secret not in run.stdout + run.stderr
 

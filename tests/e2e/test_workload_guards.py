@@ -303,7 +303,7 @@ def test_uid_0_cannot_open_or_make_devices(postern):
     assert postern.direct(errno_of("open('device')")).stdout == "ok"
     assert postern.run("", errno_of("open('device')")).stdout == "EACCES"
     assert postern.run("", errno_of("os.mknod('new', 0o20600, 259)")).stdout == "EPERM"
-    assert postern.run("", errno_of("-1 + (os.statvfs('/dev').f_flag & os.ST_NODEV)")).stdout == "ok"
+    assert "nodev" in postern.run("", "findmnt -no VFS-OPTIONS /dev").stdout
 
 
 @pytest.mark.only_as("user")
@@ -313,7 +313,8 @@ def test_a_failed_set_up_runs_nothing_and_doctor_says_why(postern):
     # The limit is that of a user namespace made for this test.
     limited = ["unshare", "-Ur", "sh", "-c", 'echo 0 > /proc/sys/user/max_net_namespaces; "$@"',
                "sh", postern.binary]
-    run, doctor = postern.direct(limited + ["run", "touch", "ran"]), postern.direct(limited + ["doctor"])
+    run = postern.direct(limited + ["run", "touch", "ran"])
+    doctor = postern.direct(limited + ["doctor"])
     assert run.status == 125 and "user.max_net_namespaces" in run.stderr
     assert not (postern.home / "ran").exists()
     assert doctor.status == 1 and "user.max_net_namespaces" in doctor.stdout
