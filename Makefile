@@ -18,7 +18,8 @@ VARIANT := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3
 endif
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wundef -Wstrict-prototypes \
-	-Wmissing-prototypes -Wimplicit-fallthrough -Wpointer-arith -Wno-format-truncation -Werror
+	-Wmissing-prototypes -Wimplicit-fallthrough -Wpointer-arith -Wno-format-truncation \
+	-Wno-unknown-warning-option -Werror
 # libev's macros treat one kind of watcher as another.
 HARDENING := -fno-strict-aliasing -fPIE -fstack-protector-strong -fstack-clash-protection
 ALL_CPPFLAGS := -I. -I$(BUILD)/generated -D_GNU_SOURCE -DPOSTERN_VERSION='"$(VERSION)"' \
@@ -36,7 +37,8 @@ ARCHIVE := $(BUILD)/libpostern.a
 all: $(BUILD)/postern
 
 $(BUILD)/postern: $(BUILD)/cli/main.o $(ARCHIVE)
-	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@ $^ $(LIBRARIES)
+	@echo "  LINK $@"
+	@$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@ $^ $(LIBRARIES)
 
 $(ARCHIVE): $(filter-out $(BUILD)/cli/main.o,$(OBJECTS))
 	@rm -f $@

@@ -85,9 +85,9 @@ bool folder_make(const char *path, mode_t mode, struct error *error)
     struct stat status;
     if (stat(path, &status) == 0)
         return S_ISDIR(status.st_mode) || error_set(error, "%s is not a folder", path);
-    CLEANUP(pointer_free) char *partial = strdup(path);
-    if (!partial)
-        return error_memory(error);
+    char partial[PATH_MAX];
+    if (snprintf(partial, sizeof partial, "%s", path) >= (int)sizeof partial)
+        return error_set(error, "cannot make the folder %s: the path is too long", path);
     for (size_t i = 1, length = strlen(path); i <= length; i++) {
         if (path[i] != '/' && path[i] != '\0')
             continue;

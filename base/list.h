@@ -22,6 +22,8 @@ struct list *list_pop(struct list *head);
 void list_splice(struct list *head, struct list *from);
 
 /* The body may remove `link`, and no other. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `link` is a name to declare
 #define LIST_EACH(link, head) \
     for (struct list *link = (head)->next, *link##_after = link->next; link != (head); \
          link = link##_after, link##_after = link->next)
+// NOLINTEND(bugprone-macro-parentheses)

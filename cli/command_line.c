@@ -61,19 +61,15 @@ static bool check_operands(const struct arguments *arguments, struct error *erro
     return true;
 }
 
-int command_line_run(const struct command *command, int count, char **words)
+static int parse_and_run(struct arguments arguments, int count, char **words)
 {
-    CLEANUP(pointer_free) struct argument *given = calloc((size_t)count + 1, sizeof *given);
-    CLEANUP(pointer_free) char **operands = calloc((size_t)count + 1, sizeof *operands);
-    struct arguments arguments = {.command = command, .given = given, .operands = operands};
-    if (!given || !operands)
-        return arguments_misuse(&arguments, "out of memory");
+    const struct command *command = arguments.command;
     struct error error;
     bool flags_ended = false;
     for (int at = 0; at < count; at++) {
         char *word = words[at];
         if (flags_ended || word[0] != '-' || word[1] == '\0') {
-            operands[arguments.operand_count++] = word;
+            arguments.operands[arguments.operand_count++] = word;
             flags_ended |= command->wraps;
         } else if (strcmp(word, "--") == 0) {
             flags_ended = true;
@@ -87,4 +83,16 @@ int command_line_run(const struct command *command, int count, char **words)
     if (!check_operands(&arguments, &error))
         return arguments_misuse(&arguments, "%s", error.message);
     return command->run(&arguments);
+}
+
+int command_line_run(const struct command *command, int count, char **words)
+{
+    struct argument *given = calloc((size_t)count + 1, sizeof *given);
+    char **operands = calloc((size_t)count + 1, sizeof *operands);
+    struct arguments arguments = {.command = command, .given = given, .operands = operands};
+    int status = given && operands ? parse_and_run(arguments, count, words)
+                                   : arguments_misuse(&arguments, "out of memory");
+    free(given);
+    free(operands);
+    return status;
 }

@@ -120,13 +120,13 @@ static bool read_credentials(struct parent *parent, const char *credentials, str
 static bool read_exceptions(struct parent *parent, const json_t *list, struct error *error)
 {
     size_t count = json_array_size(list);
-    CLEANUP(pointer_free) const char **entries = calloc(count + 1, sizeof *entries);
+    const char **entries = calloc(count + 1, sizeof *entries);
     if (!entries)
         return error_memory(error);
     for (size_t i = 0; i < count; i++)
-        if (!(entries[i] = json_string_value(json_array_get(list, i))))
-            return error_set(error, "an exception to the parent is malformed");
+        entries[i] = json_is_string(json_array_get(list, i)) ? text_at(list, i).data : "";
     parent->exceptions = host_list_new(entries, count, error);
+    free(entries);
     return parent->exceptions != NULL;
 }
 

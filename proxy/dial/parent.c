@@ -50,7 +50,7 @@ enum parse_result parent_read_reply(struct link *link, struct http1_scan *scan, 
     struct http_fault fault;
     size_t used = 0;
     link_flush(link);
-    link_fill(link, MESSAGE_HEAD_MAX + 1);
+    link_fill(link, HTTP1_INPUT_MAX);
     enum parse_result result =
         http1_parse_response(scan, buffer_text(&link->in), TEXT("CONNECT"), &reply, &used, &fault);
     if (result == PARSE_MORE && !link->ended)

@@ -91,12 +91,9 @@ static void read_body(struct flow *flow, struct client1 *client, struct exchange
 
 static enum framing framing_for(const struct exchange *exchange)
 {
-    const struct message *response = &exchange->response;
-    if (response->framing == FRAMING_STREAM && exchange->request.version == 10)
-        return FRAMING_TO_CLOSE;
-    bool is_bodiless = text_equal(exchange->request.method, TEXT("HEAD")) ||
-                       response->status == 204 || response->status == 304;
-    return response->framing == FRAMING_NONE && !is_bodiless ? FRAMING_LENGTH : response->framing;
+    enum framing framing = exchange->response.framing;
+    return framing == FRAMING_STREAM && exchange->request.version == 10 ? FRAMING_TO_CLOSE
+                                                                        : framing;
 }
 
 static void write_head(struct flow *flow, struct client1 *client, struct exchange *exchange)
@@ -149,7 +146,6 @@ static void serve(struct flow *flow, struct client1 *client, struct exchange *ex
     } else if (exchange->download.failed && !body_peek(&exchange->download).length && flushed) {
         flow_abort(flow, exchange->why ? exchange->why : "origin-reset");
     } else if (is_delivered(flow, exchange)) {
-        exchange->origin->retired = true;
         flow_close(flow, "done");
     } else if (!client->answered || exchange->phase != EXCHANGE_OVER ||
                !(exchange->upload.ended || client->closes) || (client->closes && !flushed)) {
@@ -170,7 +166,7 @@ static void client1_step(struct flow *flow)
     struct client1 *client = flow->state;
     struct link *link = &flow->client;
     link_flush(link);
-    link_fill(link, MESSAGE_HEAD_MAX + 1);
+    link_fill(link, HTTP1_INPUT_MAX);
     if (client->exchange || read_head(flow, client))
         serve(flow, client, client->exchange);
     else if (link->failed || link->broken)

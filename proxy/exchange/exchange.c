@@ -23,6 +23,7 @@ static struct entry exchange_entry(struct exchange *exchange)
         .via = exchange->flow->via,
         .parent = parent_dial_name(exchange->parent),
         .secret = buffer_length(&exchange->secrets) ? buffer_string(&exchange->secrets) : NULL,
+        .whole_host = !verdict_passes(exchange->flow->verdict),
         .uncounted = exchange->logged && verdict_passes(exchange->verdict),
     };
 }

@@ -133,19 +133,23 @@ static void origin_dial(struct origin *origin)
         origin_ready(origin, &origin1_driver);
 }
 
-static void origin_run(struct task *task)
+static void origin_advance(struct origin *origin)
 {
-    struct origin *origin = CONTAINER_OF(task, struct origin, task);
-    if (origin->exchange_count == 0 && (!origin->driver || origin->idle.passed))
-        origin->spent = true;
-    if (origin->spent)
-        INVARIANT(origin->exchange_count == 0 || origin->torn);
-    else if (origin->dial)
+    if (origin->dial)
         origin_dial(origin);
     else if (!origin->driver)
         origin_handshake(origin);
     else
         origin->driver->step(origin);
+}
+
+static void origin_run(struct task *task)
+{
+    struct origin *origin = CONTAINER_OF(task, struct origin, task);
+    if (origin->exchange_count == 0 && (!origin->driver || origin->idle.passed))
+        origin->spent = true;
+    if (!origin->spent)
+        origin_advance(origin);
     if (origin->spent && origin->exchange_count)
         origin_lose(origin, "the connection to the origin was lost");
     if (origin->spent || (origin->retired && origin->exchange_count == 0))

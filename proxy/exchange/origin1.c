@@ -136,7 +136,6 @@ static void conclude(struct origin *origin, struct origin1 *state, struct exchan
                       !wire->broken && !buffer_length(&wire->in);
     origin->used = true;
     exchange_finish(exchange);
-    origin->torn = !sent;
 }
 
 static void origin1_step(struct origin *origin)
@@ -145,7 +144,7 @@ static void origin1_step(struct origin *origin)
     struct exchange *exchange =
         origin->exchange_count ? CONTAINER_OF(origin->exchanges.next, struct exchange, origin_link)
                                : NULL;
-    link_fill(&origin->wire, MESSAGE_HEAD_MAX + 1);
+    link_fill(&origin->wire, HTTP1_INPUT_MAX);
     if (!exchange || exchange->phase < EXCHANGE_SENT) {
         /* Whatever comes between requests belongs to none of them. */
         if ((origin->used || !exchange) &&
@@ -167,8 +166,8 @@ static void origin1_detach(struct origin *origin, struct exchange *exchange UNUS
 {
     struct origin1 *state = origin->state;
     message_free(&state->reader.trailers);
-    if (!state->reusable)
-        origin->spent = origin->torn = true;
+    origin->spent |= !state->reusable;
+    origin->torn |= !state->uploaded || link_backlog(&origin->wire);
     *state = (struct origin1){0};
 }
 

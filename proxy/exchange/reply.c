@@ -48,7 +48,8 @@ static void compose_json(const struct entry *entry, struct text words, struct bu
         add_member(out, "host", host_text(&entry->to->host));
         buffer_format(out, ",\"port\":%u", entry->to->port);
         if (entry->verdict.reason == REASON_NO_RULE &&
-            advice_rule(entry->to, entry->request, &rule) && !rule.failed)
+            advice_rule(entry->to, entry->whole_host ? NULL : entry->request, &rule) &&
+            !rule.failed)
             add_member(out, "missing_rule", buffer_text(&rule));
     }
     if (notice_flag(entry, &flag) && !flag.failed)

@@ -7,6 +7,8 @@
 /* Streams have windows of their own, so the connection's is given back at once and holds none up.
  */
 #define CONNECTION_WINDOW (16 * 1024 * 1024)
+/* Only a peer that provokes answers and does not read them gets this far. */
+#define FRAMES_QUEUED_MAX 4096
 
 static bool session_configure(nghttp2_session *session, bool is_server)
 {
@@ -57,7 +59,7 @@ bool session_receive(nghttp2_session *session, struct link *link)
         return true;
     ssize_t used = nghttp2_session_mem_recv(session, (const uint8_t *)input.data, input.length);
     link_consume(link, input.length);
-    return used >= 0;
+    return used >= 0 && nghttp2_session_get_outbound_queue_size(session) <= FRAMES_QUEUED_MAX;
 }
 
 bool session_send(nghttp2_session *session, struct link *link)

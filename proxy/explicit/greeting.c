@@ -140,7 +140,7 @@ static void greeting_step(struct flow *flow)
         return;
     }
     link_flush(&flow->client);
-    link_fill(&flow->client, MESSAGE_HEAD_MAX + 1);
+    link_fill(&flow->client, HTTP1_INPUT_MAX);
     struct text input = buffer_text(&flow->client.in);
     bool needs_more = text_starts(connect, input);
     if (greeting->socks_greeted || (input.length && input.data[0] == SOCKS5_VERSION))

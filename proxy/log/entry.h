@@ -29,8 +29,9 @@ struct entry {
     struct text sni;
     bool inspected, ech;
     uint64_t count;
-    bool uncounted; /* more of the same look-up, such as the AAAA that goes with an A */
-    bool quiet;     /* the person is not told */
+    bool uncounted;  /* more of the same look-up, such as the AAAA that goes with an A */
+    bool whole_host; /* no request at all is allowed there, so the advice is for the host */
+    bool quiet;      /* the person is not told */
 };
 
 /* False if the record could not be kept, and then what it allows must not happen. */

@@ -36,7 +36,8 @@ static struct refusal refusal_of(const struct entry *entry)
 {
     bool has_host = entry->to && entry->to->host.length;
     bool has_address = entry->address && entry->address->version && entry->event != EVENT_PACKET;
-    return (struct refusal){entry->verdict, has_host ? entry->to : NULL, entry->request,
+    return (struct refusal){entry->verdict, has_host ? entry->to : NULL,
+                            entry->whole_host ? NULL : entry->request,
                             has_address ? entry->address : NULL};
 }
 

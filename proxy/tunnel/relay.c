@@ -99,6 +99,8 @@ static bool half_screen(struct half *half)
     if (result == PARSE_MORE && half->from->ended && screen->sent < input.length &&
         (half->from->failed || screen->phase == SCREEN_AWAITING_HELLO))
         half->failure = "client-reset";
+    if (result == PARSE_MORE && half->to->ended && screen->sent < input.length)
+        half->failure = "origin-reset";
     if (result == PARSE_MORE && !(half->from->ended && screen->sent == input.length))
         return false;
     link_consume(half->from, screen->sent);
@@ -135,10 +137,11 @@ bool relay_step(struct relay *relay, struct flow *flow)
     bool origin_done = half_step(&down);
     bool client_done = !down.failure && half_step(&up);
     const char *failure = down.failure ? down.failure : up.failure;
-    /* A peer that has failed is still read to its end: its last words may say why. */
-    if (!failure && origin_done && (origin->failed || origin->broken))
+    /* A peer that has failed is read on while the other takes it: its last words may say why. */
+    if (!failure && (origin_done || client->blocked) && (origin->failed || origin->broken))
         failure = "origin-reset";
-    if (!failure && client_done && (client->failed || (client->broken && !origin_done)))
+    if (!failure && (client_done || origin->blocked) &&
+        (client->failed || (client->broken && !origin_done)))
         failure = "client-reset";
     if (failure) {
         flow_abort(flow, failure);
