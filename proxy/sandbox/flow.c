@@ -211,21 +211,17 @@ void flow_drop(struct flow *flow)
     flow_abort(flow, "policy");
 }
 
-/* In the last two stages the state is the constant that says why. */
-static void release_nothing(struct flow *flow UNUSED, bool reset UNUSED)
-{
-}
-
 static void resetting_step(struct flow *flow)
 {
-    flow_abort(flow, flow->state);
+    flow_abort(flow, flow->why);
 }
 
 void flow_reset(struct flow *flow, const char *why)
 {
-    static const struct stage resetting = {resetting_step, release_nothing, NULL, true};
+    static const struct stage resetting = {resetting_step, NULL, NULL, true};
     flow_leave(flow, true);
-    flow_enter(flow, &resetting, (void *)why, PARTING_SECONDS);
+    flow->why = why;
+    flow_enter(flow, &resetting, NULL, PARTING_SECONDS);
 }
 
 void flow_refuse(struct flow *flow, struct verdict verdict, const char *detail)
@@ -244,7 +240,7 @@ static void parting_step(struct flow *flow)
     link_consume(client, buffer_length(&client->in));
     bool finished = link_finish(client, false);
     if (finished && (client->ended || client->broken || flow->deadline.passed))
-        flow_end(flow, flow->state, client->failed);
+        flow_end(flow, flow->why, client->failed);
     else if (flow->deadline.passed)
         flow_abort(flow, "timeout");
     else if (backlog)
@@ -253,6 +249,7 @@ static void parting_step(struct flow *flow)
 
 void flow_part(struct flow *flow, const char *why)
 {
-    static const struct stage parting = {parting_step, release_nothing, NULL, true};
-    flow_enter(flow, &parting, (void *)why, PARTING_SECONDS);
+    static const struct stage parting = {parting_step, NULL, NULL, true};
+    flow->why = why;
+    flow_enter(flow, &parting, NULL, PARTING_SECONDS);
 }

@@ -46,6 +46,7 @@ struct flow {
     struct address address; /* where it was dialled, or was refused */
     char *seen;             /* an SNI or Host that is not the host, or NULL */
     const char *via, *parent;
+    const char *why; /* it will end, once it is in a stage that only ends it */
     bool inspected, ech;
     bool logged; /* it has its connect record */
     bool passed; /* and that let it through */

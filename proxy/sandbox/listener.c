@@ -167,8 +167,8 @@ static void on_rested(struct ev_loop *loop, ev_timer *timer, int events UNUSED)
     ev_io_start(loop, &CONTAINER_OF(timer, struct listener, rest)->io);
 }
 
-static bool listener_open(struct sandbox *sandbox, const json_t *description, int *fd,
-                          struct error *error)
+static bool listener_adopt(struct sandbox *sandbox, const json_t *description, int *fd,
+                           struct error *error)
 {
     struct text name = text_of(json_string_value(json_object_get(description, "role")));
     const struct role *role = NULL;
@@ -193,10 +193,10 @@ static bool listener_open(struct sandbox *sandbox, const json_t *description, in
     return true;
 }
 
-bool listeners_open(struct sandbox *sandbox, const json_t *roles, int *fds, struct error *error)
+bool listeners_adopt(struct sandbox *sandbox, const json_t *roles, int *fds, struct error *error)
 {
     for (size_t i = 0; i < json_array_size(roles); i++)
-        if (!listener_open(sandbox, json_array_get(roles, i), &fds[i], error))
+        if (!listener_adopt(sandbox, json_array_get(roles, i), &fds[i], error))
             return false;
     return true;
 }
@@ -225,7 +225,7 @@ void listeners_drain(struct sandbox *sandbox)
     }
 }
 
-void listeners_close(struct sandbox *sandbox)
+void listeners_release(struct sandbox *sandbox)
 {
     LIST_EACH (link, &sandbox->listeners)
         listener_free(CONTAINER_OF(link, struct listener, link));

@@ -4,8 +4,8 @@
 #include "proxy/sandbox/sandbox.h"
 
 /* `roles` describes each of `fds`, which it takes. */
-MUST_USE bool listeners_open(struct sandbox *sandbox, const json_t *roles, int *fds,
-                             struct error *error);
+MUST_USE bool listeners_adopt(struct sandbox *sandbox, const json_t *roles, int *fds,
+                              struct error *error);
 /* Takes the connections that are waiting, and no more after them. Look-ups go on. */
 void listeners_drain(struct sandbox *sandbox);
-void listeners_close(struct sandbox *sandbox);
+void listeners_release(struct sandbox *sandbox);

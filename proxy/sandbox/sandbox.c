@@ -141,7 +141,7 @@ static bool sandbox_read(struct sandbox *sandbox, struct channel_message *messag
                            error) &&
            sandbox_read_clients(sandbox, json_object_get(body, "clients"), error) &&
            sandbox_set_policy(sandbox, body, &message->fds[1], layer_count, error) &&
-           listeners_open(sandbox, sockets, &message->fds[1 + layer_count], error);
+           listeners_adopt(sandbox, sockets, &message->fds[1 + layer_count], error);
 }
 
 struct sandbox *sandbox_new(struct worker *worker, struct channel_message *message,
@@ -179,7 +179,7 @@ struct sandbox *sandbox_new(struct worker *worker, struct channel_message *messa
 void sandbox_free(struct sandbox *sandbox)
 {
     sandbox_end_traffic(sandbox, "shutdown");
-    listeners_close(sandbox);
+    listeners_release(sandbox);
     sandbox_answer_drain(sandbox);
     scribe_finish(&sandbox->scribe);
     task_cancel(&sandbox->task);
