@@ -3,8 +3,8 @@
 #include "netns-setup/gateway/namespace.h"
 #include "netns-setup/gateway/remedy.h"
 #include "netns-setup/workload/init.h"
-#include "netns-setup/workload/job.h"
 #include "netns-setup/workload/launch.h"
+#include "netns-setup/workload/mirror.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,7 +24,7 @@ struct workload {
     struct ev_loop *loop;
     ev_io messages, signals;
     struct identity identity;
-    struct job job;
+    struct mirror mirror;
     pid_t init; /* 0 once reaped */
     int socket, launch, network;
     struct message failure; /* of kind MESSAGE_FAILED, if there was one */
@@ -47,7 +47,7 @@ static void report_end(struct workload *workload, int status)
 {
     ev_io_stop(workload->loop, &workload->messages);
     ev_io_stop(workload->loop, &workload->signals);
-    job_reclaim_terminal(&workload->job);
+    mirror_reclaim_terminal(&workload->mirror);
     const struct message failure = workload->failure;
     if (failure.kind == MESSAGE_FAILED)
         workload->ended(workload->owner, failure.number, &failure.error);
@@ -70,13 +70,13 @@ static void on_message(UNUSED struct ev_loop *loop, ev_io *watcher, UNUSED int e
     } else if (message.kind == MESSAGE_FAILED) {
         workload->failure = message;
     } else if (message.kind == MESSAGE_STOPPED) {
-        job_mirror_stop(&workload->job, &message);
+        mirror_stop(&workload->mirror, &message);
     }
 }
 
 static void on_signal(UNUSED struct ev_loop *loop, ev_io *watcher, UNUSED int events)
 {
-    job_pass_signals(&CONTAINER_OF(watcher, struct workload, signals)->job);
+    mirror_pass_signals(&CONTAINER_OF(watcher, struct workload, signals)->mirror);
 }
 
 /* Init sends no SIGCHLD, so no other code reaps it, and its pid stays safe to use. */
@@ -113,7 +113,7 @@ static bool init_start(struct workload *workload, const struct workload_spec *sp
         return error_system(error, "cannot make a memory file");
     const struct init_inputs inputs = {spec, &workload->identity, far_end, workload->launch,
                                        listing};
-    if (!job_open(&workload->job, error))
+    if (!mirror_open(&workload->mirror, error))
         return false;
     if (!init_clone(workload, &inputs, error) ||
         !identity_map(&workload->identity, workload->init, error))
@@ -122,7 +122,7 @@ static bool init_start(struct workload *workload, const struct workload_spec *sp
     if (workload->network < 0)
         return false;
     message_send(workload->socket, &(struct message){.kind = MESSAGE_MAPPED});
-    job_begin(&workload->job, workload->socket);
+    mirror_begin(&workload->mirror, workload->socket);
     return true;
 }
 
@@ -134,7 +134,8 @@ struct workload *workload_prepare(struct ev_loop *loop, const struct workload_sp
         error_memory(error);
         return NULL;
     }
-    *workload = (struct workload){.loop = loop, .job.signals = -1, .ended = ended, .owner = owner};
+    *workload =
+        (struct workload){.loop = loop, .mirror.signals = -1, .ended = ended, .owner = owner};
     workload->socket = workload->launch = workload->network = -1;
     if (!identity_choose(&workload->identity, spec->user, error) ||
         !init_start(workload, spec, error)) {
@@ -142,7 +143,7 @@ struct workload *workload_prepare(struct ev_loop *loop, const struct workload_sp
         return NULL;
     }
     ev_io_init(&workload->messages, on_message, workload->socket, EV_READ);
-    ev_io_init(&workload->signals, on_signal, workload->job.signals, EV_READ);
+    ev_io_init(&workload->signals, on_signal, workload->mirror.signals, EV_READ);
     ev_io_start(loop, &workload->messages);
     ev_io_start(loop, &workload->signals);
     return workload;
@@ -159,7 +160,7 @@ bool workload_start(struct workload *workload, const struct workload_launch *lau
     if (!launch_write(workload->launch, launch, &workload->identity, error))
         return false;
     fd_close(&workload->launch);
-    job_pass_signals(&workload->job);
+    mirror_pass_signals(&workload->mirror);
     message_send(workload->socket, &(struct message){.kind = MESSAGE_START});
     return true;
 }
@@ -177,7 +178,7 @@ void workload_free(struct workload *workload)
     ev_io_stop(workload->loop, &workload->messages);
     ev_io_stop(workload->loop, &workload->signals);
     init_reap(workload);
-    job_close(&workload->job);
+    mirror_close(&workload->mirror);
     fd_close(&workload->socket);
     fd_close(&workload->launch);
     fd_close(&workload->network);

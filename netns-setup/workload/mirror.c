@@ -1,4 +1,4 @@
-#include "netns-setup/workload/job.h"
+#include "netns-setup/workload/mirror.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,49 +28,49 @@ static pid_t terminal_group(void)
     return terminal < 0 ? -1 : tcgetpgrp(terminal);
 }
 
-bool job_open(struct job *job, struct error *error)
+bool mirror_open(struct mirror *mirror, struct error *error)
 {
     sigset_t set;
     sigemptyset(&set);
     set = with_passed_on(set);
-    *job = (struct job){.signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC)};
-    if (job->signals < 0)
+    *mirror = (struct mirror){.signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC)};
+    if (mirror->signals < 0)
         return error_system(error, "cannot watch for signals");
     sigfillset(&set);
-    sigprocmask(SIG_SETMASK, &set, &job->former_mask);
+    sigprocmask(SIG_SETMASK, &set, &mirror->former_mask);
     return true;
 }
 
-void job_begin(struct job *job, int init)
+void mirror_begin(struct mirror *mirror, int init)
 {
-    sigset_t mask = with_passed_on(job->former_mask);
+    sigset_t mask = with_passed_on(mirror->former_mask);
     sigprocmask(SIG_SETMASK, &mask, NULL);
-    job->init = init;
-    job->foreground = terminal_group() == getpgrp();
+    mirror->init = init;
+    mirror->foreground = terminal_group() == getpgrp();
 }
 
-static void pass_signal(struct job *job, int number, int origin)
+static void pass_signal(struct mirror *mirror, int number, int origin)
 {
     /* The terminal sends a hang-up to the session's leader alone, and the rest to the group. */
     bool from_terminal = origin == SI_KERNEL && number != SIGHUP && number != SIGALRM;
     if (number == SIGTSTP)
-        job->asked_to_stop = true;
+        mirror->asked_to_stop = true;
     if (number == SIGCONT) {
-        job->continues++;
-        job->asked_to_stop = false;
-        job->foreground = terminal_group() == getpgrp();
+        mirror->continues++;
+        mirror->asked_to_stop = false;
+        mirror->foreground = terminal_group() == getpgrp();
     }
-    message_send(job->init,
+    message_send(mirror->init,
                  &(struct message){MESSAGE_SIGNAL, number, .from_terminal = from_terminal});
 }
 
-void job_pass_signals(struct job *job)
+void mirror_pass_signals(struct mirror *mirror)
 {
     struct signalfd_siginfo received;
-    while (read(job->signals, &received, sizeof received) == (ssize_t)sizeof received) {
+    while (read(mirror->signals, &received, sizeof received) == (ssize_t)sizeof received) {
         bool own_wake_up = received.ssi_code > 0 && received.ssi_code != SI_KERNEL;
         if (!own_wake_up)
-            pass_signal(job, (int)received.ssi_signo, received.ssi_code);
+            pass_signal(mirror, (int)received.ssi_signo, received.ssi_code);
     }
 }
 
@@ -78,40 +78,41 @@ void job_pass_signals(struct job *job)
  * The command may be continued or killed behind our back, and init cannot signal out of its
  * namespace. So the socket is made to raise SIGCONT, which also cancels a stop that is pending.
  */
-static void stop_until_news(const struct job *job, pid_t whom)
+static void stop_until_news(const struct mirror *mirror, pid_t whom)
 {
     sigset_t stop;
     sigemptyset(&stop);
     sigaddset(&stop, SIGTSTP);
-    struct pollfd news = {.fd = job->init, .events = POLLIN};
-    if (fcntl(job->init, F_SETOWN, getpid()) != 0 || fcntl(job->init, F_SETSIG, SIGCONT) != 0)
+    struct pollfd news = {.fd = mirror->init, .events = POLLIN};
+    if (fcntl(mirror->init, F_SETOWN, getpid()) != 0 || fcntl(mirror->init, F_SETSIG, SIGCONT) != 0)
         return;
     kill(whom, SIGTSTP);
-    if (fcntl(job->init, F_SETFL, O_ASYNC) == 0 && poll(&news, 1, 0) == 0) {
+    if (fcntl(mirror->init, F_SETFL, O_ASYNC) == 0 && poll(&news, 1, 0) == 0) {
         sigprocmask(SIG_UNBLOCK, &stop, NULL);
         sigprocmask(SIG_BLOCK, &stop, NULL);
     } else {
         sigtimedwait(&stop, NULL, &(struct timespec){0});
     }
-    (void)fcntl(job->init, F_SETFL, 0);
+    (void)fcntl(mirror->init, F_SETFL, 0);
 }
 
-void job_mirror_stop(struct job *job, const struct message *stopped)
+void mirror_stop(struct mirror *mirror, const struct message *stopped)
 {
-    job_pass_signals(job);
+    mirror_pass_signals(mirror);
     pid_t foreground = terminal_group();
     /* With nobody there to continue it, a workload must not be able to freeze its supervisor. */
-    if (stopped->continues != job->continues || (foreground < 0 && !job->asked_to_stop))
+    if (stopped->continues != mirror->continues || (foreground < 0 && !mirror->asked_to_stop))
         return;
     /* An editor reads Ctrl-Z itself and suspends its group, which Landlock keeps to the sandbox. */
-    bool for_ctrl_z = !job->asked_to_stop && stopped->number == SIGTSTP && foreground == getpgrp();
-    stop_until_news(job, for_ctrl_z ? 0 : getpid());
-    job->asked_to_stop = false;
+    bool for_ctrl_z =
+        !mirror->asked_to_stop && stopped->number == SIGTSTP && foreground == getpgrp();
+    stop_until_news(mirror, for_ctrl_z ? 0 : getpid());
+    mirror->asked_to_stop = false;
 }
 
-void job_reclaim_terminal(const struct job *job)
+void mirror_reclaim_terminal(const struct mirror *mirror)
 {
-    if (!job->foreground)
+    if (!mirror->foreground)
         return;
     CLEANUP(fd_close) int terminal = terminal_open();
     pid_t group = terminal < 0 ? -1 : tcgetpgrp(terminal);
@@ -125,14 +126,14 @@ void job_reclaim_terminal(const struct job *job)
     sigprocmask(SIG_SETMASK, &former, NULL);
 }
 
-void job_close(struct job *job)
+void mirror_close(struct mirror *mirror)
 {
-    if (job->signals < 0)
+    if (mirror->signals < 0)
         return;
     /* These were meant for the command, and must not change the exit status now. */
     struct signalfd_siginfo late;
-    while (read(job->signals, &late, sizeof late) > 0)
+    while (read(mirror->signals, &late, sizeof late) > 0)
         continue;
-    fd_close(&job->signals);
-    sigprocmask(SIG_SETMASK, &job->former_mask, NULL);
+    fd_close(&mirror->signals);
+    sigprocmask(SIG_SETMASK, &mirror->former_mask, NULL);
 }

@@ -5,8 +5,8 @@
 
 #include <signal.h>
 
-struct job {
-    int signals; /* readable when job_pass_signals has work */
+struct mirror {
+    int signals; /* readable when mirror_pass_signals has work */
     int init;    /* borrowed */
     sigset_t former_mask;
     unsigned continues; /* SIGCONTs passed on so far */
@@ -15,12 +15,12 @@ struct job {
 };
 
 /* Blocks every signal, so that a child forked next has them blocked, and misses none. */
-MUST_USE bool job_open(struct job *job, struct error *error);
+MUST_USE bool mirror_open(struct mirror *mirror, struct error *error);
 /* After the fork: unblocks again all but those that are passed on to `init`. */
-void job_begin(struct job *job, int init);
-void job_pass_signals(struct job *job);
+void mirror_begin(struct mirror *mirror, int init);
+void mirror_pass_signals(struct mirror *mirror);
 /* Stops this process too, if that is due. Returns once either has been continued. */
-void job_mirror_stop(struct job *job, const struct message *stopped);
+void mirror_stop(struct mirror *mirror, const struct message *stopped);
 /* Takes the terminal back from a process group of the workload's, now that it is dead. */
-void job_reclaim_terminal(const struct job *job);
-void job_close(struct job *job);
+void mirror_reclaim_terminal(const struct mirror *mirror);
+void mirror_close(struct mirror *mirror);
