@@ -27,11 +27,11 @@ struct filter_set {
 
 /* A condition left zero holds for every packet. */
 struct filter {
-    uint32_t not_from_link;
-    struct address_range to;
     const struct filter_set *to_set;
-    uint8_t protocol;
+    uint32_t not_from_link;
     uint16_t port;
+    struct address_range to;
+    uint8_t protocol;
     uint8_t first_type, last_type; /* of ICMP */
     enum filter_action action;
     const char *target; /* the chain to jump or go to */

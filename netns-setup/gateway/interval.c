@@ -47,22 +47,17 @@ bool intervals_make(struct intervals *intervals, uint8_t version,
                     const struct address_range *ranges, size_t count)
 {
     *intervals = (struct intervals){0};
-    CLEANUP(pointer_free) struct interval *all = calloc(count + 1, sizeof *all);
-    if (!all)
+    struct interval *items = calloc(count + 1, sizeof *items);
+    if (!items)
         return false;
     size_t used = 0;
     for (size_t i = 0; i < count; i++)
         if (ranges[i].first.version == version)
-            all[used++] = (struct interval){ranges[i].first, range_last(&ranges[i])};
-    if (used == 0)
-        return true;
-    qsort(all, used, sizeof *all, interval_order);
-    used = merge(all, used);
-    intervals->items = calloc(used, sizeof *all);
-    if (!intervals->items)
-        return false;
-    memcpy(intervals->items, all, used * sizeof *all);
-    intervals->count = used;
+            items[used++] = (struct interval){ranges[i].first, range_last(&ranges[i])};
+    qsort(items, used, sizeof *items, interval_order);
+    used = used > 0 ? merge(items, used) : 0;
+    struct interval *smaller = reallocarray(items, used + 1, sizeof *items);
+    *intervals = (struct intervals){smaller ? smaller : items, used};
     return true;
 }
 

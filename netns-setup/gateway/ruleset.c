@@ -47,10 +47,9 @@ static struct nlmsghdr *batch_add(struct batch *batch, uint16_t type, uint16_t f
     return batch->last;
 }
 
-/* Sends it unless it is empty, and frees it. */
-static bool batch_commit(struct batch *batch, struct mnl_socket *socket, struct error *error)
+static bool batch_send(struct batch *batch, struct mnl_socket *socket, struct error *error)
 {
-    CLEANUP(pointer_free) char *bytes = batch->bytes;
+    char *bytes = batch->bytes;
     if (batch->failed)
         return error_memory(error);
     if ((char *)batch->last == bytes)
@@ -64,6 +63,14 @@ static bool batch_commit(struct batch *batch, struct mnl_socket *socket, struct 
         return true;
     error_system(error, "cannot install the gateway's nftables rules");
     return remedy_for_modules(error, RULESET_MODULES);
+}
+
+/* Sends it unless it is empty, and frees it. */
+static bool batch_commit(struct batch *batch, struct mnl_socket *socket, struct error *error)
+{
+    bool sent = batch_send(batch, socket, error);
+    free(batch->bytes);
+    return sent;
 }
 
 static void add_set(struct batch *batch, enum layout_set set)

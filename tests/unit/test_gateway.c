@@ -13,7 +13,9 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
+#include <linux/if_tun.h>
 #include <linux/sockios.h>
+#include <net/if.h>
 #include <poll.h>
 #include <sched.h>
 #include <setjmp.h>
@@ -431,6 +433,31 @@ static void listeners_inside_are_on_its_loopback(UNUSED void **state)
     fd_close(&listeners[1]);
 }
 
+static bool open_tap(void *fd, struct error *failure)
+{
+    struct ifreq device = {.ifr_name = "tap0", .ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR};
+    *(int *)fd = open("/dev/net/tun", O_RDWR | O_CLOEXEC);
+    return ioctl(*(int *)fd, TUNSETIFF, &device) == 0 || error_system(failure, "TUNSETIFF");
+}
+
+/* Plays a guest that asks who has the gateway's address. A bridge's port opens a moment late. */
+static void assert_tap_leads_to_gateway(void)
+{
+    static const char ask[] = "\0\0\0\0\0\0\0\0\0\0" /* virtio's header */
+                              "\xff\xff\xff\xff\xff\xff\2\0\0\0\0\7\x08\x06\0\1\x08\0\6\4\0\1"
+                              "\2\0\0\0\0\7\xc6\x12\0\2\0\0\0\0\0\0\xc6\x12\0\1";
+    CLEANUP(fd_close) int fd = -1;
+    must(visit_namespace(sandbox, open_tap, &fd, &error));
+    for (int waited_ms = 0; waited_ms < PATIENCE_MS; waited_ms += 10) {
+        char frame[2048];
+        assert_int_equal(write(fd, ask, sizeof ask), sizeof ask);
+        if (poll(&(struct pollfd){fd, POLLIN, 0}, 1, 10) == 1 &&
+            memmem(frame, (size_t)read(fd, frame, sizeof frame), "\0\2\2post\1\xc6\x12\0\1", 12))
+            return;
+    }
+    fail_msg("the gateway did not answer on the tap device");
+}
+
 static void a_tap_device_is_made_kept_and_removed(UNUSED void **state)
 {
     static const char *const bad_names[] = {"", "tap%d", "a/b", "sixteen-letters-", "eth0"};
@@ -440,6 +467,8 @@ static void a_tap_device_is_made_kept_and_removed(UNUSED void **state)
     }
     options.tap = "tap0";
     if (access("/dev/net/tun", R_OK | W_OK) < 0) {
+        print_error(
+            "NOT TESTED: a working tap device, since /dev/net/tun is closed to this user\n");
         attach_fails("/dev/net/tun");
     } else {
         attach();
@@ -448,6 +477,7 @@ static void a_tap_device_is_made_kept_and_removed(UNUSED void **state)
         detach();
         attach();
         assert_finding(NULL);
+        assert_tap_leads_to_gateway();
         gateway_unplug(gateway, sandbox);
     }
     in_sandbox("test $(ip -o link | grep -c -e tap0 -e eth0 -e postern0) = 0");
