@@ -77,11 +77,16 @@ static void compare_between(struct compiler *compiler, const uint8_t *first, con
     compare(compiler, NFT_CMP_LTE, last, size);
 }
 
-static void load_destination(struct compiler *compiler, uint8_t version)
+static void match_version(struct compiler *compiler, uint8_t version)
 {
     uint8_t family = version == 4 ? NFPROTO_IPV4 : NFPROTO_IPV6;
     load_meta(compiler, NFT_META_NFPROTO);
     compare(compiler, NFT_CMP_EQ, &family, sizeof family);
+}
+
+static void load_destination(struct compiler *compiler, uint8_t version)
+{
+    match_version(compiler, version);
     if (version == 4)
         load_bytes(compiler, NFT_PAYLOAD_NETWORK_HEADER, offsetof(struct ip, ip_dst), 4);
     else
@@ -93,6 +98,11 @@ static void match_network(struct compiler *compiler, const struct filter *filter
     if (filter->not_from_link) {
         load_meta(compiler, NFT_META_IIF);
         compare(compiler, NFT_CMP_NEQ, &filter->not_from_link, sizeof filter->not_from_link);
+    }
+    if (filter->from.version) {
+        match_version(compiler, 6);
+        load_bytes(compiler, NFT_PAYLOAD_NETWORK_HEADER, offsetof(struct ip6_hdr, ip6_src), 16);
+        compare(compiler, NFT_CMP_EQ, filter->from.bytes, 16);
     }
     if (filter->to.first.version) {
         struct address last = range_last(&filter->to);

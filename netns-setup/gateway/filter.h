@@ -30,6 +30,7 @@ struct filter {
     const struct filter_set *to_set;
     uint32_t not_from_link;
     uint16_t port;
+    struct address from; /* IPv6 only */
     struct address_range to;
     uint8_t protocol;
     uint8_t first_type, last_type; /* of ICMP */

@@ -43,35 +43,30 @@ static void append(struct chain *chain, const struct filter *filters, size_t cou
     chain->count += count;
 }
 
-static struct filter icmp6(struct address_range to, uint8_t first, uint8_t last,
-                           enum filter_action action)
+static struct filter ignore_icmp(uint8_t protocol, uint8_t first_type, uint8_t last_type)
 {
-    return (struct filter){.to = to,
-                           .protocol = IPPROTO_ICMPV6,
-                           .first_type = first,
-                           .last_type = last,
-                           .action = action};
+    return (struct filter){.protocol = protocol,
+                           .first_type = first_type,
+                           .last_type = last_type,
+                           .action = FILTER_DROP};
 }
 
 /* What a network stack sends of its own accord is no attempt to get out, and is not logged. */
 static void append_housekeeping(struct chain *chain)
 {
-    static const struct address_range anywhere;
-    static const struct address_range multicast4 = {{4, {224}}, 4};
-    static const struct address_range link_multicast6 = {{6, {0xff, 0x02}}, 16};
-    const struct address_range gateway6 = {wire_gateway_ipv6, 128};
     const struct filter filters[] = {
-        icmp6(gateway6, ND_NEIGHBOR_SOLICIT, ND_NEIGHBOR_ADVERT, FILTER_ACCEPT),
-        icmp6(link_multicast6, ND_NEIGHBOR_SOLICIT, ND_NEIGHBOR_ADVERT, FILTER_ACCEPT),
-        icmp6(link_multicast6, MLD_LISTENER_QUERY, ND_ROUTER_SOLICIT, FILTER_DROP),
-        icmp6(link_multicast6, MLD_V2_LISTENER_REPORT, MLD_V2_LISTENER_REPORT, FILTER_DROP),
-        {.to = multicast4, .protocol = IPPROTO_IGMP, .action = FILTER_DROP},
+        /* Each sender would get an entry in the neighbour table that the whole machine shares. */
+        {.from = wire_sandbox_ipv6,
+         .protocol = IPPROTO_ICMPV6,
+         .first_type = ND_NEIGHBOR_SOLICIT,
+         .last_type = ND_NEIGHBOR_ADVERT,
+         .action = FILTER_ACCEPT},
+        ignore_icmp(IPPROTO_ICMPV6, MLD_LISTENER_QUERY, ND_NEIGHBOR_ADVERT),
+        ignore_icmp(IPPROTO_ICMPV6, MLD_V2_LISTENER_REPORT, MLD_V2_LISTENER_REPORT),
+        {.protocol = IPPROTO_IGMP, .action = FILTER_DROP},
         /* Sent when a DNS answer finds that the asker has given up. */
-        icmp6(anywhere, ICMP6_DST_UNREACH, ICMP6_DST_UNREACH, FILTER_DROP),
-        {.protocol = IPPROTO_ICMP,
-         .first_type = ICMP_DEST_UNREACH,
-         .last_type = ICMP_DEST_UNREACH,
-         .action = FILTER_DROP},
+        ignore_icmp(IPPROTO_ICMPV6, ICMP6_DST_UNREACH, ICMP6_DST_UNREACH),
+        ignore_icmp(IPPROTO_ICMP, ICMP_DEST_UNREACH, ICMP_DEST_UNREACH),
     };
     append(chain, filters, ARRAY_LENGTH(filters));
 }

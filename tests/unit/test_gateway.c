@@ -318,6 +318,18 @@ static void housekeeping_works_and_is_not_logged(UNUSED void **state)
     assert_nothing_logged();
 }
 
+static void other_addresses_do_not_become_neighbours(UNUSED void **state)
+{
+    attach();
+    in_sandbox("ip neighbour flush dev eth0 nud permanent && "
+               "ip address add 10.77.0.9 dev eth0 && ip address add fd77::9 dev eth0 nodad && "
+               "ip route change default via 198.18.0.1 src 10.77.0.9 && "
+               "ip route change default via fd70:6f73:7465::1 src fd77::9");
+    CLEANUP(fd_close) int four = call_from_sandbox(PUBLIC ":53", SOCK_STREAM).fd;
+    CLEANUP(fd_close) int six = call_from_sandbox(PUBLIC6 ":53", SOCK_STREAM).fd;
+    in_gateway("test $(ip neighbour | grep -c -v PERMANENT) = 0");
+}
+
 static void a_sandbox_may_have_ipv6_disabled(UNUSED void **state)
 {
     in_sandbox("echo 1 > /proc/sys/net/ipv6/conf/all/disable_ipv6");
@@ -512,6 +524,7 @@ static int run_all(const char *as)
         TEST(more_ranges_than_a_set_holds_all_reach_the_proxy),
         TEST(every_refusal_of_a_flood_is_described_or_counted),
         TEST(housekeeping_works_and_is_not_logged),
+        TEST(other_addresses_do_not_become_neighbours),
         TEST(a_sandbox_may_have_ipv6_disabled),
         TEST(verify_names_each_change),
         TEST(a_namespace_with_another_way_out_is_refused),
