@@ -47,6 +47,7 @@ struct init {
     pid_t command;
     int release;        /* a byte here lets the command run */
     unsigned continues; /* SIGCONTs passed on so far */
+    int stopped_by;     /* the signal, while the command is stopped */
     int renew_ms;       /* -1 while every cover is in place */
 };
 
@@ -119,6 +120,26 @@ static bool start(struct init *init, struct error *error)
            error_system(error, "cannot release the command");
 }
 
+static void report_state(const struct init *init)
+{
+    const struct message message = {init->stopped_by ? MESSAGE_STOPPED : MESSAGE_CONTINUED,
+                                    init->stopped_by, .continues = init->continues};
+    message_send(init->inputs->supervisor, &message);
+}
+
+/* The supervisor stands for the whole job, so its SIGCONT wakes all of that. */
+static void pass_continue(struct init *init, pid_t group, bool to_group)
+{
+    sigset_t pending;
+    sigpending(&pending);
+    init->continues++;
+    /* A Ctrl-Z may have overtaken it. */
+    if (!sigismember(&pending, SIGTSTP) && (group > 0 || !to_group))
+        kill(group > 0 ? -group : -1, SIGCONT);
+    else if (init->stopped_by)
+        report_state(init);
+}
+
 /*
  * Init shares the supervisor's process group and blocks every signal, so one that is pending here
  * was sent to the whole group, and the command has had it too, unless it has left the group.
@@ -132,13 +153,10 @@ static void pass_signal(struct init *init, const struct message *message)
     bool to_group =
         sigtimedwait(&set, NULL, &(struct timespec){0}) == number || message->from_terminal;
     pid_t group = getpgid(init->command); /* 0 for the caller's, which has no number in here */
-    if (number == SIGCONT) {
-        /* The supervisor stops the whole job, so it must wake all of it. */
-        init->continues++;
-        kill(group > 0 ? -group : to_group ? init->command : -1, SIGCONT);
-    } else if (group > 0 || !to_group) {
+    if (number == SIGCONT)
+        pass_continue(init, group, to_group && !init->stopped_by);
+    else if (group > 0 || !to_group)
         kill(group > 0 && to_group ? -group : init->command, number);
-    }
 }
 
 static _Noreturn void finish(const struct init *init, int status)
@@ -152,7 +170,7 @@ static _Noreturn void finish(const struct init *init, int status)
     process_leave(code);
 }
 
-static void reap(const struct init *init, int children)
+static void reap(struct init *init, int children)
 {
     struct signalfd_siginfo news;
     while (read(children, &news, sizeof news) > 0)
@@ -163,9 +181,8 @@ static void reap(const struct init *init, int children)
             continue;
         if (WIFEXITED(status) || WIFSIGNALED(status))
             finish(init, status);
-        const struct message message = {WIFSTOPPED(status) ? MESSAGE_STOPPED : MESSAGE_CONTINUED,
-                                        WSTOPSIG(status), .continues = init->continues};
-        message_send(init->inputs->supervisor, &message);
+        init->stopped_by = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+        report_state(init);
     }
 }
 
@@ -211,10 +228,10 @@ static bool serve(struct init *init, struct error *error)
             return error_system(error, "cannot watch the sandbox");
         if (watched[MOUNTS].revents || ready == 0)
             renew(init, ready > 0);
-        if (watched[SUPERVISOR].revents && !obey(init, error))
-            return false;
         if (watched[CHILDREN].revents)
             reap(init, watched[CHILDREN].fd);
+        if (watched[SUPERVISOR].revents && !obey(init, error))
+            return false;
     }
 }
 

@@ -87,6 +87,9 @@ static void stop_until_news(const struct mirror *mirror, pid_t whom)
     if (fcntl(mirror->init, F_SETOWN, getpid()) != 0 || fcntl(mirror->init, F_SETSIG, SIGCONT) != 0)
         return;
     kill(whom, SIGTSTP);
+    if (whom == 0) /* init has had it too, and waits to be told */
+        message_send(mirror->init,
+                     &(struct message){MESSAGE_SIGNAL, SIGTSTP, .from_terminal = true});
     if (fcntl(mirror->init, F_SETFL, O_ASYNC) == 0 && poll(&news, 1, 0) == 0) {
         sigprocmask(SIG_UNBLOCK, &stop, NULL);
         sigprocmask(SIG_BLOCK, &stop, NULL);

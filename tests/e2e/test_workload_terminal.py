@@ -112,7 +112,7 @@ def test_a_shell_inside_has_job_control_and_the_terminal_comes_back(postern, ter
     terminal.type("sh script\n", "inner> ")
     terminal.type("sh -c 'echo ready; exec sleep 60'\n", "ready")
     assert "Stopped" in terminal.type("\x1a", "inner> ")
-    terminal.type("kill -KILL %1; wait; exit\n", "left")
+    terminal.type("disown; exit\n", "left")
     terminal.type("key\n", "got-key")
 
 
