@@ -127,31 +127,33 @@ static void report_state(const struct init *init)
     message_send(init->inputs->supervisor, &message);
 }
 
+/*
+ * Init shares the supervisor's process group and blocks every signal, so one that is pending here
+ * was sent to the whole group, and the command has had it too, unless it has left the group.
+ */
+static bool group_had(int number)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    return sigtimedwait(&set, NULL, &(struct timespec){0}) == number;
+}
+
 /* The supervisor stands for the whole job, so its SIGCONT wakes all of that. */
 static void pass_continue(struct init *init, pid_t group, bool to_group)
 {
-    sigset_t pending;
-    sigpending(&pending);
     init->continues++;
     /* A Ctrl-Z may have overtaken it. */
-    if (!sigismember(&pending, SIGTSTP) && (group > 0 || !to_group))
+    if (!group_had(SIGTSTP) && (group > 0 || !to_group))
         kill(group > 0 ? -group : -1, SIGCONT);
     else if (init->stopped_by)
         report_state(init);
 }
 
-/*
- * Init shares the supervisor's process group and blocks every signal, so one that is pending here
- * was sent to the whole group, and the command has had it too, unless it has left the group.
- */
 static void pass_signal(struct init *init, const struct message *message)
 {
     int number = message->number;
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, number);
-    bool to_group =
-        sigtimedwait(&set, NULL, &(struct timespec){0}) == number || message->from_terminal;
+    bool to_group = group_had(number) || message->from_terminal;
     pid_t group = getpgid(init->command); /* 0 for the caller's, which has no number in here */
     if (number == SIGCONT)
         pass_continue(init, group, to_group && !init->stopped_by);

@@ -128,14 +128,16 @@ for request in termios.TIOCSTI, termios.TIOCSTI | 1 << 32, termios.TIOCLINUX:
 
 
 def test_without_a_terminal_it_cannot_stop_its_supervisor(postern):
-    run = postern.start("", "(sleep 0.2; echo later; sleep 60) & kill -STOP $$")
+    run = postern.start("", """(until grep -q stopped /proc/$$/status; do sleep 0.01; done
+                                sleep 0.1; echo later) & kill -STOP $$""")
     run.wait_for_output("later")
     assert not lab.proc_status(run.pid, "State").startswith("T")
     run.signal(signal.SIGCONT)
     assert run.wait().status == 0
 
 
-def test_the_supervisor_wakes_when_the_command_is_killed_behind_its_back(terminal):
-    command = "postern run -- sh -c '(sleep 0.3; kill -KILL $$) & kill -STOP $$'\n"
-    terminal.type(command, "Stopped")
+def test_the_supervisor_wakes_when_the_command_is_killed_behind_its_back(postern, terminal):
+    postern.write("script", "(until [ -e go ]; do sleep 0.01; done; kill -9 $$) & kill -STOP $$")
+    terminal.type("postern run -- sh script\n", "Stopped")
+    postern.write("go", "")
     terminal.type("", "Exit 137")
