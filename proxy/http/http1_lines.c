@@ -44,18 +44,15 @@ enum parse_result http1_lines_find_end(struct http1_scan *scan, struct text inpu
  */
 static void mend_lines(char *bytes, size_t length)
 {
-    bool in_first_line = true;
     for (size_t i = 0; i + 1 < length; i++) {
         char byte = bytes[i];
         if ((uint8_t)byte >= ' ' && byte != 0x7f)
             continue;
-        if (byte == '\n' && !in_first_line && syntax_is_blank(bytes[i + 1])) {
+        if (byte == '\n' && i > 0 && syntax_is_blank(bytes[i + 1])) {
             bytes[i] = ' ';
             if (bytes[i - 1] == '\r')
                 bytes[i - 1] = ' ';
-        } else if (byte == '\n') {
-            in_first_line = false;
-        } else if (byte != '\r' && byte != '\0' && byte != '\t') {
+        } else if (!text_has(TEXT("\r\n\t\0"), byte)) {
             bytes[i] = ' ';
         }
     }

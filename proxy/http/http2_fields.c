@@ -131,11 +131,11 @@ static bool set_framing(struct message *message, bool ended, bool says_empty,
 
 static bool finish_request(struct message *request, bool ended, struct http_fault *fault)
 {
+    if (target_is_tunnel(request))
+        return http_refuse(fault, 501, "CONNECT is not offered over HTTP/2");
     bool web =
         text_equal(request->scheme, TEXT("https")) || text_equal(request->scheme, TEXT("http"));
-    bool complete = target_is_tunnel(request) ? !request->scheme.length && !request->target.length
-                                              : web && request->method.length;
-    if (!complete)
+    if (!web || request->method.length == 0)
         return http_refuse(fault, 400, "the pseudo-headers do not make a request");
     if (!lift_request(request, fault))
         return false;
@@ -180,10 +180,8 @@ static void render_request(struct http2_fields *fields, const struct message *re
 {
     render(fields, TEXT(":method"), request->method, 0);
     render(fields, TEXT(":authority"), request->authority, 0);
-    if (!target_is_tunnel(request)) {
-        render(fields, TEXT(":scheme"), TEXT("https"), 0);
-        render(fields, TEXT(":path"), request->target, 0);
-    }
+    render(fields, TEXT(":scheme"), TEXT("https"), 0);
+    render(fields, TEXT(":path"), request->target, 0);
     if (request->accepts_trailers)
         render(fields, TEXT("te"), TEXT("trailers"), 0);
 }

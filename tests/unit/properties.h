@@ -1,0 +1,31 @@
+/*
+ * What must hold of each wire parser for any input at all; a breach ends the process. The fuzz
+ * targets and the seeded tests both call these. Each returns whether the input was accepted.
+ */
+#pragma once
+
+#include "base/text.h"
+
+/* Cutting the input anywhere changes nothing, and what is forwarded parses to what was judged. */
+bool property_http1_request(struct text input);
+bool property_http1_response(struct text input);
+bool property_http1_chunks(struct text input);
+/* The input is a byte of flags, then fields as "name=value\n", with %XX for any byte. */
+bool property_http2_to_http1(struct text input);
+
+bool property_hello(struct text input);
+bool property_dns(struct text input);
+bool property_hosts(struct text input);
+bool property_socks5(struct text input);
+
+/* Where to cut next. Short inputs are cut at every byte, and long ones now and then. */
+size_t property_next_cut(size_t cut, size_t length);
+
+/* Defines libFuzzer's entry point. */
+#define PROPERTY_FUZZ_TARGET(property) \
+    int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size); \
+    int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) \
+    { \
+        property((struct text){(const char *)data, size}); \
+        return 0; \
+    }

@@ -1,0 +1,120 @@
+#include "tests/unit/properties.h"
+
+#include "proxy/dns/hosts.h"
+#include "proxy/dns/wire.h"
+#include "proxy/explicit/socks5.h"
+#include "proxy/tls/hello.h"
+
+#include <string.h>
+
+size_t property_next_cut(size_t cut, size_t length)
+{
+    return size_min(cut + 1 + length / 512, length);
+}
+
+static bool check_hello(struct text input, bool second)
+{
+    struct hello whole, dribbled;
+    struct hello_scan scan = {.second = second};
+    enum hello_result result = hello_read(&scan, input, &whole), dribbled_result;
+    scan = (struct hello_scan){.second = second};
+    for (size_t cut = 0;; cut = property_next_cut(cut, input.length)) {
+        dribbled_result = hello_read(&scan, text_head(input, cut), &dribbled);
+        if (dribbled_result != HELLO_MORE || cut == input.length)
+            break;
+    }
+    INVARIANT(result == dribbled_result);
+    INVARIANT(result != HELLO_BAD || strcmp(whole.fault, dribbled.fault) == 0);
+    if (result != HELLO_DONE)
+        return false;
+    INVARIANT(whole.size == dribbled.size && whole.size <= input.length);
+    INVARIANT(whole.ech == dribbled.ech && text_equal(hello_name(&whole), hello_name(&dribbled)));
+    return true;
+}
+
+bool property_hello(struct text input)
+{
+    bool retry, early_retry;
+    enum parse_result result = hello_is_retry(input, &retry);
+    enum parse_result early = hello_is_retry(text_head(input, input.length / 2), &early_retry);
+    INVARIANT(early == PARSE_MORE || (early == result && early_retry == retry));
+    INVARIANT(result != PARSE_MORE || input.length < HELLO_RETRY_SIZE_MAX);
+    check_hello(input, true);
+    return check_hello(input, false);
+}
+
+/* A name that passes for a host spells exactly the labels that were asked for. */
+static void check_name_is_faithful(const struct dns_query *query)
+{
+    struct dns_name storage;
+    struct text name = dns_query_name(query, &storage);
+    struct host host;
+    if (!host_parse(name, &host))
+        return;
+    CLEANUP(buffer_free) struct buffer labels = BUFFER(DNS_ANSWER_MAX);
+    while (name.length) {
+        struct text label = text_split(&name, '.');
+        buffer_add_byte(&labels, (uint8_t)label.length);
+        buffer_add(&labels, label);
+    }
+    buffer_add_byte(&labels, 0);
+    INVARIANT(text_equal(buffer_text(&labels),
+                         (struct text){(const char *)query->labels, query->labels_length}));
+}
+
+bool property_dns(struct text input)
+{
+    struct dns_query query, echo;
+    if (!dns_query_parse(input, &query))
+        return false;
+    check_name_is_faithful(&query);
+    CLEANUP(buffer_free) struct buffer answer = BUFFER(DNS_ANSWER_MAX);
+    if (query.fault)
+        dns_write_empty(&answer, &query, query.fault);
+    else
+        dns_write_address(&answer, &query, &(struct address){.version = 6}, 60);
+    /* An answer is never answered, so two gateways cannot be set bouncing one. */
+    INVARIANT(!answer.failed && !dns_query_parse(buffer_text(&answer), &echo));
+    if (query.fault)
+        return false;
+    answer.data[2] &= 0x7f;
+    INVARIANT(dns_query_parse(buffer_text(&answer), &echo) && echo.fault == DNS_NOERROR);
+    INVARIANT(echo.id == query.id && echo.type == query.type && echo.edns == query.edns);
+    INVARIANT(memcmp(echo.labels, query.labels, sizeof query.labels) == 0);
+    return true;
+}
+
+/* No content before a line can change what that line says. */
+bool property_hosts(struct text input)
+{
+    CLEANUP(buffer_free) struct buffer content = BUFFER((uint32_t)input.length + 64);
+    buffer_add(&content, input);
+    buffer_add(&content, TEXT("\n192.0.2.9 last.example"));
+    struct hosts *hosts = hosts_parse(buffer_text(&content));
+    const struct address *addresses;
+    size_t count = hosts_find(hosts, TEXT("last.example"), &addresses);
+    INVARIANT(count >= 1 && count <= HOSTS_ADDRESSES_MAX);
+    INVARIANT(count > 1 || address_to_u32(addresses) == 0xc0000209);
+    bool has_localhost = hosts_find(hosts, TEXT("localhost"), &addresses) > 0;
+    hosts_free(hosts);
+    return has_localhost;
+}
+
+bool property_socks5(struct text input)
+{
+    size_t used, unused;
+    if (socks5_parse_greeting(input, &used) != PARSE_DONE)
+        return false;
+    INVARIANT(used <= input.length);
+    INVARIANT(socks5_parse_greeting(text_head(input, used - 1), &unused) == PARSE_MORE);
+    input = text_skip(input, used);
+    struct socks5_request request, partial;
+    enum parse_result result = socks5_parse_request(input, &request, &used);
+    INVARIANT(result != PARSE_BAD || (request.fault && request.reply != SOCKS5_SUCCEEDED));
+    if (result != PARSE_DONE)
+        return false;
+    INVARIANT(used <= input.length && request.port && request.host.length);
+    for (size_t cut = 0; cut < used; cut++)
+        INVARIANT(socks5_parse_request(text_head(input, cut), &partial, &unused) == PARSE_MORE);
+    return true;
+}

@@ -1,0 +1,159 @@
+/* What origins are verified against, and what a sandbox is given to trust. */
+#include "certs/bundle.h"
+#include "certs/encoding.h"
+#include "certs/trust.h"
+#include "tests/unit/certs_fixture.h"
+
+#include <limits.h>
+#include <string.h>
+
+/* Makes a certificate in each folder, and leaves only PATH in the environment. */
+static void start_with(const char *const *folders)
+{
+    CLEANUP(pointer_free) char *path = strdup(getenv("PATH"));
+    assert_int_equal(clearenv(), 0);
+    setenv("PATH", path, 1);
+    for (; *folders; folders++)
+        make_with_openssl(*folders, KEY_P256, MAY_SIGN);
+}
+
+/* Does it hold the first certificate of that file, as PEM or DER? */
+static bool holds(const struct buffer *content, const char *path)
+{
+    CLEANUP(buffer_free) struct buffer pem = content_of(path), der = BUFFER(CERTIFICATE_SIZE_MAX);
+    struct text rest = buffer_text(&pem), block = {0};
+    assert_true(pem_next_certificate(&rest, &block) && pem_decode(block, &der));
+    return contains(buffer_text(content), block) ||
+           contains(buffer_text(content), buffer_text(&der));
+}
+
+static const char *system_bundle(void)
+{
+    const char *const *path = bundle_system_paths;
+    while (*path && access(*path, R_OK) != 0)
+        path++;
+    assert_non_null(*path);
+    return *path;
+}
+
+static void upstream_roots_come_from_every_source(void **state UNUSED)
+{
+    start_with((const char *[]){"file", "folder", "named", "pip", NULL});
+    shell("openssl rehash folder");
+    setenv("SSL_CERT_FILE", "file/ca.pem", 1);
+    setenv("SSL_CERT_DIR", "missing:/etc/ssl/certs:folder", 1);
+    setenv("PIP_CERT", "pip/ca.pem", 1);
+    CLEANUP(buffer_free) struct buffer roots = BUFFER(TRUST_BUNDLE_MAX);
+    assert_true(trust_gather_roots((const char *[]){"named/ca.pem", NULL}, &roots, &error));
+    assert_true(holds(&roots, system_bundle()) && holds(&roots, "file/ca.pem"));
+    assert_true(holds(&roots, "folder/ca.pem") && holds(&roots, "named/ca.pem"));
+    assert_false(holds(&roots, "pip/ca.pem"));
+}
+
+static void a_named_file_must_hold_a_certificate(void **state UNUSED)
+{
+    start_with((const char *[]){"named", NULL});
+    CLEANUP(buffer_free) struct buffer roots = BUFFER(TRUST_BUNDLE_MAX);
+    assert_false(trust_gather_roots((const char *[]){"named/ca.key", NULL}, &roots, &error));
+    expect_error("named/ca.key holds no PEM certificate");
+    assert_false(trust_gather_roots((const char *[]){"missing", NULL}, &roots, &error));
+    expect_error("cannot open missing");
+}
+
+static void a_bundle_past_the_limit_is_an_error(void **state UNUSED)
+{
+    start_with((const char *[]){NULL});
+    setenv("SSL_CERT_FILE", "huge", 1);
+    for (int beyond = 0; beyond <= 1; beyond++) {
+        CLEANUP(buffer_free) struct buffer roots = BUFFER(TRUST_BUNDLE_MAX);
+        shell("truncate -s %d huge", TRUST_BUNDLE_MAX + beyond);
+        assert_int_equal(trust_gather_roots(NULL, &roots, &error), !beyond);
+    }
+    expect_error("16 MiB");
+}
+
+static void compose(struct trust *trust, const char *const *extra_files)
+{
+    CLEANUP(buffer_free) struct buffer anchor = content_of("ours/ca.pem");
+    assert_true(trust_compose(trust, buffer_text(&anchor), extra_files, &error));
+}
+
+static void a_sandbox_keeps_its_roots_and_gets_no_key(void **state UNUSED)
+{
+    start_with((const char *[]){"ours", "named", "pip", "node", NULL});
+    shell("(head -n 3 pip/ca.pem; cat pip/ca.key pip/ca.pem pip/ca.key) > mixed.pem");
+    setenv("PIP_CERT", "mixed.pem", 1);
+    setenv("NODE_EXTRA_CA_CERTS", "node/ca.pem", 1);
+    setenv("CURL_CA_BUNDLE", "missing", 1);
+    CLEANUP(trust_free) struct trust trust;
+    compose(&trust, (const char *[]){"named/ca.pem", NULL});
+    for (size_t i = 0; i < TRUST_FILE_COUNT; i++) {
+        const struct buffer *content = &trust.files[i].content;
+        assert_true(holds(content, "ours/ca.pem"));
+        assert_int_equal(holds(content, "named/ca.pem"), i != TRUST_AUTHORITY);
+        assert_int_equal(holds(content, "node/ca.pem"), i == TRUST_ADDITIONS);
+        assert_false(contains(buffer_text(content), TEXT("PRIVATE KEY")));
+    }
+    assert_true(holds(&trust.files[TRUST_BUNDLE].content, "pip/ca.pem"));
+    assert_true(holds(&trust.files[TRUST_BUNDLE].content, system_bundle()));
+    assert_string_equal(trust.covers[0].path, realpath(system_bundle(), (char[PATH_MAX]){0}));
+}
+
+static void java_reads_its_store_and_keeps_its_own_roots(void **state UNUSED)
+{
+    start_with((const char *[]){"ours", "added", NULL});
+    const char *const formats[] = {"JKS",
+                                   "PKCS12 -J-Dkeystore.pkcs12.certProtectionAlgorithm=NONE"};
+    for (size_t i = 0; i < ARRAY_LENGTH(formats); i++) {
+        unsetenv("JAVA_HOME");
+        shell("rm -rf jdk && mkdir -p jdk/lib/security && keytool -importcert -noprompt -storepass "
+              "changeit -file added/ca.pem -keystore jdk/lib/security/cacerts -storetype %s",
+              formats[i]);
+        setenv("JAVA_HOME", "jdk", 1);
+        CLEANUP(trust_free) struct trust trust;
+        compose(&trust, NULL);
+        assert_true(holds(&trust.files[TRUST_JAVA].content, "added/ca.pem"));
+        save("store", buffer_text(&trust.files[TRUST_JAVA].content));
+    }
+    shell("keytool -list -v -storepass changeit -keystore store > listed && "
+          "grep -q CN=ours listed && grep -q CN=added listed");
+}
+
+static bool sets(const struct trust *trust, bool covered, const char *start)
+{
+    CLEANUP(trust_environment_free) struct trust_environment environment;
+    assert_true(trust_environment_make(&environment, trust, "/t", covered));
+    for (char **entry = environment.entries; *entry; entry++)
+        if (text_starts(text_of(*entry), text_of(start)))
+            return true;
+    return false;
+}
+
+static void variables_point_into_the_folder(void **state UNUSED)
+{
+    start_with((const char *[]){"ours", NULL});
+    CLEANUP(trust_free) struct trust trust;
+    compose(&trust, NULL);
+    assert_true(sets(&trust, true, "SSL_CERT_FILE=/t/ca-bundle.pem"));
+    assert_true(sets(&trust, true, "NODE_EXTRA_CA_CERTS=/t/ca-additions.pem"));
+    assert_true(sets(&trust, true, "POSTERN_CA_FILE=/t/ca.pem"));
+    assert_true(sets(&trust, false, "JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStore=/t/cacerts"));
+    assert_false(sets(&trust, true, "npm_config_cafile="));
+    setenv("npm_config_cafile", "mine.pem", 1);
+    setenv("JAVA_TOOL_OPTIONS", "-Xmx1g", 1);
+    assert_true(sets(&trust, true, "npm_config_cafile=/t/ca-bundle.pem"));
+    assert_false(sets(&trust, true, "JAVA_TOOL_OPTIONS="));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(upstream_roots_come_from_every_source),
+        cmocka_unit_test(a_named_file_must_hold_a_certificate),
+        cmocka_unit_test(a_bundle_past_the_limit_is_an_error),
+        cmocka_unit_test(a_sandbox_keeps_its_roots_and_gets_no_key),
+        cmocka_unit_test(java_reads_its_store_and_keeps_its_own_roots),
+        cmocka_unit_test(variables_point_into_the_folder),
+    };
+    return cmocka_run_group_tests(tests, enter_folder, leave_folder);
+}
