@@ -8,6 +8,7 @@
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 
 const char *const bundle_system_paths[] = {
     "/etc/ssl/certs/ca-certificates.crt",                /* Debian, Ubuntu, Alpine, Arch */
@@ -18,9 +19,17 @@ const char *const bundle_system_paths[] = {
     NULL,
 };
 
+/* A PEM file may hold keys too. Unlike buffer_wipe, this spares the pages that were never used. */
+static void content_free(struct buffer *content)
+{
+    if (content->data)
+        explicit_bzero(content->data, content->end);
+    buffer_free(content);
+}
+
 static void add_certificates(struct bundle *bundle, struct text pem)
 {
-    if (!buffer_reserve(bundle->out, size_min(pem.length + 4096, buffer_room(bundle->out))))
+    if (!buffer_reserve(bundle->out, size_min(pem.length, buffer_room(bundle->out))))
         return;
     for (struct text block; pem_next_certificate(&pem, &block);) {
         buffer_add(bundle->out, block);
@@ -45,7 +54,7 @@ void bundle_add_file(struct bundle *bundle, const char *path)
         bundle->files[bundle->file_count].device = status.st_dev;
         bundle->files[bundle->file_count++].inode = status.st_ino;
     }
-    CLEANUP(buffer_wipe) struct buffer content = BUFFER(TRUST_BUNDLE_MAX);
+    CLEANUP(content_free) struct buffer content = BUFFER(TRUST_BUNDLE_MAX);
     struct error unreadable;
     if (buffer_reserve(&content, (size_t)status.st_size) && file_read(path, &content, &unreadable))
         add_certificates(bundle, buffer_text(&content));
@@ -96,7 +105,7 @@ static bool holds_certificates(struct text pem)
 bool bundle_add_named(struct bundle *bundle, const char *const *paths, struct error *error)
 {
     for (; paths && *paths; paths++) {
-        CLEANUP(buffer_wipe) struct buffer content = BUFFER(TRUST_BUNDLE_MAX);
+        CLEANUP(content_free) struct buffer content = BUFFER(TRUST_BUNDLE_MAX);
         if (!file_read(*paths, &content, error))
             return false;
         if (!holds_certificates(buffer_text(&content)))

@@ -121,8 +121,8 @@ static void only_the_given_roots_are_trusted(void **state UNUSED)
     shell("mv root twin");
     make_with_openssl("root", KEY_P256, MAY_SIGN);
     make_with_openssl("middle", KEY_P256, MAY_SIGN BY_ROOT);
-    shell(
-        "(sed 2d root/ca.pem; cat twin/ca.pem; sed 's/$/\\r/' root/ca.pem; cat twin/ca.pem) > all");
+    shell("{ sed 2d root/ca.pem; cat twin/ca.pem; sed 's/$/\\r/' root/ca.pem; cat twin/ca.pem; } > "
+          "all");
     CLEANUP(peers_free) struct peers all = peers_of(authority_load("middle", &error), "all");
     CLEANUP(peers_free) struct peers pinned = peers_of(authority_load("middle", &error), NULL);
     CLEANUP(peers_free)

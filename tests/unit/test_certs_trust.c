@@ -81,7 +81,7 @@ static void compose(struct trust *trust, const char *const *extra_files)
 static void a_sandbox_keeps_its_roots_and_gets_no_key(void **state UNUSED)
 {
     start_with((const char *[]){"ours", "named", "pip", "node", NULL});
-    shell("(head -n 3 pip/ca.pem; cat pip/ca.key pip/ca.pem pip/ca.key) > mixed.pem");
+    shell("{ head -n 3 pip/ca.pem; cat pip/ca.key pip/ca.pem pip/ca.key; } > mixed.pem");
     setenv("PIP_CERT", "mixed.pem", 1);
     setenv("NODE_EXTRA_CA_CERTS", "node/ca.pem", 1);
     setenv("CURL_CA_BUNDLE", "missing", 1);
