@@ -74,7 +74,9 @@ static bool add_intermediates(SSL_CTX *context, const struct signer *signer)
 static bool prepare(struct tls_server *server, struct error *error)
 {
     const struct signer *signer = authority_signer(server->authority, error);
-    if (signer && !server->leaves)
+    if (!signer)
+        return false;
+    if (!server->leaves)
         server->leaves = leaves_new(signer, error);
     SSL_CTX *context = server->leaves ? tls_context_new(TLS_server_method(), error) : NULL;
     if (!context)

@@ -10,7 +10,7 @@
 #include <string.h>
 
 struct tls_sessions {
-    struct list slots; /* the most recently used first */
+    struct list slots; /* the longest unused first */
     size_t count;
 };
 
@@ -40,8 +40,7 @@ void session_slot_release(struct session_slot *slot)
 
 static void drop_oldest(struct tls_sessions *sessions)
 {
-    struct list *link = sessions->slots.previous;
-    list_remove(link);
+    struct list *link = list_pop(&sessions->slots);
     sessions->count--;
     session_slot_release(CONTAINER_OF(link, struct session_slot, link));
 }
@@ -75,7 +74,7 @@ struct session_slot *session_slot_hold(struct tls_sessions *sessions, struct tex
 {
     struct session_slot *slot = slot_for(sessions, key);
     if (slot) {
-        list_prepend(&sessions->slots, &slot->link);
+        list_append(&sessions->slots, &slot->link);
         slot->holders++;
     }
     return slot;
