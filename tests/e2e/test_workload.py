@@ -248,3 +248,11 @@ def test_bubblewrap_needs_allow_mounts(postern):
 def test_bubblewrap_can_mount_a_proc_of_its_own(postern):
     command = "bwrap --unshare-all --ro-bind / / --proc /proc readlink /proc/self"
     assert postern.run("--allow-mounts", command).stdout == "2\n"
+
+
+@pytest.mark.only_as("user")
+def test_chromium_starts_with_its_own_sandbox_on(postern):
+    page = postern.write("page.html", "<script>document.write(6 * 7, ' drawn')</script>")
+    run = postern.run("--quiet", ["chromium", "--headless", "--disable-gpu", "--no-first-run",
+                                  "--disable-background-networking", "--dump-dom", page.as_uri()])
+    assert "42 drawn" in run.stdout
