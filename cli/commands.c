@@ -4,6 +4,8 @@
 extern const struct command command_run, command_worker;
 
 /* The daemon and its clients. */
+extern const struct command command_serve, command_attach, command_assign, command_grant,
+    command_detach, command_ls, command_reload, command_cut, command_resume, command_verify;
 
 /* Policies. */
 
@@ -18,6 +20,16 @@ const struct command *const commands[] = {
     &command_run,
     &command_worker,
     /* The daemon and its clients. */
+    &command_serve,
+    &command_attach,
+    &command_assign,
+    &command_grant,
+    &command_detach,
+    &command_ls,
+    &command_reload,
+    &command_cut,
+    &command_resume,
+    &command_verify,
     /* Policies. */
     /* Logs. */
     /* Setting up. */

@@ -2,7 +2,6 @@
 
 void job_begin(struct job *job, void (*finish)(struct job *job))
 {
-    INVARIANT(job->holds == 0);
     *job = (struct job){.holds = 1, .finish = finish};
 }
 

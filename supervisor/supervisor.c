@@ -121,6 +121,25 @@ bool supervisor_reopen_log(struct supervisor *supervisor, struct error *error)
     return logbook_reopen(supervisor->logbook, error) && brief_log(supervisor, error);
 }
 
+bool supervisor_flush_log(struct supervisor *supervisor, struct error *error)
+{
+    struct job job;
+    job_begin(&job, NULL);
+    logbook_await(supervisor->logbook, &job);
+    return supervisor_finish(supervisor, &job, error);
+}
+
+bool supervisor_is_healthy(const struct supervisor *supervisor, struct error *error)
+{
+    struct pool_status workers = pool_status(&supervisor->pool);
+    if (supervisor->stopping)
+        return error_set(error, "Postern is stopping");
+    if (workers.running < supervisor->pool.count)
+        return error_set(error, "a proxy process is being restarted");
+    return !(workers.log_blocked || logbook_fault(supervisor->logbook)) ||
+           error_set(error, "the log cannot be written");
+}
+
 void supervisor_close(struct supervisor *supervisor)
 {
     INVARIANT(list_empty(&supervisor->tenants));
@@ -129,7 +148,7 @@ void supervisor_close(struct supervisor *supervisor)
     logbook_close(supervisor->logbook);
     authority_free(supervisor->authority);
     stack_free(&supervisor->base);
-    layer_release(&supervisor->previous_base);
+    sheet_release(&supervisor->previous_base);
     table_free(&supervisor->by_name, NULL);
     table_free(&supervisor->by_handle, NULL);
     if (supervisor->loop)

@@ -20,7 +20,7 @@ struct supervisor {
     struct host_network *network;
     struct authority *authority; /* NULL if sandboxes were given no CA to trust */
     struct stack base;           /* the base layer alone */
-    struct layer *previous_base;
+    struct sheet *previous_base;
     const char *archive; /* the folder that keeps each policy's text, or NULL */
 
     struct list tenants; /* oldest first */
@@ -45,6 +45,10 @@ MUST_USE bool supervisor_brief(struct supervisor *supervisor, json_t *listeners,
 /* Gives them the roots for origins, and `authority` if there is one. */
 MUST_USE bool supervisor_brief_trust(struct supervisor *supervisor, struct error *error);
 MUST_USE bool supervisor_reopen_log(struct supervisor *supervisor, struct error *error);
+/* Waits a bounded time for its own last records to be written. */
+MUST_USE bool supervisor_flush_log(struct supervisor *supervisor, struct error *error);
+/* Could new traffic be allowed now? If not, `error` says why. */
+MUST_USE bool supervisor_is_healthy(const struct supervisor *supervisor, struct error *error);
 /* Every sandbox has ended by now. */
 void supervisor_close(struct supervisor *supervisor);
 

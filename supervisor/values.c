@@ -59,3 +59,8 @@ json_t *json_parse_object(struct text text, struct error *error)
     json_decref(value);
     return NULL;
 }
+
+json_t *json_path(struct path path)
+{
+    return json_lenient_string(text_of(path.text));
+}

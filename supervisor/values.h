@@ -1,8 +1,8 @@
 /* Small conveniences for the JSON values in which the supervisor keeps and passes its facts. */
 #pragma once
 
-#include "base/error.h"
 #include "base/text.h"
+#include "supervisor/places.h"
 
 #include <jansson.h>
 
@@ -19,5 +19,6 @@ void json_collect(json_t **array, json_t *item);
 void json_put(json_t **object, const char *key, json_t *value);
 /* A string that says what `text` does, also if that is not UTF-8. NULL for want of memory. */
 MUST_USE json_t *json_lenient_string(struct text text);
+MUST_USE json_t *json_path(struct path path);
 /* Parses an object. */
 MUST_USE json_t *json_parse_object(struct text text, struct error *error);

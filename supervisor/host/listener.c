@@ -29,14 +29,16 @@ static void on_readable(struct ev_loop *loop, ev_io *watcher, int events UNUSED)
 {
     struct acceptor *acceptor = CONTAINER_OF(watcher, struct acceptor, readable);
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        int fd = accept4(watcher->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (fd < 0 && errno == EAGAIN)
+        bool room = acceptor->has_room(acceptor);
+        int fd = room ? accept4(watcher->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
+        if (room && fd < 0 && errno == EAGAIN)
             return;
-        if (fd < 0 || !acceptor->accepted(acceptor, fd)) {
+        if (fd < 0) {
             ev_io_stop(loop, watcher);
             ev_timer_again(loop, &acceptor->pause);
             return;
         }
+        acceptor->accepted(acceptor, fd);
     }
 }
 
@@ -47,9 +49,10 @@ static void on_pause_over(struct ev_loop *loop, ev_timer *timer, int events UNUS
 }
 
 void acceptor_start(struct acceptor *acceptor, struct ev_loop *loop, int listener,
-                    bool (*accepted)(struct acceptor *acceptor, int fd))
+                    bool (*has_room)(const struct acceptor *),
+                    void (*accepted)(struct acceptor *, int))
 {
-    *acceptor = (struct acceptor){.loop = loop, .accepted = accepted};
+    *acceptor = (struct acceptor){.loop = loop, .has_room = has_room, .accepted = accepted};
     ev_io_init(&acceptor->readable, on_readable, listener, EV_READ);
     ev_timer_init(&acceptor->pause, on_pause_over, 0, PAUSE_SECONDS);
     ev_io_start(loop, &acceptor->readable);

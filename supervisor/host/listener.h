@@ -14,11 +14,13 @@ struct acceptor {
     struct ev_loop *loop;
     ev_io readable;
     ev_timer pause;
-    /* Owns `fd`. Returns false to leave further connections waiting for a moment. */
-    bool (*accepted)(struct acceptor *acceptor, int fd);
+    /* While this is false, connections wait in the kernel's queue. */
+    bool (*has_room)(const struct acceptor *acceptor);
+    void (*accepted)(struct acceptor *acceptor, int fd); /* owns `fd` */
 };
 
 /* Takes `listener`. */
 void acceptor_start(struct acceptor *acceptor, struct ev_loop *loop, int listener,
-                    bool (*accepted)(struct acceptor *acceptor, int fd));
+                    bool (*has_room)(const struct acceptor *),
+                    void (*accepted)(struct acceptor *, int));
 void acceptor_stop(struct acceptor *acceptor);

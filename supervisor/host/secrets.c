@@ -70,7 +70,7 @@ json_t *secrets_read(const struct policy *policy, bool pass_over, struct error *
         json_t *value = secret_read(secret.source, secret.location, error);
         if (value) {
             json_put(&values, secret.name, value);
-        } else if (!pass_over) {
+        } else if (!pass_over || secret.source == SECRET_FROM_FILE || getenv(secret.location)) {
             error_prefix(error, "cannot read the secret %s", secret.name);
             return NULL;
         }

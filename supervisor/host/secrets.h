@@ -13,8 +13,8 @@
 /* One line of text from this process's environment or from a file, as a JSON string. */
 MUST_USE json_t *secret_read(enum secret_source source, const char *location, struct error *error);
 /*
- * {NAME: VALUE} for the secrets of `policy`. With `pass_over`, one that cannot be read is left
- * out instead of being an error.
+ * {NAME: VALUE} for the secrets of `policy`. With `pass_over`, one whose variable is not set is
+ * left out instead of being an error.
  */
 MUST_USE json_t *secrets_read(const struct policy *policy, bool pass_over, struct error *error);
 /* The same, from `given`, or else from `earlier`. Either may be NULL. Reads nothing. */

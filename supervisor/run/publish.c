@@ -95,15 +95,19 @@ static void on_deadline(struct ev_loop *loop UNUSED, ev_timer *timer, int events
     dial_refuse(CONTAINER_OF(timer, struct inward_dial, deadline));
 }
 
-static bool on_accepted(struct acceptor *acceptor, int fd)
+static bool has_room(const struct acceptor *acceptor)
+{
+    return CONTAINER_OF(acceptor, struct door, acceptor)->publisher->dial_count < PUBLISH_DIALS_MAX;
+}
+
+static void on_accepted(struct acceptor *acceptor, int fd)
 {
     const struct door *door = CONTAINER_OF(acceptor, struct door, acceptor);
     struct publisher *publisher = door->publisher;
-    struct inward_dial *dial =
-        publisher->dial_count < PUBLISH_DIALS_MAX ? malloc(sizeof *dial) : NULL;
+    struct inward_dial *dial = malloc(sizeof *dial);
     if (!dial) {
         fd_close(&fd);
-        return false;
+        return;
     }
     *dial = (struct inward_dial){.door = door, .client = fd};
     ev_io_init(&dial->connected, on_connected, -1, EV_WRITE);
@@ -112,7 +116,6 @@ static bool on_accepted(struct acceptor *acceptor, int fd)
     list_append(&publisher->dials, &dial->link);
     publisher->dial_count++;
     dial_next(dial);
-    return publisher->dial_count < PUBLISH_DIALS_MAX;
 }
 
 static bool open_door(struct publisher *publisher, struct endpoint outside, uint16_t port,
@@ -126,7 +129,7 @@ static bool open_door(struct publisher *publisher, struct endpoint outside, uint
         return error_remedy(error, "write --publish HOST_PORT:%u", port);
     struct door *door = &publisher->doors[publisher->door_count++];
     *door = (struct door){.publisher = publisher, .port = port};
-    acceptor_start(&door->acceptor, publisher->tenant->supervisor->loop, fd, on_accepted);
+    acceptor_start(&door->acceptor, publisher->tenant->supervisor->loop, fd, has_room, on_accepted);
     return json_array_append_new(listeners, json_string(endpoint_format(&outside).text)) == 0 ||
            error_memory(error);
 }

@@ -10,12 +10,14 @@
 #include "base/clock.h"
 #include "certs/authority.h"
 #include "netns-setup/gateway/namespace.h"
+#include "supervisor/control/api.h"
 #include "supervisor/run/hints.h"
 #include "supervisor/run/launch.h"
 #include "supervisor/tenant/ledger.h"
 #include "supervisor/tenant/wiring.h"
 #include "supervisor/values.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -34,6 +36,7 @@ struct run {
     struct tenant *tenant;
     struct publisher *publisher;
     struct hints *hints;
+    struct control control;
     struct trust trust;
     bool has_trust, started, timed_out;
     struct job drain;
@@ -98,8 +101,8 @@ static const char *log_file(const struct run *run)
 static bool load_policy(struct run *run, struct error *error)
 {
     struct supervisor *supervisor = &run->supervisor;
-    CLEANUP(layer_release)
-    struct layer *base = layer_from_sources(run->settings->shared.sources, error);
+    CLEANUP(sheet_release)
+    struct sheet *base = sheet_from_sources(run->settings->shared.sources, error);
     struct path state;
     if (!base)
         return false;
@@ -113,6 +116,25 @@ static bool load_policy(struct run *run, struct error *error)
     return stack_derive(&supervisor->base, &none, LEVEL_BASE, base, NULL, error);
 }
 
+/* A name that is taken is an error, since `cut` must not reach the wrong run. */
+static bool claim_name(struct run *run, struct error *error)
+{
+    const char *chosen = run->settings->shared.control;
+    struct path path;
+    if (!run->settings->name)
+        return true;
+    if ((chosen ? path_absolute(&path, chosen, error)
+                : place_run_socket(&path, run->settings->name, error)) &&
+        control_bind(&run->control, &path, error))
+        return true;
+    if (error->number == EADDRINUSE && !chosen)
+        return error_set(error, "a run named %s is under way; choose another --name",
+                         run->settings->name);
+    if (!chosen)
+        complain("grant and cut cannot reach this run: %s", error->message);
+    return !chosen;
+}
+
 static bool fork_children(struct run *run, struct error *error)
 {
     const struct run_settings *settings = run->settings;
@@ -122,7 +144,7 @@ static bool fork_children(struct run *run, struct error *error)
         return false;
     if (settings->learn && !(run->learn_target = learn_target_open(settings->learn, error)))
         return false;
-    if (!open_log(run, error))
+    if (!claim_name(run, error) || !open_log(run, error))
         return false;
     run->workload =
         launch_prepare(settings, &run->supervisor, log_file(run), on_workload_ended, run, error);
@@ -230,9 +252,9 @@ static bool start_tenant(struct run *run, struct error *error)
 static bool set_up(struct run *run, struct error *error)
 {
     if (!fork_children(run, error) ||
-        !layer_read_secrets(run->supervisor.base.layers[LEVEL_BASE], error) ||
+        !sheet_read_secrets(run->supervisor.base.layers[LEVEL_BASE], error) ||
         !make_tenant(run, error) || !wire_up(run, error) || !prepare_trust(run, error) ||
-        !start_tenant(run, error))
+        !start_tenant(run, error) || !control_serve(&run->control, &run->supervisor, NULL, error))
         return false;
     run->started = run->workload_alive;
     return !run->started || launch_start(run->workload, run->settings, run->tenant,
@@ -284,10 +306,7 @@ static bool end_tenant(struct run *run, struct error *error)
     if (!supervisor_finish(supervisor, &job, error))
         return false;
     pool_dismiss(&supervisor->pool);
-    job_begin(&job, NULL);
-    if (run->started)
-        logbook_await(supervisor->logbook, &job);
-    return supervisor_finish(supervisor, &job, error);
+    return !run->started || supervisor_flush_log(supervisor, error);
 }
 
 static void report(struct run *run)
@@ -309,6 +328,7 @@ static void report(struct run *run)
 
 static void run_free(struct run *run)
 {
+    control_close(&run->control);
     hints_free(run->hints);
     trust_free(&run->trust);
     if (run->learn_target)

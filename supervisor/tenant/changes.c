@@ -76,7 +76,7 @@ static bool check_fits(const struct tenant *tenant, const struct stack *stack, s
 }
 
 static bool derive(const struct tenant *tenant, struct stack *stack, const struct stack *from,
-                   enum level level, struct layer *layer, struct error *error)
+                   enum level level, struct sheet *layer, struct error *error)
 {
     return stack_derive(stack, from, level, layer, tenant->supervisor->archive, error) &&
            check_fits(tenant, stack, error);
@@ -91,7 +91,7 @@ static void stack_move(struct stack *to, struct stack *from)
 
 /* Puts `layer` in the tenant's stack and the ruleset. The worker has yet to be told. */
 static bool swap_layer(struct tenant *tenant, const struct stack *from, enum level level,
-                       struct layer *layer, struct error *error)
+                       struct sheet *layer, struct error *error)
 {
     CLEANUP(stack_free) struct stack stack = {0};
     if (!derive(tenant, &stack, from, level, layer, error) ||
@@ -108,19 +108,21 @@ static void announce(struct tenant *tenant, const char *action, json_t *more, st
     keep(tenant, caller.job);
 }
 
-bool change_reload(struct tenant *tenant, struct layer *own, const char *action,
+bool change_reload(struct tenant *tenant, struct sheet *own, const char *action,
                    struct caller caller, struct error *error)
 {
-    CLEANUP(layer_release) struct layer *old = layer_retain(tenant->stack.layers[LEVEL_OWN]);
+    CLEANUP(sheet_release) struct sheet *old = sheet_retain(tenant->stack.layers[LEVEL_OWN]);
     if (!swap_layer(tenant, &tenant->stack, LEVEL_OWN, own, error))
         return false;
-    if (!layer_same_rules(old, own))
-        layer_replace(&tenant->previous, old);
+    if (!sheet_same_rules(old, own)) {
+        sheet_replace(&tenant->previous, old);
+        tenant->has_previous = true;
+    }
     announce(tenant, action, NULL, caller);
     return true;
 }
 
-bool change_assign(struct tenant *tenant, struct layer *own, json_t *labels, struct caller caller,
+bool change_assign(struct tenant *tenant, struct sheet *own, json_t *labels, struct caller caller,
                    struct error *error)
 {
     struct tenant_identity identity = {0};
@@ -131,13 +133,14 @@ bool change_assign(struct tenant *tenant, struct layer *own, json_t *labels, str
     }
     json_object_clear(tenant->grants);
     ev_periodic_stop(tenant->supervisor->loop, &tenant->expiry);
-    layer_release(&tenant->previous);
+    sheet_release(&tenant->previous);
+    tenant->has_previous = false;
     log_change(tenant, "assign", caller.uid, json_pack("{ss}", "next_id", identity.id));
     tenant_renew(tenant, identity, caller.job);
     return true;
 }
 
-static bool grants_layer(json_t *grants, struct layer **layer, struct error *error)
+static bool grants_layer(json_t *grants, struct sheet **layer, struct error *error)
 {
     const char *rules[GRANTS_MAX];
     size_t count = 0;
@@ -149,7 +152,7 @@ static bool grants_layer(json_t *grants, struct layer **layer, struct error *err
     if (count == 0)
         return true;
     CLEANUP(policy_cleanup) struct policy *policy = policy_from_rules(rules, count, error);
-    *layer = policy ? layer_new(policy, NULL, error) : NULL;
+    *layer = policy ? sheet_new(policy, NULL, error) : NULL;
     return *layer != NULL;
 }
 
@@ -174,7 +177,7 @@ static void schedule_expiry(struct tenant *tenant, uint64_t earliest_ms)
 
 static bool swap_grants(struct tenant *tenant, json_t *grants, struct error *error)
 {
-    CLEANUP(layer_release) struct layer *layer = NULL;
+    CLEANUP(sheet_release) struct sheet *layer = NULL;
     if (!grants)
         return error_memory(error);
     if (!grants_layer(grants, &layer, error) ||
@@ -248,7 +251,7 @@ bool change_restore_grants(struct tenant *tenant, json_t *grants, struct error *
 }
 
 /* Fills in a stack for each tenant, in order, and changes none. */
-static bool rebase_prepare(struct supervisor *supervisor, struct layer *base, struct stack *stacks,
+static bool rebase_prepare(struct supervisor *supervisor, struct sheet *base, struct stack *stacks,
                            struct error *error)
 {
     LIST_EACH (link, &supervisor->tenants) {
@@ -274,7 +277,7 @@ static void rebase_commit(struct tenant *tenant, struct stack *stack, const char
     announce(tenant, action, NULL, caller);
 }
 
-static bool rebase(struct supervisor *supervisor, struct layer *base, const char *action,
+static bool rebase(struct supervisor *supervisor, struct sheet *base, const char *action,
                    struct caller caller, struct error *error)
 {
     size_t count = supervisor->by_handle.count;
@@ -285,8 +288,8 @@ static bool rebase(struct supervisor *supervisor, struct layer *base, const char
                               supervisor->archive, error) &&
                  rebase_prepare(supervisor, base, stacks, error);
     if (ready) {
-        if (!layer_same_rules(supervisor->base.layers[LEVEL_BASE], base))
-            layer_replace(&supervisor->previous_base, supervisor->base.layers[LEVEL_BASE]);
+        if (!sheet_same_rules(supervisor->base.layers[LEVEL_BASE], base))
+            sheet_replace(&supervisor->previous_base, supervisor->base.layers[LEVEL_BASE]);
         stack_move(&supervisor->base, &stacks[count]);
         struct stack *next = stacks;
         LIST_EACH (link, &supervisor->tenants)
@@ -302,10 +305,10 @@ bool change_base(struct supervisor *supervisor, bool previous, struct caller cal
 {
     if (previous && !supervisor->previous_base)
         return error_set(error, "there is no previous policy to go back to");
-    CLEANUP(layer_release)
-    struct layer *base = previous ? layer_retain(supervisor->previous_base)
-                                  : layer_from_sources(supervisor->settings->sources, error);
-    bool changed = base && (previous || layer_read_secrets(base, error)) &&
+    CLEANUP(sheet_release)
+    struct sheet *base = previous ? sheet_retain(supervisor->previous_base)
+                                  : sheet_from_sources(supervisor->settings->sources, error);
+    bool changed = base && (previous || sheet_read_secrets(base, error)) &&
                    rebase(supervisor, base, previous ? "rollback" : "reload", caller, error);
     supervisor->reloads++;
     supervisor->failed_reloads += !changed;

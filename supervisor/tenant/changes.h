@@ -22,10 +22,10 @@ void change_cut(struct tenant *tenant, struct caller caller);
 void change_resume(struct tenant *tenant, struct caller caller);
 
 /* Replaces its own layer, which becomes `previous`. */
-MUST_USE bool change_reload(struct tenant *tenant, struct layer *own, const char *action,
+MUST_USE bool change_reload(struct tenant *tenant, struct sheet *own, const char *action,
                             struct caller caller, struct error *error);
 /* A new own layer, labels and id, with no grants, no flows and its counts at 0. */
-MUST_USE bool change_assign(struct tenant *tenant, struct layer *own, json_t *labels,
+MUST_USE bool change_assign(struct tenant *tenant, struct sheet *own, json_t *labels,
                             struct caller caller, struct error *error);
 /* `seconds` is 0 for as long as the sandbox lasts. Granting a rule again sets its time anew. */
 MUST_USE bool change_grant(struct tenant *tenant, const char *rule, double seconds,

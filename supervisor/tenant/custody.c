@@ -81,7 +81,7 @@ static void pack_policy(struct tenant *tenant, struct parcel *parcel)
 {
     json_t *hashes = json_array();
     for (size_t i = 0; i < LEVEL_COUNT; i++) {
-        const struct layer *layer = tenant->stack.layers[i];
+        const struct sheet *layer = tenant->stack.layers[i];
         if (!layer)
             continue;
         json_collect(&hashes, json_string(layer->digest.hex));

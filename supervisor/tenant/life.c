@@ -97,7 +97,7 @@ static void write_stop(struct tenant *tenant, json_t *fields)
 
 static void recall(struct tenant *tenant, void (*then)(struct job *), struct job *job)
 {
-    if (tenant->ending_us < tenant->started_us)
+    if (tenant->ending_us <= tenant->started_us)
         tenant->ending_us = clock_monotonic_us();
     tenant->waiting = job_hold(job);
     refusals_drain(&tenant->refusals);
@@ -166,7 +166,8 @@ void tenant_end(struct tenant *tenant, json_t *fields, struct job *job)
     tenant->phase = TENANT_ENDING;
     tenant->ending = fields;
     ev_periodic_stop(tenant->supervisor->loop, &tenant->expiry);
-    if (started)
+    /* One that is new here but began under an earlier daemon is owed its `stop` record too. */
+    if (started || tenant->earlier_us)
         recall(tenant, on_recalled_to_end, job);
     else
         depart(tenant);

@@ -20,7 +20,7 @@ static bool serialize(const struct policy *policy, struct buffer *text, struct e
                                       POLICY_TEXT_MAX);
 }
 
-struct layer *layer_new(struct policy *policy, json_t *sources, struct error *error)
+struct sheet *sheet_new(struct policy *policy, json_t *sources, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
     if (!serialize(policy, &text, error))
@@ -28,12 +28,12 @@ struct layer *layer_new(struct policy *policy, json_t *sources, struct error *er
     CLEANUP(fd_close) int blob = blob_make(buffer_text(&text), error);
     if (blob < 0)
         return NULL;
-    struct layer *layer = malloc(sizeof *layer);
+    struct sheet *layer = malloc(sizeof *layer);
     if (!layer) {
         error_memory(error);
         return NULL;
     }
-    *layer = (struct layer){
+    *layer = (struct sheet){
         .references = 1,
         .policy = policy_retain(policy),
         .digest = digest_of(buffer_text(&text)),
@@ -44,26 +44,26 @@ struct layer *layer_new(struct policy *policy, json_t *sources, struct error *er
     return layer;
 }
 
-struct layer *layer_from_sources(json_t *sources, struct error *error)
+struct sheet *sheet_from_sources(json_t *sources, struct error *error)
 {
     CLEANUP(policy_cleanup) struct policy *policy = policy_from_sources(sources, error);
-    return policy ? layer_new(policy, sources, error) : NULL;
+    return policy ? sheet_new(policy, sources, error) : NULL;
 }
 
-bool layer_read_secrets(struct layer *layer, struct error *error)
+bool sheet_read_secrets(struct sheet *layer, struct error *error)
 {
     json_replace(&layer->secrets, secrets_read(layer->policy, false, error));
     return layer->secrets != NULL;
 }
 
-struct layer *layer_retain(struct layer *layer)
+struct sheet *sheet_retain(struct sheet *layer)
 {
     if (layer)
         layer->references++;
     return layer;
 }
 
-void layer_release(struct layer **layer)
+void sheet_release(struct sheet **layer)
 {
     if (*layer && --(*layer)->references == 0) {
         policy_release((*layer)->policy);
@@ -75,19 +75,19 @@ void layer_release(struct layer **layer)
     *layer = NULL;
 }
 
-void layer_replace(struct layer **place, struct layer *layer)
+void sheet_replace(struct sheet **place, struct sheet *layer)
 {
-    layer_retain(layer);
-    layer_release(place);
+    sheet_retain(layer);
+    sheet_release(place);
     *place = layer;
 }
 
-bool layer_same_rules(const struct layer *a, const struct layer *b)
+bool sheet_same_rules(const struct sheet *a, const struct sheet *b)
 {
     return a && b ? strcmp(a->digest.hex, b->digest.hex) == 0 : a == b;
 }
 
-json_t *layer_export(const struct layer *layer, struct error *error)
+json_t *sheet_export(const struct sheet *layer, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
     if (!blob_read(layer->blob, &text, error))
@@ -99,20 +99,20 @@ json_t *layer_export(const struct layer *layer, struct error *error)
     return object;
 }
 
-struct layer *layer_import(const json_t *object, const struct layer *earlier, struct error *error)
+struct sheet *sheet_import(const json_t *object, const struct sheet *earlier, struct error *error)
 {
     const char *text = json_member_string(object, "policy");
     json_t *sources = json_object_get(object, "sources");
     CLEANUP(policy_cleanup)
     struct policy *policy =
         sources && !text ? policy_from_sources(sources, error) : policy_parse(text_of(text), error);
-    struct layer *layer = policy ? layer_new(policy, sources, error) : NULL;
+    struct sheet *layer = policy ? sheet_new(policy, sources, error) : NULL;
     if (!layer)
         return NULL;
     layer->secrets = secrets_choose(policy, json_object_get(object, "secrets"),
                                     earlier ? earlier->secrets : NULL, error);
     if (!layer->secrets)
-        layer_release(&layer);
+        sheet_release(&layer);
     return layer;
 }
 
@@ -133,7 +133,7 @@ static bool stack_compose(struct stack *stack, struct error *error)
 static bool stack_seal(struct stack *stack, const char *archive, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
-    const struct layer *base = stack->layers[LEVEL_BASE];
+    const struct sheet *base = stack->layers[LEVEL_BASE];
     bool lone = stack->policy == base->policy;
     if (!lone && !serialize(stack->policy, &text, error))
         return false;
@@ -149,11 +149,11 @@ static bool stack_seal(struct stack *stack, const char *archive, struct error *e
 }
 
 bool stack_derive(struct stack *stack, const struct stack *from, enum level level,
-                  struct layer *layer, const char *archive, struct error *error)
+                  struct sheet *layer, const char *archive, struct error *error)
 {
     *stack = (struct stack){0};
     for (size_t i = 0; i < LEVEL_COUNT; i++)
-        stack->layers[i] = layer_retain(i == level ? layer : from->layers[i]);
+        stack->layers[i] = sheet_retain(i == level ? layer : from->layers[i]);
     if (stack_compose(stack, error) && stack_seal(stack, archive, error))
         return true;
     stack_free(stack);
@@ -163,7 +163,7 @@ bool stack_derive(struct stack *stack, const struct stack *from, enum level leve
 void stack_free(struct stack *stack)
 {
     for (size_t i = 0; i < LEVEL_COUNT; i++)
-        layer_release(&stack->layers[i]);
+        sheet_release(&stack->layers[i]);
     policy_release(stack->policy);
     stack->policy = NULL;
 }
@@ -172,7 +172,7 @@ json_t *stack_secrets(const struct stack *stack)
 {
     json_t *all = json_object();
     for (size_t i = 0; i < LEVEL_COUNT; i++) {
-        const struct layer *layer = stack->layers[i];
+        const struct sheet *layer = stack->layers[i];
         if (layer && layer->secrets && json_object_update(all, layer->secrets) != 0)
             json_release(&all);
     }

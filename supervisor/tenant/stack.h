@@ -5,8 +5,9 @@
 
 #include <jansson.h>
 
-/* Counted. Only `secrets` changes, once, before the layer is used. */
-struct layer {
+/* One layer with its text and origin. Counted. Only `secrets` changes, once, before the layer is
+ * used. */
+struct sheet {
     unsigned references;
     struct policy *policy;
     struct digest digest;
@@ -17,23 +18,23 @@ struct layer {
 };
 
 /* Retains both. `sources` may be NULL. */
-MUST_USE struct layer *layer_new(struct policy *policy, json_t *sources, struct error *error);
-MUST_USE struct layer *layer_from_sources(json_t *sources, struct error *error);
+MUST_USE struct sheet *sheet_new(struct policy *policy, json_t *sources, struct error *error);
+MUST_USE struct sheet *sheet_from_sources(json_t *sources, struct error *error);
 /* Reads the values of its secrets from this process's environment and files. */
-MUST_USE bool layer_read_secrets(struct layer *layer, struct error *error);
-/* All four take NULL. layer_release also serves CLEANUP, and sets *layer to NULL. */
-struct layer *layer_retain(struct layer *layer);
-void layer_release(struct layer **layer);
-void layer_replace(struct layer **place, struct layer *layer);
-bool layer_same_rules(const struct layer *a, const struct layer *b);
+MUST_USE bool sheet_read_secrets(struct sheet *layer, struct error *error);
+/* All four take NULL. sheet_release also serves CLEANUP, and sets *layer to NULL. */
+struct sheet *sheet_retain(struct sheet *layer);
+void sheet_release(struct sheet **layer);
+void sheet_replace(struct sheet **place, struct sheet *layer);
+bool sheet_same_rules(const struct sheet *a, const struct sheet *b);
 
 /* {policy: TEXT, sources?, secrets}, as the control API takes it and the state keeps it. */
-MUST_USE json_t *layer_export(const struct layer *layer, struct error *error);
+MUST_USE json_t *sheet_export(const struct sheet *layer, struct error *error);
 /*
  * The reverse. Without `policy` it reads the sources, and with neither it allows nothing. A secret
  * that has no value there keeps the one it has in `earlier`, which may be NULL.
  */
-MUST_USE struct layer *layer_import(const json_t *object, const struct layer *earlier,
+MUST_USE struct sheet *sheet_import(const json_t *object, const struct sheet *earlier,
                                     struct error *error);
 
 enum level {
@@ -44,7 +45,7 @@ enum level {
 };
 
 struct stack {
-    struct layer *layers[LEVEL_COUNT];
+    struct sheet *layers[LEVEL_COUNT];
     struct policy *policy;
     struct digest digest;
 };
@@ -54,7 +55,7 @@ struct stack {
  * `archive`, under its hash, unless that is NULL. On failure `stack` is left empty.
  */
 MUST_USE bool stack_derive(struct stack *stack, const struct stack *from, enum level level,
-                           struct layer *layer, const char *archive, struct error *error);
+                           struct sheet *layer, const char *archive, struct error *error);
 void stack_free(struct stack *stack);
 /* {NAME: VALUE} over all layers, or NULL for want of memory. */
 MUST_USE json_t *stack_secrets(const struct stack *stack);

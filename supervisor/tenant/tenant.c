@@ -109,6 +109,7 @@ struct tenant *tenant_new(struct supervisor *supervisor, const struct tenant_spe
         .handle = ++supervisor->last_handle,
         .member = pool_choose(&supervisor->pool),
     };
+    tenant->started_us = tenant->began_us;
     tenant->member->load++;
     list_append(&supervisor->tenants, &tenant->link);
     if (tenant_fill(tenant, spec, error))
@@ -164,7 +165,7 @@ void tenant_release(struct tenant *tenant)
         return;
     fd_close(&tenant->ledger);
     stack_free(&tenant->stack);
-    layer_release(&tenant->previous);
+    sheet_release(&tenant->previous);
     json_t *values[] = {tenant->identity.labels, tenant->next_identity.labels,
                         tenant->grants,          tenant->placeholders,
                         tenant->sockets,         tenant->clients,

@@ -26,7 +26,7 @@ struct tenant_hooks {
     /* It has ended, and is about to go. With `for_good` false, a later daemon will adopt it. */
     void (*ended)(struct tenant *tenant, bool for_good);
     /* Adds what only its maker knows to a description for the control API. */
-    void (*describe)(const struct tenant *tenant, json_t **description);
+    void (*describe)(struct tenant *tenant, bool in_full, json_t **description);
     /* Opens its namespace, for `verify`. */
     int (*open_namespace)(const struct tenant *tenant, struct error *error);
 };
@@ -64,8 +64,9 @@ struct tenant {
     uint64_t started_ms; /* by the wall clock */
 
     struct stack stack;
-    struct layer *previous; /* its own layer before the last reload */
-    json_t *grants;         /* {RULE: when it expires, in milliseconds since 1970, or 0} */
+    struct sheet *previous; /* its own layer before the last reload, or NULL for none */
+    bool has_previous;
+    json_t *grants; /* {RULE: when it expires, in milliseconds since 1970, or 0} */
     ev_periodic expiry;
     json_t *placeholders; /* {NAME: PLACEHOLDER} */
     bool cut;
@@ -95,7 +96,7 @@ struct tenant_spec {
     const char *name;
     const char *id; /* NULL for a new one */
     json_t *labels; /* retained; may be NULL */
-    struct layer *own;
+    struct sheet *own;
     const struct tenant_hooks *hooks;
     void *owner;
 };

@@ -87,3 +87,15 @@ struct pool_member *pool_choose(struct pool *pool)
             chosen = &pool->members[i];
     return chosen;
 }
+
+struct pool_status pool_status(const struct pool *pool)
+{
+    struct pool_status all = {0};
+    for (size_t i = 0; i < pool->count; i++) {
+        struct keeper_status one = keeper_status(pool->members[i].keeper);
+        all.running += one.pid != 0;
+        all.restarts += one.restarts;
+        all.log_blocked |= one.log_blocked;
+    }
+    return all;
+}

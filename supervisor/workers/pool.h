@@ -43,3 +43,11 @@ void pool_rebrief(const struct pool *pool, struct keeper *keeper);
 void pool_sync(const struct pool *pool, struct job *job);
 /* The member with the fewest sandboxes. The caller keeps its `load`. */
 struct pool_member *pool_choose(struct pool *pool);
+
+struct pool_status {
+    size_t running;
+    uint64_t restarts;
+    bool log_blocked; /* for any of them */
+};
+
+struct pool_status pool_status(const struct pool *pool);

@@ -1,0 +1,39 @@
+#include "cli/commands.h"
+#include "cli/policy_flags.h"
+#include "cli/remote.h"
+#include "cli/supervisor_flags.h"
+#include "supervisor/values.h"
+
+#include <stdlib.h>
+
+static const struct flag flags[] = {
+    LABEL_FLAG,
+    {"json", NULL, false, "print the sandbox, with its new id and variables"},
+    CONTROL_FLAG,
+    {0},
+};
+
+static int run(const struct arguments *arguments)
+{
+    struct error error;
+    CLEANUP(json_release) json_t *body = remote_sandbox_body(arguments, &error);
+    struct control_call call = {"POST", arguments->operands[0], "/assign", body};
+    CLEANUP(json_release) json_t *sandbox = body ? remote_ask(arguments, &call, &error) : NULL;
+    if (!sandbox)
+        return remote_failed(&error);
+    return arguments_has(arguments, "json") ? remote_print(sandbox) : EXIT_SUCCESS;
+}
+
+const struct command command_assign = {
+    .name = "assign",
+    .operands = "NAME",
+    .summary = "hand a waiting sandbox to its next job",
+    .description =
+        "Gives an attached sandbox a new policy, labels and id in one step. Its flows are "
+        "closed, its grants dropped and its quotas reset. A cut sandbox stays cut.",
+    .examples = "postern assign warm-3 --policy job.yaml --label job=1234",
+    .groups = (const struct flag_group[]){{"Policy", policy_flags}, {"The sandbox", flags}, {0}},
+    .operands_least = 1,
+    .operands_most = 1,
+    .run = run,
+};

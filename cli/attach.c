@@ -1,0 +1,81 @@
+#include "cli/commands.h"
+#include "cli/policy_flags.h"
+#include "cli/remote.h"
+#include "cli/supervisor_flags.h"
+#include "supervisor/values.h"
+
+#include <stdlib.h>
+
+static const struct flag flags[] = {
+    {"netns", "PATH", false, "wire up this network namespace, and make none"},
+    {"pid", "PID", false, "wire up the network namespace of this process"},
+    {"tap", "IFNAME", false, "add a tap device for a virtual machine"},
+    LABEL_FLAG,
+    {"json", NULL, false, "print all that the runtime should mount and set"},
+    CONTROL_FLAG,
+    {0},
+};
+
+/* Returns the members that say what to attach; NULL is wrong usage. */
+static json_t *read_target(const struct arguments *arguments, struct error *error)
+{
+    const char *netns = arguments_value(arguments, "netns");
+    const char *pid = arguments_value(arguments, "pid");
+    struct path path;
+    uint64_t number = 0;
+    if (!name_check(arguments->operands[0], error) ||
+        (netns && !path_absolute(&path, netns, error)))
+        return NULL;
+    if (pid && (netns || !text_to_number(text_of(pid), INT32_MAX, &number) || number == 0)) {
+        error_set(error,
+                  netns ? "give --netns or --pid, not both" : "--pid needs a process's number");
+        return NULL;
+    }
+    json_t *target = json_pack("{ss}", "name", arguments->operands[0]);
+    if (netns)
+        json_put(&target, "netns", json_string(path.text));
+    if (pid)
+        json_put(&target, "pid", json_integer((json_int_t)number));
+    if (arguments_has(arguments, "tap"))
+        json_put(&target, "tap", json_string(arguments_value(arguments, "tap")));
+    if (!target)
+        error_set(error, "--netns and --tap must be UTF-8");
+    return target;
+}
+
+static int run(const struct arguments *arguments)
+{
+    struct error error;
+    CLEANUP(json_release) json_t *target = read_target(arguments, &error);
+    if (!target)
+        return arguments_misuse(arguments, "%s", error.message);
+    CLEANUP(json_release) json_t *body = remote_sandbox_body(arguments, &error);
+    if (!body || (json_object_update(body, target) != 0 && !error_memory(&error)))
+        return remote_failed(&error);
+    CLEANUP(json_release)
+    json_t *sandbox =
+        remote_ask(arguments, &(struct control_call){"POST", NULL, "/sandboxes", body}, &error);
+    if (!sandbox)
+        return remote_failed(&error);
+    if (arguments_has(arguments, "json"))
+        return remote_print(sandbox);
+    printf("%.*s\n", TEXT_ARGUMENTS(text_of(json_member_string(sandbox, "netns"))));
+    return EXIT_SUCCESS;
+}
+
+const struct command command_attach = {
+    .name = "attach",
+    .operands = "NAME",
+    .summary = "put a sandbox behind the daemon",
+    .description =
+        "Makes a network namespace, or wires up one that has no other way out, and prints "
+        "its path once the policy is enforced. The policy adds to the daemon's. Its secrets "
+        "are read by this command.",
+    .examples = "podman run --network ns:$(postern attach job-7 --policy job.yaml) IMAGE\n"
+                "# A container that was started with --network none.\n"
+                "postern attach job-8 --pid 4242 --allow pypi.org --json",
+    .groups = (const struct flag_group[]){{"Policy", policy_flags}, {"The sandbox", flags}, {0}},
+    .operands_least = 1,
+    .operands_most = 1,
+    .run = run,
+};

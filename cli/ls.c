@@ -1,0 +1,66 @@
+#include "cli/commands.h"
+#include "cli/remote.h"
+#include "supervisor/values.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static const struct flag flags[] = {
+    {"json", NULL, false, "print an array, with labels, grants and exact counts"},
+    CONTROL_FLAG,
+    {0},
+};
+
+static const char *shown(const json_t *sandbox, const char *key)
+{
+    const char *value = json_member_string(sandbox, key);
+    return value ? value : "-";
+}
+
+static void print_row(const json_t *sandbox, int name_width)
+{
+    const json_t *totals = json_object_get(sandbox, "totals");
+    printf("%-*s  %-8s  %-7s  %-12.12s  %6zu  %6" PRIu64 "  %7" PRIu64 "  %10" PRIu64 "  %10" PRIu64
+           "  %7" PRIu64 "\n",
+           name_width, shown(sandbox, "name"), shown(sandbox, "state"), shown(sandbox, "mode"),
+           shown(sandbox, "policy_sha256"), json_array_size(json_object_get(sandbox, "grants")),
+           json_member_number(sandbox, "flows_open"), json_member_number(totals, "flows"),
+           json_member_number(totals, "bytes_out"), json_member_number(totals, "bytes_in"),
+           json_member_number(totals, "denied"));
+}
+
+static void print_table(const json_t *sandboxes)
+{
+    size_t width = TEXT("NAME").length;
+    for (size_t i = 0; i < json_array_size(sandboxes); i++) {
+        size_t length = text_of(shown(json_array_get(sandboxes, i), "name")).length;
+        width = length > width ? length : width;
+    }
+    printf("%-*s  %-8s  %-7s  %-12s  %6s  %6s  %7s  %10s  %10s  %7s\n", (int)width, "NAME", "STATE",
+           "MODE", "POLICY", "GRANTS", "OPEN", "FLOWS", "OUT", "IN", "DENIED");
+    for (size_t i = 0; i < json_array_size(sandboxes); i++)
+        print_row(json_array_get(sandboxes, i), (int)width);
+}
+
+static int run(const struct arguments *arguments)
+{
+    bool failed;
+    struct control_call call = {"GET", NULL, "/sandboxes", NULL};
+    CLEANUP(json_release)
+    json_t *sandboxes = remote_ask_all(arguments, &call, "sandboxes", &failed);
+    if (failed && json_array_size(sandboxes) == 0)
+        return EXIT_FAILURE;
+    if (arguments_has(arguments, "json"))
+        failed |= remote_print(sandboxes) != EXIT_SUCCESS;
+    else
+        print_table(sandboxes);
+    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command command_ls = {
+    .name = "ls",
+    .summary = "list the daemon's sandboxes and the named runs",
+    .examples = "postern ls\npostern ls --json",
+    .groups = (const struct flag_group[]){{"Flags", flags}, {0}},
+    .run = run,
+};

@@ -1,0 +1,74 @@
+#include "supervisor/control/api.h"
+
+#include "supervisor/control/operations.h"
+#include "supervisor/control/socket.h"
+
+#include <unistd.h>
+
+static void handle(struct supervisor *supervisor, struct attachments *attachments,
+                   struct call *call, bool monitor_only)
+{
+    struct route route;
+    struct error error;
+    unsigned status =
+        route_find(&call->request.head, buffer_text(&call->request.body), &route, &error);
+    if (monitor_only && route.operation != OPERATION_HEALTH &&
+        route.operation != OPERATION_METRICS) {
+        error_set(&error, "only /metrics and /healthz are served here");
+        status = 404;
+    }
+    if (status)
+        call_fail(call, status, &error);
+    else
+        operation_perform(supervisor, attachments, &route, call);
+    json_decref(route.body);
+}
+
+static void on_control_call(void *owner, struct call *call)
+{
+    const struct control *control = owner;
+    handle(control->supervisor, control->attachments, call, false);
+}
+
+static void on_monitor_call(void *supervisor, struct call *call)
+{
+    handle(supervisor, NULL, call, true);
+}
+
+bool control_bind(struct control *control, const struct path *path, struct error *error)
+{
+    control->listener = control_socket_listen(path, error);
+    if (control->listener >= 0)
+        control->path = *path;
+    return control->listener >= 0;
+}
+
+bool control_serve(struct control *control, struct supervisor *supervisor,
+                   struct attachments *attachments, struct error *error)
+{
+    static const struct server_spec spec = {CONTROL_BODY_MAX, control_socket_admit,
+                                            on_control_call};
+    if (!control->path.text[0])
+        return true;
+    control->supervisor = supervisor;
+    control->attachments = attachments;
+    control->server =
+        server_new(supervisor->loop, fd_take(&control->listener), &spec, control, error);
+    return control->server != NULL;
+}
+
+void control_close(struct control *control)
+{
+    if (!control->path.text[0])
+        return;
+    (void)unlink(control->path.text);
+    fd_close(&control->listener);
+    server_free(control->server);
+    *control = (struct control){0};
+}
+
+struct server *monitor_serve(struct supervisor *supervisor, int listener, struct error *error)
+{
+    static const struct server_spec spec = {.handle = on_monitor_call};
+    return server_new(supervisor->loop, listener, &spec, supervisor, error);
+}

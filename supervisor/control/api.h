@@ -1,0 +1,30 @@
+/* The control API of docs/openapi.yaml, for the daemon and for a named run. */
+#pragma once
+
+#include "supervisor/supervisor.h"
+
+/* A policy's text, with room for JSON's escapes. */
+#define CONTROL_BODY_MAX (POLICY_TEXT_MAX + POLICY_TEXT_MAX / 2)
+
+struct attachments;
+
+/* Zeroed, it is closed, and control_serve does nothing. */
+struct control {
+    struct path path;
+    int listener;
+    struct server *server;
+    struct supervisor *supervisor;
+    struct attachments *attachments;
+};
+
+/* Clients wait from here until control_serve. Fails as control_socket_listen does. */
+MUST_USE bool control_bind(struct control *control, const struct path *path, struct error *error);
+/* `attachments` is NULL for a run. */
+MUST_USE bool control_serve(struct control *control, struct supervisor *supervisor,
+                            struct attachments *attachments, struct error *error);
+/* Call it once the workers are dismissed. Removes the socket. */
+void control_close(struct control *control);
+
+/* Serves /metrics and /healthz, and nothing else, on a TCP listener, which it takes. */
+MUST_USE struct server *monitor_serve(struct supervisor *supervisor, int listener,
+                                      struct error *error);

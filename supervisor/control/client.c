@@ -1,0 +1,72 @@
+#include "supervisor/control/client.h"
+
+#include "supervisor/control/server.h"
+#include "supervisor/control/socket.h"
+#include "supervisor/values.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define READ_SIZE (64 * 1024)
+
+static bool compose(const struct control_call *call, struct buffer *out)
+{
+    CLEANUP(pointer_free) char *body = call->body ? json_dumps(call->body, JSON_COMPACT) : NULL;
+    buffer_format(out,
+                  "%s /v1%s%s%s HTTP/1.1\r\nHost: postern\r\nContent-Type: application/json\r\n"
+                  "Content-Length: %zu\r\n\r\n",
+                  call->method, call->name ? "/sandboxes/" : "", call->name ? call->name : "",
+                  call->path, text_of(body).length);
+    buffer_add(out, text_of(body));
+    return !out->failed && (body || !call->body);
+}
+
+/* A refusal may come, and the connection close, before all is sent or read. The reply decides. */
+static void exchange(int fd, struct text request, struct buffer *reply)
+{
+    ssize_t done;
+    while (request.length && (done = send(fd, request.data, request.length, MSG_NOSIGNAL)) > 0)
+        request = text_skip(request, (size_t)done);
+    char *space;
+    while ((space = buffer_reserve(reply, READ_SIZE)) && (done = read(fd, space, READ_SIZE)) > 0)
+        buffer_commit(reply, (size_t)done);
+}
+
+static json_t *parse_reply(struct text reply, unsigned *status, struct error *error)
+{
+    CLEANUP(message_free) struct message head = {0};
+    struct http1_scan scan = {0};
+    struct http_fault fault;
+    size_t used;
+    if (http1_parse_response(&scan, reply, TEXT("GET"), &head, &used, &fault) != PARSE_DONE)
+        return NULL;
+    *status = head.status;
+    return json_parse_object(text_skip(reply, used), error);
+}
+
+json_t *control_ask(const struct path *socket, const struct control_call *call, struct error *error)
+{
+    CLEANUP(buffer_wipe) struct buffer request = BUFFER(REPLY_MAX);
+    CLEANUP(buffer_free) struct buffer reply = BUFFER(REPLY_MAX);
+    if (!compose(call, &request)) {
+        error_memory(error);
+        return NULL;
+    }
+    CLEANUP(fd_close) int fd = control_socket_connect(socket, CLIENT_WAIT_SECONDS, error);
+    if (fd < 0)
+        return NULL;
+    exchange(fd, buffer_text(&request), &reply);
+    unsigned status = 0;
+    CLEANUP(json_release) json_t *answer = parse_reply(buffer_text(&reply), &status, error);
+    if (answer && status < 400)
+        return json_incref(answer);
+    const char *why = json_member_string(answer, "error");
+    if (why)
+        error_set(error, "%s", why);
+    else
+        error_set(error, "Postern at %s gave no answer; 'postern ls' shows whether it acted",
+                  socket->text);
+    error->number = status == 404 ? ESRCH : 0;
+    return NULL;
+}

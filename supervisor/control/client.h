@@ -1,0 +1,22 @@
+/* One blocking call to the control API. */
+#pragma once
+
+#include "supervisor/places.h"
+
+#include <jansson.h>
+
+#define CLIENT_WAIT_SECONDS 120
+
+struct control_call {
+    const char *method;
+    const char *name;   /* of the sandbox that the path is under, or NULL */
+    const char *path;   /* after /v1, or after the sandbox's name */
+    const json_t *body; /* may be NULL */
+};
+
+/*
+ * The reply's object. Otherwise NULL, and `error` has the daemon's words. Its `number` is then
+ * ENOENT or ECONNREFUSED if nothing listens there, and ESRCH if there is no such sandbox.
+ */
+MUST_USE json_t *control_ask(const struct path *socket, const struct control_call *call,
+                             struct error *error);

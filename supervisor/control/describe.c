@@ -1,0 +1,85 @@
+#include "supervisor/control/describe.h"
+
+#include "netns-setup/gateway/gateway.h"
+#include "supervisor/tenant/ledger.h"
+#include "supervisor/values.h"
+
+#include <unistd.h>
+
+#define FINDINGS_MAX (64 * 1024)
+
+static const char *state_of(const struct tenant *tenant)
+{
+    if (tenant->cut)
+        return "cut";
+    if (tenant->phase != TENANT_RUNNING)
+        return tenant->phase == TENANT_ENDING ? "ending" : "starting";
+    return tenant->custody == CUSTODY_WORKER ? "running" : "offline";
+}
+
+static json_t *describe_grants(const struct tenant *tenant)
+{
+    json_t *list = json_array();
+    const char *rule;
+    json_t *expires;
+    json_object_foreach (tenant->grants, rule, expires)
+        json_collect(&list, json_pack("{ss sO*}", "rule", rule, "expires_ms",
+                                      json_integer_value(expires) ? expires : NULL));
+    return list;
+}
+
+json_t *describe_tenant(struct tenant *tenant, bool in_full)
+{
+    static const char *const kinds[] = {
+        [TENANT_RUN] = "run", [TENANT_ATTACHED] = "attached", [TENANT_PROXY] = "proxy"};
+    struct ledger ledger = ledger_read(tenant->ledger);
+    const struct sheet *own = tenant->stack.layers[LEVEL_OWN];
+    json_t *description = json_pack(
+        "{ss ss ss ss sb sO ss ss sI sI so so sO*}", "name", tenant->name, "id",
+        tenant->identity.id, "kind", kinds[tenant->kind], "state", state_of(tenant), "cut",
+        tenant->cut, "labels", tenant->identity.labels, "mode",
+        policy_mode_name(policy_mode(tenant->stack.policy)), "policy_sha256",
+        tenant->stack.digest.hex, "started_ms", (json_int_t)tenant->started_ms, "flows_open",
+        (json_int_t)(ledger.flows_open & INT64_MAX), "totals", ledger_totals(&ledger), "grants",
+        describe_grants(tenant), "sources", in_full && own ? own->sources : NULL);
+    if (tenant->hooks->describe && tenant->phase != TENANT_ENDING)
+        tenant->hooks->describe(tenant, in_full, &description);
+    return description;
+}
+
+json_t *describe_supervisor(const struct supervisor *supervisor)
+{
+    json_t *workers = json_array();
+    for (size_t i = 0; i < supervisor->pool.count; i++) {
+        const struct pool_member *member = &supervisor->pool.members[i];
+        struct keeper_status status = keeper_status(member->keeper);
+        json_collect(&workers,
+                     json_pack("{si sI sI}", "pid", status.pid, "sandboxes",
+                               (json_int_t)member->load, "restarts", (json_int_t)status.restarts));
+    }
+    return json_pack("{ss si ss ss sI so}", "version", POSTERN_VERSION, "pid", getpid(), "mode",
+                     policy_mode_name(policy_mode(supervisor->base.policy)), "policy_sha256",
+                     supervisor->base.digest.hex, "sandboxes",
+                     (json_int_t)supervisor->by_name.count, "workers", workers);
+}
+
+json_t *describe_soundness(struct tenant *tenant, struct error *error)
+{
+    if (!tenant->gateway) {
+        error_set(error, "%s is an explicit proxy, which has no links or ruleset", tenant->name);
+        return NULL;
+    }
+    CLEANUP(buffer_free) struct buffer findings = BUFFER(FINDINGS_MAX);
+    CLEANUP(fd_close) int namespace = tenant->hooks->open_namespace(tenant, error);
+    if (namespace < 0 || !gateway_verify(tenant->gateway, namespace, &findings, error))
+        return NULL;
+    json_t *lines = json_array();
+    for (struct text rest = buffer_text(&findings); rest.length;)
+        json_collect(&lines, json_lenient_string(text_split(&rest, '\n')));
+    if (findings.failed)
+        json_collect(&lines, json_string("there are more differences than can be listed"));
+    json_t *verdict = json_pack("{sb so}", "sound", json_array_size(lines) == 0, "findings", lines);
+    if (!verdict)
+        error_memory(error);
+    return verdict;
+}

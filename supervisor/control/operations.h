@@ -1,0 +1,12 @@
+/* What each operation of the control API does. */
+#pragma once
+
+#include "supervisor/control/route.h"
+#include "supervisor/control/server.h"
+#include "supervisor/supervisor.h"
+
+struct attachments;
+
+/* Sets the work going, and arranges the reply to `call`. `attachments` is NULL for a run. */
+void operation_perform(struct supervisor *supervisor, struct attachments *attachments,
+                       const struct route *route, struct call *call);

@@ -1,0 +1,45 @@
+/* A small HTTP server: one request a connection, answered once the work for it is done. */
+#pragma once
+
+#include "supervisor/control/request.h"
+#include "supervisor/job.h"
+
+#include <ev.h>
+#include <jansson.h>
+#include <sys/types.h>
+
+#define SERVER_CLIENTS_MAX 256
+#define SERVER_DEADLINE_SECONDS 10 /* for sending a request, and again for taking the reply */
+#define REPLY_MAX (256 * 1024 * 1024)
+
+struct call {
+    struct request request;
+    uid_t uid;
+    /* The reply leaves when this is finished. If it failed, the reply is its error. */
+    struct job job;
+    /* If set, called just before, whether or not the job failed. */
+    void (*conclude)(struct call *call);
+    void *subject;
+
+    unsigned status; /* 200 at first */
+    const char *content_type;
+    struct buffer reply;
+};
+
+struct server_spec {
+    uint32_t body_max;
+    /* May be NULL. Decides on a new connection, before a byte of it is read. */
+    bool (*admit)(int fd, uid_t *uid, struct error *error);
+    void (*handle)(void *owner, struct call *call);
+};
+
+/* Takes `listener`, also when it fails. */
+MUST_USE struct server *server_new(struct ev_loop *loop, int listener,
+                                   const struct server_spec *spec, void *owner,
+                                   struct error *error);
+/* No call's job may be unfinished. */
+void server_free(struct server *server);
+
+/* Takes `value`; NULL fails the call for want of memory. */
+void call_reply(struct call *call, json_t *value);
+void call_fail(struct call *call, unsigned status, const struct error *error);

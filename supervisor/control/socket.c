@@ -1,0 +1,146 @@
+#include "supervisor/control/socket.h"
+
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define BACKLOG 4096
+
+/* A socket's address holds 107 bytes, so a longer path goes by way of its open folder. */
+struct socket_name {
+    struct sockaddr_un address;
+    int folder;
+};
+
+#define SOCKET_NAME ((struct socket_name){.address.sun_family = AF_UNIX, .folder = -1})
+
+static void socket_name_free(struct socket_name *name)
+{
+    fd_close(&name->folder);
+}
+
+/* Leaves errno set on failure. */
+static bool socket_name_make(struct socket_name *name, const struct path *path)
+{
+    const int size = sizeof name->address.sun_path;
+    if (snprintf(name->address.sun_path, size, "%s", path->text) < size)
+        return true;
+    name->folder = open(path_parent(path).text, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (name->folder < 0)
+        return false;
+    errno = ENAMETOOLONG;
+    return snprintf(name->address.sun_path, size, "/proc/self/fd/%d%s", name->folder,
+                    strrchr(path->text, '/')) < size;
+}
+
+static struct ucred peer_of(int fd)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0
+               ? peer
+               : (struct ucred){.uid = (uid_t)-1};
+}
+
+int control_socket_connect(const struct path *path, int seconds, struct error *error)
+{
+    CLEANUP(socket_name_free) struct socket_name name = SOCKET_NAME;
+    CLEANUP(fd_close) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct timeval wait = {.tv_sec = seconds};
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &wait, sizeof wait) != 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &wait, sizeof wait) != 0 ||
+        !socket_name_make(&name, path) ||
+        connect(fd, (struct sockaddr *)&name.address, sizeof name.address) != 0) {
+        error_system(error, "cannot reach Postern at %s", path->text);
+        return -1;
+    }
+    /* Secrets are about to be sent to it. */
+    uid_t owner = peer_of(fd).uid;
+    if (owner == 0 || owner == geteuid() || geteuid() == 0)
+        return fd_take(&fd);
+    error_set(error, "%s is another user's; name your own daemon's with --control", path->text);
+    return -1;
+}
+
+static bool clear_the_way(const struct path *path, struct error *error)
+{
+    struct stat status;
+    if (lstat(path->text, &status) != 0)
+        return folder_make(path_parent(path).text, 0700, error);
+    if (!S_ISSOCK(status.st_mode))
+        return error_set(error, "%s is not a socket; choose another --control", path->text);
+    CLEANUP(fd_close) int probe = control_socket_connect(path, 1, error);
+    if (probe < 0)
+        return error->number == ECONNREFUSED &&
+               (unlink(path->text) == 0 || error_system(error, "cannot replace %s", path->text));
+    error_set(error, "Postern is already listening at %s; stop it, or choose another --control",
+              path->text);
+    error->number = EADDRINUSE;
+    return false;
+}
+
+int control_socket_listen(const struct path *path, struct error *error)
+{
+    if (!clear_the_way(path, error))
+        return -1;
+    CLEANUP(socket_name_free) struct socket_name name = SOCKET_NAME;
+    CLEANUP(fd_close) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    /* The file takes its mode from the socket's. */
+    if (fd >= 0 && fchmod(fd, 0600) == 0 && socket_name_make(&name, path) &&
+        bind(fd, (struct sockaddr *)&name.address, sizeof name.address) == 0 &&
+        listen(fd, BACKLOG) == 0)
+        return fd_take(&fd);
+    error_system(error, "cannot listen at %s", path->text);
+    error_remedy(error, "choose another --control");
+    return -1;
+}
+
+static bool shares_namespace(pid_t pid, const char *kind)
+{
+    char ours[32], theirs[48];
+    struct stat a, b;
+    (void)snprintf(ours, sizeof ours, "/proc/self/ns/%s", kind);
+    (void)snprintf(theirs, sizeof theirs, "/proc/%d/ns/%s", (int)pid, kind);
+    return stat(ours, &a) == 0 && stat(theirs, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+static uint64_t network_of(int fd)
+{
+    uint64_t cookie = 0;
+    socklen_t size = sizeof cookie;
+    return getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &size) == 0 ? cookie : 0;
+}
+
+/*
+ * The kernel makes the accepted socket in the network namespace of the client's, so this cannot be
+ * raced as a process id can. Kernels before 5.14 do not tell, and leave only the process id.
+ */
+static bool shares_network(int fd, pid_t pid)
+{
+    uint64_t theirs = network_of(fd);
+    if (!theirs)
+        return shares_namespace(pid, "net");
+    CLEANUP(fd_close) int ours = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    return theirs == network_of(ours);
+}
+
+bool control_socket_admit(int fd, uid_t *uid, struct error *error)
+{
+    struct ucred peer = peer_of(fd);
+    *uid = peer.uid;
+    if (peer.uid != 0 && peer.uid != geteuid())
+        return error_set(error, "only root and the user who started Postern may control it");
+    /* A peer with no process id here is above our PID namespace, as a container's host is. */
+    return (shares_network(fd, peer.pid) &&
+            (peer.pid == 0 || shares_namespace(peer.pid, "user"))) ||
+           error_set(error,
+                     "Postern takes no commands from other namespaces; run this where it runs");
+}

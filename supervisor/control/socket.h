@@ -1,0 +1,16 @@
+/* The control socket itself: who may use it, and finding it by a path of any length. */
+#pragma once
+
+#include "supervisor/places.h"
+
+#include <sys/types.h>
+
+/*
+ * Listens with mode 0600, making the folder if need be. Replaces a socket that nothing answers
+ * on; if something does, fails with EADDRINUSE. Returns a non-blocking descriptor, or -1.
+ */
+MUST_USE int control_socket_listen(const struct path *path, struct error *error);
+/* Returns a descriptor that blocks for at most `seconds` at a time, or -1. */
+MUST_USE int control_socket_connect(const struct path *path, int seconds, struct error *error);
+/* Is the peer of this accepted connection root or our own user, and in our own namespaces? */
+MUST_USE bool control_socket_admit(int fd, uid_t *uid, struct error *error);

@@ -1,0 +1,13 @@
+/* Taking over the sandboxes that an earlier daemon left in the state folder. */
+#pragma once
+
+#include "supervisor/daemon/attachment.h"
+
+/* For the proxy processes of a daemon that has just died to write their last records. */
+#define ADOPT_WAIT_MS 3000
+
+/*
+ * Holds `job` until they are served again. One whose namespace is gone is cleaned up. One that
+ * cannot be adopted is reported, has no network, and stays saved for the next start.
+ */
+void adopt_all(struct attachments *all, struct job *job);

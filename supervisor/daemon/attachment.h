@@ -1,0 +1,69 @@
+/*
+ * The daemon's sandboxes, and what it keeps for each in the state folder:
+ *
+ *   sandboxes/NAME/state.json  all that a later daemon needs to adopt it, secrets included
+ *                  ledger      its counts and stand-in addresses
+ *                  netns       its namespace, if Postern made it
+ *                  files/      what the runtime should mount and set (handout.h)
+ *   proxy/                     the same, for the explicit proxy
+ */
+#pragma once
+
+#include "certs/trust.h"
+#include "supervisor/tenant/tenant.h"
+
+#define PROXY_NAME "proxy"
+/* Leaves room for every path below it. */
+#define STATE_PATH_MAX (PATH_MAX - 256)
+
+struct attachments {
+    struct supervisor *supervisor;
+    const char *state; /* absolute */
+    struct trust trust;
+    char boot_id[40];
+    ev_timer sweep;
+};
+
+/* A tenant's `owner`. */
+struct attachment {
+    struct attachments *all;
+    json_t *netns; /* the path of a namespace that is not Postern's, or NULL */
+    json_t *tap;
+    struct digest variables; /* of the environment file as last written */
+    struct job starting;
+    struct job *caller;
+    struct tenant *tenant;
+    bool gone; /* its namespace is no more */
+};
+
+struct attach_request {
+    const char *name, *netns, *tap;
+    pid_t pid;
+    json_t *labels;
+    struct sheet *own;
+};
+
+/* `supervisor` has its authority. Then attachments_close, in every case. */
+MUST_USE bool attachments_open(struct attachments *all, struct supervisor *supervisor,
+                               const char *state, struct error *error);
+void attachments_close(struct attachments *all);
+
+/*
+ * Holds `job` until the sandbox is enforced, or has been taken down again. Returns it retained, or
+ * NULL if it failed at once.
+ */
+MUST_USE struct tenant *attachment_attach(struct attachments *all,
+                                          const struct attach_request *request, struct job *job,
+                                          struct error *error);
+/* Removes what is kept of a sandbox that could not be adopted. False if there is nothing. */
+bool attachments_forget(struct attachments *all, struct text name);
+
+/* A NEW tenant with an attachment as its owner. Touches no file. Ignores `spec.hooks`. */
+MUST_USE struct tenant *attachment_new(struct attachments *all, struct tenant_spec spec,
+                                       struct error *error);
+/* Makes its folder if need be, opens its ledger and writes its files. */
+MUST_USE bool attachment_furnish(struct tenant *tenant, struct error *error);
+MUST_USE int attachment_namespace(const struct tenant *tenant, struct error *error);
+/* Of `leaf` in its folder, or of the folder if that is NULL. */
+struct path attachment_path(const struct tenant *tenant, const char *leaf);
+struct path attachments_folder(const struct attachments *all, const char *name);

@@ -1,0 +1,298 @@
+#include "supervisor/daemon/daemon.h"
+
+#include "audit/state.h"
+#include "certs/authority.h"
+#include "supervisor/control/api.h"
+#include "supervisor/control/server.h"
+#include "supervisor/daemon/adopt.h"
+#include "supervisor/daemon/folder.h"
+#include "supervisor/daemon/readiness.h"
+#include "supervisor/host/listener.h"
+#include "supervisor/tenant/changes.h"
+#include "supervisor/values.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define STOP_POLL_SECONDS 0.002
+
+static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1};
+
+struct daemon {
+    const struct daemon_settings *settings;
+    struct supervisor supervisor;
+    struct path state, archive;
+    int state_lock; /* -1 if it has no state folder, and so no control socket */
+    struct control control;
+    struct attachments attachments;
+    struct explicit_proxy proxy;
+    json_t *listeners; /* "ADDR:PORT": the proxy's, then that of the metrics */
+    int metrics_listener;
+    struct server *monitor;
+    ev_signal signals[ARRAY_LENGTH(handled_signals)];
+    unsigned serving, patient; /* cleared by the first signal to stop, and by one not to wait */
+    struct job drain;
+};
+
+static void on_signal(struct ev_loop *loop UNUSED, ev_signal *watcher, int events UNUSED)
+{
+    struct daemon *daemon = watcher->data;
+    struct supervisor *supervisor = &daemon->supervisor;
+    struct error error;
+    if (watcher->signum == SIGTERM || watcher->signum == SIGINT) {
+        daemon->patient &= daemon->serving && watcher->signum == SIGTERM;
+        daemon->serving = 0;
+        return;
+    }
+    if (!supervisor_reopen_log(supervisor, &error))
+        complain("%s", error.message);
+    if (watcher->signum != SIGHUP || supervisor->stopping)
+        return;
+    if (change_base(supervisor, false, (struct caller){UID_NONE, NULL}, &error))
+        complain("reloaded the policy, now %.12s", supervisor->base.digest.hex);
+    else
+        complain("%s", error.message);
+}
+
+static void watch_signals(struct daemon *daemon)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(handled_signals); i++) {
+        ev_signal_init(&daemon->signals[i], on_signal, handled_signals[i]);
+        daemon->signals[i].data = daemon;
+        ev_signal_start(daemon->supervisor.loop, &daemon->signals[i]);
+    }
+}
+
+/* Each control socket has a state folder of its own, unless one is named. */
+static bool find_places(struct daemon *daemon, struct path *socket, struct error *error)
+{
+    const struct daemon_settings *settings = daemon->settings;
+    bool usual = !settings->shared.control && !text_of(getenv("POSTERN_CONTROL")).length;
+    struct path home;
+    if (!(settings->shared.control ? path_absolute(socket, settings->shared.control, error)
+                                   : place_daemon_socket(socket, error)))
+        return false;
+    bool found = settings->state ? path_absolute(&daemon->state, settings->state, error)
+                 : usual         ? state_folder(home.text, error) &&
+                               path_format(&daemon->state, error, "%s/daemon", home.text)
+                         : path_format(&daemon->state, error, "%s.state", socket->text);
+    if (found && strlen(daemon->state.text) > STATE_PATH_MAX)
+        return error_set(error, "the state folder's path is too long; choose a shorter --state");
+    return found && path_format(&daemon->archive, error, "%s/policies", daemon->state.text);
+}
+
+static bool claim_places(struct daemon *daemon, struct error *error)
+{
+    struct path socket;
+    if (!find_places(daemon, &socket, error) || !control_bind(&daemon->control, &socket, error))
+        return false;
+    daemon->state_lock = folder_claim(daemon->state.text, error);
+    if (daemon->state_lock < 0)
+        return error_remedy(error, "or choose another --state");
+    daemon->supervisor.archive = daemon->archive.text;
+    return true;
+}
+
+/* Several plain explicit proxies may run side by side; only the first gets the usual socket. */
+static bool settle(struct daemon *daemon, struct error *error)
+{
+    const struct daemon_settings *settings = daemon->settings;
+    if (claim_places(daemon, error))
+        return true;
+    if (!settings->listen_count || settings->shared.control || settings->state)
+        return false;
+    control_close(&daemon->control);
+    complain("going on without a control socket: %s", error->message);
+    return true;
+}
+
+static bool load_policy(struct daemon *daemon, struct error *error)
+{
+    struct supervisor *supervisor = &daemon->supervisor;
+    CLEANUP(sheet_release)
+    struct sheet *base = sheet_from_sources(supervisor->settings->sources, error);
+    return base && sheet_read_secrets(base, error) && settle(daemon, error) &&
+           stack_derive(&supervisor->base, &(struct stack){0}, LEVEL_BASE, base,
+                        supervisor->archive, error);
+}
+
+static bool load_authority(struct daemon *daemon, struct error *error)
+{
+    struct supervisor *supervisor = &daemon->supervisor;
+    struct path folder, certificate;
+    if (supervisor->settings->ca_folder)
+        supervisor->authority = authority_load(supervisor->settings->ca_folder, error);
+    else if (daemon->state_lock < 0)
+        return !policy_needs_ca(supervisor->base.policy) ||
+               error_set(error,
+                         "the policy needs a CA that clients can trust; give --ca or --control");
+    else if (path_format(&folder, error, "%s/ca", daemon->state.text) &&
+             path_format(&certificate, error, "%s/" AUTHORITY_CERTIFICATE_FILE, folder.text))
+        supervisor->authority = access(certificate.text, F_OK) == 0
+                                    ? authority_load(folder.text, error)
+                                    : authority_create(folder.text, error);
+    return supervisor->authority != NULL;
+}
+
+static int open_listener(struct daemon *daemon, struct endpoint where, struct error *error)
+{
+    int fd = listener_open(&where, error);
+    if (fd >= 0)
+        json_collect(&daemon->listeners, json_string(endpoint_format(&where).text));
+    return fd;
+}
+
+static bool open_listeners(struct daemon *daemon, struct error *error)
+{
+    const struct daemon_settings *settings = daemon->settings;
+    daemon->listeners = json_array();
+    for (size_t i = 0; i < settings->listen_count; i++) {
+        int fd = open_listener(daemon, settings->listen[i], error);
+        if (fd < 0)
+            return false;
+        daemon->proxy.listeners[daemon->proxy.count++] = fd;
+    }
+    return !settings->metrics.address.version ||
+           (daemon->metrics_listener = open_listener(daemon, settings->metrics, error)) >= 0;
+}
+
+static bool start_workers(struct daemon *daemon, struct error *error)
+{
+    struct worker_process first;
+    if (!worker_process_spawn(&first, error) ||
+        !supervisor_open(&daemon->supervisor, &first, error))
+        return false;
+    watch_signals(daemon);
+    while (daemon->supervisor.pool.count < daemon->settings->workers)
+        if (!supervisor_add_worker(&daemon->supervisor, error))
+            return false;
+    return true;
+}
+
+static bool open_log(struct supervisor *supervisor, struct error *error)
+{
+    const char *path = supervisor->settings->log;
+    supervisor->logbook =
+        logbook_open(supervisor->loop, path && strcmp(path, "-") != 0 ? path : NULL, error);
+    return supervisor->logbook != NULL;
+}
+
+static struct attachments *attachments_of(struct daemon *daemon)
+{
+    return daemon->state_lock >= 0 ? &daemon->attachments : NULL;
+}
+
+static bool start_tenants(struct daemon *daemon, struct error *error)
+{
+    struct supervisor *supervisor = &daemon->supervisor;
+    struct attachments *all = attachments_of(daemon);
+    if (all && !attachments_open(all, supervisor, daemon->state.text, error))
+        return false;
+    struct job job;
+    job_begin(&job, NULL);
+    pool_sync(&supervisor->pool, &job);
+    if (daemon->proxy.count && !explicit_start(&daemon->proxy, supervisor, all, &job, error))
+        job_fail(&job, error);
+    if (all && !job.failed)
+        adopt_all(all, &job);
+    return supervisor_finish(supervisor, &job, error) &&
+           (!job.interrupted ||
+            error_set(error, "a proxy process did not start; 'postern doctor' may say why"));
+}
+
+static bool start(struct daemon *daemon, struct error *error)
+{
+    struct supervisor *supervisor = &daemon->supervisor;
+    if (!start_workers(daemon, error) || !load_policy(daemon, error) ||
+        !open_log(supervisor, error) || !load_authority(daemon, error) ||
+        !open_listeners(daemon, error) || !supervisor_brief(supervisor, daemon->listeners, error) ||
+        !supervisor_brief_trust(supervisor, error) || !start_tenants(daemon, error))
+        return false;
+    if (daemon->metrics_listener >= 0 &&
+        !(daemon->monitor = monitor_serve(supervisor, fd_take(&daemon->metrics_listener), error)))
+        return false;
+    return control_serve(&daemon->control, supervisor, attachments_of(daemon), error);
+}
+
+static void announce(const struct daemon *daemon)
+{
+    for (size_t i = 0; i < json_array_size(daemon->listeners); i++)
+        complain("%s on %s", i < daemon->settings->listen_count ? "explicit proxy" : "metrics",
+                 json_string_value(json_array_get(daemon->listeners, i)));
+    complain("ready%s%s", daemon->control.server ? "; control socket " : "",
+             daemon->control.path.text);
+    readiness_tell("READY=1");
+}
+
+static void on_drained(struct job *drain)
+{
+    CONTAINER_OF(drain, struct daemon, drain)->patient = 0;
+}
+
+static void drain(struct daemon *daemon)
+{
+    readiness_tell("STOPPING=1");
+    daemon->supervisor.stopping = true;
+    job_begin(&daemon->drain, on_drained);
+    LIST_EACH (link, &daemon->supervisor.tenants)
+        tenant_drain(tenant_of(link), false, &daemon->drain);
+    job_release(&daemon->drain);
+    if (daemon->settings->drain_seconds > 0)
+        supervisor_turn(&daemon->supervisor, &daemon->patient, daemon->settings->drain_seconds);
+}
+
+/* Attached sandboxes live on, with no network, for the next daemon. A busy one is waited for. */
+static void let_go(struct supervisor *supervisor)
+{
+    supervisor->stopping = true;
+    while (!list_empty(&supervisor->tenants)) {
+        LIST_EACH (link, &supervisor->tenants) {
+            struct tenant *tenant = tenant_of(link);
+            if (tenant->phase == TENANT_RUNNING)
+                tenant_end(tenant, tenant->kind == TENANT_PROXY ? json_object() : NULL, NULL);
+        }
+        supervisor_turn(supervisor, &supervisor->by_handle.count, STOP_POLL_SECONDS);
+    }
+    pool_dismiss(&supervisor->pool);
+}
+
+static void daemon_free(struct daemon *daemon)
+{
+    control_close(&daemon->control);
+    server_free(daemon->monitor);
+    attachments_close(&daemon->attachments);
+    for (size_t i = 0; daemon->supervisor.loop && i < ARRAY_LENGTH(daemon->signals); i++)
+        ev_signal_stop(daemon->supervisor.loop, &daemon->signals[i]);
+    supervisor_close(&daemon->supervisor);
+    while (daemon->proxy.count)
+        fd_close(&daemon->proxy.listeners[--daemon->proxy.count]);
+    fd_close(&daemon->metrics_listener);
+    fd_close(&daemon->state_lock);
+    json_decref(daemon->listeners);
+}
+
+int daemon_main(const struct daemon_settings *settings)
+{
+    struct daemon daemon = {.settings = settings,
+                            .state_lock = -1,
+                            .proxy.clients = settings->clients,
+                            .metrics_listener = -1,
+                            .serving = 1,
+                            .patient = 1};
+    struct error error;
+    supervisor_init(&daemon.supervisor, &settings->shared);
+    bool well = start(&daemon, &error);
+    if (well) {
+        announce(&daemon);
+        supervisor_turn(&daemon.supervisor, &daemon.serving, 0);
+        drain(&daemon);
+    }
+    let_go(&daemon.supervisor);
+    well = well && supervisor_flush_log(&daemon.supervisor, &error);
+    if (!well)
+        complain("%s", error.message);
+    daemon_free(&daemon);
+    return well ? EXIT_SUCCESS : EXIT_FAILURE;
+}

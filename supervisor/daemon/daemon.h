@@ -1,0 +1,18 @@
+/* `postern serve`. */
+#pragma once
+
+#include "supervisor/daemon/explicit.h"
+
+struct daemon_settings {
+    struct settings shared;
+    const char *state;
+    struct endpoint listen[LISTENERS_MAX];
+    size_t listen_count;
+    json_t *clients;
+    struct endpoint metrics; /* with no address if there are to be none */
+    size_t workers;
+    double drain_seconds;
+};
+
+/* Returns the exit status, having reported any failure. */
+int daemon_main(const struct daemon_settings *settings);

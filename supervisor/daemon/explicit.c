@@ -1,0 +1,49 @@
+#include "supervisor/daemon/explicit.h"
+
+#include "supervisor/daemon/saved.h"
+#include "supervisor/tenant/ledger.h"
+#include "supervisor/values.h"
+
+#include <errno.h>
+
+/* A restart must not undo a cut, nor change the placeholders that clients already hold. */
+static bool take_up_state(struct tenant *tenant, struct error *error)
+{
+    struct path folder = attachment_path(tenant, NULL);
+    CLEANUP(json_release) json_t *saved = saved_read(&folder, error);
+    if (saved ? !saved_restore(tenant, saved, error) : error->number != ENOENT)
+        return false;
+    if (tenant->cut)
+        complain("the explicit proxy is still cut; 'postern resume " PROXY_NAME "' opens it");
+    return attachment_furnish(tenant, error) && tenant_changed(tenant, error);
+}
+
+static bool furnish(struct tenant *tenant, struct explicit_proxy *proxy, struct error *error)
+{
+    tenant->clients = json_array_size(proxy->clients) ? json_incref(proxy->clients) : NULL;
+    while (proxy->count)
+        if (!tenant_add_socket(tenant, "explicit", 0, proxy->listeners[--proxy->count], error))
+            return false;
+    if (tenant->owner)
+        return take_up_state(tenant, error);
+    tenant->ledger = ledger_open(NULL, error);
+    return tenant->ledger >= 0;
+}
+
+bool explicit_start(struct explicit_proxy *proxy, struct supervisor *supervisor,
+                    struct attachments *all, struct job *job, struct error *error)
+{
+    static const struct tenant_hooks no_hooks = {0};
+    struct tenant_spec spec = {TENANT_PROXY, PROXY_NAME, .labels = supervisor->settings->labels,
+                               .hooks = &no_hooks};
+    struct tenant *tenant =
+        all ? attachment_new(all, spec, error) : tenant_new(supervisor, &spec, error);
+    if (!tenant)
+        return error_prefix(error, "cannot start the explicit proxy");
+    if (!furnish(tenant, proxy, error)) {
+        tenant_end(tenant, NULL, NULL);
+        return false;
+    }
+    tenant_start(tenant, "start", tenant_start_fields(tenant), job);
+    return true;
+}

@@ -1,0 +1,20 @@
+/* --listen: the explicit proxy, which is one tenant whatever the number of its clients. */
+#pragma once
+
+#include "supervisor/daemon/attachment.h"
+
+#define LISTENERS_MAX 16
+#define CLIENT_RANGES_MAX 1024
+
+struct explicit_proxy {
+    int listeners[LISTENERS_MAX];
+    size_t count;
+    json_t *clients; /* "CIDR" */
+};
+
+/*
+ * Takes the listeners, and holds `job` until they are served. `all` is NULL if the daemon has no
+ * state folder, and then nothing is kept or handed out.
+ */
+MUST_USE bool explicit_start(struct explicit_proxy *proxy, struct supervisor *supervisor,
+                             struct attachments *all, struct job *job, struct error *error);
