@@ -64,8 +64,11 @@ static bool inside_open(struct inside *inside, int sandbox, struct error *error)
 
 static bool inside_is(const struct inside *inside, uint64_t identity, struct error *error)
 {
-    return inside->identity == identity ||
-           error_set(error, "the namespace is not the one that was attached");
+    if (inside->identity == identity)
+        return true;
+    error_set(error, "the namespace is not the one that was attached");
+    error->number = ESTALE;
+    return false;
 }
 
 /* Runs in the gateway's new namespace. */

@@ -37,7 +37,10 @@ struct gateway_options {
     struct gateway_policy policy;
     /* NULL, or a tap device to make in the sandbox's namespace. The guest gets the addresses. */
     const char *tap;
-    /* 0, or gateway_sandbox_identity of a lost gateway, whose remains are then replaced. */
+    /*
+     * 0, or gateway_sandbox_identity of a lost gateway, whose remains are then replaced. If the
+     * namespace is another one, the error's number is ESTALE.
+     */
     uint64_t adopt;
     /* Lets the sandbox's user send pings. For namespaces that Postern made, once ids are mapped. */
     bool allow_ping;

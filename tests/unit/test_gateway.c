@@ -399,6 +399,7 @@ static void a_lost_gateway_is_rebuilt_for_the_same_namespace_only(UNUSED void **
     CLEANUP(fd_close) int lingering = dup(served(0));
     detach();
     attach_fails("not the one that was attached");
+    assert_int_equal(error.number, ESTALE);
     options.adopt--;
     attach();
     assert_finding(NULL);
