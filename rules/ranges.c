@@ -78,7 +78,7 @@ struct address_range range_unwrap(const struct address_range *range)
 {
     for (size_t i = 0; range->first.version == 6 && i < ARRAY_LENGTH(wrappers); i++) {
         size_t offset = wrappers[i].offset;
-        if (range->prefix >= offset * 8 && range_contains(&wrappers[i].range, &range->first)) {
+        if (range->prefix > offset * 8 && range_contains(&wrappers[i].range, &range->first)) {
             struct address inner = address_from_bytes(AF_INET, range->first.bytes + offset);
             return range_around(&inner, (unsigned)size_min(range->prefix - offset * 8, 32));
         }

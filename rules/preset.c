@@ -1,0 +1,176 @@
+/* Turning NAME[:NARROWING][@URL] into rules. */
+#include "rules/advice.h"
+#include "rules/builder.h"
+#include "rules/preset_file.h"
+
+#include <string.h>
+
+#define PACKAGE_NAME_MAX 214
+
+/* What a template's {url}, {name} and {escaped} stand for. */
+struct filling {
+    struct text url, name;
+};
+
+static bool is_part(struct text part)
+{
+    for (size_t i = 0; i < part.length; i++) {
+        char byte = part.data[i];
+        if (!ascii_is_letter(byte) && !ascii_is_digit(byte) && !text_has(TEXT("-_.*"), byte))
+            return false;
+    }
+    return part.length > 0 && text_find_text(part, TEXT("**")) == part.length;
+}
+
+static bool is_two_parts(struct text name)
+{
+    struct text first = text_split(&name, '/');
+    return is_part(first) && is_part(name);
+}
+
+/* An index knows a package by its name in lower case, with runs of - _ . as one - (PEP 503). */
+static void add_python_name(struct text name, struct buffer *out)
+{
+    for (size_t i = 0; i < name.length; i++) {
+        if (!text_has(TEXT("-_."), name.data[i]))
+            buffer_add_byte(out, (uint8_t)ascii_lower(name.data[i]));
+        else if (!text_ends(buffer_text(out), TEXT("-")))
+            buffer_add_byte(out, '-');
+    }
+}
+
+static bool name_spell(const struct preset_file *file, struct text name, struct buffer *out)
+{
+    if (strcmp(file->names, "python") == 0) {
+        add_python_name(name, out);
+        return is_part(name);
+    }
+    if (strcmp(file->names, "repository") == 0) {
+        name.length -= text_ends(name, TEXT(".git")) ? strlen(".git") : 0;
+        buffer_add(out, name);
+        return is_two_parts(name);
+    }
+    buffer_add(out, name);
+    return text_starts(name, TEXT("@")) ? is_two_parts(text_skip(name, 1)) : is_part(name);
+}
+
+static bool url_spell(const struct preset_file *file, struct text typed, struct buffer *out,
+                      struct error *error)
+{
+    struct url url;
+    if (!url_parse(typed, &url, error))
+        return error_prefix(error, "the URL of the preset %s", file->summary.name);
+    if (!url.has_scheme || url.websocket || url.to.protocol == PROTOCOL_TCP)
+        return error_set(error, "a mirror's URL must follow the @; start it with https:// or "
+                                "http://, and name no package version");
+    if (url.has_credentials)
+        return error_set(error, "a mirror's URL cannot hold a user name or password; remove them");
+    while (text_ends(url.path, TEXT("/")))
+        url.path.length--;
+    for (struct text endings = text_of(file->url_endings); endings.length > 0;) {
+        struct text ending = text_split(&endings, '\n');
+        url.path.length -= text_ends(url.path, ending) ? ending.length : 0;
+    }
+    buffer_format(out, "%s://", protocol_scheme(url.to.protocol));
+    host_add(out, &url.to.host);
+    buffer_format(out, ":%u", url.to.port);
+    advice_path_segment(url.path, out);
+    return !out->failed || error_set(error, "the mirror's URL is too long; shorten it");
+}
+
+static void fill(struct text template, struct filling filling, struct buffer *out)
+{
+    while (template.length > 0) {
+        buffer_add(out, text_split(&template, '{'));
+        struct text hole = text_split(&template, '}');
+        struct text rest = filling.name;
+        if (text_equal(hole, TEXT("url"))) {
+            buffer_add(out, filling.url);
+        } else if (text_equal(hole, TEXT("escaped")) && text_has(rest, '/')) {
+            buffer_add(out, text_split(&rest, '/'));
+            buffer_add(out, TEXT("%2F"));
+            buffer_add(out, rest);
+        } else if (hole.length > 0) {
+            buffer_add(out, filling.name);
+        }
+    }
+}
+
+static bool add_filled(struct policy_builder *builder, const struct preset_file *file,
+                       struct filling filling, struct error *error)
+{
+    struct text templates =
+        text_of(file->templates[filling.url.length > 0][filling.name.length > 0]);
+    while (templates.length > 0) {
+        CLEANUP(buffer_free) struct buffer rule = BUFFER(2 * RULE_LENGTH_MAX);
+        fill(text_split(&templates, '\n'), filling, &rule);
+        if (rule.failed)
+            return error_memory(error);
+        if (!builder_allow(builder, buffer_text(&rule), error))
+            return false;
+    }
+    return true;
+}
+
+static bool add_narrowed(struct policy_builder *builder, const struct preset_file *file,
+                         struct text url, struct text names, struct error *error)
+{
+    const struct preset_summary *summary = &file->summary;
+    if (!summary->narrowing[0])
+        return error_set(error,
+                         "the preset %s cannot be narrowed; remove the colon and what "
+                         "follows it",
+                         summary->name);
+    do {
+        CLEANUP(buffer_free) struct buffer name = BUFFER(PACKAGE_NAME_MAX);
+        struct text typed = text_trim(text_split(&names, ','));
+        if (!name_spell(file, typed, &name) || name.failed)
+            return error_set(error, "'%.*s' cannot narrow the preset; write %s:%s, with no version",
+                             TEXT_ARGUMENTS(text_head(typed, 80)), summary->name,
+                             summary->narrowing);
+        if (!add_filled(builder, file, (struct filling){url, buffer_text(&name)}, error))
+            return false;
+    } while (names.length > 0);
+    return true;
+}
+
+/* The @ of an npm scope follows a colon, a comma or a space; that of the URL does not. */
+static size_t find_url_mark(struct text preset)
+{
+    for (size_t at = 1; at < preset.length; at++) {
+        if (preset.data[at] == '@' && !text_has(TEXT(":, "), preset.data[at - 1]))
+            return at;
+    }
+    return preset.length;
+}
+
+bool builder_preset(struct policy_builder *builder, struct text preset, struct error *error)
+{
+    preset = text_trim(preset);
+    size_t mark = find_url_mark(preset);
+    struct text names = text_head(preset, mark);
+    bool has_url = mark < preset.length, is_narrowed = text_has(names, ':');
+    struct preset_file file;
+    const struct preset_summary *summary = &file.summary;
+    if (!preset_file_named(text_split(&names, ':'), &file, error))
+        return false;
+    if (has_url && !summary->takes_url)
+        return error_set(error, "the preset %s takes no URL; allow the host with a rule instead",
+                         summary->name);
+    if (!has_url && summary->needs_url)
+        return error_set(error,
+                         "the preset %s needs its registry's URL; write %.*s@URL, with the "
+                         "URL that this prints: %s",
+                         summary->name, TEXT_ARGUMENTS(text_head(preset, 80)),
+                         summary->url_command);
+    CLEANUP(buffer_free) struct buffer url = BUFFER(RULE_LENGTH_MAX);
+    if (has_url && !url_spell(&file, text_trim(text_skip(preset, mark + 1)), &url, error))
+        return false;
+    struct origin outer = builder->origin;
+    bool added = builder_set_origin(builder, preset, true, error) &&
+                 (is_narrowed ? add_narrowed(builder, &file, buffer_text(&url), names, error)
+                              : add_filled(builder, &file,
+                                           (struct filling){.url = buffer_text(&url)}, error));
+    builder->origin = outer;
+    return added;
+}

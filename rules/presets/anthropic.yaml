@@ -1,0 +1,3 @@
+description: Call Anthropic's API
+allow:
+  - https://api.anthropic.com

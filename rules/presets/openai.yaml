@@ -1,0 +1,3 @@
+description: Call OpenAI's API
+allow:
+  - https://api.openai.com

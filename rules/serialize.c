@@ -1,0 +1,129 @@
+/* A policy as canonical text. */
+#include "rules/encoding.h"
+#include "rules/layer.h"
+
+#include <string.h>
+
+/* A walk in rule_order over the rules of several sets, each distinct rule once. */
+struct merge {
+    const struct rule_set *const *sets;
+    size_t count;
+    uint32_t taken[POLICY_LAYERS_MAX];
+};
+
+static const struct rule *merge_head(const struct merge *merge, size_t i)
+{
+    return merge->taken[i] < merge->sets[i]->count ? merge->sets[i]->rules[merge->taken[i]] : NULL;
+}
+
+static const struct rule *merge_next(struct merge *merge)
+{
+    const struct rule *least = NULL;
+    for (size_t i = 0; i < merge->count; i++) {
+        const struct rule *head = merge_head(merge, i);
+        if (head && (!least || rule_order(head, least) < 0))
+            least = head;
+    }
+    for (size_t i = 0; least && i < merge->count; i++) {
+        const struct rule *head = merge_head(merge, i);
+        merge->taken[i] += head && strcmp(head->text, least->text) == 0;
+    }
+    return least;
+}
+
+/* For inside YAML's double quotes, which do not take JSON's surrogate pairs. */
+static void add_escaped(struct buffer *out, struct text text)
+{
+    while (text.length > 0) {
+        size_t plain = 0;
+        while (plain < text.length && text.data[plain] >= ' ' && text.data[plain] <= '~' &&
+               text.data[plain] != '"' && text.data[plain] != '\\')
+            plain++;
+        buffer_add(out, text_head(text, plain));
+        text = text_skip(text, plain);
+        uint32_t character;
+        if (utf8_take(&text, &character))
+            buffer_format(out, character > 0xffff ? "\\U%08x" : "\\u%04x", character);
+        else
+            INVARIANT(text.length == 0);
+    }
+}
+
+static void add_item(struct buffer *out, const char *indent, struct text text)
+{
+    buffer_add(out, text_of(indent));
+    buffer_add(out, TEXT("  - \""));
+    add_escaped(out, text);
+    buffer_add(out, TEXT("\"\n"));
+}
+
+static void add_rules(struct buffer *out, const char *indent, const char *key, struct merge merge)
+{
+    const struct rule *rule = merge_next(&merge);
+    if (rule)
+        buffer_format(out, "%s%s:\n", indent, key);
+    for (; rule; rule = merge_next(&merge))
+        add_item(out, indent, text_of(rule->text));
+}
+
+static void add_internal(struct buffer *out, struct merge merge)
+{
+    struct text previous = {0};
+    for (const struct rule *rule; (rule = merge_next(&merge));) {
+        struct text range = text_of(rule->text);
+        struct text names = text_split(&range, '=');
+        if (previous.length == 0)
+            buffer_add(out, TEXT("internal:\n"));
+        if (!text_equal(names, previous))
+            buffer_format(out, "  \"%.*s\":\n", TEXT_ARGUMENTS(names));
+        add_item(out, "  ", range);
+        previous = names;
+    }
+}
+
+static void add_secret(struct buffer *out, const struct layer_secret *secret)
+{
+    buffer_format(out, "  \"%s\":\n    from: \"%s:", secret->name,
+                  secret->source == SECRET_FROM_FILE ? "file" : "env");
+    add_escaped(out, text_of(secret->location));
+    buffer_add(out, TEXT("\"\n"));
+    const struct rule_set *to = &secret->to;
+    add_rules(out, "    ", "to", (struct merge){.sets = &to, .count = 1});
+    if (secret->headers[0])
+        buffer_add(out, TEXT("    header:\n"));
+    for (const char *const *header = secret->headers; *header; header++)
+        add_item(out, "    ", text_of(*header));
+    if (secret->exclusive)
+        buffer_add(out, TEXT("    exclusive: true\n"));
+}
+
+static struct merge merge_of(const struct policy *policy, enum rule_list list)
+{
+    return (struct merge){.sets = policy->lists[list], .count = policy->layer_count};
+}
+
+void policy_serialize(const struct policy *policy, struct buffer *out)
+{
+    buffer_add(out, TEXT("version: 1\n"));
+    settings_serialize(&policy->settings, out);
+    add_rules(out, "", "allow", merge_of(policy, LIST_ALLOW));
+    add_rules(out, "", "deny", merge_of(policy, LIST_DENY));
+    add_internal(out, merge_of(policy, LIST_INTERNAL));
+    size_t count = policy_secret_count(policy);
+    if (count > 0)
+        buffer_add(out, TEXT("secrets:\n"));
+    for (size_t i = 0; i < count; i++) {
+        unsigned layer;
+        add_secret(out, policy_layer_secret(policy, i, &layer));
+    }
+}
+
+bool policy_digest(const struct policy *policy, struct digest *digest)
+{
+    CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_LAYERS_MAX * POLICY_TEXT_MAX);
+    policy_serialize(policy, &text);
+    if (text.failed)
+        return false;
+    *digest = digest_of(buffer_text(&text));
+    return true;
+}
