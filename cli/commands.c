@@ -10,6 +10,10 @@ extern const struct command command_serve, command_attach, command_assign, comma
 /* Policies. */
 
 /* Logs. */
+extern const struct command command_learn;
+extern const struct command command_replay;
+extern const struct command command_log;
+extern const struct command command_report;
 
 /* Setting up. */
 extern const struct command command_ca;
@@ -32,6 +36,10 @@ const struct command *const commands[] = {
     &command_verify,
     /* Policies. */
     /* Logs. */
+    &command_learn,
+    &command_replay,
+    &command_log,
+    &command_report,
     /* Setting up. */
     &command_ca,
     &command_doctor,

@@ -1,7 +1,7 @@
 /* The policy file that learnt rules are merged into. It need not exist yet. */
 #pragma once
 
-#include "base/error.h"
+#include "audit/read/reader.h"
 
 struct learn_target;
 
@@ -19,3 +19,6 @@ void learn_target_free(struct learn_target *target);
  */
 MUST_USE bool learn_from_run(struct learn_target *target, const char *log, const char *id,
                              bool quiet, struct error *error);
+/* The same for any logs. The target is spent afterwards, and good only for freeing. */
+MUST_USE bool learn_into(struct learn_target *target, struct log_input *input, bool no_presets,
+                         bool quiet, struct error *error);

@@ -1,0 +1,39 @@
+/* Attempts worth telling a person about, counted by what was tried. */
+#pragma once
+
+#include "audit/read/entry.h"
+#include "base/table.h"
+
+#define FINDING_KINDS 4
+/* Beyond this many, a host's different requests are counted together. */
+#define FINDING_REQUESTS_MAX 32
+
+/* Its texts are printable ASCII. */
+struct finding {
+    struct text key;
+    struct text what, reason;
+    struct text remark; /* the caller's, set once by finding_remark */
+    uint64_t count, first, last;
+    unsigned kind;
+    bool lumped; /* stands for many different requests */
+    unsigned stage;
+    struct finding_host *host;
+};
+
+/* Zeroed, it is empty. */
+struct findings {
+    struct table all, hosts;
+};
+
+/* Counts the record under `kind`, below FINDING_KINDS. NULL for want of memory. */
+MUST_USE struct finding *findings_add(struct findings *findings, unsigned kind,
+                                      const struct entry *entry, const char *reason);
+MUST_USE bool finding_remark(struct finding *finding, struct text remark);
+/* The name turned out not to exist, so its look-ups led nowhere. */
+void findings_note_missing(struct findings *findings, const struct entry *entry);
+/*
+ * Those of one kind, the commonest first, then NULL, in an array to be freed. With `brief`, a
+ * look-up or connection is left out if what it led to is listed, or if it led nowhere.
+ */
+MUST_USE void **findings_list(const struct findings *findings, unsigned kind, bool brief);
+void findings_free(struct findings *findings);

@@ -1,0 +1,12 @@
+/* Adds a proposal to a policy file's text, and leaves what was there as it was. */
+#pragma once
+
+#include "audit/learn/proposal.h"
+#include "base/error.h"
+
+/*
+ * `old` is a valid policy in UTF-8, or empty. JSON stays JSON, and so gets no comments. A comment
+ * that is there already is not written again. The caller checks the result by loading it.
+ */
+MUST_USE bool merge_proposal(struct text old, const struct proposal *proposal, struct buffer *out,
+                             struct error *error);

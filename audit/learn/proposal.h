@@ -1,0 +1,29 @@
+/* What learning would add to a policy. */
+#pragma once
+
+#include "base/buffer.h"
+
+#define PROPOSAL_HELD_MAX 500
+
+/* Each line is a value, a tab, a note and a newline. Values and notes are printable ASCII. */
+struct proposal_list {
+    struct buffer lines;
+    uint64_t count;
+};
+
+struct proposal {
+    struct proposal_list presets, rules;
+    struct proposal_list held; /* rules to write as comments; lines stop at PROPOSAL_HELD_MAX */
+    uint64_t to_review;        /* presets and rules whose note asks for it */
+};
+
+struct proposal proposal_empty(void);
+void proposal_free(struct proposal *proposal);
+/* Did any list run out of room? */
+bool proposal_failed(const struct proposal *proposal);
+/* A buffer that has failed fails the list. */
+void proposal_add(struct proposal_list *list, const struct buffer *value,
+                  const struct buffer *note);
+void proposal_hold(struct proposal *proposal, const struct buffer *rule, const struct buffer *note);
+/* Takes the first line off `lines`. */
+MUST_USE bool proposal_next(struct text *lines, struct text *value, struct text *note);

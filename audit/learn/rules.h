@@ -1,0 +1,9 @@
+/* Writes the rules for what no preset covers. */
+#pragma once
+
+#include "audit/learn/evidence.h"
+#include "audit/learn/proposal.h"
+
+/* In order of host, port and path. */
+MUST_USE bool propose_rules(const struct evidence *evidence, struct proposal *proposal,
+                            struct error *error);

@@ -1,0 +1,31 @@
+/* Judges old records by a new policy, as if it were enforced. */
+#pragma once
+
+#include "audit/findings.h"
+#include "audit/report/section.h"
+#include "rules/policy.h"
+
+enum replay_section {
+    REPLAY_DENIED,
+    REPLAY_ALLOWED,
+    REPLAY_UNKNOWN,
+    REPLAY_INSPECTED,
+    REPLAY_UNUSED,
+    REPLAY_SECTIONS,
+};
+
+/* Zeroed, with the policy set, it is ready. */
+struct replay {
+    const struct policy *policy;
+    uint64_t judged, lost;
+    struct findings findings;
+    struct table used;   /* the rules that decided something */
+    struct table hidden; /* the hosts whose requests were hidden in tunnels */
+    struct table unused;
+    struct section sections[REPLAY_SECTIONS]; /* made by replay_finish */
+};
+
+/* An entry_visitor. */
+MUST_USE bool replay_add(void *replay, const struct entry *entry, struct error *error);
+MUST_USE bool replay_finish(struct replay *replay, struct error *error);
+void replay_free(struct replay *replay);

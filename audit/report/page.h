@@ -1,0 +1,12 @@
+/*
+ * A finished summary as one HTML page that loads nothing. Text from the log is escaped and appears
+ * only between tags; besides, the page's content security policy runs no script but its own.
+ */
+#pragma once
+
+#include "audit/report/summary.h"
+
+#define PAGE_ROWS_MAX 5000 /* in each table */
+
+/* Fails for want of memory. */
+MUST_USE bool page_write(const struct summary *summary, FILE *out);

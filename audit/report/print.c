@@ -1,0 +1,125 @@
+#include "audit/report/print.h"
+
+#include "audit/amount.h"
+#include "audit/read/moment.h"
+
+#include <inttypes.h>
+
+#define STEP(member) offsetof(struct timeline_step, member)
+#define RATE_LENGTH_MAX 64
+
+static void print_sparkline(const struct timeline *timeline, enum decision decision,
+                            const char *label, FILE *out)
+{
+    static const char levels[] = ".:-=+*#";
+    uint64_t most = 0;
+    for (size_t i = 0; i < timeline->length; i++)
+        if (timeline->steps[i].decisions[decision] > most)
+            most = timeline->steps[i].decisions[decision];
+    if (most == 0)
+        return;
+    (void)fprintf(out, "  %-8s|", label);
+    for (size_t i = 0; i < timeline->length; i++) {
+        uint64_t count = timeline->steps[i].decisions[decision];
+        size_t level = (size_t)((double)count / (double)most * (sizeof levels - 2));
+        (void)fputc(count ? levels[level] : ' ', out);
+    }
+    (void)fprintf(out, "| at most %" PRIu64 "\n", most);
+}
+
+static void print_timeline(const struct timeline *timeline, FILE *out)
+{
+    if (timeline->length < 2)
+        return;
+    (void)fprintf(out, "\nTimeline, in steps of %s\n", amount_span(timeline->width).text);
+    print_sparkline(timeline, DECISION_ALLOW, "allowed", out);
+    print_sparkline(timeline, DECISION_AUDIT, "audited", out);
+    print_sparkline(timeline, DECISION_DENY, "denied", out);
+}
+
+bool summary_print(const struct summary *summary, size_t rows_most, FILE *out)
+{
+    const struct totals *all = &summary->all;
+    CLEANUP(buffer_free) struct buffer rate = BUFFER(RATE_LENGTH_MAX);
+    rate_format(all->decisions[DECISION_DENY], all->runs, "-", &rate);
+    (void)fprintf(out, "%s of %s", amount_of(summary->records, "record").text,
+                  amount_of(all->runs, "run").text);
+    if (summary->last)
+        (void)fprintf(out, ", from %.19sZ to %.19sZ", moment_format(summary->first).text,
+                      moment_format(summary->last).text);
+    (void)fprintf(out,
+                  "\n%" PRIu64 " allowed, %" PRIu64 " audited, %" PRIu64
+                  " denied (%.*s per 1000 runs); %s in, %s out\n",
+                  all->decisions[DECISION_ALLOW], all->decisions[DECISION_AUDIT],
+                  all->decisions[DECISION_DENY], TEXT_ARGUMENTS(buffer_text(&rate)),
+                  amount_bytes(all->bytes_in).text, amount_bytes(all->bytes_out).text);
+    if (summary->lost)
+        (void)fprintf(out, "%s lost before reaching the log\n",
+                      amount_of(summary->lost, "record").text);
+    for (size_t i = 0; i < SUMMARY_SECTIONS; i++) {
+        if (i == SECTION_SANDBOXES)
+            print_timeline(&summary->timeline, out);
+        if (!section_print(&summary->sections[i], rows_most, out))
+            return false;
+    }
+    return !rate.failed;
+}
+
+static bool print_timeline_json(const struct timeline *timeline, FILE *out)
+{
+    static const struct column columns[] = {
+        {"start", "", COLUMN_TIME, STEP(start)},
+        {"allowed", "", COLUMN_COUNT, STEP(decisions[DECISION_ALLOW])},
+        {"audited", "", COLUMN_COUNT, STEP(decisions[DECISION_AUDIT])},
+        {"denied", "", COLUMN_COUNT, STEP(decisions[DECISION_DENY])},
+        {0},
+    };
+    void *rows[TIMELINE_STEPS + 1] = {0};
+    for (size_t i = 0; i < timeline->length; i++)
+        rows[i] = (void *)&timeline->steps[i];
+    (void)fprintf(out, "\"timeline_step_ms\":%" PRIu64 ",\n", timeline->width);
+    return section_print_json(
+        &(struct section){.key = "timeline", .columns = columns, .rows = rows}, out);
+}
+
+static void add_totals_json(const struct summary *summary, struct buffer *out)
+{
+    const struct totals *all = &summary->all;
+    const struct {
+        const char *key;
+        uint64_t value;
+    } numbers[] = {
+        {"records", summary->records},
+        {"lost", summary->lost},
+        {"runs", all->runs},
+        {"allowed", all->decisions[DECISION_ALLOW]},
+        {"audited", all->decisions[DECISION_AUDIT]},
+        {"denied", all->decisions[DECISION_DENY]},
+        {"bytes_in", all->bytes_in},
+        {"bytes_out", all->bytes_out},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++)
+        buffer_format(out, "\"%s\":%" PRIu64 ",", numbers[i].key, numbers[i].value);
+    if (summary->last)
+        buffer_format(out, "\"first\":\"%s\",\"last\":\"%s\",", moment_format(summary->first).text,
+                      moment_format(summary->last).text);
+    buffer_add(out, TEXT("\"denials_per_thousand_runs\":"));
+    rate_format(all->decisions[DECISION_DENY], all->runs, "null", out);
+}
+
+bool summary_print_json(const struct summary *summary, FILE *out)
+{
+    CLEANUP(buffer_free) struct buffer totals = BUFFER(SECTION_ROW_MAX);
+    add_totals_json(summary, &totals);
+    if (!buffer_string(&totals))
+        return false;
+    (void)fprintf(out, "{\"totals\":{%s},\n", buffer_string(&totals));
+    for (size_t i = 0; i < SUMMARY_SECTIONS; i++) {
+        if (!section_print_json(&summary->sections[i], out))
+            return false;
+        (void)fputs(",\n", out);
+    }
+    bool done = print_timeline_json(&summary->timeline, out);
+    (void)fputs("}\n", out);
+    return done;
+}

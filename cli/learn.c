@@ -1,0 +1,74 @@
+#include "audit/learn/learn.h"
+#include "audit/learn/target.h"
+#include "cli/commands.h"
+#include "cli/log_flags.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static bool learn_to_file(const char *path, struct log_input *input, bool no_presets,
+                          struct error *error)
+{
+    struct learn_target *target = learn_target_open(path, error);
+    bool done = target && learn_into(target, input, no_presets, false, error);
+    learn_target_free(target);
+    return done;
+}
+
+static bool learn_to_output(struct log_input *input, bool no_presets, struct error *error)
+{
+    CLEANUP(lesson_free) struct lesson lesson = {.path = "the policy", .no_presets = no_presets};
+    if (!lesson_learn(&lesson, input, error))
+        return false;
+    struct text policy = buffer_text(&lesson.policy);
+    if (fwrite(policy.data, 1, policy.length, stdout) != policy.length || fflush(stdout) != 0)
+        return error_system(error, "cannot write the output");
+    lesson_tell(&lesson);
+    return true;
+}
+
+static int learn_run(const struct arguments *arguments)
+{
+    struct log_choice choice;
+    int status = log_flags_choose(arguments, &choice);
+    if (status)
+        return status;
+    const char *into = arguments_value(arguments, "into");
+    bool no_presets = arguments_has(arguments, "no-presets");
+    struct error error;
+    if (into ? learn_to_file(into, &choice.input, no_presets, &error)
+             : learn_to_output(&choice.input, no_presets, &error))
+        return EXIT_SUCCESS;
+    complain("%s", error.message);
+    return EXIT_FAILURE;
+}
+
+static const struct flag flags[] = {
+    {"into", "FILE", false, "add to this policy file, keeping its comments and order"},
+    {"no-presets", NULL, false, "write rules even where a preset would fit"},
+    {0},
+};
+
+static const struct flag_group groups[] = {
+    {"Options", flags},
+    {"Selecting records", log_flags},
+    {0},
+};
+
+const struct command command_learn = {
+    .name = "learn",
+    .operands = "[LOG...]",
+    .summary = "write a policy from logs",
+    .description = "Prints a policy that allows what the logs show, each rule with its evidence. "
+                   "What a hostile run might have wanted comes out as a comment. A LOG may be "
+                   "gzip, or - for standard input. With none, takes the latest run.",
+    .examples = "# Watch a build, then write its policy\n"
+                "postern run --audit -- make\n"
+                "postern learn > policy.yaml\n"
+                "# Add what one team's sandboxes did yesterday\n"
+                "postern learn /var/log/postern.jsonl --label team=web --since 1d --into "
+                "policy.yaml\n",
+    .groups = groups,
+    .operands_most = SIZE_MAX,
+    .run = learn_run,
+};

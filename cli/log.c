@@ -1,0 +1,84 @@
+#include "audit/pretty.h"
+#include "audit/read/source.h"
+#include "cli/commands.h"
+#include "cli/log_flags.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct printer {
+    bool colour, denied_only;
+    struct buffer line;
+};
+
+static bool print_entry(void *context, const struct entry *entry, struct error *error)
+{
+    struct printer *printer = context;
+    if (printer->denied_only && (!entry->judged || entry->decision == DECISION_ALLOW))
+        return true;
+    buffer_truncate(&printer->line, 0);
+    pretty_entry(entry, printer->colour, &printer->line);
+    const char *line = buffer_string(&printer->line);
+    if (!line)
+        return error_memory(error);
+    return fputs(line, stdout) >= 0 || error_system(error, "cannot write the output");
+}
+
+static bool wants_colour(void)
+{
+    return isatty(STDOUT_FILENO) && !text_of(getenv("NO_COLOR")).length &&
+           !text_equal(text_of(getenv("TERM")), TEXT("dumb"));
+}
+
+static int log_run(const struct arguments *arguments)
+{
+    bool follow = arguments_has(arguments, "follow");
+    if (follow && arguments->operand_count > 1)
+        return arguments_misuse(arguments, "--follow takes one log");
+    struct log_choice choice;
+    int status = log_flags_choose(arguments, &choice);
+    if (status)
+        return status;
+    choice.input.follow = follow;
+    choice.input.progress = false;
+    if (follow)
+        (void)setvbuf(stdout, NULL, _IOLBF, 0);
+    /* A byte that is not printable takes four. */
+    struct printer printer = {wants_colour(), arguments_has(arguments, "denied"),
+                              BUFFER(8 * SOURCE_LINE_MAX)};
+    struct error error;
+    bool done = log_input_read(&choice.input, print_entry, &printer, &error);
+    buffer_free(&printer.line);
+    if (!done)
+        complain("%s", error.message);
+    return done ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static const struct flag flags[] = {
+    {"follow", NULL, false, "wait for new records, across log rotation"},
+    {"denied", NULL, false, "only what was denied, or would have been but for audit mode"},
+    {0},
+};
+
+static const struct flag_group groups[] = {
+    {"Options", flags},
+    {"Selecting records", log_flags},
+    {0},
+};
+
+const struct command command_log = {
+    .name = "log",
+    .operands = "[LOG...]",
+    .summary = "print a log for people",
+    .description = "Prints one line for each record, in colour on a terminal unless NO_COLOR is "
+                   "set. A LOG may be gzip, or - for standard input. With none, prints the latest "
+                   "run.",
+    .examples = "# What was the latest run refused?\n"
+                "postern log --denied\n"
+                "# Watch one of the daemon's sandboxes\n"
+                "postern log /var/log/postern.jsonl --follow --sandbox job-7 --since 5m\n",
+    .groups = groups,
+    .operands_most = SIZE_MAX,
+    .run = log_run,
+};

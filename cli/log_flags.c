@@ -1,0 +1,81 @@
+#include "cli/log_flags.h"
+
+#include "audit/read/moment.h"
+#include "base/clock.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const struct flag log_flags[] = {
+    {"sandbox", "NAME", true, "only sandboxes with this name or id"},
+    {"label", "K=V", true, "only sandboxes with this label"},
+    {"since", "TIME", false, "from this time on: 2026-01-05, 2026-01-05T10:00Z, or 2h for ago"},
+    {"until", "TIME", false, "before this time"},
+    {0},
+};
+
+static bool read_terms(const struct arguments *arguments, const char *flag, const char **terms,
+                       size_t *count, struct error *error)
+{
+    size_t position = 0;
+    for (const char *term; (term = arguments_next(arguments, flag, &position));) {
+        if (*count == SELECTION_TERMS_MAX)
+            return error_set(error, "--%s can be given %d times at most", flag,
+                             SELECTION_TERMS_MAX);
+        terms[(*count)++] = term;
+    }
+    return true;
+}
+
+static bool read_time(const struct arguments *arguments, const char *flag, uint64_t *moment,
+                      struct error *error)
+{
+    const char *value = arguments_value(arguments, flag);
+    if (!value)
+        return true;
+    if (!moment_parse_relative(text_of(value), clock_wall_ms(), moment))
+        return error_set(error,
+                         "--%s: '%s' is not a time; write 2026-01-05, 2026-01-05T10:00Z, "
+                         "or a span before now, such as 30m, 2h or 7d",
+                         flag, value);
+    /* Zero would mean that the flag was not given. */
+    *moment += *moment == 0;
+    return true;
+}
+
+static bool read_selection(const struct arguments *arguments, struct selection *selection,
+                           struct error *error)
+{
+    if (!read_terms(arguments, "sandbox", selection->sandboxes, &selection->sandbox_count, error) ||
+        !read_terms(arguments, "label", selection->labels, &selection->label_count, error) ||
+        !read_time(arguments, "since", &selection->since, error) ||
+        !read_time(arguments, "until", &selection->until, error))
+        return false;
+    for (size_t i = 0; i < selection->label_count; i++)
+        if (!strchr(selection->labels[i], '='))
+            return error_set(error, "--label: write KEY=VALUE, not '%s'", selection->labels[i]);
+    return !selection->until || selection->since < selection->until ||
+           error_set(error, "--since must be earlier than --until");
+}
+
+int log_flags_choose(const struct arguments *arguments, struct log_choice *choice)
+{
+    struct log_input *input = &choice->input;
+    struct error error;
+    *input = (struct log_input){.paths = (const char *const *)arguments->operands,
+                                .path_count = arguments->operand_count,
+                                .progress = true};
+    if (!read_selection(arguments, &input->selection, &error))
+        return arguments_misuse(arguments, "%s", error.message);
+    if (input->path_count)
+        return 0;
+    if (!state_find_latest(&choice->latest, &error)) {
+        complain("%s", error.message);
+        return EXIT_FAILURE;
+    }
+    choice->latest_path = choice->latest.log;
+    input->paths = &choice->latest_path;
+    input->path_count = 1;
+    input->selection.id = choice->latest.id;
+    return 0;
+}
