@@ -1,0 +1,239 @@
+#include "tests/unit/properties_log.h"
+
+#include "audit/learn/learn.h"
+#include "audit/pretty.h"
+#include "audit/read/attempt.h"
+#include "audit/replay.h"
+#include "audit/report/page.h"
+#include "audit/report/print.h"
+#include "base/file.h"
+#include "rules/ranges.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+
+#define ROOM (64U * 1024 * 1024)
+
+struct log_file {
+    int fd;
+    char path[64];
+    const char *paths[1];
+    struct log_input input;
+};
+
+static void log_file_open(struct log_file *file, struct text content)
+{
+    struct error error;
+    file->fd = blob_make(content, &error);
+    INVARIANT(file->fd >= 0);
+    (void)snprintf(file->path, sizeof file->path, "/proc/self/fd/%d", file->fd);
+    file->paths[0] = file->path;
+    file->input = (struct log_input){.paths = file->paths, .path_count = 1};
+}
+
+static void log_file_close(struct log_file *file)
+{
+    fd_close(&file->fd);
+}
+
+static bool contains(struct text text, struct text part)
+{
+    return text_find_text(text, part) < text.length;
+}
+
+static void check_printable(struct text text)
+{
+    for (size_t i = 0; i < text.length; i++)
+        INVARIANT(text.data[i] == '\n' || (text.data[i] >= ' ' && text.data[i] <= '~'));
+}
+
+static struct policy *load(struct text text, bool audit)
+{
+    struct error error;
+    struct policy *policy = lesson_load(text, "learnt", audit, &error);
+    if (!policy)
+        complain("%s", error.message);
+    INVARIANT(policy);
+    return policy;
+}
+
+static struct policy *load_uncommented(struct text lines)
+{
+    CLEANUP(buffer_free) struct buffer text = BUFFER(ROOM);
+    while (lines.length) {
+        struct text line = text_split(&lines, '\n');
+        size_t mark = text_find(line, '#');
+        bool held = contains(line, TEXT("# NOT LEARNT: "));
+        buffer_add(&text, held ? text_head(line, mark) : line);
+        buffer_add(&text, held ? text_skip(line, mark + 2) : TEXT(""));
+        buffer_add_byte(&text, '\n');
+    }
+    return load(buffer_text(&text), false);
+}
+
+struct check {
+    struct policy *existing, *learnt, *uncommented;
+    struct table metadata_hosts;
+    size_t checked;
+};
+
+static bool note_metadata(void *context, const struct entry *entry, UNUSED struct error *error)
+{
+    struct check *check = context;
+    struct attempt attempt;
+    if (!entry_depends_on_policy(entry) || !attempt_from_entry(entry, &attempt) ||
+        (entry->reason != REASON_METADATA &&
+         !(attempt.address.version && address_classify(&attempt.address) == ADDRESS_METADATA)) ||
+        table_get(&check->metadata_hosts, host_text(&attempt.to.host)))
+        return true;
+    char *name = text_copy(host_text(&attempt.to.host));
+    return name && table_put(&check->metadata_hosts, text_of(name), name);
+}
+
+static bool allows(const struct policy *policy, const struct attempt *attempt)
+{
+    return attempt_judge(attempt, policy).decision == DECISION_ALLOW;
+}
+
+static bool check_entry(void *context, const struct entry *entry, UNUSED struct error *error)
+{
+    struct check *check = context;
+    struct attempt attempt;
+    if (!entry_depends_on_policy(entry) || !attempt_from_entry(entry, &attempt) || attempt.lookup)
+        return true;
+    struct verdict before = attempt_judge(&attempt, check->existing);
+    attempt.address.version = 0;
+    bool metadata = table_get(&check->metadata_hosts, host_text(&attempt.to.host));
+    if (metadata || attempt.to.host.address.version)
+        INVARIANT(allows(check->learnt, &attempt) == allows(check->existing, &attempt));
+    if (metadata || entry->reason == REASON_DENY_RULE ||
+        (before.decision == DECISION_DENY && before.reason != REASON_INTERNAL))
+        return true;
+    if (!allows(check->uncommented, &attempt))
+        complain("not allowed: %s:%u %.*s %.*s", attempt.to.host.text, attempt.to.port,
+                 TEXT_ARGUMENTS(entry->request.method), TEXT_ARGUMENTS(entry->request.path));
+    INVARIANT(allows(check->uncommented, &attempt));
+    check->checked++;
+    return true;
+}
+
+static void check_nothing_more_is_learnt(struct log_input *input, struct text learnt)
+{
+    struct error error;
+    CLEANUP(lesson_free) struct lesson again = {.existing = learnt, .path = "learnt"};
+    INVARIANT(lesson_learn(&again, input, &error));
+    if (!text_starts(buffer_text(&again.summary), TEXT("learnt 0 presets and 0 rules"))) {
+        complain("%.*s", TEXT_ARGUMENTS(learnt));
+        complain("%.*s", TEXT_ARGUMENTS(buffer_text(&again.policy)));
+    }
+    INVARIANT(text_starts(buffer_text(&again.summary), TEXT("learnt 0 presets and 0 rules")));
+}
+
+static bool ignore_entry(UNUSED void *context, UNUSED const struct entry *entry,
+                         UNUSED struct error *error)
+{
+    return true;
+}
+
+size_t property_learnt_policy(struct text log, struct text existing)
+{
+    struct error error;
+    CLEANUP(log_file_close) struct log_file file;
+    log_file_open(&file, log);
+    if (!log_input_read(&file.input, ignore_entry, NULL, &error) || !file.input.records)
+        return 0;
+    CLEANUP(lesson_free) struct lesson lesson = {.existing = existing, .path = "existing"};
+    INVARIANT(lesson_learn(&lesson, &file.input, &error));
+    struct text learnt = buffer_text(&lesson.policy);
+    check_printable(learnt);
+    /* Past their limit, not all comments are there to be made rules. */
+    if (contains(learnt, TEXT("more such rule")))
+        return 0;
+    struct check check = {
+        .existing = load(existing, true), load(learnt, false), load_uncommented(learnt)};
+    INVARIANT(policy_mode(check.learnt) == MODE_ENFORCE);
+    INVARIANT(log_input_read(&file.input, note_metadata, &check, &error));
+    INVARIANT(log_input_read(&file.input, check_entry, &check, &error));
+    check_nothing_more_is_learnt(&file.input, learnt);
+    policy_release(check.existing);
+    policy_release(check.learnt);
+    policy_release(check.uncommented);
+    table_free(&check.metadata_hosts, free);
+    return check.checked;
+}
+
+static void check_against_jansson(struct text line)
+{
+    CLEANUP(buffer_free) struct buffer scratch = BUFFER(ROOM);
+    struct entry entry;
+    if (!entry_parse(line, &scratch, &entry))
+        return;
+    json_auto_t *object =
+        json_loadb(line.data, line.length, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
+    const json_t *path = json_object_get(object, "path");
+    struct text expected = {json_string_value(path), json_string_length(path)};
+    INVARIANT(!object || !entry.request.path.length || text_equal(entry.request.path, expected));
+}
+
+struct readers {
+    struct summary summary;
+    struct replay replay;
+    struct buffer lines;
+};
+
+static bool feed_readers(void *context, const struct entry *entry, struct error *error)
+{
+    struct readers *readers = context;
+    pretty_entry(entry, false, &readers->lines);
+    INVARIANT(summary_add(&readers->summary, entry, error));
+    INVARIANT(replay_add(&readers->replay, entry, error));
+    return true;
+}
+
+static bool print_table(const struct summary *summary, FILE *out)
+{
+    return summary_print(summary, SIZE_MAX, out);
+}
+
+static char *printed(bool (*print)(const struct summary *, FILE *), const struct summary *summary)
+{
+    char *text = NULL;
+    size_t length = 0;
+    FILE *out = open_memstream(&text, &length);
+    INVARIANT(out && print(summary, out) && fclose(out) == 0);
+    check_printable((struct text){text, length});
+    return text;
+}
+
+static void check_reports(const struct summary *summary)
+{
+    free(printed(print_table, summary));
+    CLEANUP(pointer_free) char *json = printed(summary_print_json, summary);
+    json_auto_t *parsed = json_loads(json, JSON_ALLOW_NUL, NULL);
+    INVARIANT(parsed);
+    CLEANUP(pointer_free) char *page = printed(page_write, summary);
+    struct text text = text_of(page);
+    text = text_skip(text, text_find_text(text, TEXT("<script")) + 1);
+    INVARIANT(!contains(text, TEXT("<script")));
+}
+
+bool property_log(struct text log)
+{
+    for (struct text lines = log; lines.length;)
+        check_against_jansson(text_split(&lines, '\n'));
+    struct error error;
+    CLEANUP(log_file_close) struct log_file file;
+    log_file_open(&file, log);
+    CLEANUP(policy_cleanup)
+    struct policy *policy = load(TEXT("allow: [a.test, GET b.test/x/**]\ndeny: c.test\n"), false);
+    struct readers readers = {.replay.policy = policy, .lines = BUFFER(ROOM)};
+    bool accepted = log_input_read(&file.input, feed_readers, &readers, &error);
+    INVARIANT(summary_finish(&readers.summary, &error) && replay_finish(&readers.replay, &error));
+    check_printable(buffer_text(&readers.lines));
+    check_reports(&readers.summary);
+    summary_free(&readers.summary);
+    replay_free(&readers.replay);
+    buffer_free(&readers.lines);
+    property_learnt_policy(log, TEXT(""));
+    return accepted;
+}
