@@ -1,0 +1,1 @@
+"""The rows of the benchmark. Each is a function from Options to its tables."""
