@@ -8,6 +8,7 @@ extern const struct command command_serve, command_attach, command_assign, comma
     command_detach, command_ls, command_reload, command_cut, command_resume, command_verify;
 
 /* Policies. */
+extern const struct command command_check, command_explain, command_presets;
 
 /* Logs. */
 extern const struct command command_learn;
@@ -35,6 +36,9 @@ const struct command *const commands[] = {
     &command_resume,
     &command_verify,
     /* Policies. */
+    &command_check,
+    &command_explain,
+    &command_presets,
     /* Logs. */
     &command_learn,
     &command_replay,

@@ -1,0 +1,72 @@
+#include "cli/output.h"
+#include "cli/policy_flags.h"
+#include "rules/lint.h"
+#include "rules/secret.h"
+
+#include <stdlib.h>
+
+static void print_warning(UNUSED void *context, const char *warning)
+{
+    complain("warning: %s", warning);
+}
+
+static bool describe(const struct policy *policy, size_t warnings, struct buffer *out)
+{
+    size_t counts[2] = {0}, position = 0;
+    for (struct rule_summary rule; policy_next_rule(policy, &position, &rule);)
+        counts[rule.denies]++;
+    struct digest digest;
+    if (!policy_digest(policy, &digest))
+        return false;
+    buffer_format(out,
+                  "valid: mode %s, allow rules %zu, deny rules %zu, secrets %zu, warnings %zu\n"
+                  "sha256: %s\n",
+                  policy_mode_name(policy_mode(policy)), counts[0], counts[1],
+                  policy_secret_count(policy), warnings, digest.hex);
+    return true;
+}
+
+static int check_run(const struct arguments *arguments)
+{
+    if (arguments->operand_count > 0)
+        return arguments_misuse(arguments, "name the file with a flag: --policy %s",
+                                arguments->operands[0]);
+    struct error error;
+    CLEANUP(policy_cleanup) struct policy *policy = policy_flags_load(arguments, &error);
+    if (!policy) {
+        complain("%s", error.message);
+        return EXIT_FAILURE;
+    }
+    size_t warnings = policy_lint(policy, print_warning, NULL);
+    CLEANUP(buffer_free) struct buffer out = BUFFER(POLICY_TEXT_MAX);
+    if (arguments_has(arguments, "print"))
+        policy_serialize(policy, &out);
+    else if (!describe(policy, warnings, &out))
+        out.failed = true;
+    if (!output_write(&out))
+        return EXIT_FAILURE;
+    return warnings > 0 && arguments_has(arguments, "strict") ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static const struct flag flags[] = {
+    {"strict", NULL, false, "Exit 1 on warnings too"},
+    {"print", NULL, false, "Print the policy as one canonical file, with presets expanded"},
+    {NULL, NULL, false, NULL},
+};
+
+static const struct flag_group groups[] = {
+    {"Policy", policy_flags}, {"Check", flags}, {NULL, NULL}};
+
+const struct command command_check = {
+    .name = "check",
+    .operands = "",
+    .summary = "Check a policy, and warn of rules that are void or wider than they look",
+    .description = "Exits 1 if the policy is invalid. Warnings go to standard error. It reads no "
+                   "secret and touches no network.",
+    .examples = "postern check --policy policy.yaml --strict\n"
+                "# Turn flags into a file.\n"
+                "postern check --preset pypi --allow api.anthropic.com --print > policy.yaml",
+    .groups = groups,
+    .operands_most = 1, /* to say what is wrong with it */
+    .run = check_run,
+};

@@ -1,0 +1,173 @@
+#include "cli/output.h"
+#include "cli/policy_flags.h"
+#include "rules/method.h"
+#include "rules/secret.h"
+#include "rules/trial.h"
+#include "rules/url.h"
+
+#include <stdlib.h>
+
+#define ANSWER_SIZE_MAX (256 * 1024)
+
+struct answer {
+    struct trial trial; /* with no destination if the URL itself is refused */
+    struct buffer advice;
+    const char *secrets[SECRETS_MAX + 1];
+};
+
+static void add_json_field(struct buffer *out, const char *key, struct text value)
+{
+    buffer_format(out, ",\"%s\":", key);
+    if (value.length > 0)
+        buffer_add_json(out, value);
+    else
+        buffer_add(out, TEXT("null"));
+}
+
+static void add_json(const struct answer *answer, struct buffer *out)
+{
+    const struct refusal *outcome = &answer->trial.outcome;
+    buffer_format(out, "{\"decision\":\"%s\",\"reason\":\"%s\"",
+                  decision_name(outcome->verdict.decision), reason_name(outcome->verdict.reason));
+    add_json_field(out, "rule", text_of(outcome->verdict.rule));
+    if (outcome->to)
+        buffer_format(out, ",\"host\":\"%s\",\"port\":%u,\"proto\":\"%s\"", outcome->to->host.text,
+                      outcome->to->port, protocol_name(outcome->to->protocol));
+    else
+        buffer_add(out, TEXT(",\"host\":null,\"port\":null,\"proto\":null"));
+    add_json_field(out, "gate", text_of(answer->trial.gate));
+    add_json_field(out, "advice", buffer_text(&answer->advice));
+    buffer_format(out, ",\"inspected\":%s,\"secrets\":[",
+                  answer->trial.inspected ? "true" : "false");
+    for (size_t i = 0; answer->secrets[i]; i++)
+        buffer_format(out, "%s\"%s\"", i > 0 ? "," : "", answer->secrets[i]);
+    buffer_add(out, TEXT("]}\n"));
+}
+
+static void add_words(const struct answer *answer, struct buffer *out)
+{
+    static const char *const words[] = {
+        [DECISION_DENY] = "denied",
+        [DECISION_ALLOW] = "allowed",
+        [DECISION_AUDIT] = "allowed, by audit mode only",
+    };
+    const struct refusal *outcome = &answer->trial.outcome;
+    buffer_format(out, "%s\n", words[outcome->verdict.decision]);
+    if (outcome->to) {
+        buffer_add(out, TEXT("  to      "));
+        host_add(out, &outcome->to->host);
+        buffer_format(out, ":%u, %s%s\n", outcome->to->port, protocol_name(outcome->to->protocol),
+                      answer->trial.inspected ? ", inspected" : "");
+    }
+    buffer_format(out, "  reason  %s, at the %s gate\n", reason_name(outcome->verdict.reason),
+                  answer->trial.gate);
+    if (outcome->verdict.rule)
+        buffer_format(out, "  rule    %s\n", outcome->verdict.rule);
+    for (size_t i = 0; answer->secrets[i]; i++)
+        buffer_format(out, "  secret  %s\n", answer->secrets[i]);
+    if (buffer_length(&answer->advice) > 0)
+        buffer_format(out, "  why     %.*s\n", TEXT_ARGUMENTS(buffer_text(&answer->advice)));
+    if (verdict_passes(outcome->verdict) && !outcome->address)
+        buffer_add(out, TEXT("  if      it resolves to a public address; --addr tries another\n"));
+}
+
+static void answer_fill(const struct policy *policy, struct answer *answer)
+{
+    const struct refusal *outcome = &answer->trial.outcome;
+    if (outcome->verdict.decision != DECISION_ALLOW)
+        advice_line(outcome, &answer->advice);
+    if (!verdict_passes(outcome->verdict) || !answer->trial.inspected)
+        return;
+    for (size_t i = 0, used = 0; i < policy_secret_count(policy); i++) {
+        struct secret secret = policy_secret(policy, i);
+        if (secret_matches(&secret, outcome->to, outcome->request))
+            answer->secrets[used++] = secret.name;
+    }
+}
+
+static int answer_print(const struct arguments *arguments, struct answer *answer)
+{
+    CLEANUP(buffer_free) struct buffer out = BUFFER(ANSWER_SIZE_MAX);
+    (arguments_has(arguments, "json") ? add_json : add_words)(answer, &out);
+    buffer_free(&answer->advice);
+    if (!output_write(&out))
+        return EXIT_USAGE;
+    return verdict_passes(answer->trial.outcome.verdict) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static int explain(const struct arguments *arguments, const struct policy *policy,
+                   struct text method, struct text target, const struct address *address)
+{
+    struct answer answer = {.advice = BUFFER(ADVICE_LENGTH_MAX)};
+    struct url url;
+    struct error error;
+    if (!url_parse(target, &url, &error)) {
+        answer.trial = (struct trial){{.verdict = verdict_deny(REASON_BAD_REQUEST)}, "name", false};
+        buffer_add(&answer.advice, text_of(error.message));
+        return answer_print(arguments, &answer);
+    }
+    bool is_upgrade = text_equal(method, TEXT(METHOD_WEBSOCKET));
+    struct request_facts request = {
+        .method = method.length > 0 && !is_upgrade ? method : TEXT("GET"),
+        .path = url.path,
+        .websocket = url.websocket || is_upgrade,
+        .has_body = arguments_has(arguments, "body"),
+    };
+    bool is_raw = url.to.protocol == PROTOCOL_TCP;
+    if (is_raw && (method.length > 0 || url.path.length > 1))
+        return arguments_misuse(arguments,
+                                "a method or path needs http:// or https:// on this port");
+    answer.trial = policy_try(policy, &url.to, is_raw ? NULL : &request, address);
+    answer_fill(policy, &answer);
+    return answer_print(arguments, &answer);
+}
+
+static int explain_run(const struct arguments *arguments)
+{
+    struct text target = text_trim(text_of(arguments->operands[arguments->operand_count - 1]));
+    struct text typed = text_of(arguments->operand_count == 2 ? arguments->operands[0] : NULL);
+    if (typed.length == 0 && text_find(target, ' ') < text_find(target, '/'))
+        typed = text_split(&target, ' ');
+    struct error error;
+    CLEANUP(buffer_free) struct buffer method = BUFFER(METHOD_LENGTH_MAX + 1);
+    if (typed.length > 0 &&
+        (text_has(typed, ',') || !methods_parse(typed, &method, &error) || method.failed))
+        return arguments_misuse(arguments, "'%.*s' is not a method; write one, such as POST",
+                                TEXT_ARGUMENTS(typed));
+    const char *supposed = arguments_value(arguments, "addr");
+    struct address address;
+    if (supposed && !address_parse(text_of(supposed), &address))
+        return arguments_misuse(arguments, "--addr takes an IP address, not '%s'", supposed);
+    CLEANUP(policy_cleanup) struct policy *policy = policy_flags_load(arguments, &error);
+    if (!policy) {
+        complain("%s", error.message);
+        return EXIT_USAGE;
+    }
+    return explain(arguments, policy, buffer_text(&method), text_trim(target),
+                   supposed ? &address : NULL);
+}
+
+static const struct flag flags[] = {
+    {"addr", "IP", false, "Suppose that the name resolves to this address"},
+    {"body", NULL, false, "Suppose that the request has a body"},
+    {"json", NULL, false, "Print one JSON object"},
+    {NULL, NULL, false, NULL},
+};
+
+static const struct flag_group groups[] = {
+    {"Policy", policy_flags}, {"Explain", flags}, {NULL, NULL}};
+
+const struct command command_explain = {
+    .name = "explain",
+    .operands = "[METHOD] URL",
+    .summary = "Say what a policy would do with a URL, and why",
+    .description = "Touches no network. URL may also be HOST or HOST:PORT, and METHOD may be "
+                   "WEBSOCKET. Exits 0 if it would pass, 1 if it would be denied, and 2 if the "
+                   "policy or the usage is wrong.",
+    .examples = "postern explain --preset github POST https://github.com/a/b/git-receive-pack\n"
+                "postern explain --policy policy.yaml --addr 10.1.2.3 db.corp.example:5432",
+    .groups = groups,
+    .operands_least = 1,
+    .operands_most = 2,
+    .run = explain_run,
+};

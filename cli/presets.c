@@ -1,0 +1,76 @@
+#include "cli/command.h"
+#include "cli/output.h"
+#include "rules/preset.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define EXAMPLE_URL "https://registry.example"
+
+static void add_summary(const struct preset_summary *preset, struct buffer *out)
+{
+    char form[96];
+    const char *url = preset->needs_url ? "@URL" : "[@URL]";
+    bool narrows = preset->narrowing[0];
+    (void)snprintf(form, sizeof form, "%s%s%s%s%s", preset->name, narrows ? "[:" : "",
+                   preset->narrowing, narrows ? "]" : "", preset->takes_url ? url : "");
+    buffer_format(out, "%-26s %s\n", form, preset->description);
+}
+
+static bool add_rules(const char *asked, struct buffer *out, struct error *error)
+{
+    CLEANUP(policy_cleanup) struct policy *policy = policy_from_preset(text_of(asked), error);
+    size_t position = 0;
+    for (struct rule_summary rule; policy && policy_next_rule(policy, &position, &rule);)
+        buffer_format(out, "%s\n", rule.text);
+    return policy != NULL;
+}
+
+/* With `asked` NULL, a line on each preset. Otherwise its rules, in the form of --allow-file. */
+static bool add_answer(const char *asked, struct buffer *out, struct error *error)
+{
+    char example[64];
+    for (size_t i = 0; i < preset_count(); i++) {
+        struct preset_summary preset;
+        if (!preset_describe(i, &preset, error))
+            return false;
+        if (!asked)
+            add_summary(&preset, out);
+        if (!asked || strcmp(asked, preset.name) != 0)
+            continue;
+        buffer_add(out, TEXT("# "));
+        add_summary(&preset, out);
+        if (preset.needs_url) {
+            buffer_format(out, "# Shown for %s. This prints yours: %s\n", EXAMPLE_URL,
+                          preset.url_command);
+            (void)snprintf(example, sizeof example, "%s@%s", preset.name, EXAMPLE_URL);
+            return add_rules(example, out, error);
+        }
+    }
+    return !asked || add_rules(asked, out, error);
+}
+
+static int presets_run(const struct arguments *arguments)
+{
+    struct error error;
+    CLEANUP(buffer_free) struct buffer out = BUFFER(POLICY_TEXT_MAX);
+    if (!add_answer(arguments->operands[0], &out, &error)) {
+        complain("%s", error.message);
+        return EXIT_FAILURE;
+    }
+    return output_write(&out) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct command command_presets = {
+    .name = "presets",
+    .operands = "[NAME]",
+    .summary = "List the built-in presets, or show the rules of one",
+    .description = "NAME may be narrowed and aimed at a mirror, just as after --preset. The host "
+                   "lists were not checked against the live services.",
+    .examples = "postern presets\n"
+                "postern presets github:acme/widgets\n"
+                "postern presets pypi:requests@https://mirror.corp.example/",
+    .operands_most = 1,
+    .run = presets_run,
+};

@@ -1,0 +1,10 @@
+/* What is valid in a policy, but probably not what its author meant. */
+#pragma once
+
+#include "rules/policy.h"
+
+/* One line of the form "file:line: problem; remedy", without the place if it came from a flag. */
+typedef void lint_listener(void *context, const char *warning);
+
+/* Returns the number of warnings. */
+size_t policy_lint(const struct policy *policy, lint_listener *listener, void *context);
