@@ -4,14 +4,14 @@ import collections
 import contextlib
 import os
 import re
-import signal
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import lab
 
-from .testbed import on_load_core
+from .testbed import Command, on_load_core, succeeded
 
 _CPUCLOCK_SCHED = 2
 
@@ -42,15 +42,17 @@ def descriptors(pids: Sequence[int]) -> int:
 
 @contextlib.contextmanager
 def profiled(pids: Sequence[int], output: Path) -> Iterator[None]:
-    perf = lab.Process([*on_load_core(), "perf", "record", "-g", "-F", 10000, "-o", output,
-                        "-D", -1, "--control", "fd:0,1", "-p", ",".join(map(str, pids))])
-    try:
-        perf.send("enable\n")
-        perf.wait_for_output("ack")
-        yield
-    finally:
-        perf.signal(signal.SIGINT)
-        perf.wait()
+    """Keeps the symbols beside `output`, because the programs vanish with the lab."""
+    perf: Command = ["perf", "--buildid-dir", output.parent.resolve() / "symbols"]
+    recorder = lab.Process([*on_load_core(), *perf, "record", "-g", "--buildid-mmap", "-o", output,
+                            "-D", -1, "--control", "fd:0,1", "-p", ",".join(map(str, pids))])
+    recorder.send("enable\n")
+    recorder.wait_for_output("ack")
+    yield
+    recorder.send("stop\n")
+    recorder.popen.wait(60)
+    succeeded(lab.Process([*perf, "buildid-cache", "--add", f"/proc/{pids[0]}/exe"]))
+    print(*perf, "report -i", output, file=sys.stderr)
 
 
 class Trace:

@@ -144,8 +144,9 @@ def _postern_flags(launch: _Launch) -> Command:
 
 
 def _postern_logged(launch: _Launch) -> tuple[str, ...]:
-    event = "request" if launch.setup.inspects else "connect"
-    return (f'"event":"{event}".*"decision":"allow"',)
+    if launch.setup.inspects:
+        return ('"event":"request".*"decision":"allow"',)
+    return ('"event":"connect".*"decision":"allow"', f'"event":"close".*{DOMAIN}.*"why":"done"')
 
 
 def _gateway(launch: _Launch) -> Subject:

@@ -90,7 +90,6 @@ class Traffic:
             with load.prepared(bed, subject, self.work, max(options.seconds, 2)) as ready, \
                     meter.profiled(subject.pids(), output):
                 ready.run()
-            print(f"perf report -i {output}", file=sys.stderr)
         if options.strace:
             with load.prepared(bed, subject, self.work, options.seconds) as ready, \
                     meter.Trace(subject.pids()) as trace:
