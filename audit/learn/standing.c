@@ -29,8 +29,9 @@ enum standing site_standing(const struct site *site)
         return STANDING_DENY_RULED;
     if (site->missing && !site->reachable)
         return STANDING_MISSING;
-    /* A client whose look-up was refused had no chance to connect. */
-    return connected || site->lookup_refused ? STANDING_GOOD : STANDING_LOOKED_UP;
+    /* A client whose look-up was refused had no chance to connect. "_http._tcp" is no host. */
+    bool thwarted = site->lookup_refused && !text_starts(site->name, TEXT("_"));
+    return connected || thwarted ? STANDING_GOOD : STANDING_LOOKED_UP;
 }
 
 static void explain_internal(const struct site *site, struct buffer *out)

@@ -19,7 +19,7 @@ struct learn_target {
     char path[PATH_MAX]; /* with links resolved, if it exists */
     const char *name;    /* its last part */
     int folder;
-    bool exists;
+    bool placeholder; /* it did not exist; unless it is filled, it is removed again */
     struct stat status;
     struct buffer content;
 };
@@ -40,16 +40,22 @@ static bool target_pin_folder(struct learn_target *target, const char *path, str
     return true;
 }
 
-/* A file that does not exist reads as empty. */
+/* What does not exist cannot be made read-only, so a workload could supply it. */
+static bool target_hold_place(struct learn_target *target, struct error *error)
+{
+    CLEANUP(fd_close)
+    int fd = openat(target->folder, target->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    target->placeholder = fd >= 0;
+    return fd >= 0 || errno == EEXIST || error_system(error, "cannot make %s", target->path);
+}
+
 static bool target_read(struct learn_target *target, struct buffer *content, struct error *error)
 {
     CLEANUP(fd_close)
     int fd = openat(target->folder, target->name,
                     O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NOFOLLOW | O_NONBLOCK);
-    target->exists = fd >= 0;
     if (fd < 0)
-        return (errno == ENOENT && target->name[0]) ||
-               error_system(error, "cannot open %s", target->path);
+        return error_system(error, "cannot open %s", target->path);
     if (fstat(fd, &target->status) != 0 || !S_ISREG(target->status.st_mode))
         return error_set(error, "%s is not a regular file", target->path);
     return file_read_fd(fd, content, error) || error_prefix(error, "%s", target->path);
@@ -64,7 +70,8 @@ struct learn_target *learn_target_open(const char *path, struct error *error)
     }
     *target = (struct learn_target){.folder = -1, .content = BUFFER(POLICY_TEXT_MAX)};
     CLEANUP(policy_cleanup) struct policy *policy = NULL;
-    if (target_pin_folder(target, path, error) && target_read(target, &target->content, error))
+    if (target_pin_folder(target, path, error) && target_hold_place(target, error) &&
+        target_read(target, &target->content, error))
         policy = lesson_load(buffer_text(&target->content), path, false, error);
     if (policy)
         return target;
@@ -76,6 +83,10 @@ void learn_target_free(struct learn_target *target)
 {
     if (!target)
         return;
+    struct stat now;
+    if (target->placeholder &&
+        fstatat(target->folder, target->name, &now, AT_SYMLINK_NOFOLLOW) == 0 && now.st_size == 0)
+        unlinkat(target->folder, target->name, 0);
     fd_close(&target->folder);
     buffer_free(&target->content);
     free(target);
@@ -106,10 +117,9 @@ static bool target_replace(const struct learn_target *target, struct text conten
     char temporary[32] = ".postern-";
     random_hex(temporary + strlen(temporary), 17);
     CLEANUP(fd_close)
-    int fd = openat(target->folder, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (fd >= 0 && (!target->exists || inherit_access(fd, &target->status)) &&
-        file_write_fd(fd, content) && fsync(fd) == 0 &&
-        renameat(target->folder, temporary, target->folder, target->name) == 0)
+    int fd = openat(target->folder, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd >= 0 && inherit_access(fd, &target->status) && file_write_fd(fd, content) &&
+        fsync(fd) == 0 && renameat(target->folder, temporary, target->folder, target->name) == 0)
         return true;
     error_system(error, "cannot write %s", target->path);
     unlinkat(target->folder, temporary, 0);

@@ -6,9 +6,9 @@
 struct learn_target;
 
 /*
- * Pins the file's folder, and reads and checks the file. `run --learn` calls this before the
- * workload starts: a bad file then fails early, and whatever the workload does to the file or its
- * path is noticed instead of adopted. NULL on failure.
+ * Pins the file's folder, makes the file if need be, and reads and checks it. `run --learn` calls
+ * this before the workload starts: a bad file then fails early, and whatever the workload does to
+ * the file or its path is noticed instead of adopted. NULL on failure.
  */
 MUST_USE struct learn_target *learn_target_open(const char *path, struct error *error);
 void learn_target_free(struct learn_target *target);

@@ -67,6 +67,7 @@ def test_many_paths_become_few_in_any_order(postern):
       connect("db.test", **denied("internal"))], "db.test", "an internal host"),
     ([connect(ENCODED)], f'"{ENCODED}"', "looks like encoded data"),
     ([request("PUT", "a.test", "/up", **denied())], "PUT https://a.test/up", "can carry data out"),
+    ([lookup("_http._tcp.a.test", **denied())], '"_http._tcp.a.test"', "never connected to"),
     ([lookup("a.test")], "a.test", "never connected to"),
     ([lookup("a.test"), lookup("a.test", error="not-found")], "a.test", "did not exist"),
     ([lookup("a.test", **denied("deny-rule"))], "a.test", "a deny rule refused it"),
@@ -215,3 +216,8 @@ def test_a_file_that_changes_meanwhile_is_left_alone(postern):
     planted = postern.write("policy.yaml", "allow: evil.test\n")
     assert learner.wait().status == 1 and "was changed meanwhile" in learner.stderr
     assert planted.read_text() == "allow: evil.test\n"
+
+
+def test_a_failure_leaves_no_new_file(postern):
+    assert postern("learn", "absent", "--into", "policy.yaml").status == 1
+    assert list(postern.home.iterdir()) == []
