@@ -1,3 +1,4 @@
+#include "audit/amount.h"
 #include "cli/commands.h"
 #include "cli/remote.h"
 #include "supervisor/values.h"
@@ -20,12 +21,13 @@ static const char *shown(const json_t *sandbox, const char *key)
 static void print_row(const json_t *sandbox, int name_width)
 {
     const json_t *totals = json_object_get(sandbox, "totals");
-    printf("%-*s  %-8s  %-7s  %-12.12s  %6zu  %6" PRIu64 "  %7" PRIu64 "  %10" PRIu64 "  %10" PRIu64
-           "  %7" PRIu64 "\n",
+    printf("%-*s  %-8s  %-7s  %-12.12s  %6zu  %6" PRIu64 "  %7" PRIu64 "  %10s  %10s  %7" PRIu64
+           "\n",
            name_width, shown(sandbox, "name"), shown(sandbox, "state"), shown(sandbox, "mode"),
            shown(sandbox, "policy_sha256"), json_array_size(json_object_get(sandbox, "grants")),
            json_member_number(sandbox, "flows_open"), json_member_number(totals, "flows"),
-           json_member_number(totals, "bytes_out"), json_member_number(totals, "bytes_in"),
+           amount_bytes(json_member_number(totals, "bytes_out")).text,
+           amount_bytes(json_member_number(totals, "bytes_in")).text,
            json_member_number(totals, "denied"));
 }
 

@@ -138,9 +138,9 @@ bool control_socket_admit(int fd, uid_t *uid, struct error *error)
     *uid = peer.uid;
     if (peer.uid != 0 && peer.uid != geteuid())
         return error_set(error, "only root and the user who started Postern may control it");
-    /* A peer with no process id here is above our PID namespace, as a container's host is. */
-    return (shares_network(fd, peer.pid) &&
-            (peer.pid == 0 || shares_namespace(peer.pid, "user"))) ||
+    /* A peer that is above us cannot be looked at: a container's host, or root if we are not. */
+    bool above = peer.pid == 0 || (peer.uid == 0 && geteuid() != 0);
+    return (shares_network(fd, peer.pid) && (above || shares_namespace(peer.pid, "user"))) ||
            error_set(error,
                      "Postern takes no commands from other namespaces; run this where it runs");
 }

@@ -64,6 +64,7 @@ struct workload *launch_prepare(const struct run_settings *settings,
     add_origins(&hidden, &settings->shared, supervisor->base.policy, SECRET_FROM_FILE);
 
     strings_add(&read_only, log);
+    strings_add(&read_only, settings->learn);
     const char *file;
     for (size_t position = 0; (file = sources_next_file(settings->shared.sources, &position));)
         strings_add(&read_only, file);

@@ -8,7 +8,7 @@
 
 #include <sys/types.h>
 
-#define GRANTS_MAX 1024
+#define GRANTS_MAX 256
 /* For what Postern does of its own accord, or on a signal. */
 #define UID_NONE ((uid_t)-1)
 

@@ -1,0 +1,333 @@
+openapi: 3.1.0
+info:
+  title: Postern's control API
+  version: "1"
+  description: |
+    HTTP/1.1 on the control socket of `postern serve` or of a named `postern run`, one request a
+    connection. A reply comes once the change is in force. A request's unknown members are an
+    error; ignore those of a reply.
+
+        curl --unix-socket /run/postern/control.sock http://postern/v1/sandboxes
+paths:
+  /v1/sandboxes:
+    get:
+      operationId: list
+      summary: Every sandbox, oldest first, without `sources` and the members about files
+      responses:
+        "200":
+          description: The sandboxes
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [sandboxes]
+                properties:
+                  sandboxes: {type: array, items: {$ref: "#/components/schemas/Sandbox"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: attach
+      summary: Wire up a namespace, or with neither `netns` nor `pid` make one
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Policy"
+              required: [name]
+              properties:
+                name: {$ref: "#/components/schemas/Name"}
+                netns: {type: string, description: "An absolute path, as the daemon sees it"}
+                pid: {type: integer, minimum: 1, description: As the daemon sees it}
+                tap: {type: string, description: The name of a tap device to add}
+                labels: {$ref: "#/components/schemas/Strings"}
+            example: {name: job-7, labels: {team: search}, policy: "allow: [pypi.org]"}
+      responses:
+        "201": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{name}:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    get:
+      operationId: show
+      summary: One sandbox, in full
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: detach
+      summary: End an attached sandbox, or forget one that could not be adopted
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{name}/assign:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    post:
+      operationId: assign
+      summary: Give an attached sandbox a new policy, labels and id
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Policy"
+              properties:
+                labels: {$ref: "#/components/schemas/Strings"}
+            example: {labels: {job: "1234"}, sources: {preset: [pypi]}}
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{name}/reload:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    post:
+      operationId: reload
+      summary: Replace a sandbox's own policy
+      description: |
+        With no policy in the body, the daemon reads the sandbox's `sources` again. A secret that
+        is given no value keeps the one it had. For a run or the explicit proxy this is /v1/reload.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Policy"
+              properties:
+                previous: {type: boolean, description: Go back to the last one instead}
+            example: {policy: "allow: [pypi.org, files.pythonhosted.org]"}
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{name}/grant:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    post:
+      operationId: grant
+      summary: Add an allow rule
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [rule]
+              properties:
+                rule: {type: string}
+                seconds: {type: number, exclusiveMinimum: 0, description: "If absent, for good"}
+            example: {rule: docs.python.org, seconds: 600}
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{name}/cut:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    post:
+      operationId: cut
+      summary: Close every flow, and let no new one open
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{name}/resume:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    post:
+      operationId: resume
+      summary: Undo a cut
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{name}/verify:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    get:
+      operationId: verify
+      summary: Compare the links, routes and ruleset with what should be there
+      responses:
+        "200":
+          description: The verdict, also if it is bad
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [sound, findings]
+                properties:
+                  sound: {type: boolean}
+                  findings: {type: array, items: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/reload:
+    post:
+      operationId: reloadBase
+      summary: Read the base policy again, for every sandbox or for none
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                previous: {type: boolean, description: Go back to the last one instead}
+            example: {previous: false}
+      responses:
+        "200": {$ref: "#/components/responses/Status"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/cut:
+    post:
+      operationId: cutAll
+      summary: Cut every sandbox
+      responses:
+        "200":
+          description: Their names
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [cut]
+                properties:
+                  cut: {type: array, items: {$ref: "#/components/schemas/Name"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/reopen-log:
+    post:
+      operationId: reopenLog
+      summary: As SIGUSR1, but answers once every process writes to the new file
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/status:
+    get:
+      operationId: status
+      summary: The daemon, its base policy and its workers
+      responses:
+        "200": {$ref: "#/components/responses/Status"}
+        default: {$ref: "#/components/responses/Error"}
+  /healthz:
+    get:
+      operationId: health
+      summary: Could new traffic be allowed now? Also served on --metrics
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        "503": {$ref: "#/components/responses/Error"}
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Also served on --metrics
+      responses:
+        "200":
+          description: Prometheus's text format
+          content:
+            text/plain: {schema: {type: string}}
+components:
+  parameters:
+    Name: {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
+  responses:
+    Done:
+      description: Done
+      content:
+        application/json: {schema: {type: object}}
+    Sandbox:
+      description: The sandbox, as it is afterwards
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/Sandbox"}}
+    Status:
+      description: The daemon, as it is afterwards
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/Status"}}
+    Error:
+      description: |
+        400 malformed; 403 another user or namespace; 404 no such sandbox or path; 405 another
+        method; 409 the name is taken, or the sandbox is busy or of another kind; 413 too large;
+        422 refused, and nothing changed; 500 failed part-way, as the message says; 503 stopping.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error]
+            properties:
+              error: {type: string, description: "The cause and the remedy, for a person"}
+  schemas:
+    Name: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$"}
+    Strings: {type: object, additionalProperties: {type: string}}
+    List: {type: array, items: {type: string}}
+    Mode: {enum: [enforce, audit]}
+    Hash: {type: string, pattern: "^[0-9a-f]{64}$"}
+    Policy:
+      description: With neither `policy` nor `sources`, the sandbox has only the base policy.
+      type: object
+      properties:
+        policy: {type: string, description: The text of a policy file}
+        sources: {$ref: "#/components/schemas/Sources"}
+        secrets:
+          $ref: "#/components/schemas/Strings"
+          description: A value for each secret of the policy. The daemon never reads these itself.
+    Sources:
+      description: |
+        The policy flags, with absolute paths. The daemon reads them if there is no `policy`, and
+        keeps them for a reload.
+      type: object
+      properties:
+        policy: {type: string}
+        allow-file: {$ref: "#/components/schemas/List"}
+        allow: {$ref: "#/components/schemas/List"}
+        deny: {$ref: "#/components/schemas/List"}
+        preset: {$ref: "#/components/schemas/List"}
+        internal: {$ref: "#/components/schemas/List"}
+        secret: {$ref: "#/components/schemas/List"}
+        audit: {type: boolean}
+        inspect: {type: boolean}
+    Sandbox:
+      type: object
+      required: [name, id, kind, state, cut, labels, mode, policy_sha256, started_ms, flows_open,
+                 totals, grants]
+      properties:
+        name: {$ref: "#/components/schemas/Name"}
+        id: {type: string}
+        kind: {enum: [attached, run, proxy]}
+        state:
+          enum: [starting, running, cut, offline, ending]
+          description: An offline sandbox has no proxy process, and so no network.
+        cut: {type: boolean}
+        labels: {$ref: "#/components/schemas/Strings"}
+        mode: {$ref: "#/components/schemas/Mode"}
+        policy_sha256: {$ref: "#/components/schemas/Hash"}
+        sources: {$ref: "#/components/schemas/Sources"}
+        started_ms: {type: integer, description: Milliseconds since 1970}
+        flows_open: {type: integer}
+        totals: {type: object, description: As in the log's `stop` record}
+        grants:
+          type: array
+          items:
+            type: object
+            required: [rule]
+            properties:
+              rule: {type: string}
+              expires_ms: {type: integer, description: Milliseconds since 1970}
+        netns: {type: string, description: The path of its network namespace}
+        userns: {type: string, description: "Without root, the user namespace to enter first"}
+        tap: {type: string}
+        folder: {type: string, description: What the runtime should mount at /run/postern}
+        ca: {type: string, description: The path of the CA's certificate}
+        bundle: {type: string, description: The path of the system's roots with the CA}
+        env_file: {type: string, description: "The path of `env`, one NAME=VALUE a line"}
+        env: {$ref: "#/components/schemas/Strings"}
+        mounts:
+          type: array
+          items:
+            type: object
+            required: [source, destination, options]
+            properties:
+              source: {type: string}
+              destination: {type: string}
+              options: {$ref: "#/components/schemas/List"}
+        network:
+          type: object
+          description: The sandbox's IPv4 settings, which a guest on `tap` must make itself
+          properties:
+            address: {type: string}
+            gateway: {type: string}
+            dns: {type: string}
+    Status:
+      type: object
+      required: [version, pid, mode, policy_sha256, sandboxes, workers]
+      properties:
+        version: {type: string}
+        pid: {type: integer}
+        mode: {$ref: "#/components/schemas/Mode"}
+        policy_sha256: {$ref: "#/components/schemas/Hash"}
+        sandboxes: {type: integer}
+        workers:
+          type: array
+          items:
+            type: object
+            properties:
+              pid: {type: integer, description: 0 while it is being restarted}
+              sandboxes: {type: integer}
+              restarts: {type: integer}
