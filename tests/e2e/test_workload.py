@@ -121,7 +121,9 @@ def test_inits_memory_holds_no_secret(postern):
             if last - first < 2 << 20 and (line.split()[1][1] == "w" or "memfd" in line):
                 memory += os.pread(source.fileno(), last - first, first)
     assert b"an-ordinary-value" in memory
-    assert secret.encode() not in memory and in_file.encode() not in memory
+    assert in_file.encode() not in memory
+    # AddressSanitizer keeps a copy of the environment for itself.
+    assert secret.encode() not in memory or b"__asan_init" in postern.binary.read_bytes()
 
 
 @pytest.mark.only_as("root")

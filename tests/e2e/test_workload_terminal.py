@@ -22,7 +22,7 @@ class Terminal:
         self.shell = postern.spawn(
             ["setsid", "--ctty", "bash", "--norc", "--noediting", "-i"], start_new_session=False,
             stdin=slave, stdout=slave, stderr=slave, env={"PS1": PROMPT, "TERM": "dumb"})
-        postern.callback(self.shell.signal, signal.SIGHUP)
+        postern.callback(self.shell.signal, signal.SIGKILL)
         os.close(slave)
         self.unread = ""
         self.type("stty -echo; set -b; echo $((6*7))\n", f"42\r\n{PROMPT}")
