@@ -29,7 +29,7 @@ struct visit {
     bool succeeded;
 };
 
-bool visit_write_setting(const char *path, const char *value)
+static bool write_setting(const char *path, const char *value)
 {
     CLEANUP(fd_close) int fd = open(path, O_WRONLY | O_CLOEXEC);
     return fd >= 0 && file_write_fd(fd, text_of(value));
@@ -57,13 +57,13 @@ static bool map_own_id(const char *path, unsigned id)
 {
     char line[32];
     (void)snprintf(line, sizeof line, "%u %u 1", id, id);
-    return visit_write_setting(path, line);
+    return write_setting(path, line);
 }
 
 static bool map_own_ids(uid_t uid, gid_t gid)
 {
     /* The map files of a process that cannot be dumped belong to root. */
-    return prctl(PR_SET_DUMPABLE, 1) == 0 && visit_write_setting("/proc/self/setgroups", "deny") &&
+    return prctl(PR_SET_DUMPABLE, 1) == 0 && write_setting("/proc/self/setgroups", "deny") &&
            map_own_id("/proc/self/uid_map", uid) && map_own_id("/proc/self/gid_map", gid);
 }
 

@@ -18,6 +18,3 @@ MUST_USE bool visit_namespace(int namespace, visit_job *job, void *context, stru
  * new user namespace too, `map_ids` maps the caller's uid and gid in it.
  */
 MUST_USE bool visit_new_namespace(bool map_ids, visit_job *job, void *context, struct error *error);
-
-/* Writes to a file under /proc, leaving errno set on failure. */
-bool visit_write_setting(const char *path, const char *value);
