@@ -31,9 +31,14 @@ struct text buffer_text(const struct buffer *buffer)
     return (struct text){buffer->data ? buffer->data + buffer->start : "", buffer_length(buffer)};
 }
 
+static size_t buffer_most(const struct buffer *buffer)
+{
+    return size_min(buffer->ceiling, INT32_MAX);
+}
+
 size_t buffer_room(const struct buffer *buffer)
 {
-    return buffer->ceiling - buffer_length(buffer);
+    return buffer_most(buffer) - buffer_length(buffer);
 }
 
 const char *buffer_string(struct buffer *buffer)
@@ -54,11 +59,11 @@ static bool buffer_make_room(struct buffer *buffer, size_t count)
         buffer->end = (uint32_t)length;
     }
     /* More than half full, it grows all the same: that keeps the cost of moving linear. */
-    if (buffer->data && length + count <= buffer->capacity &&
-        (length <= buffer->capacity / 2 || buffer->capacity == buffer->ceiling))
+    if (buffer->data && length + count <= (size_t)buffer->capacity &&
+        (length <= (size_t)buffer->capacity / 2 || (size_t)buffer->capacity == buffer_most(buffer)))
         return true;
     size_t capacity = buffer->capacity ? (size_t)buffer->capacity * 2 : CAPACITY_LEAST;
-    capacity = size_min(capacity < length + count ? length + count : capacity, buffer->ceiling);
+    capacity = size_min(capacity < length + count ? length + count : capacity, buffer_most(buffer));
     char *data = realloc(buffer->data, capacity + 1);
     if (!data)
         return false;
@@ -71,7 +76,7 @@ char *buffer_reserve(struct buffer *buffer, size_t count)
 {
     if (buffer->failed)
         return NULL;
-    bool fits = buffer->data && count <= buffer->capacity - buffer->end;
+    bool fits = buffer->data && count <= (size_t)buffer->capacity - buffer->end;
     if (!fits && (count > buffer_room(buffer) || !buffer_make_room(buffer, count))) {
         buffer->failed = true;
         return NULL;
@@ -81,7 +86,7 @@ char *buffer_reserve(struct buffer *buffer, size_t count)
 
 void buffer_commit(struct buffer *buffer, size_t count)
 {
-    INVARIANT(count <= buffer->capacity - buffer->end);
+    INVARIANT(count <= (size_t)buffer->capacity - buffer->end);
     buffer->end += (uint32_t)count;
 }
 

@@ -9,10 +9,12 @@
 
 struct buffer {
     char *data;
-    uint32_t start, end, capacity, ceiling;
-    bool failed;
+    uint32_t start, end, ceiling;
+    uint32_t capacity : 31; /* packed, because every open connection has several buffers */
+    bool failed : 1;
 };
 
+/* No buffer holds more than 2 GiB, whatever its ceiling. */
 #define BUFFER(most) ((struct buffer){.ceiling = (most)})
 
 /* Releases the memory and clears `failed`; the buffer can be used again. */

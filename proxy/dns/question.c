@@ -25,10 +25,11 @@ static enum dns_code question_deny(const struct question *question, struct sandb
                                    struct verdict verdict, const char *detail)
 {
     bool lasting = verdict.reason != REASON_LIMIT && verdict.reason != REASON_CUT;
+    /* Clients try reverse and service look-ups, as apt does SRV, and do well without an answer. */
+    bool is_aside = verdict.reason == REASON_UNSUPPORTED ||
+                    (question->name.text[0] == '_' && question->query.type != DNS_TYPE_A);
     question_log(question, sandbox,
-                 (struct entry){.verdict = verdict,
-                                .detail = detail,
-                                .quiet = verdict.reason == REASON_UNSUPPORTED});
+                 (struct entry){.verdict = verdict, .detail = detail, .quiet = is_aside});
     return question->query.fault ? question->query.fault : lasting ? DNS_NXDOMAIN : DNS_SERVFAIL;
 }
 
