@@ -105,6 +105,13 @@ def test_a_secret_is_dropped_under_any_name(postern):
     assert "TOKEN=" in run.stdout and secret not in run.stdout + run.stderr
 
 
+@pytest.mark.only_as("user")
+def test_a_secret_among_the_arguments_gets_a_warning(postern):
+    secret = "value-" + os.urandom(8).hex()
+    run = postern.run("--secret TOKEN=a.test", ["true", f"Bearer {secret}"], env={"TOKEN": secret})
+    assert "argument 1 of the command holds a secret" in run.stderr and secret not in run.stderr
+
+
 @pytest.mark.only_as("root")
 def test_inits_memory_holds_no_secret(postern):
     secret, in_file = (os.urandom(12).hex() for _ in range(2))

@@ -220,6 +220,12 @@ def test_the_log_and_the_policy_cannot_be_changed(postern, bind_mount, tmp_path,
     assert [record["event"] for record in run.records] == ["start", "stop"]
 
 
+def test_the_file_being_learnt_into_cannot_be_changed(postern):
+    policy = postern.write("policy.yaml", POLICY)
+    run = postern.run("--learn policy.yaml", "echo 'mode: audit' >> policy.yaml || rm policy.yaml")
+    assert run.status == 1 and policy.read_text() == POLICY
+
+
 def test_files_still_move_and_link_around_a_protected_one(postern):
     postern.write("a/policy.yaml", POLICY)
     run = postern.run("--policy a/policy.yaml", lab.python("""
