@@ -6,9 +6,13 @@ import lab
 
 INSPECT = "--allow example.test --inspect"
 FETCH = "curl -sS -w '%{http_code}' https://example.test/"
-SHOW_LEAF = "openssl s_client -connect {0}:443 </dev/null 2>/dev/null | openssl x509"
 
 pytestmark = pytest.mark.only_as("user")
+
+
+def save_leaf(host="example.test"):
+    name = f"-servername {host}" if host.endswith(".test") else ""
+    return f"openssl s_client -connect {host}:443 {name} </dev/null | openssl x509 >leaf"
 
 
 @pytest.mark.parametrize("make_context, why", [
@@ -38,12 +42,13 @@ def test_a_private_ca_can_be_trusted(postern, world, how):
     lab.PUBLIC, lab.PUBLIC6,
 ], ids=lambda host: host[:20])
 def test_a_leaf_is_valid_for_any_host(postern, world, host):
-    is_name = "." in host
-    origin = world.origin(host) if is_name else world.origin("", at=host)
-    subject = host if is_name else origin.address
-    host = lab.bracketed(subject)
+    if host.endswith(".test"):
+        origin = world.origin(host)
+    else:
+        origin = world.origin("", at=host)
+        host = lab.bracketed(origin.address)
     run = postern.run(["--allow", f"GET https://{host}:443"], (
-        f"curl -gsS 'https://{host}/' && {SHOW_LEAF.format(host)} >leaf && "
+        f"curl -gsS 'https://{host}/' && {save_leaf(host)} && "
         f"openssl verify -x509_strict -purpose sslserver leaf && openssl x509 -text -in leaf"))
     assert run.stdout.startswith(origin.greeting + "leaf: OK")
     assert "P-256" in run.stdout and "Lab public CA" not in run.stdout
@@ -51,7 +56,7 @@ def test_a_leaf_is_valid_for_any_host(postern, world, host):
 
 def test_each_run_has_a_ca_of_its_own(postern, world):
     world.origin("example.test")
-    first = postern.run(INSPECT, f"{SHOW_LEAF.format('example.test')} >leaf; openssl verify leaf")
+    first = postern.run(INSPECT, f"{save_leaf()}; openssl verify leaf")
     assert first.status == 0
     assert postern.run(INSPECT, "openssl verify leaf").status == 2
 
@@ -60,8 +65,7 @@ def test_a_lasting_ca(postern, world):
     origin = world.origin("example.test")
     assert postern("ca", "init", "ca").status == 0
     flags = f"{INSPECT} --ca ca"
-    assert postern.run(flags, f"{FETCH}; {SHOW_LEAF.format('example.test')} >leaf").stdout == (
-        origin.greeting + "200")
+    assert postern.run(flags, f"{FETCH}; {save_leaf()}").stdout == origin.greeting + "200"
     assert postern.run(flags, "openssl verify leaf").status == 0
 
 

@@ -71,13 +71,12 @@ def test_queries_headers_and_bodies_are_never_logged(postern, world, scheme):
 
 @pytest.mark.only_as("user")
 def test_a_flood_of_look_ups_is_counted_in_full(postern, world):
-    run = postern.run("", lab.python("""
+    run = postern.run("", lab.python(r"""
 import socket
+link = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
 for _ in range(500):
-    try:
-        socket.gethostbyname("unlisted.test")
-    except OSError:
-        pass"""))
+    link.sendto(b"id\1\0\0\1" + bytes(6) + b"\10unlisted\4test\0\0\1\0\1", ("198.18.0.1", 53))
+    link.recv(512)"""))
     assert sum(record.get("count", 1) for record in run.find("dns", host="unlisted.test")) == 500
 
 

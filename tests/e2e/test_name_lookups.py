@@ -59,13 +59,17 @@ def test_other_record_types_are_empty_and_never_forwarded(postern, world, kind):
     assert {query.type for query in world.dns.queries} <= {"A", "AAAA"}
 
 
+def cut_off_answer(query):
+    question = query[12:query.index(0, 12) + 5]
+    return query[:2] + b"\x81\x80\0\1\0\1\0\0\0\0" + question + b"\xc0\x0c\0\1"
+
+
 @pytest.mark.parametrize("answer, status, error", [
     (lab.NXDOMAIN, "NXDOMAIN", "not-found"),
     (lab.SERVFAIL, "SERVFAIL", "failed"),
     (lab.REFUSED, "SERVFAIL", "failed"),
     (lab.SILENCE, "SERVFAIL", "failed"),
-    (lambda query: query[:2] + b"\x81\x80" + query[4:6] + b"\0\1" + query[8:] + b"\xc0", "SERVFAIL",
-     "failed"),
+    (cut_off_answer, "SERVFAIL", "failed"),
 ], ids=["absent", "failing", "refusing", "silent", "malformed"])
 def test_a_failed_look_up_allows_nothing(postern, world, answer, status, error):
     world.write_etc("resolv.conf", f"nameserver {lab.RESOLVER}\noptions timeout:1 attempts:1\n")

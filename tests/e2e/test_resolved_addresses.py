@@ -19,11 +19,11 @@ def reachable_origin(postern, world, at):
 
 
 def test_a_name_that_turns_inward_is_never_dialled_there(postern, world):
-    public = world.origin("")
+    public = world.origin("*.rebind.test")
     targets = [reachable_origin(postern, world, at) for at, _ in OFF_LIMITS]
     world.resolve("*.rebind.test", [public.address], ttl=0)
     wire = world.watch()
-    fetches = "curl -s http://0.rebind.test/ http://1.rebind.test/ http://2.rebind.test/; "
+    fetches = "curl -s 'https://[0-2].rebind.test/'; "
     run = postern.start("--allow '*.rebind.test'",
                         f"{fetches} echo first; read go; {fetches} echo pinned; read go; {fetches}")
     run.wait_for_output("first")
@@ -126,7 +126,7 @@ def test_an_address_rule_opens_that_address_and_port(postern, world, at):
     origin = world.origin("", at=at)
     address = lab.bracketed(origin.address)
     run = postern.run(["--allow", f"{address}:443"],
-                      ["curl", "-sS", f"https://{address}/", f"http://{address}/"])
+                      ["curl", "-sSf", f"https://{address}/", f"http://{address}/"])
     assert run.stdout == origin.greeting
     assert [peer.port for peer in origin.connections] == [443]
     assert run.find(port=80, decision="deny")

@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import os
+import re
 import signal
 import socket
 
@@ -155,15 +156,20 @@ def test_a_server_that_does_not_read_stops_the_client(postern, world):
     assert server.connections[0].received_count == int(run.stdout) < KERNEL_BUFFERS
 
 
-@pytest.mark.only_as("root")
-def test_a_download_is_spliced_and_not_read(postern, world):
-    world.origin("example.test", {"/big": bytes(64 * MIB)})
+def test_a_download_is_spliced(postern, world, tmp_path):
+    size = 64 * MIB
+    world.origin("example.test", {"/big": bytes(size)})
     run = postern.start("--allow example.test",
-                        "curl -sS https://example.test/big | wc -c; read done")
-    run.wait_for_output(str(64 * MIB))
+                        "echo ready; read go; curl -sS https://example.test/big | wc -c; read done")
+    run.wait_for_output("ready")
     [worker] = run.workers()
-    counters = dict(line.split(": ") for line in open(f"/proc/{worker}/io"))
-    assert int(counters["rchar"]) < MIB
+    tracer = lab.Process(["strace", "-e", "trace=splice", "-o", tmp_path / "calls", "-p", worker])
+    tracer.wait_for_output("attached")
+    run.send()
+    run.wait_for_output(str(size))
+    tracer.stop()
+    spliced = sum(map(int, re.findall(r"= (\d+)$", (tmp_path / "calls").read_text(), re.M)))
+    assert spliced > 0.95 * 2 * size  # into a pipe, and out of it
 
 
 def test_killing_the_proxy_opens_nothing(postern, world):

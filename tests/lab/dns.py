@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import io
+import ipaddress
 import threading
 import time
 
@@ -92,5 +93,5 @@ def _add_addresses(reply, kind, addresses, script):
         owner = script.alias
     for address in addresses:
         if kind == ("AAAA" if ":" in address else "A"):
-            reply.add_answer(dnslib.RR(
-                owner, reply.q.qtype, ttl=script.ttl, rdata=getattr(dnslib, kind)(address)))
+            data = getattr(dnslib, kind)(tuple(ipaddress.ip_address(address).packed))
+            reply.add_answer(dnslib.RR(owner, reply.q.qtype, ttl=script.ttl, rdata=data))

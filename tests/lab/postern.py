@@ -12,6 +12,7 @@ from pathlib import Path
 
 from . import seal
 from .process import Process, command_words
+from .waiting import PATIENCE
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|: runtime error: |Sanitizer has encountered")
@@ -112,10 +113,9 @@ class Postern(contextlib.ExitStack):
             flags += ["--listen", f"127.0.0.1:{port}"]
         daemon = self.spawn([self.binary, "serve", *flags], log=log, **options)
         daemon.control, daemon.state = control, state
-        daemon.wait_for(lambda: _accepts(control), "the control socket")
+        daemon.wait_for(lambda: _answers(control), "the control socket")
         if listen:
             daemon.port, daemon.proxy = port, f"http://127.0.0.1:{port}"
-            daemon.wait_for(lambda: _is_bound(port), "the explicit proxy")
         return daemon
 
     def _path_flag(self, flags, flag):
@@ -135,11 +135,10 @@ def _finish(process, data, timeout):
     return process.wait(timeout)
 
 
-def _accepts(path):
-    with socket.socket(socket.AF_UNIX) as probe:
-        return probe.connect_ex(str(path)) == 0
-
-
-def _is_bound(port):
-    """Read, not probed, so that the log holds only what the test did."""
-    return f":{port:04X} 00000000:0000 0A" in Path("/proc/net/tcp").read_text()
+def _answers(path):
+    """The daemon reads its control socket only once all its listeners are there."""
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+        probe.settimeout(PATIENCE)
+        probe.connect(str(path))
+        probe.sendall(b"GET /health HTTP/1.1\r\nHost: postern\r\n\r\n")
+        return probe.recv(4096)
