@@ -93,7 +93,11 @@ bool restrictions_apply(const struct identity *identity, bool allow_mounts,
                         const struct paths *sockets, struct error *error)
 {
     uint64_t kept = identity->uid == 0 ? ROOT_CAPABILITIES : 0;
-    return privilege_bound(kept, error) && restrict_reach(allow_mounts, sockets, error) &&
-           identity_assume(identity, error) && privilege_drop(kept, error) &&
-           restrict_calls(allow_mounts, error);
+    /*
+     * The kernel will not run a program, such as ping, whose file capabilities are outside the
+     * bound. Inside it, the program runs, and no_new_privs keeps it from gaining them.
+     */
+    return privilege_bound(ROOT_CAPABILITIES, error) &&
+           restrict_reach(allow_mounts, sockets, error) && identity_assume(identity, error) &&
+           privilege_drop(kept, error) && restrict_calls(allow_mounts, error);
 }

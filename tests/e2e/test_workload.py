@@ -154,6 +154,15 @@ def test_a_setuid_program_gives_nothing_back(postern):
 
 
 @pytest.mark.only_as("root")
+def test_a_program_with_file_capabilities_runs_without_them(postern):
+    program = postern.write("grep", Path("/usr/bin/grep").read_bytes(), 0o755)
+    assert postern.direct(["/sbin/setcap", "cap_net_raw=ep", program]).status == 0
+    command = [program, "CapPrm", "/proc/self/status"]
+    assert int(postern.direct([*seal.as_user(), *command]).stdout.split()[1], 16) != 0
+    assert int(postern.run("--user tester", command).stdout.split()[1], 16) == 0
+
+
+@pytest.mark.only_as("root")
 def test_root_can_still_own_files_serve_and_step_down(postern):
     run = postern.run("", lab.python("""
 import os, pty, socket
