@@ -7,6 +7,7 @@ import json
 import socket
 import subprocess
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,11 @@ def _fetch(number: int, namespace: Path) -> None:
     require(status == 403, f"{_name(number)} got {status} from {other}")
 
 
+def _fetch_all(namespaces: Sequence[Path]) -> None:
+    with concurrent.futures.ThreadPoolExecutor(FETCHERS) as threads:
+        list(threads.map(_fetch, range(len(namespaces)), namespaces))
+
+
 def _check_records(records: list[dict[str, Any]]) -> None:
     by_sandbox = collections.defaultdict(list)
     for record in records:
@@ -84,8 +90,7 @@ def _holdings(daemon: Any) -> dict[str, object]:
     pids = [daemon.pid, *daemon.descendants()]
     files = [str(path) for path in daemon.state.rglob("*") if "policies" not in path.parts]
     return {"processes": len(pids), "descriptors": meter.descriptors(pids), "files": sorted(files),
-            "mounts": Path("/proc/self/mountinfo").read_text(),
-            "links": socket.if_nameindex()}
+            "mounts": Path("/proc/self/mountinfo").read_text(), "links": socket.if_nameindex()}
 
 
 def _detach(postern: Any, daemon: Any, number: int) -> None:
@@ -109,22 +114,24 @@ def measure(options: Options) -> list[Table]:
     with Testbed(options) as bed, lab.Postern("root") as postern:
         origin = services.nginx(bed.world, f"*.{DOMAIN}", "location / { return 200 $host; }")
         daemon = postern.serve("--workers 1", listen=False)
+        # The first sandbox makes what all will share, such as the CA.
+        _fetch_all([_attach(postern, daemon, 0)[0]])
+        _detach(postern, daemon, 0)
         pids = [daemon.pid, *daemon.descendants()]
-        before = _holdings(daemon)
+        before, early_records = _holdings(daemon), len(daemon.records)
         own, kernel = meter.private_kib(pids), meter.kibibytes("/proc/meminfo", *KERNEL_MEMORY)
 
         namespaces, times = zip(*(_attach(postern, daemon, number) for number in range(SANDBOXES)))
-        with concurrent.futures.ThreadPoolExecutor(FETCHERS) as threads:
-            list(threads.map(_fetch, range(SANDBOXES), namespaces))
+        _fetch_all(namespaces)
         own = meter.private_kib(pids) - own
         kernel = meter.kibibytes("/proc/meminfo", *KERNEL_MEMORY) - kernel
 
         for number in range(SANDBOXES):
             _detach(postern, daemon, number)
         _check_nothing_is_left(postern, daemon, before)
-        _check_records(daemon.records)
+        _check_records(daemon.records[early_records:])
         require(sorted(origin.served()) == sorted(f"200 HTTP/1.1 GET /{number}"
-                                                  for number in range(SANDBOXES)),
+                                                  for number in (0, *range(SANDBOXES))),
                 "the origin did not see exactly one request from each sandbox")
     first, last = f"first {COMPARED}", f"last {COMPARED}"
     return [Table(f"`attach`, of {SANDBOXES:,}", "ms",
