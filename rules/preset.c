@@ -19,7 +19,8 @@ static bool is_part(struct text part)
         if (!ascii_is_letter(byte) && !ascii_is_digit(byte) && !text_has(TEXT("-_.*"), byte))
             return false;
     }
-    return part.length > 0 && text_find_text(part, TEXT("**")) == part.length;
+    return part.length > 0 && text_find_text(part, TEXT("**")) == part.length &&
+           !text_ends(part, TEXT("."));
 }
 
 static bool is_two_parts(struct text name)

@@ -43,6 +43,8 @@ static const struct address_range internal[] = {
     V6(6, 0xfc),                       /* unique local, link-local, site-local and multicast */
 };
 
+static const struct address_range local_nat64 = V6(48, 0, 0x64, 0xff, 0x9b, 0, 1);
+
 static const struct {
     struct address_range range;
     size_t offset; /* of the IPv4 address */
@@ -102,7 +104,11 @@ enum address_class range_classify(const struct address_range *range)
     struct address_range inner = range_unwrap(range);
     if (list_covers(ranges_metadata(), &inner))
         return ADDRESS_METADATA;
-    return list_covers(ranges_internal(), &inner) ? ADDRESS_INTERNAL : ADDRESS_PUBLIC;
+    /* In the local-use prefix the IPv4 address may lie elsewhere, so none makes it public. */
+    bool is_internal =
+        list_covers(ranges_internal(), &inner) ||
+        (range->prefix >= local_nat64.prefix && range_contains(&local_nat64, &range->first));
+    return is_internal ? ADDRESS_INTERNAL : ADDRESS_PUBLIC;
 }
 
 enum address_class address_classify(const struct address *address)

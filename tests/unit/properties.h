@@ -18,6 +18,11 @@ bool property_dns(struct text input);
 bool property_hosts(struct text input);
 bool property_socks5(struct text input);
 
+/* Canonicalising twice changes nothing, and the rule advised for a path allows that path. */
+bool property_rule(struct text input);
+/* A policy's canonical text parses, to a policy with the same text. */
+bool property_policy(struct text input);
+
 /* Where to cut next. Short inputs are cut at every byte, and long ones now and then. */
 size_t property_next_cut(size_t cut, size_t length);
 
