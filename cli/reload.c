@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/remote.h"
+#include "supervisor/tenant/stack.h"
 #include "supervisor/values.h"
 
 static const struct flag flags[] = {
@@ -14,7 +15,9 @@ static bool add_reread_policy(const struct arguments *arguments, json_t *body, s
     struct control_call call = {"GET", arguments->operands[0], "", NULL};
     CLEANUP(json_release) json_t *sandbox = remote_ask(arguments, &call, error);
     json_t *sources = json_object_get(sandbox, "sources");
-    return sandbox && (!sources || remote_add_policy(body, sources, true, error) ||
+    return sandbox && (!sources ||
+                       (sources_check_lasting(sources, error) &&
+                        remote_add_policy(body, sources, true, error)) ||
                        error_prefix(error, "the old policy stays"));
 }
 

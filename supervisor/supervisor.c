@@ -4,6 +4,7 @@
 #include "certs/authority.h"
 #include "certs/trust.h"
 #include "supervisor/host/network.h"
+#include "supervisor/remark.h"
 #include "supervisor/tenant/custody.h"
 #include "supervisor/values.h"
 
@@ -22,7 +23,7 @@ static void on_restarted(void *owner, struct keeper *keeper)
 static void on_ended(void *owner, struct keeper *keeper, const char *why)
 {
     struct supervisor *supervisor = owner;
-    complain("a proxy process ended (%s) and its connections with it; starting another", why);
+    remark("a proxy process ended (%s) and its connections with it; starting another", why);
     LIST_EACH (link, &supervisor->tenants)
         if (tenant_of(link)->member->keeper == keeper)
             custody_regain(tenant_of(link));
@@ -31,10 +32,10 @@ static void on_ended(void *owner, struct keeper *keeper, const char *why)
 static void report_log_state(const struct keeper *keeper, const char *why)
 {
     if (!keeper_status(keeper).log_blocked)
-        complain("the log can be written again");
+        remark("the log can be written again");
     else
-        complain("cannot write the log (%.200s); no new traffic is allowed until that is mended",
-                 why ? why : "");
+        remark("cannot write the log (%.200s); no new traffic is allowed until that is mended",
+               why ? why : "");
 }
 
 static void on_message(void *owner, struct keeper *keeper, const struct channel_message *message)

@@ -5,9 +5,11 @@
 #include "supervisor/values.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#define STOPPED_CHECK_MS 100
 #define READ_SIZE (64 * 1024)
 
 static bool compose(const struct control_call *call, struct buffer *out)
@@ -22,15 +24,20 @@ static bool compose(const struct control_call *call, struct buffer *out)
     return !out->failed && (body || !call->body);
 }
 
-/* A refusal may come, and the connection close, before all is sent or read. The reply decides. */
-static void exchange(int fd, struct text request, struct buffer *reply)
+/* A refusal may come, and the connection close, before all is sent or read. The reply decides.
+ * False if there will be none for now, because the other process is stopped. */
+static bool exchange(int fd, struct text request, struct buffer *reply)
 {
     ssize_t done;
     while (request.length && (done = send(fd, request.data, request.length, MSG_NOSIGNAL)) > 0)
         request = text_skip(request, (size_t)done);
+    struct pollfd answer = {.fd = fd, .events = POLLIN};
+    if (poll(&answer, 1, STOPPED_CHECK_MS) == 0 && control_socket_peer_stopped(fd))
+        return false;
     char *space;
     while ((space = buffer_reserve(reply, READ_SIZE)) && (done = read(fd, space, READ_SIZE)) > 0)
         buffer_commit(reply, (size_t)done);
+    return true;
 }
 
 static json_t *parse_reply(struct text reply, unsigned *status, struct error *error)
@@ -56,7 +63,11 @@ json_t *control_ask(const struct path *socket, const struct control_call *call, 
     CLEANUP(fd_close) int fd = control_socket_connect(socket, CLIENT_WAIT_SECONDS, error);
     if (fd < 0)
         return NULL;
-    exchange(fd, buffer_text(&request), &reply);
+    if (!exchange(fd, buffer_text(&request), &reply)) {
+        error_set(error, "Postern at %s is stopped, and will act on this when it is continued",
+                  socket->text);
+        return NULL;
+    }
     unsigned status = 0;
     CLEANUP(json_release) json_t *answer = parse_reply(buffer_text(&reply), &status, error);
     if (answer && status < 400)

@@ -69,6 +69,16 @@ int control_socket_connect(const struct path *path, int seconds, struct error *e
     return -1;
 }
 
+bool control_socket_peer_stopped(int fd)
+{
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/%d/status", (int)peer_of(fd).pid);
+    CLEANUP(buffer_free) struct buffer status = BUFFER(64 * 1024);
+    struct error ignored;
+    return file_read(path, &status, &ignored) &&
+           text_find_text(buffer_text(&status), TEXT("\nState:\tT")) < buffer_length(&status);
+}
+
 static bool clear_the_way(const struct path *path, struct error *error)
 {
     struct stat status;

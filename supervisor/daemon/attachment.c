@@ -7,6 +7,7 @@
 #include "supervisor/daemon/folder.h"
 #include "supervisor/daemon/handout.h"
 #include "supervisor/daemon/saved.h"
+#include "supervisor/remark.h"
 #include "supervisor/tenant/ledger.h"
 #include "supervisor/tenant/wiring.h"
 #include "supervisor/values.h"
@@ -73,7 +74,7 @@ static void on_ended(struct tenant *tenant, bool for_good)
         if (attachment->netns && tenant->gateway && !attachment->gone)
             unplug(tenant);
         if (!clear_folder(&folder))
-            complain("cannot remove %s; remove it by hand", folder.text);
+            remark("cannot remove %s; remove it by hand", folder.text);
     }
     json_decref(attachment->netns);
     json_decref(attachment->tap);

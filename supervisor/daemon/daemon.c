@@ -8,6 +8,7 @@
 #include "supervisor/daemon/folder.h"
 #include "supervisor/daemon/readiness.h"
 #include "supervisor/host/listener.h"
+#include "supervisor/remark.h"
 #include "supervisor/tenant/changes.h"
 #include "supervisor/values.h"
 
@@ -47,13 +48,13 @@ static void on_signal(struct ev_loop *loop UNUSED, ev_signal *watcher, int event
         return;
     }
     if (!supervisor_reopen_log(supervisor, &error))
-        complain("%s", error.message);
+        remark("%s", error.message);
     if (watcher->signum != SIGHUP || supervisor->stopping)
         return;
     if (change_base(supervisor, false, (struct caller){UID_NONE, NULL}, &error))
-        complain("reloaded the policy, now %.12s", supervisor->base.digest.hex);
+        remark("reloaded the policy, now %.12s", supervisor->base.digest.hex);
     else
-        complain("%s", error.message);
+        remark("%s", error.message);
 }
 
 static void watch_signals(struct daemon *daemon)

@@ -4,6 +4,7 @@
 #include "netns-setup/gateway/host_addresses.h"
 #include "supervisor/host/file_stamp.h"
 #include "supervisor/host/resolv_conf.h"
+#include "supervisor/remark.h"
 #include "supervisor/values.h"
 
 #include <errno.h>
@@ -93,8 +94,8 @@ static void refresh_or_complain(struct host_network *network, bool read_addresse
     struct error error;
     bool failed = !refresh(network, read_addresses_too, &error);
     if (failed && !network->failing)
-        complain("cannot follow a change in the host's network, and will try again: %s",
-                 error.message);
+        remark("cannot follow a change in the host's network, and will try again: %s",
+               error.message);
     network->failing = failed;
     if (failed)
         ev_io_stop(network->loop, &network->address_changes);

@@ -1,9 +1,10 @@
 #include "supervisor/run/hints.h"
 
 #include "base/buffer.h"
+#include "supervisor/remark.h"
 
 #include <inttypes.h>
-#include <poll.h>
+
 #include <stdlib.h>
 #include <string.h>
 #include <termios.h>
@@ -20,6 +21,7 @@ struct hints {
         bool denied;
     } items[HINTS_SHOWN_MAX + 1]; /* the last says that there are more */
     size_t count, shown;
+    bool any_denied;            /* routine denials, such as of apt's SRV look-ups, bring no hint */
     const char *proxy_variable; /* one that the caller has set, until it has been mentioned */
     ev_timer retry;
 };
@@ -32,8 +34,7 @@ static bool stderr_is_free(void)
         (!(modes.c_lflag & ICANON) ||
          ((modes.c_lflag & TOSTOP) && tcgetpgrp(STDERR_FILENO) != getpgrp())))
         return false;
-    struct pollfd writable = {.fd = STDERR_FILENO, .events = POLLOUT};
-    return poll(&writable, 1, 0) == 1;
+    return stderr_has_room();
 }
 
 static void show_next(struct hints *hints)
@@ -110,9 +111,11 @@ static bool is_known(const struct hints *hints, const struct hint *hint)
 
 void hints_add(struct hints *hints, const char *kind, const char *key, const char *text)
 {
+    bool denied = strcmp(kind, "denied") == 0;
+    hints->any_denied |= denied;
     if (hints->count > HINTS_SHOWN_MAX)
         return;
-    struct hint hint = {harmless(key, KEY_LENGTH_MAX), .denied = strcmp(kind, "denied") == 0};
+    struct hint hint = {harmless(key, KEY_LENGTH_MAX), .denied = denied};
     if (is_known(hints, &hint)) {
         buffer_free(&hint.key);
         return;
@@ -148,7 +151,7 @@ void hints_close(struct hints *hints, const struct ledger *totals, const char *l
 {
     while (hints->shown < hints->count)
         show_next(hints);
-    if (!totals->denied)
+    if (!hints->any_denied || !totals->denied)
         return;
     CLEANUP(buffer_free) struct buffer summary = BUFFER(8192);
     buffer_format(&summary, "%" PRIu64 " denial%s in this run", totals->denied,

@@ -60,6 +60,7 @@ struct workload *launch_prepare(const struct run_settings *settings,
         strings_add(&hidden, state.text);
     if (place_runtime(&runtime, error) && strcmp(runtime.text, WORKLOAD_FOLDER) != 0)
         strings_add(&hidden, runtime.text);
+    strings_add(&hidden, settings->shared.control);
     strings_add(&hidden, settings->shared.ca_folder);
     add_origins(&hidden, &settings->shared, supervisor->base.policy, SECRET_FROM_FILE);
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "rules/build.h"
+#include "supervisor/remark.h"
 #include "supervisor/tenant/custody.h"
 #include "supervisor/tenant/wiring.h"
 #include "supervisor/values.h"
@@ -29,7 +30,7 @@ static void keep(struct tenant *tenant, struct job *job)
         return;
     error_prefix(&error, "the change to %s is in force, but would not outlast a restart",
                  tenant->name);
-    complain("%s", error.message);
+    remark("%s", error.message);
     job_fail(job, &error);
 }
 
@@ -209,7 +210,7 @@ static void on_expiry(struct ev_loop *loop UNUSED, ev_periodic *timer, int event
     struct error error;
     if (!swap_grants(tenant, left, &error)) {
         if (!tenant->cut) {
-            complain("cutting %s, since a grant cannot be ended: %s", tenant->name, error.message);
+            remark("cutting %s, since a grant cannot be ended: %s", tenant->name, error.message);
             change_cut(tenant, nobody);
         }
         schedule_expiry(tenant, clock_wall_ms() + 1000);
@@ -300,6 +301,15 @@ static bool rebase(struct supervisor *supervisor, struct sheet *base, const char
     return ready;
 }
 
+static struct sheet *reread(json_t *sources, struct error *error)
+{
+    struct sheet *base =
+        sources_check_lasting(sources, error) ? sheet_from_sources(sources, error) : NULL;
+    if (base && !sheet_read_secrets(base, error))
+        sheet_release(&base);
+    return base;
+}
+
 bool change_base(struct supervisor *supervisor, bool previous, struct caller caller,
                  struct error *error)
 {
@@ -307,9 +317,9 @@ bool change_base(struct supervisor *supervisor, bool previous, struct caller cal
         return error_set(error, "there is no previous policy to go back to");
     CLEANUP(sheet_release)
     struct sheet *base = previous ? sheet_retain(supervisor->previous_base)
-                                  : sheet_from_sources(supervisor->settings->sources, error);
-    bool changed = base && (previous || sheet_read_secrets(base, error)) &&
-                   rebase(supervisor, base, previous ? "rollback" : "reload", caller, error);
+                                  : reread(supervisor->settings->sources, error);
+    bool changed =
+        base && rebase(supervisor, base, previous ? "rollback" : "reload", caller, error);
     supervisor->reloads++;
     supervisor->failed_reloads += !changed;
     return changed || error_prefix(error, "the old policy stays");

@@ -2,6 +2,7 @@
 
 #include "audit/record.h"
 #include "netns-setup/gateway/gateway.h"
+#include "supervisor/remark.h"
 #include "supervisor/tenant/ledger.h"
 #include "supervisor/values.h"
 
@@ -139,8 +140,8 @@ static void on_restored(struct job *job)
 {
     struct errand *errand = CONTAINER_OF(job, struct errand, job);
     if (job->failed && errand->tenant->custody == CUSTODY_WORKER) {
-        complain("%s has no network until it is reloaded: %s", errand->tenant->name,
-                 job->error.message);
+        remark("%s has no network until it is reloaded: %s", errand->tenant->name,
+               job->error.message);
         custody_regain(errand->tenant);
     }
     errand_free(errand);
@@ -203,7 +204,7 @@ static void on_recorded(struct job *job)
     if (job->interrupted && errand->tenant->custody == CUSTODY_OURS)
         record_again(errand->tenant, errand->record);
     else if (job->failed)
-        complain("a record of %s is lost: %s", errand->tenant->name, job->error.message);
+        remark("a record of %s is lost: %s", errand->tenant->name, job->error.message);
     errand_free(errand);
 }
 
@@ -212,7 +213,7 @@ void custody_record(struct tenant *tenant, const char *event, json_t *fields)
     struct error error;
     if (tenant->custody == CUSTODY_OURS) {
         if (!custody_write(tenant, event, fields, &error))
-            complain("a %s record of %s is lost: %s", event, tenant->name, error.message);
+            remark("a %s record of %s is lost: %s", event, tenant->name, error.message);
         return;
     }
     json_t *record = json_pack("{ss so}", "event", event, "fields", fields);
@@ -221,7 +222,7 @@ void custody_record(struct tenant *tenant, const char *event, json_t *fields)
         custody_tell(tenant, "record", (struct order){record, .answer = ANSWER_SOON, .job = job});
         job_release(job);
     } else if (json_array_append_new(tenant->deferred, record) != 0) {
-        complain("a %s record of %s is lost: out of memory", event, tenant->name);
+        remark("a %s record of %s is lost: out of memory", event, tenant->name);
     }
 }
 
@@ -232,7 +233,7 @@ static void note_cut(struct tenant *tenant)
         return;
     tenant->cut = true;
     if (!tenant_changed(tenant, &error))
-        complain("%s", error.message);
+        remark("%s", error.message);
 }
 
 void custody_regain(struct tenant *tenant)
@@ -256,8 +257,11 @@ void custody_hear(struct tenant *tenant, const struct channel_message *message)
     const char *kind = json_member_string(message->body, "kind");
     const char *key = json_member_string(message->body, "key");
     const char *text = json_member_string(message->body, "text");
-    if (strcmp(message->type, "cut") == 0)
+    if (strcmp(message->type, "cut") == 0 && !tenant->cut) {
+        /* A `resume` may have crossed this on its way. */
+        custody_tell(tenant, "cut", (struct order){json_object(), .answer = ANSWER_OBEY});
         note_cut(tenant);
-    else if (strcmp(message->type, "notice") == 0 && tenant->hooks->notice && kind && key && text)
+    }
+    if (strcmp(message->type, "notice") == 0 && tenant->hooks->notice && kind && key && text)
         tenant->hooks->notice(tenant, kind, key, text);
 }

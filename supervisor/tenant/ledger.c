@@ -1,5 +1,6 @@
 #include "supervisor/tenant/ledger.h"
 
+#include "supervisor/remark.h"
 #include "supervisor/values.h"
 
 #include <fcntl.h>
@@ -57,7 +58,7 @@ struct ledger ledger_read(int fd)
 void ledger_write(int fd, const struct ledger *ledger)
 {
     if (pwrite(fd, ledger, sizeof *ledger, 0) != (ssize_t)sizeof *ledger)
-        complain("cannot update a sandbox's ledger, so its counts are out; check the disk");
+        remark("cannot update a sandbox's ledger, so its counts are out; check the disk");
 }
 
 void ledger_add(struct ledger *sum, const struct ledger *ledger)

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static bool serialize(const struct policy *policy, struct buffer *text, struct error *error)
@@ -48,6 +49,22 @@ struct sheet *sheet_from_sources(json_t *sources, struct error *error)
 {
     CLEANUP(policy_cleanup) struct policy *policy = policy_from_sources(sources, error);
     return policy ? sheet_new(policy, sources, error) : NULL;
+}
+
+bool sources_check_lasting(const json_t *sources, struct error *error)
+{
+    const char *path;
+    for (size_t position = 0; (path = sources_next_file(sources, &position));) {
+        struct stat status;
+        bool descriptor = text_starts(text_of(path), TEXT("/dev/fd/")) ||
+                          text_starts(text_of(path), TEXT("/proc/self/")) ||
+                          strcmp(path, "/dev/stdin") == 0;
+        if (descriptor || (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
+            return error_set(
+                error, "%s is no regular file, so it cannot be read again; keep the policy in one",
+                path);
+    }
+    return true;
 }
 
 bool sheet_read_secrets(struct sheet *layer, struct error *error)
@@ -103,6 +120,8 @@ struct sheet *sheet_import(const json_t *object, const struct sheet *earlier, st
 {
     const char *text = json_member_string(object, "policy");
     json_t *sources = json_object_get(object, "sources");
+    if (sources && !text && !sources_check_lasting(sources, error))
+        return NULL;
     CLEANUP(policy_cleanup)
     struct policy *policy =
         sources && !text ? policy_from_sources(sources, error) : policy_parse(text_of(text), error);

@@ -20,6 +20,8 @@ struct sheet {
 /* Retains both. `sources` may be NULL. */
 MUST_USE struct sheet *sheet_new(struct policy *policy, json_t *sources, struct error *error);
 MUST_USE struct sheet *sheet_from_sources(json_t *sources, struct error *error);
+/* Fails if a file of theirs could only be read once, like a pipe, or might keep us waiting. */
+MUST_USE bool sources_check_lasting(const json_t *sources, struct error *error);
 /* Reads the values of its secrets from this process's environment and files. */
 MUST_USE bool sheet_read_secrets(struct sheet *layer, struct error *error);
 /* All four take NULL. sheet_release also serves CLEANUP, and sets *layer to NULL. */

@@ -131,8 +131,7 @@ bool tenant_add_socket(struct tenant *tenant, const char *role, uint16_t port, i
 
 bool tenant_changed(struct tenant *tenant, struct error *error)
 {
-    return !tenant->hooks->changed || tenant->phase == TENANT_ENDING ||
-           tenant->hooks->changed(tenant, error);
+    return !tenant->hooks->changed || tenant->ending || tenant->hooks->changed(tenant, error);
 }
 
 void tenant_remove(struct tenant *tenant)

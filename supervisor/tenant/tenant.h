@@ -88,7 +88,7 @@ struct tenant {
 
     struct job step;     /* of starting, renewing or ending */
     struct job *waiting; /* for all the steps */
-    json_t *ending;      /* fields for the `stop` record; NULL if there is to be none */
+    json_t *ending;      /* fields for the `stop` record, once it is ending for good */
 };
 
 struct tenant_spec {

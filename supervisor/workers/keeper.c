@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/list.h"
+#include "supervisor/remark.h"
 #include "supervisor/values.h"
 
 #include <signal.h>
@@ -220,7 +221,7 @@ static void on_restart(struct ev_loop *loop UNUSED, ev_timer *timer, int events 
     struct keeper *keeper = CONTAINER_OF(timer, struct keeper, restart);
     struct error error;
     if (!worker_process_spawn(&keeper->process, &error)) {
-        complain("%s", error.message);
+        remark("%s", error.message);
         schedule_restart(keeper);
         return;
     }

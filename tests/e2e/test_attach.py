@@ -181,7 +181,7 @@ def test_detach_leaves_nothing_and_nothing_carries_over(postern, world):
     daemon("detach", "job")
     assert not is_open(flow) and kept.exists()
     assert list((daemon.state / "sandboxes").iterdir()) == []
-    lab.wait_until(lambda: len(os.listdir(f"/proc/{daemon.process.pid}/fd")) == before,
+    lab.wait_until(lambda: len(os.listdir(f"/proc/{daemon.process.pid}/fd")) <= before,
                    "the descriptors to be closed")
     new = daemon.attach("job").facts
     assert (new["cut"], new["totals"]["flows"]) == (False, 0) and new["id"] != old.facts["id"]

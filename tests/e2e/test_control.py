@@ -70,6 +70,16 @@ def test_a_bad_file_keeps_the_old_policy_and_a_good_one_can_be_rolled_back(poste
     assert is_open(sandbox.hold("one.test"))
 
 
+def test_a_policy_from_a_pipe_is_not_reloaded_as_an_empty_one(postern):
+    daemon = Daemon(postern)
+    postern.direct("echo 'deny: [one.test]' | postern attach job --policy /dev/stdin",
+                   env={"POSTERN_CONTROL": daemon.control})
+    facts = daemon.show("job")
+    assert "cannot be read again" in daemon("reload", "job", status=1).stderr
+    assert daemon.call("POST", "/v1/sandboxes/job/reload")[0] == 422
+    assert daemon.show("job")["policy_sha256"] == facts["policy_sha256"]
+
+
 def test_a_base_policy_that_one_sandbox_does_not_fit_changes_none(postern):
     daemon = Daemon(postern, "--policy", allowing(postern, ONE))
     first = daemon.attach("first")
@@ -254,9 +264,9 @@ def test_a_run_is_told_what_it_cannot_be_given_later(postern, world):
 @pytest.mark.only_as("root", "user")
 def test_a_workload_cannot_control_its_own_run(postern):
     control = postern.home / "control"
-    run = postern.run(["--name", "agent", "--control", control, "--allow-mounts"],
-                      [postern.binary, "grant", "agent", "*", "--control", control])
-    assert run.status == 1 and not run.find("policy")
+    run = postern.run(["--name", "agent", "--control", control],
+                      f"rm {control} || postern grant agent '*' --control {control}")
+    assert run.status == 1 and "cannot reach" in run.stderr and not run.find("policy")
 
 
 def test_timeout_kills_the_command_and_all_that_it_started(postern):

@@ -107,7 +107,8 @@ def test_bad_requests_get_a_reason_and_change_nothing(postern):
     assert raw_status(daemon, b"\0\1\2\r\n\r\n") == 400
     head = b"POST /v1/cut HTTP/1.1\r\nHost: x\r\n"
     assert raw_status(daemon, head + b"Content-Length: %d\r\n\r\n" % (96 * 2**20 + 1)) == 413
-    assert raw_status(daemon, head, b"Transfer-Encoding: chunked\r\n\r\n2\r\n{", b"}\r\n0\r\n\r\n") == 200
+    chunks = [b"Transfer-Encoding: chunked\r\n\r\n2\r\n{", b"}\r\n0\r\n\r\n"]
+    assert raw_status(daemon, head, *chunks) == 200
     assert daemon.names() == [] and daemon.state.is_dir()
 
 

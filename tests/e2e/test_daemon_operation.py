@@ -97,7 +97,8 @@ def test_a_stalled_log_blocks_no_command_and_cut_still_works(postern, world):
     pipe = postern.home / "log"
     os.mkfifo(pipe)
     with open(postern.own(pipe), "r+b", buffering=0) as both_ends:
-        daemon = Daemon(postern, "--allow", f"echo.test:{ECHO_PORT}", "--log", pipe)
+        daemon = Daemon(postern, "--allow", f"echo.test:{ECHO_PORT}", "--log", pipe,
+                        stderr=both_ends)
         sandbox = daemon.attach("job")
         flow = sandbox.hold("echo.test")
         os.set_blocking(both_ends.fileno(), False)
@@ -137,7 +138,7 @@ def test_a_flood_of_refused_packets_is_all_counted_and_starves_nobody(postern, w
     daemon = Daemon(postern, "--allow", "example.test", "--workers", "1")
     noisy, quiet = daemon.attach("noisy"), daemon.attach("quiet")
     flood = postern.spawn(noisy.inside(lab.python(
-        "import socket, sys; link = socket.socket(type=socket.SOCK_DGRAM); print('go', flush=True)\n"
+        "import socket, sys; link = socket.socket(type=socket.SOCK_DGRAM); print('go', flush=1)\n"
         "for port in range(1000, 31000): link.sendto(b'', (sys.argv[1], port))", lab.DEAD)))
     flood.wait_for_output("go")
     assert quiet.reaches("example.test")
@@ -146,3 +147,17 @@ def test_a_flood_of_refused_packets_is_all_counted_and_starves_nobody(postern, w
     records = daemon.process.find(sandbox="noisy")
     assert sum(record.get("count", 1) for record in records[1:-1]) == 30000
     assert len(records) < 15000
+
+
+@pytest.mark.parametrize("command, flag, value, most", [
+    ("run", "--publish", "{}", 64), ("run", "--host-port", "{}", 64),
+    ("serve", "--listen", "{}", 16), ("serve", "--clients", "10.77.0.1", 1024)])
+def test_flags_have_limits(postern, command, flag, value, most):
+    def start(count):
+        flags = [f"{flag}={value.format(31000 + i)}" for i in range(count)]
+        more = ["--listen=0"] if flag == "--clients" else ["echo", "ready"] * (command == "run")
+        return postern.spawn([postern.binary, command, *flags, *more])
+
+    refused = start(most + 1).wait()
+    assert refused.status in (2, 125) and f"more than {most}" in refused.stderr
+    start(most).wait_for_output("ready")

@@ -85,7 +85,8 @@ def test_state_that_cannot_be_read_is_kept_and_opens_nothing(postern, world, dam
     saved = daemon.state / "sandboxes/damaged/state.json"
     saved.write_text(damage)
     daemon.restart("--allow", "example.test")
-    assert "cannot adopt damaged" in daemon.process.stderr and saved.read_text() == damage
+    daemon.process.wait_for_output("cannot adopt damaged")
+    assert saved.read_text() == damage
     assert sound.reaches("example.test")
     assert damaged.run(["curl", "-m", "0.3", origin.address]).status != 0
     daemon("detach", "damaged")
@@ -100,7 +101,8 @@ def test_the_explicit_proxy_stays_cut_across_a_restart(postern, world):
     end(daemon, signal.SIGKILL)
     daemon.restart("--allow", "example.test")
     fetch = ["curl", "-fsS", "-x", daemon.process.proxy, "http://example.test/"]
-    assert "still cut" in daemon.process.stderr and postern.direct(fetch).status != 0
+    daemon.process.wait_for_output("still cut")
+    assert postern.direct(fetch).status != 0
     daemon("resume", "proxy")
     assert postern.direct(fetch).status == 0
 
@@ -115,7 +117,7 @@ def test_a_crashed_worker_is_replaced_and_the_other_goes_on(postern, world):
     assert not is_open(ended) and is_open(kept)
     assert is_open(first.hold(address))
     assert daemon.show("first")["flows_open"] == 1
-    assert "a proxy process ended" in daemon.process.stderr
+    daemon.process.wait_for_output("a proxy process ended")
     assert [worker["restarts"] for worker in daemon.call("GET", "/v1/status")[1]["workers"]] == [
         1, 0]
 

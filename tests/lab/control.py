@@ -56,7 +56,7 @@ class Daemon:
         self.postern, self._listen = postern, listen
         self.process = postern.serve(flags, listen=listen, **options)
         self.control, self.state = self.process.control, self.process.state
-        self.process.wait_for_output("ready")
+        self.call("GET", "/healthz")  # answered once it is ready
 
     def restart(self, *flags, **options):
         """Starts another on the same state, socket and log. The last one has ended."""

@@ -1,0 +1,25 @@
+#include "supervisor/remark.h"
+
+#include "base/error.h"
+
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+bool stderr_has_room(void)
+{
+    struct pollfd writable = {.fd = STDERR_FILENO, .events = POLLOUT};
+    return poll(&writable, 1, 0) == 1;
+}
+
+void remark(const char *format, ...)
+{
+    char text[2048];
+    va_list values;
+    va_start(values, format);
+    (void)vsnprintf(text, sizeof text, format, values);
+    va_end(values);
+    if (stderr_has_room())
+        complain("%s", text);
+}
