@@ -30,6 +30,7 @@ ROWS: dict[str, Callable[[Options], list[Table]]] = {
     "start": startup.measure,
     "clients": clients.measure,
     "fleet": fleet.measure,
+    "verdict": offline.verdict,
     "logs": offline.logs,
 }
 CHARTED = ("tunnel", "download", "request", "connection", "tunnel-memory", "idle-memory", "http2",

@@ -1,5 +1,6 @@
 """The benchmarks that send no packet, and that can also be run by themselves."""
 
+import json
 import sys
 
 import lab
@@ -8,6 +9,17 @@ from ..figures import Goal, Sample, Table
 from ..testbed import Options, succeeded
 
 RECORDS = 1_000_000
+
+
+def verdict(options: Options) -> list[Table]:
+    figures = json.loads(succeeded(lab.Process([options.programs / "verdict"])).stdout)
+    few, many = "10 rules", "100,000 rules"
+    return [*(Table(f"Verdict, {title}", "ns",
+                    {few: [Sample(figures[f"few{key}"])], many: [Sample(figures[f"many{key}"])]},
+                    [Goal(many, 1.5, few)])
+              for title, key in (("10 hosts", "_ns"), ("4,096 hosts", "_scattered_ns"))),
+            Table("Loading a policy", "s", {many: [Sample(figures["load_seconds"])]},
+                  [Goal(many, 0.5)])]
 
 
 def logs(_: Options) -> list[Table]:
