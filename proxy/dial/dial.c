@@ -4,6 +4,7 @@
 #include "proxy/dial/parent.h"
 #include "proxy/dial/race.h"
 #include "proxy/dial/vet.h"
+#include "proxy/log/notice.h"
 #include "proxy/sandbox/quota.h"
 #include "proxy/worker.h"
 
@@ -11,6 +12,9 @@
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* A parent would wait for a silent address for longer than DIAL_SECONDS. */
+#define FIRST_PATIENCE_SECONDS 2
 
 struct dial {
     struct sandbox *sandbox;
@@ -22,7 +26,8 @@ struct dial {
     enum dial_state (*phase)(struct dial *dial);
     struct lookup lookup;
     struct answer vetted;
-    size_t offered; /* which of those the parent is being asked for */
+    struct deadline patience; /* with the parent, over the first of those */
+    double patience_seconds;
     struct race race;
     struct link link;
     struct http1_scan scan;
@@ -60,38 +65,58 @@ static enum dial_state dial_conclude(struct dial *dial)
     return verdict_passes(verdict) ? DIAL_DONE : dial_refuse(dial, verdict, NULL);
 }
 
+/* Starts again on a new connection to the parent, with the first of the vetted addresses. */
+static enum dial_state offer_next(struct dial *dial)
+{
+    link_close(&dial->link, false);
+    deadline_stop(&dial->patience);
+    dial->scan = (struct http1_scan){0};
+    dial->lookup = (struct lookup){0};
+    if (dial->outcome.parent == PARENT_ADDRESS)
+        dial->outcome.address = dial->vetted.addresses[0];
+    else
+        dial->outcome.address = (struct address){0};
+    dial->phase = find_parent;
+    return DIAL_BUSY;
+}
+
+/* An address that the parent could not reach is dropped. One that is slow gets another turn. */
 static enum dial_state await_parent(struct dial *dial)
 {
     unsigned status = 0;
     enum parse_result result = parent_read_reply(&dial->link, &dial->scan, &status, &dial->words);
-    if (result == PARSE_MORE)
-        return DIAL_BUSY;
+    bool has_others = dial->outcome.parent == PARENT_ADDRESS && dial->vetted.count > 1;
     if (result == PARSE_DONE) {
-        if (dial->offered)
-            pins_prefer(&dial->sandbox->pins, &dial->to->host, &dial->outcome.address);
+        pins_prefer(&dial->sandbox->pins, &dial->to->host, &dial->outcome.address);
         return dial_conclude(dial);
     }
-    if (status < 500 || dial->outcome.parent != PARENT_ADDRESS ||
-        ++dial->offered >= dial->vetted.count)
-        return dial_fail(dial, status == 407 ? "parent-auth"
-                               : status      ? "parent-refused"
-                                             : "parent-failed");
-    link_close(&dial->link, false);
-    dial->scan = (struct http1_scan){0};
-    dial->lookup = (struct lookup){0};
-    dial->outcome.address = dial->vetted.addresses[dial->offered];
-    dial->phase = find_parent;
-    return DIAL_BUSY;
+    if (result == PARSE_MORE && !(has_others && dial->patience.passed))
+        return DIAL_BUSY;
+    if (result == PARSE_BAD && !(has_others && status >= 500))
+        return dial_fail(dial, parent_error_code(status));
+    answer_move(&dial->vetted, dial->outcome.address, dial->vetted.count - 1);
+    if (result == PARSE_BAD)
+        dial->vetted.count--;
+    else
+        dial->patience_seconds *= 2;
+    return offer_next(dial);
 }
 
 static enum dial_state greet_parent(struct dial *dial)
 {
     struct host target = dial->to->host;
-    if (dial->purpose == DIAL_HTTP)
-        return dial_conclude(dial);
     if (dial->outcome.parent == PARENT_ADDRESS)
         host_from_address(&dial->outcome.address, &target);
+    if (dial->purpose == DIAL_HTTP) {
+        if (!host_equal(&target, &dial->to->host))
+            notice_warning(dial->sandbox, "parent-host",
+                           "plain HTTP goes to the parent proxy by address, and most proxies then "
+                           "drop the site's name; if the wrong site answers, use HTTPS or "
+                           "--parent-dial name");
+        return dial_conclude(dial);
+    }
     parent_send_connect(&network_of(dial)->parent, &dial->link, &target, dial->to->port);
+    deadline_set(&dial->patience, dial->patience_seconds);
     dial->phase = await_parent;
     return DIAL_BUSY;
 }
@@ -101,7 +126,9 @@ static enum dial_state fail_to_connect(struct dial *dial, int error)
     if (error == EMFILE || error == ENFILE)
         return dial_refuse(dial, verdict_deny(REASON_LIMIT), "the proxy is out of descriptors");
     if (dial->outcome.parent) {
-        error_set(&dial->words, "the parent proxy cannot be reached: %s", strerror(error));
+        error_set(&dial->words, "the parent proxy %s: %s",
+                  dial->phase == await_parent ? "did not answer" : "cannot be reached",
+                  strerror(error));
         return dial_fail(dial, "parent-failed");
     }
     error_set(&dial->words, "%s", strerror(error));
@@ -171,15 +198,11 @@ static enum dial_state choose_way(struct dial *dial)
         return dial_refuse(dial, verdict, NULL);
     if (dial->purpose == DIAL_VET_ONLY)
         return DIAL_DONE;
-    dial->outcome.parent =
-        network_parent_for(network_of(dial), &to->host, to->port, &dial->outcome.address);
-    if (!dial->outcome.parent)
-        return begin_race(dial, &dial->vetted, to->port);
-    if (dial->outcome.parent != PARENT_ADDRESS)
-        dial->outcome.address = (struct address){0};
-    dial->lookup = (struct lookup){0};
-    dial->phase = find_parent;
-    return DIAL_BUSY;
+    dial->outcome.parent = network_route(network_of(dial), &to->host, to->port, &dial->vetted);
+    if (dial->outcome.parent)
+        return offer_next(dial);
+    dial->outcome.address = dial->vetted.addresses[0];
+    return begin_race(dial, &dial->vetted, to->port);
 }
 
 static enum dial_state await_lookup(struct dial *dial)
@@ -192,10 +215,7 @@ static enum dial_state await_lookup(struct dial *dial)
         dial->vetted = *answer;
         return choose_way(dial);
     }
-    if (answer->kind == ANSWER_NOT_FOUND)
-        error_set(&dial->words, "the name has no address");
-    else
-        error_set(&dial->words, "the look-up failed: %s", answer->detail);
+    lookup_describe_failure(dial->sandbox, &dial->to->host, answer, &dial->words);
     return dial_fail(dial, answer->kind == ANSWER_NOT_FOUND ? "not-found" : "failed");
 }
 
@@ -235,6 +255,8 @@ struct dial *dial_new(struct sandbox *sandbox, const struct destination *to,
     dial->purpose = purpose;
     dial->owner = owner;
     dial->phase = begin;
+    dial->patience_seconds = FIRST_PATIENCE_SECONDS;
+    deadline_init(&dial->patience, owner);
     deadline_init(&dial->deadline, owner);
     deadline_set(&dial->deadline, DIAL_SECONDS);
     return dial;
@@ -264,6 +286,7 @@ void dial_free(struct dial *dial)
     if (!dial)
         return;
     deadline_stop(&dial->deadline);
+    deadline_stop(&dial->patience);
     lookup_cancel(&dial->lookup);
     race_end(&dial->race);
     link_close(&dial->link, false);

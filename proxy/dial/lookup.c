@@ -51,3 +51,17 @@ void lookup_cancel(struct lookup *lookup)
 {
     list_remove(&lookup->request.link);
 }
+
+void lookup_describe_failure(const struct sandbox *sandbox, const struct host *name,
+                             const struct answer *answer, struct error *words)
+{
+    const char *advice = "";
+    if (answer->kind == ANSWER_NOT_FOUND && !text_has(host_text(name), '.'))
+        advice = "; no search domain is tried, so use the full name";
+    else if (network_parent_for(&sandbox->worker->network, name, 0, NULL))
+        advice = "; if only the parent proxy can resolve it, add --parent-dial unresolved";
+    if (answer->kind == ANSWER_NOT_FOUND)
+        error_set(words, "the name has no address%s", advice);
+    else
+        error_set(words, "the look-up failed: %s%s", answer->detail, advice);
+}

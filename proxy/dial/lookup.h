@@ -22,3 +22,6 @@ struct lookup {
 MUST_USE const struct answer *lookup_step(struct lookup *lookup, struct sandbox *sandbox,
                                           const struct host *name, struct task *owner);
 void lookup_cancel(struct lookup *lookup);
+/* Says why `answer` has no address for the name, and what may help. */
+void lookup_describe_failure(const struct sandbox *sandbox, const struct host *name,
+                             const struct answer *answer, struct error *words);

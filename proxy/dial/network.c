@@ -200,6 +200,19 @@ enum parent_dial network_parent_for(const struct network *network, const struct 
     return host->address.version ? PARENT_ADDRESS : parent->dial;
 }
 
+enum parent_dial network_route(const struct network *network, const struct host *host,
+                               uint16_t port, struct answer *answer)
+{
+    size_t direct = 0;
+    for (size_t i = 0; i < answer->count; i++)
+        if (!network_parent_for(network, host, port, &answer->addresses[i]))
+            answer->addresses[direct++] = answer->addresses[i];
+    if (direct == 0)
+        return network_parent_for(network, host, port, NULL);
+    answer->count = direct;
+    return PARENT_NONE;
+}
+
 const char *parent_dial_name(enum parent_dial dial)
 {
     return dial_names[dial];

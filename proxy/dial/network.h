@@ -49,4 +49,7 @@ bool network_is_listener(const struct network *network, const struct endpoint *e
  */
 enum parent_dial network_parent_for(const struct network *network, const struct host *host,
                                     uint16_t port, const struct address *address);
+/* The same for a whole answer. If some of its addresses need no parent, only those are kept. */
+enum parent_dial network_route(const struct network *network, const struct host *host,
+                               uint16_t port, struct answer *answer);
 const char *parent_dial_name(enum parent_dial dial); /* NULL for PARENT_NONE */

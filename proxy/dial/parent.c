@@ -29,11 +29,16 @@ void parent_send_connect(const struct parent *parent, struct link *link, const s
                   authority.text, parent->authorization ? parent->authorization : "");
 }
 
+const char *parent_error_code(unsigned status)
+{
+    return status == 407 ? "parent-auth" : status ? "parent-refused" : "parent-failed";
+}
+
 void parent_describe_refusal(unsigned status, struct error *error)
 {
     if (status == 407)
         error_set(error, "the parent proxy answered 407: it wants credentials, or refused ours; "
-                         "check those given for --parent-proxy");
+                         "see --parent-credentials");
     else if (status < 500)
         error_set(error,
                   "the parent proxy refused it with status %u; ask whoever runs the parent, "

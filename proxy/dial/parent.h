@@ -19,5 +19,7 @@ void parent_send_connect(const struct parent *parent, struct link *link, const s
 /* On PARSE_BAD, *status is the parent's, or 0 if it gave none, and `error` has the words. */
 MUST_USE enum parse_result parent_read_reply(struct link *link, struct http1_scan *scan,
                                              unsigned *status, struct error *error);
+/* The log's `error` for a status that the parent gave, or for 0. */
+const char *parent_error_code(unsigned status);
 /* Words for a status that the parent gave. */
 void parent_describe_refusal(unsigned status, struct error *error);

@@ -52,6 +52,10 @@ static void pin_keep(struct pin *pin, const struct answer *answer)
 {
     int seconds = answer->ttl < PIN_SECONDS_LEAST ? PIN_SECONDS_LEAST : answer->ttl;
     pin->answer = *answer;
+    /* A parent is given one address at a time, and many have no IPv6. */
+    if (pin->pins->network->parent.dial && answer->addresses[0].version == 6 && answer->count > 1 &&
+        answer->addresses[1].version == 4)
+        answer_move(&pin->answer, answer->addresses[1], 0);
     pin->expires_us = clock_monotonic_us() + size_min((size_t)seconds, PIN_SECONDS_MOST) * 1000000;
     pin->generation = pin->pins->network->generation;
     list_append(&pin->pins->by_age, &pin->link);
@@ -66,14 +70,15 @@ static void on_answered(struct query *query, const struct answer *answer)
     }
     pin->asking = false;
     pin->pins->asking--;
+    bool found = answer->kind == ANSWER_FOUND;
+    if (found)
+        pin_keep(pin, answer);
     for (struct list *link; (link = list_pop(&pin->waiting));) {
         struct pin_request *request = CONTAINER_OF(link, struct pin_request, link);
-        request->answer = *answer;
+        request->answer = found ? pin->answer : *answer;
         task_schedule(request->owner);
     }
-    if (answer->kind == ANSWER_FOUND)
-        pin_keep(pin, answer);
-    else
+    if (!found)
         pin_drop(pin);
 }
 
@@ -113,8 +118,10 @@ bool pins_find(struct pins *pins, const struct host *name, struct answer *answer
         return false;
     answer_fill(answer, listed, count, PIN_SECONDS_MOST);
     /* Pinned too, so that the address that worked is remembered. */
-    if (!pin && (pin = pin_new(pins, name)))
+    if (!pin && (pin = pin_new(pins, name))) {
         pin_keep(pin, answer);
+        *answer = pin->answer;
+    }
     return true;
 }
 
@@ -140,12 +147,15 @@ void pins_ask(struct pins *pins, const struct host *name, struct pin_request *re
 void pins_prefer(struct pins *pins, const struct host *name, const struct address *address)
 {
     struct pin *pin = table_get(&pins->by_name, host_text(name));
-    for (size_t i = 1; pin && i < pin->answer.count; i++) {
-        struct address *addresses = pin->answer.addresses;
-        if (!address_equal(&addresses[i], address))
-            continue;
-        memmove(&addresses[1], &addresses[0], i * sizeof *addresses);
-        addresses[0] = *address;
-        return;
-    }
+    if (pin)
+        answer_move(&pin->answer, *address, 0);
+}
+
+bool pins_demote(struct pins *pins, const struct host *name, const struct address *address)
+{
+    struct pin *pin = table_get(&pins->by_name, host_text(name));
+    if (!pin || pin->answer.count < 2)
+        return false;
+    answer_move(&pin->answer, *address, pin->answer.count - 1);
+    return true;
 }

@@ -28,3 +28,6 @@ MUST_USE bool pins_find(struct pins *pins, const struct host *name, struct answe
 void pins_ask(struct pins *pins, const struct host *name, struct pin_request *request);
 /* Has the next dial try this address first. */
 void pins_prefer(struct pins *pins, const struct host *name, const struct address *address);
+/* Has it try this address last. Returns whether there is another. */
+MUST_USE bool pins_demote(struct pins *pins, const struct host *name,
+                          const struct address *address);

@@ -165,6 +165,22 @@ void answer_fill(struct answer *answer, const struct address *addresses, size_t 
     }
 }
 
+void answer_move(struct answer *answer, struct address address, size_t place)
+{
+    struct address *addresses = answer->addresses;
+    size_t at = 0;
+    while (at < answer->count && !address_equal(&addresses[at], &address))
+        at++;
+    if (at == answer->count)
+        return;
+    INVARIANT(place < answer->count);
+    for (; at > place; at--)
+        addresses[at] = addresses[at - 1];
+    for (; at < place; at++)
+        addresses[at] = addresses[at + 1];
+    addresses[place] = address;
+}
+
 static void read_answer(const struct ares_addrinfo *found, struct answer *answer)
 {
     struct address addresses[RECORDS_READ_MAX];

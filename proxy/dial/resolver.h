@@ -45,3 +45,5 @@ void resolver_ask(struct resolver *resolver, struct query *query);
 
 /* Orders and bounds a list of addresses. */
 void answer_fill(struct answer *answer, const struct address *addresses, size_t count, int ttl);
+/* Moves that address, if the answer has it, to `place`. The others keep their order. */
+void answer_move(struct answer *answer, struct address address, size_t place);

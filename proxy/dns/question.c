@@ -70,10 +70,12 @@ static void question_fail(const struct question *question, struct sandbox *sandb
                           const struct answer *answer, struct buffer *out)
 {
     bool absent = answer->kind == ANSWER_NOT_FOUND;
+    struct error words;
+    lookup_describe_failure(sandbox, &question->name, answer, &words);
     question_log(question, sandbox,
                  (struct entry){.verdict = policy_judge_name(sandbox->policy, &question->name),
                                 .error = absent ? "not-found" : "failed",
-                                .detail = absent ? "the name has no address" : answer->detail,
+                                .detail = words.message,
                                 .uncounted = true});
     dns_write_empty(out, &question->query, absent ? DNS_NXDOMAIN : DNS_SERVFAIL);
 }

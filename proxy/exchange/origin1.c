@@ -71,8 +71,14 @@ static bool fail_for_parent(struct exchange *exchange, const struct message *res
         !(response->status >= 400 && message_find(response, TEXT("x-squid-error"))))
         return false;
     parent_describe_refusal(response->status, &words);
-    exchange_fail(exchange, response->status == 407 ? "parent-auth" : "parent-refused",
-                  words.message);
+    bool has_others =
+        response->status >= 500 && exchange->parent == PARENT_ADDRESS &&
+        pins_demote(&exchange->flow->sandbox->pins, &exchange->flow->to.host, &exchange->address);
+    if (has_others && !exchange->attempts && exchange_is_idempotent(exchange) &&
+        !exchange->facts.has_body)
+        exchange_retry(exchange, words.message);
+    else
+        exchange_fail(exchange, parent_error_code(response->status), words.message);
     return true;
 }
 
@@ -85,14 +91,15 @@ static bool receive_head(struct origin *origin, struct origin1 *state, struct ex
     size_t used = 0;
     enum parse_result result = http1_parse_response(
         &state->scan, buffer_text(&wire->in), exchange->request.method, &response, &used, &fault);
+    if (result == PARSE_DONE && is_to_parent(origin) && fail_for_parent(exchange, &response))
+        return false;
     if (buffer_length(&wire->in))
         body_stop_keeping(&exchange->upload);
     if (result == PARSE_BAD)
         exchange_fail(exchange, "bad-response", fault.detail);
     else if (result == PARSE_MORE && wire->ended)
         origin_lose(origin, "the origin closed the connection without an answer");
-    if (result != PARSE_DONE || (is_to_parent(origin) && fail_for_parent(exchange, &response)) ||
-        !exchange_spend(exchange, DOWNLOAD, used))
+    if (result != PARSE_DONE || !exchange_spend(exchange, DOWNLOAD, used))
         return false;
     link_consume(wire, used);
     exchange_respond(exchange, &response);

@@ -1,5 +1,6 @@
 #include "proxy/explicit/greeting.h"
 
+#include "proxy/dns/stand_ins.h"
 #include "proxy/exchange/client.h"
 #include "proxy/exchange/reply.h"
 #include "proxy/explicit/socks5.h"
@@ -42,6 +43,10 @@ static void herald_socks(struct flow *flow, const struct entry *failure)
 static void greeting_take_destination(struct flow *flow, struct greeting *greeting,
                                       tunnel_herald *herald)
 {
+    /* A client that resolves for itself, as curl does for socks5://, asks for a stand-in. */
+    struct host name;
+    if (stand_ins_find(flow->sandbox->stand_ins, &flow->to.host.address, &name))
+        flow->to.host = name;
     enum route route = route_choose(flow);
     if (route == ROUTE_RAW) {
         tunnel_start(flow, herald);

@@ -81,6 +81,12 @@ void notice_warning(struct sandbox *sandbox, const char *key, const char *text)
     notice_send(sandbox, "warning", key, text);
 }
 
+static bool parent_might_help(const struct entry *entry)
+{
+    return !entry->parent && entry->verdict.reason != REASON_HOST_PORT &&
+           strcmp(entry->error, "certificate") != 0;
+}
+
 void notice_entry(struct sandbox *sandbox, const struct entry *entry)
 {
     if (!sandbox->notices)
@@ -91,7 +97,6 @@ void notice_entry(struct sandbox *sandbox, const struct entry *entry)
     notice_describe(entry, &text);
     const char *kind = "denied";
     if (verdict_passes(entry->verdict))
-        kind =
-            entry->parent || strcmp(entry->error, "certificate") == 0 ? "warning" : "dial-failed";
+        kind = parent_might_help(entry) ? "dial-failed" : "warning";
     notice_send(sandbox, kind, buffer_string(&key), buffer_string(&text));
 }
