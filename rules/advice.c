@@ -140,16 +140,17 @@ static void add_cause(const struct refusal *refusal, struct buffer *out)
     struct readings readings;
     const char *fault =
         reason == REASON_BAD_REQUEST && request ? path_readings(request->path, &readings) : NULL;
-    if (fault)
+    if (fault) {
         buffer_format(out, "the path %s", fault);
-    else if (reason == REASON_DENY_RULE && refusal->verdict.rule) {
+    } else if (reason == REASON_DENY_RULE && refusal->verdict.rule) {
         buffer_add(out, TEXT("the deny rule '"));
         buffer_add_printable(out, text_of(refusal->verdict.rule));
         buffer_add(out, TEXT("' forbids it"));
-    } else if (reason == REASON_INTERNAL && refusal->address)
+    } else if (reason == REASON_INTERNAL && refusal->address) {
         buffer_format(out, "%s is an internal address", address_format(refusal->address).text);
-    else
+    } else {
         buffer_add(out, text_of(explanations[reason]));
+    }
     if (reason == REASON_NO_RULE && request && request_is_disguised(request))
         buffer_format(out, " (%s needs a rule that names no method)",
                       request->overrides_method ? "a method override" : "a body on GET or HEAD");

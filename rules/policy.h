@@ -37,9 +37,9 @@ void policy_release(const struct policy *policy);
 void policy_cleanup(struct policy **policy);
 
 /*
- * Appends the canonical text of a policy that has one layer: a valid policy file that needs no
- * other, with presets expanded, rules sorted, unset keys left out and no secret's value.
- * Of a layered policy it gives one such file that stands for all the layers. Check `out->failed`.
+ * Appends the canonical text: one valid policy file that stands for all the layers and needs no
+ * other, with presets expanded, rules sorted, unset keys left out and no secret's value. Check
+ * `out->failed`.
  */
 void policy_serialize(const struct policy *policy, struct buffer *out);
 /* Reads a policy file's text, and touches no file. Empty text allows nothing. NULL on failure. */

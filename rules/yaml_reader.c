@@ -37,6 +37,27 @@ static bool refuse_star(struct yaml_reader *reader)
                                     "rule, as in \"*.example.com\"");
 }
 
+/* What comes with text copied from a page or from code, and makes YAML misread its line. */
+static const char *pasting_fault(struct text line)
+{
+    if (text_find_text(line, TEXT("\xc2\xa0")) < line.length)
+        return "this line holds a no-break space; use plain spaces";
+    if (text_starts(text_trim(line), TEXT("//")))
+        return "// starts no comment here; use #";
+    if (text_starts(line, TEXT("```")))
+        return "this is a Markdown fence; remove it and the closing one";
+    return NULL;
+}
+
+static bool refuse_keyless(struct yaml_reader *reader)
+{
+    const char *fault = pasting_fault(line_numbered(reader->content, reader->line));
+    return error_set(reader->error, "%s",
+                     fault ? fault
+                           : "a policy starts with a key, such as 'allow:'; for a plain list of "
+                             "rules, use --allow-file");
+}
+
 /* The usual mistakes, told by the line that libyaml stopped at. */
 static bool refuse_syntax(struct yaml_reader *reader)
 {
@@ -55,8 +76,8 @@ static bool refuse_syntax(struct yaml_reader *reader)
         reader->column = text_find(line, '\t') + 1;
         return error_set(reader->error, "YAML does not take a tab here; use spaces");
     }
-    if (text_find_text(line, TEXT("\xc2\xa0")) < line.length)
-        return error_set(reader->error, "this line holds a no-break space; use plain spaces");
+    if (pasting_fault(line))
+        return error_set(reader->error, "%s", pasting_fault(line));
     error_set(reader->error, "not valid YAML: %s", parser->problem);
     if (parser->context && parser->context_mark.line != parser->problem_mark.line)
         error_set(reader->error, "%s, %s that starts on line %zu", reader->error->message,
@@ -241,8 +262,7 @@ static bool read_stream(struct yaml_reader *reader, const struct yaml_fields *fi
         if (has_read)
             return error_set(reader->error, "a second document starts here; remove the ---");
         if (type != YAML_MAPPING_START_EVENT)
-            return error_set(reader->error, "a policy starts with a key, such as 'allow:'; for a "
-                                            "plain list of rules, use --allow-file");
+            return refuse_keyless(reader);
         if (!yaml_read_fields(reader, fields, context))
             return false;
         has_read = true;
