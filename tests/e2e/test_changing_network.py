@@ -38,12 +38,14 @@ def test_a_new_resolver_is_used_and_old_answers_are_dropped(postern, world):
     lab.wait_until(lambda: fetch(run) == office.greeting, "a fresh answer")
 
 
-def test_a_changed_hosts_file_reaches_the_daemon(postern, world):
+def test_a_changed_hosts_file_reaches_a_run_and_the_daemon(postern, world):
     listed, local = world.origin("example.test"), world.origin("")
+    run = postern.start("--allow example.test", ON_DEMAND)
     command = f"{FETCH} -x {postern.serve('--allow example.test').proxy}"
-    assert postern.direct(command).stdout == listed.greeting
+    assert postern.direct(command).stdout == fetch(run) == listed.greeting
     world.write_etc("hosts", f"127.0.0.1 localhost\n{local.address} example.test\n")
     lab.wait_until(lambda: postern.direct(command).stdout == local.greeting, "the new entry")
+    lab.wait_until(lambda: fetch(run) == local.greeting, "the new entry")
 
 
 def test_the_route_goes_and_comes_back(postern, world):
@@ -77,6 +79,8 @@ def test_a_vpn_that_answers_with_addresses_of_the_sandboxes_range(postern, world
     run = postern.run("--allow example.test --internal '*=198.18.0.0/15'",
                       f"{FETCH}; curl -sS https://example.test/")
     assert run.stdout == 2 * origin.greeting
+    run = postern.run(f"--allow {address}:80 --address-range 100.80.0.0/15", f"curl -sS {address}")
+    assert run.stdout == origin.greeting
 
 
 @pytest.mark.only_as("root", "user")

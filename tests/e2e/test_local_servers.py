@@ -1,11 +1,14 @@
 """--publish and --host-port: the two doors between the host's loopback and the sandbox's."""
 
+import contextlib
 import socket
 
 import pytest
 
 import lab
 from lab.talk import HALF_CLOSE, REFUSED, talk
+
+pytestmark = pytest.mark.usefixtures("world")  # which brings the host's loopback up
 
 WEB_SERVER = """
 import asyncio, http, websockets
@@ -40,7 +43,7 @@ asyncio.run(main())
 ECHO_SERVER = """
 import socket, sys
 family = socket.AF_INET6 if ":" in sys.argv[1] else socket.AF_INET
-listener = socket.create_server((sys.argv[1], int(sys.argv[2])), family=family)
+listener = socket.create_server((sys.argv[1], int(sys.argv[2])), family=family, backlog=1024)
 print("ready", flush=True)
 while True:
     with listener.accept()[0] as link:
@@ -76,6 +79,20 @@ def test_a_published_port_is_on_the_hosts_loopback_alone(postern, bound):
         echoed(lab.HOST, port, b"")
     run.wait_for_record("close", port=port, bytes_in=len(data), bytes_out=len(data))
     assert len(run.find("connect", via="publish", port=port, decision="allow")) == 2
+
+
+@pytest.mark.only_as("user")
+def test_a_burst_on_a_published_port_loses_nothing(postern):
+    port = lab.free_port()
+    run = postern.start(f"--publish {port}", lab.python(ECHO_SERVER, "127.0.0.1", port))
+    run.wait_for_output("ready")
+    with contextlib.ExitStack() as stack:
+        links = [stack.enter_context(socket.create_connection(("127.0.0.1", port), 20))
+                 for _ in range(600)]
+        for number, link in enumerate(links):
+            link.sendall(b"%d" % number)
+            link.shutdown(socket.SHUT_WR)
+        assert [int(link.recv(16)) for link in links] == list(range(600))
 
 
 @pytest.mark.only_as("user")
