@@ -23,11 +23,12 @@ struct gateway {
     struct wire wire;
     struct layout layout;
     uint64_t sandbox_identity;
+    bool alone;
 };
 
 /* A hold on the sandbox's namespace, which must not outlast the call that needs it. */
 struct inside {
-    bool allow_ping;
+    bool allow_ping, alone;
     struct mnl_socket *route;
     uint64_t identity;
 };
@@ -41,7 +42,7 @@ static bool inside_job(void *context, struct error *error)
 {
     struct inside *inside = context;
     if (inside->allow_ping)
-        tuning_allow_ping();
+        tuning_allow_ping(inside->alone);
     inside->route = netlink_open(NETLINK_ROUTE, 0);
     return inside->route || error_system(error, "cannot open a netlink socket in the sandbox");
 }
@@ -75,7 +76,7 @@ static bool inside_is(const struct inside *inside, uint64_t identity, struct err
 static bool open_sockets(void *context, struct error *error)
 {
     struct gateway *gateway = context;
-    tuning_answer_every_refusal();
+    tuning_answer_every_refusal(gateway->alone);
     if (!(gateway->route = netlink_open(NETLINK_ROUTE, 0)) ||
         !(gateway->nftables = netlink_open(NETLINK_NETFILTER, 0)) ||
         !(gateway->log.socket = netlink_open(NETLINK_NETFILTER, 0))) {
@@ -114,7 +115,8 @@ static bool plug_in(struct gateway *gateway, int sandbox, const struct inside *i
 static bool build(struct gateway *gateway, int sandbox, const struct gateway_options *options,
                   struct error *error)
 {
-    CLEANUP(inside_close) struct inside inside = {.allow_ping = options->allow_ping};
+    CLEANUP(inside_close)
+    struct inside inside = {.allow_ping = options->allow_ping, .alone = options->alone};
     bool adopting = options->adopt != 0;
     if (!wire_plan(&gateway->wire, &options->plan, options->tap, error) ||
         !inside_open(&inside, sandbox, error) ||
@@ -136,6 +138,7 @@ struct gateway *gateway_open(int sandbox, const struct gateway_options *options,
         return NULL;
     }
     gateway->listeners = LISTENERS_NONE;
+    gateway->alone = options->alone;
     if (build(gateway, sandbox, options, error))
         return gateway;
     gateway_close(gateway);

@@ -44,6 +44,8 @@ struct gateway_options {
     uint64_t adopt;
     /* Lets the sandbox's user send pings. For namespaces that Postern made, once ids are mapped. */
     bool allow_ping;
+    /* This process makes no other gateway, so it can skip what pays off only with hundreds. */
+    bool alone;
 };
 
 struct gateway_socket {

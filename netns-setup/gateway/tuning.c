@@ -10,11 +10,11 @@
 /*
  * In a shared /proc, the kernel's cache keeps every namespace's sys/net/ipv4 on one hash chain,
  * so each look-up is slower than the last. Root can have a /proc that is mounted nowhere and
- * whose cache goes with it.
+ * whose cache goes with it, for a millisecond each time.
  */
-static int open_proc(void)
+static int open_proc(bool alone)
 {
-    CLEANUP(fd_close) int context = fsopen("proc", FSOPEN_CLOEXEC);
+    CLEANUP(fd_close) int context = alone ? -1 : fsopen("proc", FSOPEN_CLOEXEC);
     int own = -1;
     if (context >= 0 && fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
         own = fsmount(context, FSMOUNT_CLOEXEC, 0);
@@ -27,17 +27,17 @@ static bool set(int proc, const char *path, const char *value)
     return fd >= 0 && file_write_fd(fd, text_of(value));
 }
 
-void tuning_answer_every_refusal(void)
+void tuning_answer_every_refusal(bool alone)
 {
-    CLEANUP(fd_close) int proc = open_proc();
+    CLEANUP(fd_close) int proc = open_proc(alone);
     set(proc, "sys/net/ipv4/icmp_ratemask", "0");
     set(proc, "sys/net/ipv6/icmp/ratemask", "\n");
 }
 
-void tuning_allow_ping(void)
+void tuning_allow_ping(bool alone)
 {
     static const char path[] = "sys/net/ipv4/ping_group_range";
-    CLEANUP(fd_close) int proc = open_proc();
+    CLEANUP(fd_close) int proc = open_proc(alone);
     char own_group[32];
     (void)snprintf(own_group, sizeof own_group, "%u %u", getegid(), getegid());
     /* Both ends of the range must be mapped in the writer's user namespace. */
