@@ -2,12 +2,14 @@
  * JKS is a header, entries, and a SHA-1 of the password, a fixed phrase and all before it. That
  * sum guards nothing here, but Java checks it when it is given a password.
  */
+#define OPENSSL_SUPPRESS_DEPRECATED /* for the reason given in base/digest.c */
+
 #include "certs/java_store.h"
 
 #include "certs/encoding.h"
-#include "certs/tls.h"
 
 #include <arpa/inet.h>
+#include <openssl/sha.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -95,14 +97,10 @@ bool java_store_finish(struct java_store *store, struct error *error)
         return error_set(error, "Java's truststore is larger than 16 MiB, or memory has run out");
     uint32_t count = htonl(store->count);
     memcpy(out->data + JKS_OPENING.length, &count, sizeof count);
-    if (!tls_start(error))
-        return false;
-    EVP_MD_CTX *context = EVP_MD_CTX_new();
-    bool summed = context && EVP_DigestInit(context, EVP_sha1()) &&
-                  EVP_DigestUpdate(context, JKS_SUM_OPENING.data, JKS_SUM_OPENING.length) &&
-                  EVP_DigestUpdate(context, out->data, buffer_length(out)) &&
-                  EVP_DigestFinal(context, sum, NULL);
-    EVP_MD_CTX_free(context);
+    SHA_CTX context;
+    INVARIANT(SHA1_Init(&context) &&
+              SHA1_Update(&context, JKS_SUM_OPENING.data, JKS_SUM_OPENING.length) &&
+              SHA1_Update(&context, out->data, buffer_length(out)) && SHA1_Final(sum, &context));
     buffer_commit(out, SHA_DIGEST_LENGTH);
-    return summed || tls_error(error, "cannot seal Java's truststore");
+    return true;
 }
