@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import sys
 
 import pytest
@@ -63,7 +64,8 @@ def tmp_path():
     """Unlike pytest's own, this one is open to the unprivileged user."""
     path = lab.directory("tmp")
     path.chmod(0o777)
-    return path
+    yield path
+    shutil.rmtree(path, ignore_errors=True)
 
 
 @pytest.hookimpl(hookwrapper=True)
