@@ -4,15 +4,12 @@
 prints the version that it got. `upload` tries to send something. `uploads()` is what got through.
 """
 
-import base64
 import hashlib
-import io
-import json
 import subprocess
-import tarfile
 
 import lab
 from lab import services
+from lab.packages import add_npm_package, add_wheel, put
 
 FRESH = 'set -e; cd "$(mktemp -d "$HOME/try.XXXXXX")"; '
 # Uploads would succeed, if they arrived.
@@ -36,7 +33,7 @@ class Pip(Registry):
         self.server = services.nginx(world, "pypi.test", ACCEPTING)
 
     def release(self, version):
-        services.add_wheel(self.server.root, "greeting", version)
+        add_wheel(self.server.root, "greeting", version)
 
 
 class Npm(Registry):
@@ -54,17 +51,7 @@ class Npm(Registry):
 
     def release(self, version):
         for name in ("plain", "@acme/scoped"):
-            manifest = {"name": name, "version": version}
-            content = _tarball({"package/package.json": json.dumps(manifest),
-                                "package/index.js": f"module.exports = '{version}'"})
-            path = f"{name}/-/{name.split('/')[-1]}-{version}.tgz"
-            _write(self.server.root / path, content)
-            digest = base64.b64encode(hashlib.sha512(content).digest()).decode()
-            manifest["dist"] = {"tarball": f"https://npm.test/{path}",
-                                "integrity": f"sha512-{digest}"}
-            _write(self.server.root / f"{name}.json", json.dumps({
-                "name": name, "dist-tags": {"latest": version},
-                "versions": {version: manifest}}).encode())
+            add_npm_package(self.server.root, "https://npm.test", name, version)
 
 
 class Apt(Registry):
@@ -88,8 +75,8 @@ class Apt(Registry):
         tree, root = lab.directory("deb"), self.server.root / "debian"
         control = (f"Package: greeting\nVersion: {version}\nArchitecture: all\n"
                    "Maintainer: lab <lab@lab.test>\nDescription: a test\n")
-        _write(tree / "DEBIAN/control", control.encode())
-        _write(tree / "greeting-version", version.encode())
+        put(tree, "DEBIAN/control", control.encode())
+        put(tree, "greeting-version", version.encode())
         name = f"pool/main/g/greeting/greeting_{version}_all.deb"
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         subprocess.run(["dpkg-deb", "-Zgzip", "--root-owner-group", "-b", tree, root / name],
@@ -97,8 +84,8 @@ class Apt(Registry):
         package = (root / name).read_bytes()
         index = (f"{control}Filename: {name}\nSize: {len(package)}\n"
                  f"SHA256: {_sha256(package)}\n").encode()
-        _write(root / f"dists/stable/main/binary-all/by-hash/SHA256/{_sha256(index)}", index)
-        _write(root / "dists/stable/Release", (
+        put(root, f"dists/stable/main/binary-all/by-hash/SHA256/{_sha256(index)}", index)
+        put(root, "dists/stable/Release", (
             "Suite: stable\nDate: Thu, 01 Jan 2015 00:00:00 UTC\nArchitectures: all\n"
             "Components: main\nAcquire-By-Hash: yes\n"
             f"SHA256:\n {_sha256(index)} {len(index)} main/binary-all/Packages\n").encode())
@@ -121,18 +108,3 @@ class Git(Registry):
 
 def _sha256(content):
     return hashlib.sha256(content).hexdigest()
-
-
-def _write(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
-
-
-def _tarball(files):
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
-        for name, text in files.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(text)
-            archive.addfile(member, io.BytesIO(text.encode()))
-    return packed.getvalue()

@@ -1,42 +1,17 @@
 """Clients trust an inspected host with no set-up, and keep the roots that they had."""
 
 import hashlib
-import io
 import json
 import re
-import tarfile
 import zipfile
 
 import pytest
 
 import lab
 from lab import services
+from lab.packages import add_npm_package, add_wheel, archive, put
 
 URL = "https://packages.test"
-
-
-def archive(files):
-    content = io.BytesIO()
-    with tarfile.open(fileobj=content, mode="w:gz") as tar:
-        for name, text in files.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(text)
-            tar.addfile(entry, io.BytesIO(text.encode()))
-    return content.getvalue()
-
-
-def put(root, name, content):
-    (root / name).parent.mkdir(parents=True, exist_ok=True)
-    (root / name).write_bytes(content.encode() if isinstance(content, str) else content)
-
-
-def publish_for_npm(root):
-    manifest = {"name": "greeting", "version": "1.0.0"}
-    put(root, "npm/greeting.tgz",
-        archive({"package/package.json": json.dumps(manifest), "package/hello": "hello\n"}))
-    put(root, "npm/greeting", json.dumps({
-        "name": "greeting", "dist-tags": {"latest": "1.0.0"},
-        "versions": {"1.0.0": manifest | {"dist": {"tarball": f"{URL}/npm/greeting.tgz"}}}}))
 
 
 def publish_for_go(root):
@@ -67,13 +42,14 @@ def publish_for_apt(root):
 
 @pytest.fixture(scope="module")
 def registry(module_world):
-    root = services.nginx(module_world, "packages.test").root
+    root = services.nginx(
+        module_world, "packages.test", "location /npm/ { try_files $uri.json $uri =404; }").root
     git = services.git_http(module_world, "git.packages.test").root
     put(root, "hello", "hello\n")
     put(root, "hello.html", "<p>hello</p>")
     services.git_repository(git / "app.git", {"hello": "hello\n"})
-    services.add_wheel(root, "greeting", "1.0")
-    publish_for_npm(root)
+    add_wheel(root, "greeting", "1.0")
+    add_npm_package(root / "npm", f"{URL}/npm", "greeting", "1.0.0")
     publish_for_go(root)
     publish_for_cargo(root, git / "index.git")
     publish_for_apt(root)
@@ -100,7 +76,8 @@ CLIENTS = {
     "node": ["node", "-e",
              f"fetch('{URL}/hello').then(r => r.text()).then(text => process.stdout.write(text))"],
     "npm": f"npm install --prefix . --registry {URL}/npm/ --globalconfig /dev/null --no-audit "
-           "--no-update-notifier --fetch-retries 0 greeting >&2 && cat node_modules/greeting/hello",
+           "--no-update-notifier --fetch-retries 0 greeting >&2 && "
+           "grep -q 1.0.0 node_modules/greeting/index.js && echo hello",
     "go": f"GOPROXY={URL}/go GOSUMDB=off GOFLAGS=-modcacherw go mod download "
           "example.test/greeting@v1.0.0 && cat go/pkg/mod/example.test/*/hello",
     "cargo": "cargo new -q --vcs none app && cd app && "

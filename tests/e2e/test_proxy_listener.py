@@ -138,3 +138,14 @@ def daemon_status(daemon, head):
     with socket.create_connection(("127.0.0.1", daemon.port), timeout=20) as link:
         link.sendall(head)
         return int(link.makefile("rb").readline().split()[1])
+
+
+@pytest.mark.parametrize("version", ["1.1", "2"])
+def test_a_connect_is_inspected_where_a_rule_needs_it(postern, world, version):
+    origin = world.origin("example.test")
+    assert postern("ca", "init", "ca").status == 0
+    daemon = postern.serve("--ca ca --allow 'GET example.test/open'")
+    fetch = postern.direct(f"curl -s --http{version} -x {daemon.proxy} --cacert ca/ca.pem "
+                           "-o /dev/null -w '%{http_code} ' 'https://example.test/{open,closed}'")
+    assert fetch.stdout == "200 403 "
+    assert origin.targets == ["/open"]

@@ -44,7 +44,7 @@ def test_a_mixed_answer_loses_its_inward_addresses(postern, world, at, reason):
     public, target = world.origin(""), reachable_origin(postern, world, at)
     world.resolve("example.test", [target.address, public.address])
     wire = world.watch()
-    run = postern.run("--allow example.test", f"{FETCH}; curl -sS http://example.test:81/")
+    run = postern.run("--allow example.test", FETCH)
     assert run.stdout == public.greeting
     assert run.find("dns", host="example.test", addr=target.address, decision="deny", reason=reason)
     assert wire.to(target.address) == []

@@ -1,5 +1,7 @@
 """The third gate, for tunnels: the SNI must be the name that was dialled."""
 
+import hashlib
+
 import pytest
 
 import lab
@@ -78,9 +80,6 @@ def test_any_other_server_name_is_refused(postern, world, mode, names):
     server = world.serve("example.test other.test", 443)
     run = postern.run(f"{BOTH} {mode}",
                       talk("example.test", 443, client_hello(*names), HALF_CLOSE))
-    if mode and not names:  # no rule allows bytes without a name, which audit mode only notes
-        assert not run.find("connect", decision="allow")
-        return
     assert run.one("connect", decision="deny")["reason"] in ("name-mismatch", "bad-request")
     assert server.connections == []
 
@@ -110,6 +109,18 @@ def test_a_hello_retry_works(postern, world):
     context.set_ecdh_curve("secp521r1")  # no client guesses this group
     origin = world.origin("example.test", tls=context)
     assert postern.run(BOTH, "curl -sS https://example.test/").stdout == origin.greeting
+
+
+@pytest.mark.parametrize("name, passes", [(b"example.test", True), (b"other.test", False)])
+def test_the_hello_after_a_retry_is_judged_too(postern, world, name, passes):
+    body = b"\3\3" + hashlib.sha256(b"HelloRetryRequest").digest() + b"\0\x13\1\0\0\0"
+    retry = b"\x16\3\3\0%c\2\0\0%c%s" % (len(body) + 4, len(body), body)
+    server = world.serve(
+        "example.test", 443, lambda peer: (peer.recv(), peer.sendall(retry), peer.drain()))
+    first, second = client_hello(b"example.test"), client_hello(name)
+    run = postern.run(BOTH, talk("example.test", 443, first + second, HALF_CLOSE))
+    assert server.received == (first + second if passes else first)
+    assert bool(run.find(decision="deny", reason="name-mismatch")) != passes
 
 
 def test_a_denied_name_is_refused_on_a_flow_to_an_address(postern, world):

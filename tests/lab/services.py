@@ -2,11 +2,11 @@
 
 import glob
 import subprocess
-import zipfile
 from types import SimpleNamespace
 
 from . import seal
 from .network import PUBLIC, bracketed
+from .packages import add_wheel
 from .process import Process
 
 _NGINX_CONFIG = """
@@ -127,19 +127,6 @@ def postgres(world, names, at=PUBLIC):
          "--dynamic_shared_memory_type=mmap"], unprivileged=True)
     server.wait_for_output("ready to accept connections")
     return SimpleNamespace(address=address)
-
-
-def add_wheel(root, name, version="1.0"):
-    """Adds a package to the pip index under `root`/simple. Its module has a `VERSION`."""
-    folder, info = root / "simple" / name, f"{name}-{version}.dist-info"
-    folder.mkdir(parents=True, exist_ok=True)
-    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
-        wheel.writestr(f"{name}.py", f"VERSION = {version!r}\n")
-        wheel.writestr(f"{info}/METADATA",
-                       f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
-        wheel.writestr(f"{info}/WHEEL",
-                       "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        wheel.writestr(f"{info}/RECORD", "")
 
 
 def pip_index(world, names, **options):
