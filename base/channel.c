@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -142,6 +143,13 @@ bool channel_send(struct channel *channel, json_t *body, const int *fds, size_t 
         return true;
     parcel_free(parcel);
     return sent;
+}
+
+void channel_await(const struct channel *channel)
+{
+    struct pollfd readable = {.fd = channel->reader.fd, .events = POLLIN};
+    while (poll(&readable, 1, -1) < 0 && errno == EINTR)
+        continue;
 }
 
 size_t channel_backlog(const struct channel *channel)

@@ -36,5 +36,7 @@ MUST_USE struct channel *channel_new(struct ev_loop *loop, int fd,
 void channel_free(struct channel *channel);
 /* Takes `body` (NULL fails, so json_pack needs no check) and borrows `fds`. Keeps order. */
 MUST_USE bool channel_send(struct channel *channel, json_t *body, const int *fds, size_t fd_count);
+/* Blocks the whole process until there is a message to read, or the peer is gone. */
+void channel_await(const struct channel *channel);
 /* Bytes that the peer has not yet made room for. */
 size_t channel_backlog(const struct channel *channel);

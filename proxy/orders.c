@@ -35,6 +35,13 @@ static bool obey_ping(struct order *order UNUSED)
     return true;
 }
 
+static bool obey_hold(struct order *order)
+{
+    journal_settle(&order->worker->journal);
+    channel_await(order->worker->channel);
+    return true;
+}
+
 static bool obey_log(struct order *order)
 {
     journal_open(&order->worker->journal, fd_take(&order->message->fds[0]));
@@ -178,6 +185,7 @@ static const struct {
     {"record", true, 0, obey_record},   {"packet", true, 0, obey_packet},
     {"publish", true, 2, obey_publish}, {"drain", true, 0, obey_drain},
     {"remove", true, 0, obey_remove},   {"ping", false, 0, obey_ping},
+    {"hold", false, 0, obey_hold},
 };
 
 static bool order_obey(struct order *order)

@@ -6,6 +6,8 @@
  * To a worker (descriptors in brackets):
  *
  *   ping                                 Does nothing, but is answered.
+ *   hold                                 Moves nothing until the next message: the supervisor is
+ *                                        about to stop, and could not cut or end a grant.
  *   log        [the log, opened for appending]                First of all, and again to reopen.
  *   network    resolvers: ["ADDR:PORT"], timeout_ms, attempts, own_addresses: ["ADDR"],
  *              own_listeners: ["ADDR:PORT"] (Postern's, on the host)   [blob: the hosts file]

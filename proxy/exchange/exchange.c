@@ -268,8 +268,11 @@ bool exchange_is_idempotent(const struct exchange *exchange)
 
 void exchange_retry(struct exchange *exchange, const char *detail)
 {
-    if (exchange->responded || ++exchange->attempts >= ATTEMPTS_MAX ||
-        !body_rewind(&exchange->upload)) {
+    /* An HTTP/2 origin that serves a few requests on each connection is busy, not broken. */
+    bool is_queueing = exchange->origin->driver == &origin2_driver && exchange->origin->used;
+    bool has_tried_enough =
+        is_queueing ? ++exchange->requeues >= STREAMS_MAX : ++exchange->attempts >= ATTEMPTS_MAX;
+    if (exchange->responded || has_tried_enough || !body_rewind(&exchange->upload)) {
         exchange_fail(exchange, "reset", detail);
         return;
     }

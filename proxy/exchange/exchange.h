@@ -55,7 +55,7 @@ struct exchange {
     struct origin *origin;
     struct list origin_link;
     int32_t origin_stream;
-    unsigned attempts, interims;
+    unsigned attempts, requeues, interims;
 };
 
 /* NULL for want of memory. The caller fills in `request`. */

@@ -39,7 +39,7 @@ struct origin {
     struct list exchanges;
     size_t exchange_count, capacity;
     uint64_t generation, idle_since_us;
-    bool used;    /* it has finished an exchange */
+    bool used;    /* the origin has taken a request on it */
     bool retired; /* it takes no new ones */
     bool spent;   /* it closes at its next turn, with a reset if `torn` */
     bool torn;

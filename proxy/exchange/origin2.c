@@ -67,6 +67,7 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
             nghttp2_session_get_remote_settings(session, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
         origin->capacity = size_min(streams, STREAMS_MAX);
         origin->retired |= frame->hd.type == NGHTTP2_GOAWAY;
+        origin->used |= frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.last_stream_id > 0;
         pool_refile(origin);
     }
     if (!exchange || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
@@ -99,7 +100,7 @@ static int on_stream_close(nghttp2_session *session, int32_t stream, uint32_t co
     if (!exchange)
         return 0;
     exchange->origin_stream = 0;
-    origin->used = true;
+    origin->used |= exchange->responded;
     if (exchange->responded && exchange->download.ended)
         exchange_finish(exchange);
     else if (code == NGHTTP2_REFUSED_STREAM) /* RFC 9113 section 8.7: it was not acted on */
