@@ -14,15 +14,13 @@ static const char *const explanations[REASON_COUNT] = {
     [REASON_DENY_RULE] = "a deny rule forbids it",
     [REASON_METADATA] = "it is a cloud metadata or link-local address, which can never be opened",
     [REASON_INTERNAL] = "it is an internal address",
-    [REASON_NAME_MISMATCH] = "the name that was dialled, the TLS server name and the Host header "
-                             "must be given and must agree",
+    [REASON_NAME_MISMATCH] = "the name dialled, the TLS server name and Host are absent or differ",
     [REASON_BAD_REQUEST] = "it is malformed or ambiguous",
     [REASON_WRONG_PROTOCOL] = "the port is open, but not for this protocol",
     [REASON_UNSUPPORTED] = "only TCP can be allowed, not UDP, QUIC or ICMP",
     [REASON_LIMIT] = "the sandbox has reached a limit; see limits in its policy",
     [REASON_CUT] = "the sandbox's network is cut; postern resume restores it",
-    [REASON_SECRET_MISPLACED] = "it carries a secret's placeholder to a place that the secret's "
-                                "rules and headers do not name",
+    [REASON_SECRET_MISPLACED] = "it carries a secret's placeholder where that secret may not go",
     [REASON_OWN_CREDENTIAL] =
         "it brings a credential of its own to the host of an exclusive secret",
     [REASON_LOOP] = "it is one of Postern's own ports",

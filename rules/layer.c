@@ -116,7 +116,6 @@ static bool policy_push(struct policy *policy, struct layer *layer, struct error
         return false;
     for (size_t i = 0; i < LIST_COUNT; i++)
         policy->lists[i][policy->layer_count] = &layer->lists[i];
-    layer->references++;
     policy->layers[policy->layer_count++] = layer;
     policy->opening_count += !locked;
     return true;
@@ -124,18 +123,19 @@ static bool policy_push(struct policy *policy, struct layer *layer, struct error
 
 static struct policy *policy_stack(struct layer *const *layers, size_t count, struct error *error)
 {
-    struct policy *policy = calloc(1, sizeof *policy);
+    struct policy stacked = {.references = 1};
+    for (size_t i = 0; i < count; i++) {
+        if (!policy_push(&stacked, layers[i], error))
+            return NULL;
+    }
+    struct policy *policy = malloc(sizeof *policy);
     if (!policy) {
         error_memory(error);
         return NULL;
     }
-    policy->references = 1;
-    for (size_t i = 0; i < count; i++) {
-        if (!policy_push(policy, layers[i], error)) {
-            policy_release(policy);
-            return NULL;
-        }
-    }
+    *policy = stacked;
+    for (size_t i = 0; i < count; i++)
+        layers[i]->references++;
     return policy;
 }
 

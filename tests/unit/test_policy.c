@@ -297,11 +297,35 @@ static void sources_refuse_what_they_do_not_know(UNUSED void **state)
     assert_null(sources_next_file(files, &position));
 }
 
+static void flags_and_lists_add_to_a_file(UNUSED void **state)
+{
+    struct error error;
+    CLEANUP(builder_free) struct policy_builder *builder = builder_new();
+    assert_int_equal(setenv("HOME", "/home/me", 1), 0);
+    assert_true(builder_yaml(
+        builder,
+        TEXT("mode: enforce\nsecrets: {A: {from: 'file:~/a', to: a}, B: {from: 'file:b', to: b}}"),
+        "/etc/p.yaml", &error));
+    assert_true(
+        builder_list(builder, TEXT("# list\r\n\xc2\xa0\tc\t# why\r\n\r\nd/x#top"), "l", &error));
+    assert_true(builder_internal(builder, TEXT("c=10.0.0.1, 10.0.0.2"), &error));
+    assert_true(builder_secret(builder, TEXT("B=c"), &error));
+    builder_set_mode(builder, MODE_AUDIT);
+    builder_set_inspect(builder, true);
+    OWNED_POLICY policy = builder_finish(&builder, &error);
+    expect_serialized(
+        policy, "version: 1\nmode: audit\ninspect: true\nallow:\n  - \"c\"\n  - \"d/x\"\n"
+                "internal:\n  \"c\":\n    - \"10.0.0.1\"\n    - \"10.0.0.2\"\nsecrets:\n"
+                "  \"A\":\n    from: \"file:/home/me/a\"\n    to:\n      - \"a\"\n"
+                "  \"B\":\n    from: \"file:/etc/b\"\n    to:\n      - \"b\"\n      - \"c\"\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(errors_give_place_and_remedy),
         cmocka_unit_test(the_canonical_text_is_stable),
+        cmocka_unit_test(flags_and_lists_add_to_a_file),
         cmocka_unit_test(layers_add_up),
         cmocka_unit_test(a_locked_policy_can_only_be_tightened),
         cmocka_unit_test(presets_read_and_do_not_write),
