@@ -11,7 +11,7 @@
 
 static const struct flag serve_flags[] = {
     {"listen", "[ADDR:]PORT", true, "be an explicit proxy there (default address: 127.0.0.1)"},
-    {"clients", "CIDR", true, "who may use it besides loopback"},
+    {"clients", "CIDR", true, "the only clients that it serves (default: loopback)"},
     {"label", "KEY=VALUE", true, "put this on every record of the explicit proxy"},
     {"control", "SOCKET", false, "where to listen for commands"},
     {"state", "DIR", false, "where to keep sandboxes, policies and the CA"},

@@ -16,7 +16,7 @@
 
 struct logbook {
     struct ev_loop *loop;
-    char *path;
+    const char *path;
     struct sink sink;
     struct buffer queue;
     int fault;
@@ -91,16 +91,18 @@ static void on_retry(struct ev_loop *loop, ev_timer *timer, int events UNUSED)
     struct logbook *logbook = CONTAINER_OF(timer, struct logbook, retry);
     ev_timer_stop(loop, timer);
     logbook_flush(logbook);
-    while (!list_empty(&logbook->waiters)) {
-        struct waiter *waiter = CONTAINER_OF(logbook->waiters.next, struct waiter, link);
-        if (logbook->fault == EAGAIN && clock_monotonic_us() < waiter->deadline_us)
+    for (struct list *link; (link = list_pop(&logbook->waiters));) {
+        struct waiter *waiter = CONTAINER_OF(link, struct waiter, link);
+        if (logbook->fault == EAGAIN && clock_monotonic_us() < waiter->deadline_us) {
+            list_prepend(&logbook->waiters, link);
             return;
+        }
         if (logbook->fault) {
             struct error error;
             describe_fault(logbook, &error);
             job_fail(waiter->job, &error);
         }
-        list_remove(&waiter->link);
+
         job_release(waiter->job);
         free(waiter);
     }
@@ -108,19 +110,17 @@ static void on_retry(struct ev_loop *loop, ev_timer *timer, int events UNUSED)
 
 struct logbook *logbook_open(struct ev_loop *loop, const char *path, struct error *error)
 {
-    CLEANUP(pointer_free) char *copy = path ? strdup(path) : NULL;
-    struct logbook *logbook = path && !copy ? NULL : malloc(sizeof *logbook);
+    struct logbook *logbook = malloc(sizeof *logbook);
     if (!logbook) {
         error_memory(error);
         return NULL;
     }
-    *logbook = (struct logbook){.loop = loop, .queue = BUFFER(LOGBOOK_QUEUE_MAX)};
+    *logbook = (struct logbook){.loop = loop, .path = path, .queue = BUFFER(LOGBOOK_QUEUE_MAX)};
     if (!open_sink(path, 0, &logbook->sink, error)) {
         free(logbook);
         return NULL;
     }
-    logbook->path = copy;
-    copy = NULL;
+
     list_init(&logbook->waiters);
     ev_timer_init(&logbook->retry, on_retry, 0, RETRY_SECONDS);
     return logbook;
@@ -134,7 +134,7 @@ void logbook_close(struct logbook *logbook)
     ev_timer_stop(logbook->loop, &logbook->retry);
     fd_close(&logbook->sink.fd);
     buffer_free(&logbook->queue);
-    free(logbook->path);
+
     free(logbook);
 }
 

@@ -10,7 +10,7 @@
 #define LOGBOOK_QUEUE_MAX (8 * 1024 * 1024)
 #define LOGBOOK_WAIT_SECONDS 5
 
-/* `path` is NULL for stdout. Makes the file, with mode 0600, if need be. */
+/* Borrows `path`, which is NULL for stdout. Makes the file, with mode 0600, if need be. */
 MUST_USE struct logbook *logbook_open(struct ev_loop *loop, const char *path, struct error *error);
 void logbook_close(struct logbook *logbook);
 /* For log rotation. On failure the old file stays in use. */

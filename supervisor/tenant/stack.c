@@ -187,6 +187,13 @@ void stack_free(struct stack *stack)
     stack->policy = NULL;
 }
 
+void stack_move(struct stack *to, struct stack *from)
+{
+    stack_free(to);
+    *to = *from;
+    *from = (struct stack){0};
+}
+
 json_t *stack_secrets(const struct stack *stack)
 {
     json_t *all = json_object();

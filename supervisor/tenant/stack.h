@@ -59,5 +59,7 @@ struct stack {
 MUST_USE bool stack_derive(struct stack *stack, const struct stack *from, enum level level,
                            struct sheet *layer, const char *archive, struct error *error);
 void stack_free(struct stack *stack);
+/* Frees `to`, and leaves `from` empty. */
+void stack_move(struct stack *to, struct stack *from);
 /* {NAME: VALUE} over all layers, or NULL for want of memory. */
 MUST_USE json_t *stack_secrets(const struct stack *stack);

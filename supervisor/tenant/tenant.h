@@ -57,25 +57,23 @@ struct tenant {
     void *owner;
 
     char name[TENANT_NAME_MAX + 1];
-    struct tenant_identity identity, next_identity;
     struct address_plan plan;
+    struct tenant_identity identity, next_identity;
     uint64_t began_us, started_us, ending_us;
     uint64_t earlier_us; /* of its life, under earlier daemons */
     uint64_t started_ms; /* by the wall clock */
 
     struct stack stack;
     struct sheet *previous; /* its own layer before the last reload, or NULL for none */
-    bool has_previous;
-    json_t *grants; /* {RULE: when it expires, in milliseconds since 1970, or 0} */
+    json_t *grants;         /* {RULE: when it expires, in milliseconds since 1970, or 0} */
     ev_periodic expiry;
     json_t *placeholders; /* {NAME: PLACEHOLDER} */
-    bool cut;
+    bool has_previous, cut;
 
     struct gateway *gateway; /* NULL for the explicit proxy */
     struct refusals refusals;
     json_t *sockets; /* besides the gateway's: [{role, port?, fd}] */
     json_t *clients;
-    int ledger;
 
     uint64_t handle;
     struct pool_member *member;
@@ -83,7 +81,8 @@ struct tenant {
         CUSTODY_OURS,
         CUSTODY_WORKER,
         CUSTODY_RETURNING
-    } custody;        /* of the ledger and `seq` */
+    } custody; /* of the ledger and `seq` */
+    int ledger;
     json_t *deferred; /* records made while it was returning */
 
     struct job step;     /* of starting, renewing or ending */

@@ -1,0 +1,247 @@
+/*
+ * The order of set-up matters twice over. The worker and the workload's init are copies of this
+ * process, so both are forked before any secret or key exists; and they are forked first so that
+ * they prepare themselves while the gateway is being made.
+ */
+#include "supervisor/run/setup.h"
+
+#include "audit/learn/target.h"
+#include "audit/state.h"
+#include "certs/authority.h"
+#include "netns-setup/gateway/namespace.h"
+#include "supervisor/run/hints.h"
+#include "supervisor/run/launch.h"
+#include "supervisor/tenant/ledger.h"
+#include "supervisor/tenant/wiring.h"
+#include "supervisor/values.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+static void on_workload_ended(void *owner, int status, const struct error *error)
+{
+    struct run *run = owner;
+    run->workload_alive = 0;
+    run->status = status;
+    if (error)
+        run->failure = *error;
+}
+
+static void on_notice(struct tenant *tenant, const char *kind, const char *key, const char *text)
+{
+    hints_add(((struct run *)tenant->owner)->hints, kind, key, text);
+}
+
+static void on_tenant_ended(struct tenant *tenant, bool for_good UNUSED)
+{
+    struct run *run = tenant->owner;
+    run->totals = ledger_read(tenant->ledger);
+    run->tenant = NULL;
+}
+
+static int open_namespace(const struct tenant *tenant, struct error *error)
+{
+    int fd = fcntl(workload_network(((struct run *)tenant->owner)->workload), F_DUPFD_CLOEXEC, 3);
+    if (fd < 0)
+        error_system(error, "cannot open the sandbox's namespace");
+    return fd;
+}
+
+static bool open_log(struct run *run, struct error *error)
+{
+    const char *given = run->settings->shared.log;
+    bool to_stdout = given && strcmp(given, "-") == 0;
+    if (!given && !state_new_log(run->id, run->log.text, error))
+        return error_remedy(error, "or name a log with --log FILE");
+    if (given && !path_absolute(&run->log, given, error))
+        return false;
+    struct logbook *logbook =
+        logbook_open(run->supervisor.loop, to_stdout ? NULL : run->log.text, error);
+    run->supervisor.logbook = logbook;
+    if (logbook && run->settings->learn && !logbook_is_file(logbook))
+        return error_set(error, "--learn reads the log afterwards; give --log a regular file");
+    return logbook != NULL;
+}
+
+const char *run_log_file(const struct run *run)
+{
+    return logbook_is_file(run->supervisor.logbook) ? run->log.text : NULL;
+}
+
+/* With --log, a run also works where there is no state folder to keep its policy's text in. */
+static bool load_policy(struct run *run, struct error *error)
+{
+    struct supervisor *supervisor = &run->supervisor;
+    CLEANUP(sheet_release)
+    struct sheet *base = sheet_from_sources(run->settings->shared.sources, error);
+    struct path state;
+    if (!base)
+        return false;
+    if (state_folder(state.text, error) &&
+        path_format(&run->archive, error, "%s/policies", state.text))
+        supervisor->archive = run->archive.text;
+    const struct stack none = {0};
+    if (stack_derive(&supervisor->base, &none, LEVEL_BASE, base, supervisor->archive, error))
+        return true;
+    supervisor->archive = NULL;
+    return stack_derive(&supervisor->base, &none, LEVEL_BASE, base, NULL, error);
+}
+
+/* A name that is taken is an error, since `cut` must not reach the wrong run. */
+static bool claim_name(struct run *run, struct error *error)
+{
+    const char *chosen = run->settings->shared.control;
+    struct path path;
+    if (!run->settings->name)
+        return true;
+    if ((chosen ? path_absolute(&path, chosen, error)
+                : place_run_socket(&path, run->settings->name, error)) &&
+        control_bind(&run->control, &path, error))
+        return true;
+    if (error->number == EADDRINUSE && !chosen)
+        return error_set(error, "a run named %s is under way; choose another --name",
+                         run->settings->name);
+    if (!chosen)
+        complain("grant and cut cannot reach this run: %s", error->message);
+    return !chosen;
+}
+
+static bool fork_children(struct run *run, struct error *error)
+{
+    const struct run_settings *settings = run->settings;
+    struct worker_process worker;
+    if (!worker_process_fork(&worker, error) ||
+        !supervisor_open(&run->supervisor, &worker, error) || !load_policy(run, error))
+        return false;
+    if (settings->learn && !(run->learn_target = learn_target_open(settings->learn, error)))
+        return false;
+    if (!claim_name(run, error) || !open_log(run, error))
+        return false;
+    run->workload = launch_prepare(settings, &run->supervisor, run_log_file(run), on_workload_ended,
+                                   run, error);
+    run->workload_alive = run->workload != NULL;
+    return run->workload != NULL;
+}
+
+static bool make_tenant(struct run *run, struct error *error)
+{
+    static const struct tenant_hooks quiet = {.ended = on_tenant_ended,
+                                              .open_namespace = open_namespace};
+    static const struct tenant_hooks hinting = {
+        .notice = on_notice, .ended = on_tenant_ended, .open_namespace = open_namespace};
+    const struct run_settings *settings = run->settings;
+    char name[TENANT_NAME_MAX + 1];
+    (void)snprintf(name, sizeof name, "run-%.8s", run->id);
+    if (!settings->quiet &&
+        !(run->hints = hints_new(run->supervisor.loop, !settings->shared.parent.url)))
+        return error_memory(error);
+    struct tenant_spec spec = {
+        .kind = TENANT_RUN,
+        .name = settings->name ? settings->name : name,
+        .id = run->id,
+        .labels = settings->shared.labels,
+        .hooks = settings->quiet ? &quiet : &hinting,
+        .owner = run,
+    };
+    run->tenant = tenant_new(&run->supervisor, &spec, error);
+    if (!run->tenant)
+        return false;
+    run->tenant->began_us = run->began_us;
+    run->tenant->ledger = ledger_open(NULL, error);
+    return run->tenant->ledger >= 0;
+}
+
+static bool open_host_ports(struct run *run, struct error *error)
+{
+    for (size_t i = 0; i < run->settings->host_port_count; i++) {
+        uint16_t port = run->settings->host_ports[i];
+        int listeners[2];
+        if (!namespace_listen(workload_network(run->workload), port, listeners, error))
+            return error_prefix(error, "--host-port %u", port);
+        CLEANUP(fd_close) int second = listeners[1];
+        if (!tenant_add_socket(run->tenant, "host-port", port, listeners[0], error) ||
+            (second >= 0 &&
+             !tenant_add_socket(run->tenant, "host-port", port, fd_take(&second), error)))
+            return false;
+    }
+    return true;
+}
+
+static bool wire_up(struct run *run, struct error *error)
+{
+    const struct run_settings *settings = run->settings;
+    int namespace = workload_network(run->workload);
+    CLEANUP(json_release) json_t *listeners = json_array();
+    if (settings->published_count &&
+        !(run->publisher = publisher_new(run->tenant, namespace, settings->published,
+                                         settings->published_count, listeners, error)))
+        return false;
+    return supervisor_brief(&run->supervisor, listeners, error) &&
+           wiring_open(run->tenant, namespace, (struct gateway_options){.allow_ping = true},
+                       error) &&
+           open_host_ports(run, error);
+}
+
+static bool prepare_trust(struct run *run, struct error *error)
+{
+    struct supervisor *supervisor = &run->supervisor;
+    const struct settings *settings = supervisor->settings;
+    if (settings->ca_folder || policy_needs_ca(supervisor->base.policy)) {
+        supervisor->authority = settings->ca_folder ? authority_load(settings->ca_folder, error)
+                                                    : authority_make(error);
+        if (!supervisor->authority)
+            return false;
+    }
+    run->has_trust = supervisor->authority || settings->upstream_cas[0];
+    struct text anchor = supervisor->authority ? authority_anchor(supervisor->authority) : TEXT("");
+    return !run->has_trust || (trust_compose(&run->trust, anchor, settings->upstream_cas, error) &&
+                               supervisor_brief_trust(supervisor, error));
+}
+
+/* Of the words, each followed by a NUL. The words themselves may hold secrets. */
+static json_t *command_digest(char *const *argv)
+{
+    CLEANUP(buffer_free) struct buffer words = BUFFER(UINT32_MAX);
+    for (; *argv; argv++)
+        buffer_add(&words, (struct text){*argv, strlen(*argv) + 1});
+    return words.failed ? NULL : json_string(digest_of(buffer_text(&words)).hex);
+}
+
+static bool start_tenant(struct run *run, struct error *error)
+{
+    json_t *fields = tenant_start_fields(run->tenant);
+    json_put(&fields, "command_sha256", command_digest(run->settings->argv));
+    struct job job;
+    job_begin(&job, NULL);
+    tenant_start(run->tenant, "start", fields, &job);
+    if (!supervisor_finish(&run->supervisor, &job, error))
+        return false;
+    return !job.interrupted ||
+           error_set(error, "the proxy process did not start; 'postern doctor' may say why");
+}
+
+bool setup_before_start(struct run *run, struct error *error)
+{
+    if (!fork_children(run, error) ||
+        !sheet_read_secrets(run->supervisor.base.layers[LEVEL_BASE], error) ||
+        !make_tenant(run, error) || !wire_up(run, error) || !prepare_trust(run, error) ||
+        !start_tenant(run, error) || !control_serve(&run->control, &run->supervisor, NULL, error))
+        return false;
+    run->started = run->workload_alive;
+    return !run->started || launch_start(run->workload, run->settings, run->tenant,
+                                         run->has_trust ? &run->trust : NULL, error);
+}
+
+void setup_after_start(struct run *run)
+{
+    struct error error;
+    trust_free(&run->trust);
+    run->trust = (struct trust){0};
+    if (!run->has_trust && !supervisor_brief_trust(&run->supervisor, &error))
+        complain("the explicit proxy cannot fetch https:// URLs: %s", error.message);
+    /* Only `postern log` without a file suffers if there is no state folder. */
+    if (run_log_file(run) && !state_note_latest(run->id, run->log.text, &error))
+        return;
+}

@@ -1,0 +1,35 @@
+/* A run's parts, and putting them together. run.c sees it through and takes it apart. */
+#pragma once
+
+#include "certs/trust.h"
+#include "supervisor/control/api.h"
+#include "supervisor/run/run.h"
+
+struct run {
+    const struct run_settings *settings;
+    struct supervisor supervisor;
+    uint64_t began_us;
+    char id[TENANT_ID_LENGTH + 1];
+    struct path log, archive;
+    struct learn_target *learn_target;
+    struct workload *workload;
+    struct tenant *tenant;
+    struct publisher *publisher;
+    struct hints *hints;
+    struct control control;
+    struct trust trust;
+    bool has_trust, started, timed_out;
+    struct job drain;
+
+    unsigned workload_alive;
+    int status;
+    struct error failure; /* why the command could not be run; empty if it could */
+    struct ledger totals;
+};
+
+/* All up to letting the command go. On failure, whatever was made is left in `run`. */
+MUST_USE bool setup_before_start(struct run *run, struct error *error);
+/* What need not delay the command's start. */
+void setup_after_start(struct run *run);
+/* NULL unless the log is a regular file. */
+const char *run_log_file(const struct run *run);
