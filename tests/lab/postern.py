@@ -13,6 +13,7 @@ from pathlib import Path
 from . import seal
 from .process import Process, command_words
 from .waiting import PATIENCE
+from .world import World
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|: runtime error: |Sanitizer has encountered")
@@ -50,6 +51,7 @@ class Postern(contextlib.ExitStack):
 
     def __init__(self, user="user"):
         super().__init__()
+        self.enter_context(World())  # the first one brings up the host's links and resolver
         self.user, self.is_root = user, user == "root"
         self.uid = 0 if self.is_root else seal.UID
         self.binary = binary()
