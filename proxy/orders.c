@@ -4,6 +4,7 @@
 #include "proxy/log/entry.h"
 #include "proxy/sandbox/sandbox.h"
 #include "proxy/tunnel/tunnel.h"
+#include "rules/url.h"
 
 #include <string.h>
 
@@ -132,7 +133,7 @@ static bool obey_packet(struct order *order)
     if (!protocol || !address_parse(text_of(string_of(order, "addr")), &address))
         return error_set(&order->error, "the packet has no address or protocol");
     struct destination to = {.port = (uint16_t)number_of(order, "port")};
-    to.protocol = protocol_usual_on(to.port);
+    to.protocol = protocol_of_port(to.port);
     if (!stand_ins_find(sandbox->stand_ins, &address, &to.host))
         host_from_address(&address, &to.host);
     bool is_tcp = strcmp(protocol, "tcp") == 0;

@@ -76,11 +76,6 @@ void flow_rejudge(struct flow *flow)
         flow_abort(flow, "policy");
 }
 
-enum protocol protocol_usual_on(uint16_t port)
-{
-    return port == 443 ? PROTOCOL_TLS : port == 80 ? PROTOCOL_HTTP : PROTOCOL_TCP;
-}
-
 void flow_aim_at_loopback(struct flow *flow, uint16_t port, enum reason reason)
 {
     INVARIANT(host_parse(TEXT("localhost"), &flow->to.host));

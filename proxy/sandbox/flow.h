@@ -62,7 +62,6 @@ void flow_enter(struct flow *flow, const struct stage *stage, void *state, doubl
 void *flow_enter_new(struct flow *flow, const struct stage *stage, size_t size, double seconds);
 void flow_rejudge(struct flow *flow);
 
-enum protocol protocol_usual_on(uint16_t port);
 /* For --host-port and --publish, which the operator's flags allow and no rule does. */
 void flow_aim_at_loopback(struct flow *flow, uint16_t port, enum reason reason);
 bool flow_is_loopback(const struct flow *flow);

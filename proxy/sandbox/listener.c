@@ -7,6 +7,7 @@
 #include "proxy/tunnel/route.h"
 #include "proxy/tunnel/tunnel.h"
 #include "proxy/worker.h"
+#include "rules/url.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -55,7 +56,7 @@ static flow_starter *identify_gateway(const struct listener *listener, struct fl
         address_equal(&dialled.address, &sandbox->plan.gateway))
         return greeting_start;
     flow->to.port = dialled.port;
-    flow->to.protocol = protocol_usual_on(dialled.port);
+    flow->to.protocol = protocol_of_port(dialled.port);
     if (stand_ins_find(sandbox->stand_ins, &dialled.address, &flow->to.host))
         return route_start;
     host_from_address(&dialled.address, &flow->to.host);

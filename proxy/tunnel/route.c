@@ -6,6 +6,7 @@
 #include "proxy/tls/inspect.h"
 #include "proxy/tunnel/names.h"
 #include "proxy/tunnel/tunnel.h"
+#include "rules/url.h"
 
 /* In audit mode, how long a silent client on an unusual port is given before the origin may speak.
  */
@@ -24,7 +25,7 @@ static struct verdict judge_as(struct flow *flow, enum protocol protocol)
 
 enum route route_choose(struct flow *flow)
 {
-    enum protocol usual = protocol_usual_on(flow->to.port);
+    enum protocol usual = protocol_of_port(flow->to.port);
     if (judge_as(flow, PROTOCOL_TCP).decision == DECISION_ALLOW)
         return ROUTE_RAW;
     if (judge_as(flow, usual).decision == DECISION_ALLOW ||
