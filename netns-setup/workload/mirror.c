@@ -43,6 +43,9 @@ bool mirror_open(struct mirror *mirror, struct error *error)
 
 void mirror_begin(struct mirror *mirror, int init)
 {
+    /* The workload can have the terminal send these to the group. Only mirror_stop may stop us. */
+    (void)signal(SIGTTIN, SIG_IGN);
+    (void)signal(SIGTTOU, SIG_IGN);
     sigset_t mask = with_passed_on(mirror->former_mask);
     sigprocmask(SIG_SETMASK, &mask, NULL);
     mirror->init = init;
@@ -99,16 +102,19 @@ static void stop_until_news(const struct mirror *mirror, pid_t whom)
     (void)fcntl(mirror->init, F_SETFL, 0);
 }
 
-void mirror_stop(struct mirror *mirror, const struct message *stopped)
+bool mirror_stop_is_due(struct mirror *mirror, const struct message *stopped)
 {
     mirror_pass_signals(mirror);
-    pid_t foreground = terminal_group();
     /* With nobody there to continue it, a workload must not be able to freeze its supervisor. */
-    if (stopped->continues != mirror->continues || (foreground < 0 && !mirror->asked_to_stop))
-        return;
+    return stopped->continues == mirror->continues &&
+           (mirror->asked_to_stop || terminal_group() >= 0);
+}
+
+void mirror_stop(struct mirror *mirror, const struct message *stopped)
+{
     /* An editor reads Ctrl-Z itself and suspends its group, which Landlock keeps to the sandbox. */
     bool for_ctrl_z =
-        !mirror->asked_to_stop && stopped->number == SIGTSTP && foreground == getpgrp();
+        !mirror->asked_to_stop && stopped->number == SIGTSTP && terminal_group() == getpgrp();
     stop_until_news(mirror, for_ctrl_z ? 0 : getpid());
     mirror->asked_to_stop = false;
 }

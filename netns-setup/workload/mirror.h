@@ -19,7 +19,9 @@ MUST_USE bool mirror_open(struct mirror *mirror, struct error *error);
 /* After the fork: unblocks again all but those that are passed on to `init`. */
 void mirror_begin(struct mirror *mirror, int init);
 void mirror_pass_signals(struct mirror *mirror);
-/* Stops this process too, if that is due. Returns once either has been continued. */
+/* The command has stopped: should this process too? */
+bool mirror_stop_is_due(struct mirror *mirror, const struct message *stopped);
+/* Returns once either has been continued. */
 void mirror_stop(struct mirror *mirror, const struct message *stopped);
 /* Takes the terminal back from a process group of the workload's, now that it is dead. */
 void mirror_reclaim_terminal(const struct mirror *mirror);

@@ -29,6 +29,7 @@ struct workload {
     int socket, launch, network;
     struct message failure; /* of kind MESSAGE_FAILED, if there was one */
     workload_ended *ended;
+    bool (*may_stop)(void *owner);
     void *owner;
 };
 
@@ -69,7 +70,8 @@ static void on_message(UNUSED struct ev_loop *loop, ev_io *watcher, UNUSED int e
         report_end(workload, message.number);
     } else if (message.kind == MESSAGE_FAILED) {
         workload->failure = message;
-    } else if (message.kind == MESSAGE_STOPPED) {
+    } else if (message.kind == MESSAGE_STOPPED && mirror_stop_is_due(&workload->mirror, &message) &&
+               (!workload->may_stop || workload->may_stop(workload->owner))) {
         mirror_stop(&workload->mirror, &message);
     }
 }
@@ -134,8 +136,11 @@ struct workload *workload_prepare(struct ev_loop *loop, const struct workload_sp
         error_memory(error);
         return NULL;
     }
-    *workload =
-        (struct workload){.loop = loop, .mirror.signals = -1, .ended = ended, .owner = owner};
+    *workload = (struct workload){.loop = loop,
+                                  .mirror.signals = -1,
+                                  .ended = ended,
+                                  .may_stop = spec->may_stop,
+                                  .owner = owner};
     workload->socket = workload->launch = workload->network = -1;
     if (!identity_choose(&workload->identity, spec->user, error) ||
         !init_start(workload, spec, error)) {

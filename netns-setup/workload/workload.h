@@ -33,6 +33,8 @@ struct workload_spec {
     /* Files that it cannot change or replace. They must exist; pipes and devices are skipped. */
     const char *const *read_only;
     const struct rlimit *descriptor_limit; /* NULL keeps this process's */
+    /* Asked just before this process stops along with the command. May be NULL. */
+    bool (*may_stop)(void *owner);
 };
 
 struct workload_file {

@@ -51,7 +51,7 @@ static void add_origins(struct strings *strings, const struct settings *settings
 
 struct workload *launch_prepare(const struct run_settings *settings,
                                 const struct supervisor *supervisor, const char *log,
-                                workload_ended *ended, void *owner, struct error *error)
+                                struct launch_hooks hooks, struct error *error)
 {
     CLEANUP(strings_free) struct strings hidden = STRINGS;
     CLEANUP(strings_free) struct strings read_only = STRINGS;
@@ -79,9 +79,10 @@ struct workload *launch_prepare(const struct run_settings *settings,
         .hidden = strings_end(&hidden),
         .read_only = strings_end(&read_only),
         .descriptor_limit = &supervisor->descriptor_limit,
+        .may_stop = hooks.may_stop,
     };
     if (spec.hidden && spec.read_only)
-        return workload_prepare(supervisor->loop, &spec, ended, owner, error);
+        return workload_prepare(supervisor->loop, &spec, hooks.ended, hooks.owner, error);
     error_memory(error);
     return NULL;
 }

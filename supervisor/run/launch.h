@@ -5,10 +5,16 @@
 #include "netns-setup/workload/workload.h"
 #include "supervisor/run/run.h"
 
+struct launch_hooks {
+    workload_ended *ended;
+    bool (*may_stop)(void *owner);
+    void *owner;
+};
+
 /* Forks the workload's init. `log` is NULL unless the log is a file. Reads no secret. */
 MUST_USE struct workload *launch_prepare(const struct run_settings *settings,
                                          const struct supervisor *supervisor, const char *log,
-                                         workload_ended *ended, void *owner, struct error *error);
+                                         struct launch_hooks hooks, struct error *error);
 /* Lets the command run. `trust` is NULL if it has nothing new to trust. */
 MUST_USE bool launch_start(struct workload *workload, const struct run_settings *settings,
                            struct tenant *tenant, const struct trust *trust, struct error *error);

@@ -29,6 +29,16 @@ static void on_workload_ended(void *owner, int status, const struct error *error
         run->failure = *error;
 }
 
+/*
+ * A workload can stop its first process and carry on in another. While we are stopped with it there
+ * is no cut, no timeout and no end to a grant, so there must be no traffic either.
+ */
+static bool may_stop(void *owner)
+{
+    struct run *run = owner;
+    return keeper_hold(run->supervisor.pool.members[0].keeper);
+}
+
 static void on_notice(struct tenant *tenant, const char *kind, const char *key, const char *text)
 {
     hints_add(((struct run *)tenant->owner)->hints, kind, key, text);
@@ -119,8 +129,8 @@ static bool fork_children(struct run *run, struct error *error)
         return false;
     if (!claim_name(run, error) || !open_log(run, error))
         return false;
-    run->workload = launch_prepare(settings, &run->supervisor, run_log_file(run), on_workload_ended,
-                                   run, error);
+    run->workload = launch_prepare(settings, &run->supervisor, run_log_file(run),
+                                   (struct launch_hooks){on_workload_ended, may_stop, run}, error);
     run->workload_alive = run->workload != NULL;
     return run->workload != NULL;
 }

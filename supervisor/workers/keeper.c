@@ -28,7 +28,7 @@ struct keeper {
     struct worker_process process;
     struct channel *channel;
     ev_io exit;
-    ev_timer watchdog, restart;
+    ev_timer watchdog, restart, release;
     struct list timed, untimed; /* tickets, oldest first */
     uint64_t last_ticket, started_us, restarts;
     double restart_delay;
@@ -108,6 +108,7 @@ static void hang_up(struct keeper *keeper)
     channel_free(keeper->channel);
     keeper->channel = NULL;
     ev_timer_stop(keeper->loop, &keeper->watchdog);
+    ev_timer_stop(keeper->loop, &keeper->release);
 }
 
 void keeper_kill(struct keeper *keeper, const char *why)
@@ -137,6 +138,22 @@ void keeper_sync(struct keeper *keeper, struct job *job)
 {
     keeper_send(keeper, (struct order){json_pack("{ss}", "type", "ping"), .answer = ANSWER_SOON,
                                        .job = job});
+}
+
+static void on_release(struct ev_loop *loop UNUSED, ev_timer *timer, int events UNUSED)
+{
+    keeper_sync(CONTAINER_OF(timer, struct keeper, release), NULL);
+}
+
+bool keeper_hold(struct keeper *keeper)
+{
+    keeper_send(keeper, (struct order){.body = json_pack("{ss}", "type", "hold")});
+    /* Any message releases it. This one comes after whatever fell due meanwhile. */
+    ev_timer_stop(keeper->loop, &keeper->release);
+    ev_timer_init(&keeper->release, on_release, 0, 0);
+    ev_set_priority(&keeper->release, EV_MINPRI);
+    ev_timer_start(keeper->loop, &keeper->release);
+    return keeper_status(keeper).backlog == 0;
 }
 
 static void on_done(struct keeper *keeper, const json_t *body)

@@ -51,6 +51,8 @@ void keeper_free(struct keeper *keeper);
 void keeper_send(struct keeper *keeper, struct order order);
 /* Holds `job` until all that was sent before has been handled. */
 void keeper_sync(struct keeper *keeper, struct job *job);
+/* Makes it stand still until the loop next turns. False if it could not be told at once. */
+MUST_USE bool keeper_hold(struct keeper *keeper);
 void keeper_kill(struct keeper *keeper, const char *why);
 
 struct keeper_status {

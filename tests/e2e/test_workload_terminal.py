@@ -141,3 +141,17 @@ def test_the_supervisor_wakes_when_the_command_is_killed_behind_its_back(postern
     terminal.type("postern run -- sh script\n", "Stopped")
     postern.write("go", "")
     terminal.type("", "Exit 137")
+
+
+@pytest.mark.parametrize("stopping", ["kill -STOP $$", "read _"])
+def test_a_stopped_job_has_no_network_even_if_part_of_it_runs_on(postern, world, terminal,
+                                                                 stopping):
+    origin = world.origin("example.test")
+    postern.write("job", "(trap '' TTIN; touch armed; until [ -e go ]; do sleep 0.02; done\n"
+                         " curl -sm 0.5 example.test; echo held=$?.; curl -s example.test) &\n"
+                         f"until [ -e armed ]; do sleep 0.02; done; {stopping}; wait\n")
+    terminal.type("postern run --name job --allow example.test -- sh job &\n", "Stopped")
+    postern.write("go", "")
+    terminal.type("", "held=28.")
+    assert origin.connections == [] and "is stopped" in postern("ls").stderr
+    terminal.type("fg\n\n", origin.greeting.strip())
