@@ -84,7 +84,7 @@ static enum dial_state offer_next(struct dial *dial)
 static enum dial_state await_parent(struct dial *dial)
 {
     unsigned status = 0;
-    enum parse_result result = parent_read_reply(&dial->link, &dial->scan, &status, &dial->words);
+    enum parse_result result = parent_read_reply(&dial->link, &dial->scan, &status);
     bool has_others = dial->outcome.parent == PARENT_ADDRESS && dial->vetted.count > 1;
     if (result == PARSE_DONE) {
         pins_prefer(&dial->sandbox->pins, &dial->to->host, &dial->outcome.address);
@@ -92,8 +92,10 @@ static enum dial_state await_parent(struct dial *dial)
     }
     if (result == PARSE_MORE && !(has_others && dial->patience.passed))
         return DIAL_BUSY;
-    if (result == PARSE_BAD && !(has_others && status >= 500))
+    if (result == PARSE_BAD && !(has_others && status >= 500)) {
+        parent_describe_refusal(dial->outcome.parent, status, &dial->words);
         return dial_fail(dial, parent_error_code(status));
+    }
     answer_move(&dial->vetted, dial->outcome.address, dial->vetted.count - 1);
     if (result == PARSE_BAD)
         dial->vetted.count--;

@@ -34,22 +34,23 @@ const char *parent_error_code(unsigned status)
     return status == 407 ? "parent-auth" : status ? "parent-refused" : "parent-failed";
 }
 
-void parent_describe_refusal(unsigned status, struct error *error)
+void parent_describe_refusal(enum parent_dial mode, unsigned status, struct error *error)
 {
-    if (status == 407)
+    if (status == 0)
+        error_set(error, "the parent proxy gave no HTTP reply; check the URL in --parent-proxy");
+    else if (status == 407)
         error_set(error, "the parent proxy answered 407: it wants credentials, or refused ours; "
                          "see --parent-credentials");
     else if (status < 500)
         error_set(error,
-                  "the parent proxy refused it with status %u; ask whoever runs the parent, "
-                  "or try --parent-dial name if it allows by name",
-                  status);
+                  "the parent proxy refused it with status %u; ask whoever runs the parent%s",
+                  status,
+                  mode == PARENT_ADDRESS ? ", or try --parent-dial name if it allows by name" : "");
     else
         error_set(error, "the parent proxy could not reach it, and answered %u", status);
 }
 
-enum parse_result parent_read_reply(struct link *link, struct http1_scan *scan, unsigned *status,
-                                    struct error *error)
+enum parse_result parent_read_reply(struct link *link, struct http1_scan *scan, unsigned *status)
 {
     CLEANUP(message_free) struct message reply = {0};
     struct http_fault fault;
@@ -61,13 +62,8 @@ enum parse_result parent_read_reply(struct link *link, struct http1_scan *scan, 
     if (result == PARSE_MORE && !link->ended)
         return PARSE_MORE;
     *status = result == PARSE_DONE ? reply.status : 0;
-    if (*status / 100 == 2) {
-        link_consume(link, used);
-        return PARSE_DONE;
-    }
-    if (*status)
-        parent_describe_refusal(*status, error);
-    else
-        error_set(error, "the parent proxy gave no HTTP reply; check the URL in --parent-proxy");
-    return PARSE_BAD;
+    if (*status / 100 != 2)
+        return PARSE_BAD;
+    link_consume(link, used);
+    return PARSE_DONE;
 }

@@ -16,10 +16,9 @@ struct authority_string authority_format(const struct host *host, uint16_t port,
 
 void parent_send_connect(const struct parent *parent, struct link *link, const struct host *host,
                          uint16_t port);
-/* On PARSE_BAD, *status is the parent's, or 0 if it gave none, and `error` has the words. */
+/* On PARSE_BAD, *status is the parent's, or 0 if it gave none. */
 MUST_USE enum parse_result parent_read_reply(struct link *link, struct http1_scan *scan,
-                                             unsigned *status, struct error *error);
-/* The log's `error` for a status that the parent gave, or for 0. */
+                                             unsigned *status);
+/* The log's `error`, and the words, for such a status. */
 const char *parent_error_code(unsigned status);
-/* Words for a status that the parent gave. */
-void parent_describe_refusal(unsigned status, struct error *error);
+void parent_describe_refusal(enum parent_dial mode, unsigned status, struct error *error);

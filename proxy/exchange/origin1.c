@@ -70,7 +70,7 @@ static bool fail_for_parent(struct exchange *exchange, const struct message *res
     if (response->status != 407 &&
         !(response->status >= 400 && message_find(response, TEXT("x-squid-error"))))
         return false;
-    parent_describe_refusal(response->status, &words);
+    parent_describe_refusal(exchange->parent, response->status, &words);
     bool has_others =
         response->status >= 500 && exchange->parent == PARENT_ADDRESS &&
         pins_demote(&exchange->flow->sandbox->pins, &exchange->flow->to.host, &exchange->address);

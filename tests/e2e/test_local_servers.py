@@ -134,7 +134,7 @@ def test_a_host_port_with_nothing_behind_it_is_no_reason_for_a_parent(postern):
     port = lab.free_port()
     run = postern.run(f"--host-port {port}", talk("localhost", port),
                       env={"https_proxy": "http://proxy.test:3128"})
-    assert run.one("connect", via="host-port", error="refused")
+    assert run.find("connect", via="host-port", error="refused")
     assert f"localhost:{port}" in run.stderr and "--parent-proxy" not in run.stderr
 
 

@@ -136,6 +136,14 @@ def test_a_refusal_is_reported_as_the_parents(postern, squid, site, url, env, er
     assert run.status != 0 and run.find(decision="allow", error=error)
     assert "the parent proxy" in run.stderr and status in run.stderr
     assert "--allow" not in run.stderr and not run.find(decision="deny")
+    assert "--parent-dial" not in run.stderr
+
+
+def test_a_parent_that_refuses_an_address_may_want_the_name(postern, world):
+    world.host("example.test", [lab.PUBLIC, lab.PUBLIC])
+    parent = parents.scripted(world, lambda _: b"HTTP/1.1 403 Forbidden\r\n\r\n")
+    run = postern.run(f"--allow example.test {parent.flag}", "curl -s https://example.test/")
+    assert "--parent-dial name" in run.stderr and len(parent.targets) == 1
 
 
 @pytest.mark.parametrize("parent", ["closed.test:3128", "unknown.test:3128", "garbled.test:3128"])
