@@ -1,6 +1,7 @@
 #include "netns-setup/gateway/namespace.h"
 
 #include "base/address.h"
+#include "netns-setup/gateway/container.h"
 #include "netns-setup/gateway/visit.h"
 
 #include <errno.h>
@@ -50,10 +51,10 @@ int namespace_open_pid(pid_t pid, struct error *error)
 {
     char path[32];
     (void)snprintf(path, sizeof path, "/proc/%d/ns/net", (int)pid);
-    int namespace = namespace_open(path, error);
+    CLEANUP(fd_close) int namespace = namespace_open(path, error);
     if (namespace < 0 && error->number == ENOENT)
         error_remedy(error, "is process %d still running?", (int)pid);
-    return namespace;
+    return namespace >= 0 && container_check_unprivileged(pid, error) ? fd_take(&namespace) : -1;
 }
 
 static bool open_own(void *context, struct error *error)

@@ -12,6 +12,7 @@
 
 /* Both refuse what is no network namespace, and the caller's own. */
 MUST_USE int namespace_open(const char *path, struct error *error);
+/* Also refuses a privileged container: see container.h. */
 MUST_USE int namespace_open_pid(pid_t pid, struct error *error);
 
 /*
