@@ -20,6 +20,7 @@ PR_SET_PDEATHSIG = 1
 USER, UID = "tester", 4242
 KEPT_VARIABLES = ("CI", "TERM", "COLUMNS", "NO_COLOR")
 KEPT_PREFIXES = ("POSTERN", "PYTEST", "PYTHON", "ASAN_", "UBSAN_", "LSAN_", "GCOV_")
+TUN = Path("/dev/net/tun")
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -136,6 +137,16 @@ def _mount_everything(folder):
         (folder / "etc" / name).write_text(text)
     _mount("overlay", "/etc", f"lowerdir=/etc,upperdir={folder}/etc,workdir={folder}/etc-work")
     _mount("tmpfs", "/run", "mode=755")
+    if has_root() and TUN.exists():
+        _make_own_tun_device()
+
+
+def _make_own_tun_device():
+    """Open to every user, as udev makes it. The machine's own keeps its mode."""
+    device = TUN.stat()
+    _mount("tmpfs", TUN.parent, "mode=755")
+    os.mknod(TUN, device.st_mode, device.st_rdev)
+    TUN.chmod(0o666)
 
 
 def _etc_files(folder):

@@ -26,6 +26,7 @@
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -479,20 +480,14 @@ static void a_tap_device_is_made_kept_and_removed(UNUSED void **state)
         attach_fails("name");
     }
     options.tap = "tap0";
-    if (access("/dev/net/tun", R_OK | W_OK) < 0) {
-        print_error(
-            "NOT TESTED: a working tap device, since /dev/net/tun is closed to this user\n");
-        attach_fails("/dev/net/tun");
-    } else {
-        attach();
-        assert_finding(NULL);
-        options.adopt = gateway_sandbox_identity(gateway);
-        detach();
-        attach();
-        assert_finding(NULL);
-        assert_tap_leads_to_gateway();
-        gateway_unplug(gateway, sandbox);
-    }
+    attach();
+    assert_finding(NULL);
+    options.adopt = gateway_sandbox_identity(gateway);
+    detach();
+    attach();
+    assert_finding(NULL);
+    assert_tap_leads_to_gateway();
+    gateway_unplug(gateway, sandbox);
     in_sandbox("test $(ip -o link | grep -c -e tap0 -e eth0 -e postern0) = 0");
 }
 
@@ -539,6 +534,16 @@ static int run_all(const char *as)
     return cmocka_run_group_tests_name(as, tests, NULL, NULL);
 }
 
+/* Open to every user, as udev makes it, but only in this process's mount namespace. */
+static void make_own_tun_device(void)
+{
+    struct stat device;
+    INVARIANT(stat("/dev/net/tun", &device) == 0);
+    INVARIANT(mount("tmpfs", "/dev/net", "tmpfs", 0, "mode=755") == 0);
+    INVARIANT(mknod("/dev/net/tun", S_IFCHR, device.st_rdev) == 0);
+    INVARIANT(chmod("/dev/net/tun", 0666) == 0);
+}
+
 int main(void)
 {
     int failed = 0;
@@ -546,6 +551,7 @@ int main(void)
     if (geteuid() == 0) {
         INVARIANT(unshare(CLONE_NEWNET | CLONE_NEWNS) == 0);
         INVARIANT(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0);
+        make_own_tun_device();
         failed = run_all("as root");
         INVARIANT(setgroups(0, NULL) == 0 && setgid(NOBODY) == 0 && setuid(NOBODY) == 0);
         INVARIANT(prctl(PR_SET_DUMPABLE, 1) == 0); /* LeakSanitizer traces this process */
