@@ -125,6 +125,8 @@ static bool fork_children(struct run *run, struct error *error)
     if (!worker_process_fork(&worker, error) ||
         !supervisor_open(&run->supervisor, &worker, error) || !load_policy(run, error))
         return false;
+    if (!settings->shared.ca_folder && policy_needs_ca(run->supervisor.base.policy))
+        minting_begin(&run->minting);
     if (settings->learn && !(run->learn_target = learn_target_open(settings->learn, error)))
         return false;
     if (!claim_name(run, error) || !open_log(run, error))
@@ -189,8 +191,8 @@ static bool wire_up(struct run *run, struct error *error)
                                          settings->published_count, listeners, error)))
         return false;
     return supervisor_brief(&run->supervisor, listeners, error) &&
-           wiring_open(run->tenant, namespace, (struct gateway_options){.allow_ping = true},
-                       error) &&
+           wiring_open(run->tenant, namespace,
+                       (struct gateway_options){.allow_ping = true, .alone = true}, error) &&
            open_host_ports(run, error);
 }
 
@@ -200,7 +202,7 @@ static bool prepare_trust(struct run *run, struct error *error)
     const struct settings *settings = supervisor->settings;
     if (settings->ca_folder || policy_needs_ca(supervisor->base.policy)) {
         supervisor->authority = settings->ca_folder ? authority_load(settings->ca_folder, error)
-                                                    : authority_make(error);
+                                                    : minting_finish(&run->minting, error);
         if (!supervisor->authority)
             return false;
     }

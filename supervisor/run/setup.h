@@ -3,6 +3,7 @@
 
 #include "certs/trust.h"
 #include "supervisor/control/api.h"
+#include "supervisor/run/minting.h"
 #include "supervisor/run/run.h"
 
 struct run {
@@ -17,6 +18,7 @@ struct run {
     struct publisher *publisher;
     struct hints *hints;
     struct control control;
+    struct minting minting;
     struct trust trust;
     bool has_trust, started, timed_out;
     struct job drain;
