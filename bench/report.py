@@ -67,8 +67,10 @@ def machine(options: Options) -> str:
         ["dpkg-query", "-W", "-f", "${source:Package} ${source:Upstream-Version}\n", *_PACKAGES],
         text=True).splitlines()
     memory = meter.kibibytes("/proc/meminfo", "MemTotal") / (1 << 20)
+    congestion = Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip()
     return (f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}"
             f"{virtual}, {memory:.0f} GiB, Linux {platform.release().split('-')[0]}, "
+            f"{congestion} as TCP's default congestion control, "
             f"{platform.freedesktop_os_release()['PRETTY_NAME']}.\n{', '.join(versions)}.\n"
             f"Traffic is measured in {options.passes} passes of {options.seconds:g} s.\n")
 
