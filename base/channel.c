@@ -152,6 +152,11 @@ void channel_await(const struct channel *channel)
         continue;
 }
 
+bool channel_is_broken(const struct channel *channel)
+{
+    return channel->broken;
+}
+
 size_t channel_backlog(const struct channel *channel)
 {
     return channel->backlog;
@@ -183,7 +188,7 @@ static bool receive(int fd, struct channel_message *message, const char **fault)
     if (length >= 0)
         collect_fds(&header, message);
     if (length <= 0) {
-        *fault = "it closed the channel";
+        *fault = CHANNEL_CLOSED;
         return true;
     }
     if (!(header.msg_flags & MSG_TRUNC))

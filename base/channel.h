@@ -22,6 +22,9 @@ struct channel_message {
     bool fds_lost; /* descriptors were sent that this process had no room for */
 };
 
+/* The `why` of a peer that has gone. */
+#define CHANNEL_CLOSED "it closed the channel"
+
 struct channel_handlers {
     /* Both may free the channel. */
     void (*message)(void *owner, struct channel_message *message);
@@ -40,3 +43,5 @@ MUST_USE bool channel_send(struct channel *channel, json_t *body, const int *fds
 void channel_await(const struct channel *channel);
 /* Bytes that the peer has not yet made room for. */
 size_t channel_backlog(const struct channel *channel);
+/* The peer has gone, or takes no more: `closed` has been called, or soon will be. */
+bool channel_is_broken(const struct channel *channel);

@@ -224,8 +224,6 @@ void orders_obey(struct worker *worker, struct channel_message *message)
         journal_round(&worker->journal);
         worker_done(worker, order.ticket, obeyed ? NULL : order.error.message);
     }
-    if (!obeyed && is_vital(message->type)) {
-        complain("the proxy cannot go on: %s", order.error.message);
-        ev_break(worker->turn.loop, EVBREAK_ALL);
-    }
+    if (!obeyed && is_vital(message->type))
+        worker_give_up(worker, order.error.message);
 }

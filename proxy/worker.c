@@ -16,13 +16,21 @@
 /* Buffers come and go with every read: keep that much freed memory rather than ask for it again. */
 #define HEAP_KEPT (4 * 1024 * 1024)
 
+void worker_give_up(struct worker *worker, const char *why)
+{
+    if (!worker->failed)
+        complain("the proxy cannot go on: %s", why);
+    worker->failed = true;
+    ev_break(worker->turn.loop, EVBREAK_ALL);
+}
+
 void worker_tell(struct worker *worker, json_t *body)
 {
     if (!worker->channel)
         json_decref(body);
-    else if (!channel_send(worker->channel, body, NULL, 0))
-        /* The supervisor may be waiting for this. It starts another worker when this one ends. */
-        ev_break(worker->turn.loop, EVBREAK_ALL);
+    /* The supervisor may be waiting for this. If it has gone, on_closed follows. */
+    else if (!channel_send(worker->channel, body, NULL, 0) && !channel_is_broken(worker->channel))
+        worker_give_up(worker, "it has no memory for a message to its supervisor");
 }
 
 /* JSON has no place for bytes that are not UTF-8, and a message may have been cut anywhere. */
@@ -58,9 +66,11 @@ static void on_message(void *worker, struct channel_message *message)
     orders_obey(worker, message);
 }
 
-static void on_closed(void *owner, const char *why UNUSED)
+static void on_closed(void *owner, const char *why)
 {
     struct worker *worker = owner;
+    if (strcmp(why, CHANNEL_CLOSED) != 0)
+        worker_give_up(worker, "it has no memory for a message from its supervisor");
     ev_break(worker->turn.loop, EVBREAK_ALL);
 }
 
@@ -106,9 +116,10 @@ int worker_main(int channel_fd)
     worker.network.loop = loop;
     worker.spare_fd = fcntl(channel_fd, F_DUPFD_CLOEXEC, 3);
     worker.channel = channel_new(loop, channel_fd, &handlers, &worker);
-    int status = worker.channel ? EXIT_SUCCESS : EXIT_FAILURE;
     if (worker.channel)
         ev_run(loop, 0);
+    else
+        worker_give_up(&worker, "it is out of memory");
     worker_finish(&worker);
-    return status;
+    return worker.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -21,8 +21,11 @@ struct worker {
     struct socket_count sockets;
     size_t sockets_max;
     int spare_fd; /* given up for a moment to turn a connection away when there are no others */
+    bool failed;
 };
 
+/* Says why, and ends the worker after this turn. The supervisor starts another. */
+void worker_give_up(struct worker *worker, const char *why);
 /* Sends `body` to the supervisor, and takes it. */
 void worker_tell(struct worker *worker, json_t *body);
 /* Answers a message that had a ticket; `error` is NULL for success. */

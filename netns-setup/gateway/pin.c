@@ -82,9 +82,12 @@ static bool start_holder(void *context, struct error *error)
     posix_spawnattr_t attributes;
     if (!arrange_process(&attributes) || posix_spawn_file_actions_init(&actions))
         return error_memory(error);
-    int number = ENOMEM;
+    int number;
+    errno = 0;
     if (arrange_files(&actions, holder))
         number = posix_spawnp(&holder->pid, "sleep", &actions, &attributes, arguments, environment);
+    else /* no memory, or the held descriptors' numbers are past the limit */
+        number = errno == ENOMEM ? ENOMEM : EMFILE;
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     errno = number;

@@ -46,9 +46,10 @@ static bool arrive_in_existing(const struct visit *visit)
     if (owner >= 0 && prctl(PR_SET_DUMPABLE, 0) == 0 && setns(owner, CLONE_NEWUSER) == 0 &&
         setns(visit->namespace, CLONE_NEWNET) == 0)
         return true;
-    errno = EPERM;
+    bool is_short = errno == EMFILE || errno == ENFILE || errno == ENOMEM;
+    errno = is_short ? errno : EPERM;
     error_system(visit->error, "cannot enter the sandbox's network namespace");
-    if (!remedy_for_apparmor(visit->error))
+    if (!is_short && !remedy_for_apparmor(visit->error))
         error_remedy(visit->error, "run Postern as root, or as the user who made the namespace");
     return false;
 }

@@ -163,7 +163,10 @@ static void client2_step(struct flow *flow)
     struct link *link = &flow->client;
     nghttp2_session *session = client->session;
     if (!session_receive(session, link)) {
-        flow_refuse(flow, verdict_deny(REASON_BAD_REQUEST), "the client broke the rules of HTTP/2");
+        bool is_ours = link->failed && !link->ended;
+        flow_refuse(flow, verdict_deny(is_ours ? REASON_LIMIT : REASON_BAD_REQUEST),
+                    is_ours ? "the proxy is out of memory"
+                            : "the client broke the rules of HTTP/2");
         return;
     }
     LIST_EACH (next, &client->exchanges)

@@ -98,7 +98,7 @@ void exchange_refuse(struct exchange *exchange, struct verdict verdict, const ch
 
 void exchange_reject(struct exchange *exchange, struct http_fault fault)
 {
-    exchange_deny(exchange, verdict_deny(REASON_BAD_REQUEST), fault);
+    exchange_deny(exchange, reply_verdict(fault), fault);
 }
 
 void exchange_fail(struct exchange *exchange, const char *error, const char *detail)

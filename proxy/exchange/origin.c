@@ -196,6 +196,7 @@ void origin_free(struct origin *origin)
     deadline_stop(&origin->idle);
     task_cancel(&origin->task);
     list_remove(&origin->link);
+    pool_count_spare(origin, false);
     origin->sandbox->origin_count--;
     free(origin->server_name);
     free(origin);

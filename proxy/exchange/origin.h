@@ -40,6 +40,7 @@ struct origin {
     size_t exchange_count, capacity;
     uint64_t generation, idle_since_us;
     bool used;    /* the origin has taken a request on it */
+    bool spare;   /* it waits for a request */
     bool retired; /* it takes no new ones */
     bool spent;   /* it closes at its next turn, with a reset if `torn` */
     bool torn;

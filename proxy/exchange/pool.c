@@ -6,7 +6,7 @@
 #include "proxy/worker.h"
 
 #define IDLE_SECONDS 30
-/* Connections beyond those that requests are using. */
+/* Connections that no request is using. */
 #define SPARE_MAX 256
 /*
  * An origin may close an idle HTTP/1 connection just as a request sets out. One that cannot be
@@ -25,6 +25,13 @@ void pool_refile(struct origin *origin)
         list_prepend(&origin->sandbox->origins, &origin->link);
     else
         list_append(&origin->sandbox->origins, &origin->link);
+}
+
+void pool_count_spare(struct origin *origin, bool spare)
+{
+    origin->sandbox->spare_count -= origin->spare;
+    origin->sandbox->spare_count += spare;
+    origin->spare = spare;
 }
 
 static bool suits(const struct origin *origin, const struct exchange *exchange)
@@ -66,6 +73,7 @@ void pool_attach(struct exchange *exchange)
     exchange->origin = origin;
     list_append(&origin->exchanges, &exchange->origin_link);
     origin->exchange_count++;
+    pool_count_spare(origin, false);
     pool_refile(origin);
     if (origin->driver)
         exchange_connected(exchange, &origin->address, origin->parent);
@@ -82,8 +90,8 @@ void pool_detach(struct exchange *exchange)
     list_remove(&exchange->origin_link);
     if (--origin->exchange_count == 0) {
         origin->idle_since_us = clock_monotonic_us();
-        origin->retired |=
-            origin->sandbox->origin_count > origin->sandbox->exchange_count + SPARE_MAX;
+        origin->retired |= origin->sandbox->spare_count >= SPARE_MAX;
+        pool_count_spare(origin, !origin->retired && !origin->spent);
         deadline_set(&origin->idle, IDLE_SECONDS);
     }
     pool_refile(origin);

@@ -10,6 +10,8 @@ void pool_attach(struct exchange *exchange);
 void pool_detach(struct exchange *exchange);
 /* After a change to an origin's capacity, or to whether it is retired. */
 void pool_refile(struct origin *origin);
+/* Counts it among the connections that wait to be reused, or stops doing so. */
+void pool_count_spare(struct origin *origin, bool spare);
 
 /* Ends the connections to addresses that the policy no longer allows. */
 void pool_rejudge(struct sandbox *sandbox);

@@ -8,6 +8,11 @@
 
 #define CONTENT_MAX (8 * NOTICE_LENGTH_MAX)
 
+struct verdict reply_verdict(struct http_fault fault)
+{
+    return verdict_deny(fault.status == 503 ? REASON_LIMIT : REASON_BAD_REQUEST);
+}
+
 unsigned reply_status(const struct entry *entry)
 {
     if (!verdict_passes(entry->verdict))

@@ -4,6 +4,8 @@
 #include "proxy/http/message.h"
 #include "proxy/log/entry.h"
 
+/* The denial of a request that could not be parsed, which may be for want of memory. */
+struct verdict reply_verdict(struct http_fault fault);
 /* 403 for a denial; 502 or 504 for an origin that could not be reached. */
 unsigned reply_status(const struct entry *entry);
 /* Fills in an empty `response`, and adds text, or JSON if `request` accepts that, to `content`. */

@@ -59,6 +59,7 @@ bool session_receive(nghttp2_session *session, struct link *link)
         return true;
     ssize_t used = nghttp2_session_mem_recv(session, (const uint8_t *)input.data, input.length);
     link_consume(link, input.length);
+    link->failed |= used == NGHTTP2_ERR_NOMEM || used == NGHTTP2_ERR_CALLBACK_FAILURE;
     return used >= 0 && nghttp2_session_get_outbound_queue_size(session) <= FRAMES_QUEUED_MAX;
 }
 

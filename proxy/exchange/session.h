@@ -15,7 +15,7 @@ struct session_handlers {
 /* With our settings queued, and windows that open only as bodies are taken. NULL without memory. */
 MUST_USE nghttp2_session *session_new(bool is_server, const struct session_handlers *handlers,
                                       void *owner);
-/* Both return false if the session cannot go on. */
+/* Both return false if the session cannot go on. Want of memory also fails the link. */
 MUST_USE bool session_receive(nghttp2_session *session, struct link *link);
 MUST_USE bool session_send(nghttp2_session *session, struct link *link);
 bool session_is_over(nghttp2_session *session);

@@ -78,7 +78,7 @@ static void greeting_refuse(struct flow *flow, struct text target, struct http_f
 {
     flow->to = (struct destination){0};
     struct entry entry = flow_entry(flow);
-    entry.verdict = verdict_deny(REASON_BAD_REQUEST);
+    entry.verdict = reply_verdict(fault);
     entry.unparsed = target;
     entry.detail = fault.detail;
     entry_write(flow->sandbox, &entry);

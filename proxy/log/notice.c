@@ -71,9 +71,11 @@ static void notice_send(struct sandbox *sandbox, const char *kind, const char *k
     struct channel *channel = sandbox->worker->channel;
     if (!sandbox->notices || !channel || !key || !text || channel_backlog(channel) > BACKLOG_MAX)
         return;
-    worker_tell(sandbox->worker,
-                json_pack("{ss sI ss ss ss}", "type", "notice", "handle", sandbox->handle, "kind",
-                          kind, "key", key, "text", text));
+    json_t *body = json_pack("{ss sI ss ss ss}", "type", "notice", "handle", sandbox->handle,
+                             "kind", kind, "key", key, "text", text);
+    /* Unlike an answer, a hint can be done without: the log has the same. */
+    if (!channel_send(channel, body, NULL, 0))
+        return;
 }
 
 void notice_warning(struct sandbox *sandbox, const char *key, const char *text)

@@ -119,6 +119,8 @@ size_t link_note_write(struct link *link, ssize_t result, size_t offered)
     if (result < 0 && errno != EAGAIN && errno != EINTR) {
         /* EPIPE is a reset that came after the peer's FIN: all that it sent is still whole. */
         link->failed |= errno != EPIPE;
+        /* The peer knows nothing of a failure of ours, so no read would ever end the link. */
+        link->ended |= errno == ENOMEM || errno == ENOBUFS;
         link->broken = true;
         return 0;
     }

@@ -133,7 +133,7 @@ void link_tls_seal(struct link_tls *tls)
         struct text plain = text_head(buffer_text(&link->out), LINK_WINDOW);
         size_t taken;
         if (!SSL_write_ex(tls->ssl, plain.data, plain.length, &taken)) {
-            link->broken = link->failed = true;
+            link->broken = link->failed = link->ended = true;
             return;
         }
         buffer_consume(&link->out, taken);

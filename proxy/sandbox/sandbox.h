@@ -32,7 +32,7 @@ struct sandbox {
 
     struct list listeners, flows, questions, origins;
     struct socket_count sockets;
-    size_t question_count, exchange_count, origin_count;
+    size_t question_count, exchange_count, origin_count, spare_count;
     struct bucket arrivals;
 
     struct task task;

@@ -44,11 +44,10 @@ static void tunnel_log(struct flow *flow, struct tunnel *tunnel)
         flow_abort(flow, "limit");
         return;
     }
-    /* TLS shows for itself when it was cut short. Other streams must never look complete. */
-    if (flow->to.protocol != PROTOCOL_TLS) {
-        link_guard(&flow->client);
+    /* A stream that was cut short must not look whole. Few clients insist on TLS's close_notify. */
+    link_guard(&flow->client);
+    if (flow->to.protocol != PROTOCOL_TLS)
         link_guard(&tunnel->relay.origin);
-    }
     tunnel->mark = journal_mark(&flow->sandbox->worker->journal);
     deadline_set(&flow->deadline, FLOW_OPENING_SECONDS);
     task_schedule(&flow->task);
