@@ -1,0 +1,34 @@
+"""The binary is built with the toolchain's defences."""
+
+import functools
+import re
+import subprocess
+
+import pytest
+
+from lab.postern import binary
+
+
+@functools.cache
+def readelf(flag):
+    return subprocess.check_output(["readelf", "--wide", flag, binary()], text=True)
+
+
+SIGNS = {
+    "pie": ("--dynamic", r"FLAGS_1.* PIE"),
+    "relro": ("--segments", r"GNU_RELRO"),
+    "bind-now": ("--dynamic", r"FLAGS.* BIND_NOW"),
+    "no-executable-stack": ("--segments", r"GNU_STACK .* RW +0x"),
+    "stack-protector": ("--dyn-syms", r" __stack_chk_fail"),
+    "fortified-or-sanitized": ("--dyn-syms", r" __\w+printf_chk| __asan_init"),
+}
+
+
+@pytest.mark.parametrize("flag, pattern", SIGNS.values(), ids=SIGNS)
+def test_the_binary_has(flag, pattern):
+    assert re.search(pattern, readelf(flag))
+
+
+def test_no_code_is_writable():
+    assert not re.search(r"LOAD .* RWE", readelf("--segments"))
+    assert not re.search(r"TEXTREL|RPATH|RUNPATH", readelf("--dynamic"))

@@ -1,0 +1,108 @@
+"""Ways to make things go wrong for Postern, all from outside it."""
+
+import collections
+import contextlib
+import functools
+import mmap
+import os
+import random
+import re
+import subprocess
+from pathlib import Path
+
+from . import seal
+
+
+def sample(steps, count):
+    """A few of them, spread evenly and the same each time; POSTERN_FAULTS=N tries N times more."""
+    count = min(len(steps), count * int(os.environ.get("POSTERN_FAULTS", 1)))
+    choose = random.Random(count).randrange
+    return [steps[choose(len(steps) * part // count, len(steps) * (part + 1) // count)]
+            for part in range(count)]
+
+
+def asan_options(*options):
+    return {"ASAN_OPTIONS": ":".join([os.environ.get("ASAN_OPTIONS", ""), *options])}
+
+
+def descriptors(pid):
+    return len(os.listdir(f"/proc/{pid}/fd"))
+
+
+def limit_descriptors(postern, pid, count):
+    """Sets the soft limit of one of that user's processes."""
+    assert postern.direct(["prlimit", "--pid", pid, f"--nofile={count}:"]).status == 0
+
+
+@contextlib.contextmanager
+def small_disk(postern):
+    """A folder of the user's on a file system of its own, for `fill`."""
+    folder = seal.directory("disk")
+    subprocess.run(["mount", "-n", "-t", "tmpfs", "-o", "size=8m,mode=700", "tmpfs", folder],
+                   check=True)
+    try:
+        yield postern.own(folder)
+    finally:
+        subprocess.run(["umount", "-n", "--lazy", folder], check=True)
+
+
+def fill(folder):
+    """Leaves no room there, and returns the file to remove."""
+    with open(folder / "filler", "wb", buffering=0) as filler, contextlib.suppress(OSError):
+        while True:
+            filler.write(bytes(1 << 16))
+    return folder / "filler"
+
+
+@functools.cache
+def _failing_malloc():
+    library = seal.directory("preload") / "failing_malloc.so"
+    subprocess.run(["cc", "-Wall", "-Werror", "-shared", "-fPIC", "-o", library,
+                    Path(__file__).with_name("failing_malloc.c")], check=True)
+    return library
+
+
+class Allocations:
+    """Start Postern with `env`. It reaches the processes that Postern forks, not those it execs."""
+
+    EVERY_PROCESS = -1
+
+    def __init__(self, postern):
+        path = postern.write("allocations", bytes(40))
+        with open(path, "r+b") as file:
+            self._plan = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
+        # The libraries lose some memory of their own when an allocation fails.
+        self.env = asan_options("verify_asan_link_order=0", "detect_leaks=0") | {
+            "LD_PRELOAD": _failing_malloc(), "FAILING_MALLOC": path}
+
+    @contextlib.contextmanager
+    def failing(self, pid, first=1 << 62, period=0):
+        self._plan[1], self._plan[2], self._plan[3], self._plan[4] = first, period, 0, 0
+        self._plan[0] = pid
+        try:
+            yield
+        finally:
+            self._plan[0] = 0
+
+    @property
+    def made(self):
+        return self._plan[3]
+
+    @property
+    def failed(self):
+        return self._plan[4]
+
+
+def system_calls(trace):
+    """The steps in what strace wrote: each a call's name, and which such call of its process."""
+    counts, steps = collections.Counter(), {}
+    for pid, name in re.findall(r"^(\d* *)(\w+)\(", trace.read_text(), re.MULTILINE):
+        counts[pid, name] += 1
+        steps[name, counts[pid, name]] = None
+    return list(steps)
+
+
+def strace(trace, kill_at=None):
+    """The start of a command that traces into that file, and kills at a step of `system_calls`."""
+    injection = ["-e", "inject={}:signal=KILL:when={}".format(*kill_at)] if kill_at else []
+    return ["strace", "-o", trace, "-e", "raw=all", *injection]
