@@ -51,7 +51,7 @@ static bool obey_log(struct order *order)
 
 static bool obey_network(struct order *order)
 {
-    return network_update(&order->worker->network, order->message->body, order->message->fds[0],
+    return network_update(&order->worker->network, order->message->body, order->message->fds,
                           &order->error);
 }
 
@@ -179,7 +179,7 @@ static const struct {
     size_t fds_least;
     bool (*obey)(struct order *order);
 } orders[] = {
-    {"log", false, 1, obey_log},        {"network", false, 1, obey_network},
+    {"log", false, 1, obey_log},        {"network", false, 2, obey_network},
     {"parent", false, 0, obey_parent},  {"trust", false, 1, obey_trust},
     {"add", false, 2, obey_add},        {"policy", true, 1, obey_policy},
     {"cut", true, 0, obey_cut},         {"resume", true, 0, obey_resume},

@@ -9,8 +9,9 @@
  *   hold                                 Moves nothing until the next message: the supervisor is
  *                                        about to stop, and could not cut or end a grant.
  *   log        [the log, opened for appending]                First of all, and again to reopen.
- *   network    resolvers: ["ADDR:PORT"], timeout_ms, attempts, own_addresses: ["ADDR"],
- *              own_listeners: ["ADDR:PORT"] (Postern's, on the host)   [blob: the hosts file]
+ *   network    resolvers: ["ADDR:PORT"], timeout_ms, attempts,
+ *              own_listeners: ["ADDR:PORT"] (Postern's, on the host)
+ *              [blob: the hosts file; blob: the host's own addresses, as a JSON array]
  *              Before the first `add`, and whenever any of it changes. Drops pinned answers.
  *   parent     host, port, dial: "address"|"name"|"unresolved", credentials?: "USER:PASSWORD",
  *              exceptions: [".name" | "name" | "*.name" | "CIDR"]

@@ -31,9 +31,9 @@ static void network_forget_host(struct network *network)
     free(network->listeners);
 }
 
-static bool read_own(struct network *network, const json_t *body, struct error *error)
+static bool take_own(struct network *network, const json_t *addresses, const json_t *body,
+                     struct error *error)
 {
-    const json_t *addresses = json_object_get(body, "own_addresses");
     const json_t *listeners = json_object_get(body, "own_listeners");
     network->listener_count = json_array_size(listeners);
     network->own_addresses = calloc(json_array_size(addresses) + 1, sizeof(struct address));
@@ -51,6 +51,17 @@ static bool read_own(struct network *network, const json_t *body, struct error *
         if (!endpoint_parse(text_at(listeners, i), 0, &network->listeners[i]))
             return error_set(error, "one of Postern's own ports is malformed");
     return true;
+}
+
+static bool read_own(struct network *network, const json_t *body, int blob, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer text = BUFFER(HOSTS_FILE_MAX);
+    if (!blob_read(blob, &text, error))
+        return false;
+    json_t *addresses = json_loads(buffer_string(&text), 0, NULL);
+    bool taken = addresses ? take_own(network, addresses, body, error) : error_memory(error);
+    json_decref(addresses);
+    return taken;
 }
 
 static bool read_hosts(struct network *network, int blob, struct error *error)
@@ -79,11 +90,11 @@ static bool read_resolvers(struct network *network, const json_t *body, struct e
     return true;
 }
 
-bool network_update(struct network *network, const json_t *body, int hosts_blob,
+bool network_update(struct network *network, const json_t *body, const int blobs[2],
                     struct error *error)
 {
     struct network fresh = {0};
-    if (!read_own(&fresh, body, error) || !read_hosts(&fresh, hosts_blob, error) ||
+    if (!read_own(&fresh, body, blobs[1], error) || !read_hosts(&fresh, blobs[0], error) ||
         !read_resolvers(network, body, error)) {
         network_forget_host(&fresh);
         return false;

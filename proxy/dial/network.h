@@ -37,7 +37,7 @@ struct network {
 };
 
 /* From the messages of those names. */
-MUST_USE bool network_update(struct network *network, const json_t *body, int hosts_blob,
+MUST_USE bool network_update(struct network *network, const json_t *body, const int blobs[2],
                              struct error *error);
 MUST_USE bool network_set_parent(struct network *network, const json_t *body, struct error *error);
 void network_free(struct network *network);

@@ -54,10 +54,10 @@ static json_t *compose(const struct host_network *network, struct text resolv_co
     CLEANUP(json_release) json_t *servers = json_array();
     for (size_t i = 0; i < conf.server_count; i++)
         json_collect(&servers, json_string(endpoint_format(&conf.servers[i]).text));
-    return json_pack("{ss sO si si sO sO}", "type", "network", "resolvers",
+    return json_pack("{ss sO si si sO}", "type", "network", "resolvers",
                      json_array_size(network->resolvers) ? network->resolvers : servers,
-                     "timeout_ms", conf.timeout_ms, "attempts", conf.attempts, "own_addresses",
-                     network->addresses, "own_listeners", network->listeners);
+                     "timeout_ms", conf.timeout_ms, "attempts", conf.attempts, "own_listeners",
+                     network->listeners);
 }
 
 static bool brief(struct host_network *network, struct error *error)
@@ -67,9 +67,14 @@ static bool brief(struct host_network *network, struct error *error)
     if (!read_if_present(RESOLV_CONF, &resolv_conf, error) ||
         !read_if_present(HOSTS, &hosts, error))
         return false;
-    CLEANUP(fd_close) int blob = blob_make(buffer_text(&hosts), error);
-    return blob >= 0 && pool_brief(network->pool, BRIEFING_NETWORK,
-                                   compose(network, buffer_text(&resolv_conf)), &blob, 1, error);
+    CLEANUP(pointer_free) char *addresses = json_dumps(network->addresses, JSON_COMPACT);
+    if (!addresses)
+        return error_memory(error);
+    CLEANUP(fd_close) int hosts_blob = blob_make(buffer_text(&hosts), error);
+    CLEANUP(fd_close) int addresses_blob = blob_make(text_of(addresses), error);
+    return hosts_blob >= 0 && addresses_blob >= 0 &&
+           pool_brief(network->pool, BRIEFING_NETWORK, compose(network, buffer_text(&resolv_conf)),
+                      (int[]){hosts_blob, addresses_blob}, 2, error);
 }
 
 /* A briefing drops the workers' pinned answers, so none is sent unless something differs. */

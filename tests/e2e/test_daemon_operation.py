@@ -161,3 +161,12 @@ def test_flags_have_limits(postern, command, flag, value, most):
     refused = start(most + 1).wait()
     assert refused.status in (2, 125) and f"more than {most}" in refused.stderr
     start(most).wait_for_output("ready")
+
+
+def test_a_host_with_thousands_of_addresses_is_served(postern):
+    """As a Kubernetes node has, with one for each service."""
+    batch = "".join(f"address add fd77:{'1111:' * 6}{0x1000 + i:x}/128 dev lo\n"
+                    for i in range(3300))
+    run = postern.direct(["unshare", "--map-root-user", "--net", "sh", "-c",
+                          "ip -batch - && postern run --allow example.test -- echo ran"], batch)
+    assert (run.stdout, run.stderr) == ("ran\n", "")
