@@ -13,8 +13,14 @@
 /* `offset` is negative to read from the descriptor's own position. */
 static bool read_to_end(int fd, off_t offset, struct buffer *content, struct error *error)
 {
-    for (size_t step = 4096;; step = size_min(step * 2, 1 << 20)) {
-        size_t count = size_min(step, buffer_room(content));
+    /* With room for the whole file and for finding its end, nothing has to be moved. */
+    struct stat status;
+    size_t size = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
+    if (size && size < buffer_room(content) && !buffer_reserve(content, size + 1))
+        return error_memory(error);
+    for (;;) {
+        size_t spare = content->capacity - content->end;
+        size_t count = size_min(spare ? spare : 4096, buffer_room(content));
         char beyond;
         char *space = count ? buffer_reserve(content, count) : &beyond;
         if (!space)

@@ -56,7 +56,7 @@ void bundle_add_file(struct bundle *bundle, const char *path)
     }
     CLEANUP(content_free) struct buffer content = BUFFER(TRUST_BUNDLE_MAX);
     struct error unreadable;
-    if (buffer_reserve(&content, (size_t)status.st_size) && file_read(path, &content, &unreadable))
+    if (file_read(path, &content, &unreadable))
         add_certificates(bundle, buffer_text(&content));
     bundle->out->failed |= content.failed;
 }
