@@ -168,6 +168,18 @@ static void on_rested(struct ev_loop *loop, ev_timer *timer, int events UNUSED)
     ev_io_start(loop, &CONTAINER_OF(timer, struct listener, rest)->io);
 }
 
+/*
+ * Accepted sockets inherit these. On a veth or loopback nothing is ever congested, and the pacing
+ * timers of an algorithm such as BBR are all cost. Any user may choose Reno.
+ */
+static void listener_tune(int fd, bool is_local)
+{
+    const int on = 1;
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    if (is_local)
+        (void)setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+}
+
 static bool listener_adopt(struct sandbox *sandbox, const json_t *description, int *fd,
                            struct error *error)
 {
@@ -183,9 +195,8 @@ static bool listener_adopt(struct sandbox *sandbox, const json_t *description, i
         return error_memory(error);
     *listener = (struct listener){.sandbox = sandbox, .role = role};
     listener->port = (uint16_t)json_integer_value(json_object_get(description, "port"));
-    const int on = 1; /* accepted sockets inherit it */
     if (role->identify)
-        (void)setsockopt(*fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+        listener_tune(*fd, sandbox->client_count == 0);
     ev_io_init(&listener->io, on_readable, fd_take(fd), EV_READ);
     ev_timer_init(&listener->rest, on_rested, 0, REST_SECONDS);
     ev_io_start(sandbox->worker->turn.loop, &listener->io);
