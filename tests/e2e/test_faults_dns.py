@@ -127,5 +127,6 @@ early = pile_up(names[:-1])
 send(names[-1])
 print(early, ask('more.mute.test'))"""))
     assert flood.stdout == f"[] {SERVFAIL}\n"
-    assert daemon.process.wait_for_record("dns", detail=detail)["host"] == "more.mute.test"
+    daemon.process.wait_for(lambda: any(detail in record.get("detail", "") for record in (
+        daemon.process.find("dns", host="more.mute.test"))), "the cause")
     assert daemon.attach("quiet").run(lab.python(ASK + "print(ask('listed.test'))")).stdout == "0\n"

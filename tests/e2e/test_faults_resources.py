@@ -162,6 +162,7 @@ def test_a_run_short_of_memory_starts_confined_or_not_at_all(postern, origins, p
             run = postern.run(policy, FETCHES, env=allocations.env)
         assert run.status == 0 or (run.status == 125 and "postern: " in run.stderr) or (
             LIBEV_GAVE_UP in run.stderr), step
+        assert "Segmentation fault" not in run.stderr, step
     origins.check(*(process.log for process in postern.processes))
 
 

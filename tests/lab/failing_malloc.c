@@ -30,14 +30,21 @@ __attribute__((constructor)) static void plan_map(void)
     plan = mapped;
 }
 
-static bool must_fail(void)
+/* libseccomp 2.5 crashes in seccomp_load when an allocation fails. Nothing then starts. */
+static bool is_spared(const void *caller)
+{
+    Dl_info found;
+    return dladdr(caller, &found) && strstr(found.dli_fname, "libseccomp");
+}
+
+static bool must_fail(const void *caller)
 {
     int64_t pid = plan ? plan->pid : 0;
     if (pid == 0 || (pid > 0 && pid != getpid()))
         return false;
     int64_t since = ++plan->made - plan->first;
     int64_t period = plan->period;
-    if (since < 0 || (since > 0 && (period == 0 || since % period != 0)))
+    if (since < 0 || (since > 0 && (period == 0 || since % period != 0)) || is_spared(caller))
         return false;
     plan->failed++;
     errno = ENOMEM;
@@ -49,19 +56,19 @@ void *malloc(size_t size)
 {
     static void *(*next)(size_t);
     next = next ? next : dlsym(RTLD_NEXT, "malloc");
-    return must_fail() ? NULL : next(size);
+    return must_fail(__builtin_return_address(0)) ? NULL : next(size);
 }
 
 void *calloc(size_t count, size_t size)
 {
     static void *(*next)(size_t, size_t);
     next = next ? next : dlsym(RTLD_NEXT, "calloc");
-    return must_fail() ? NULL : next(count, size);
+    return must_fail(__builtin_return_address(0)) ? NULL : next(count, size);
 }
 
 void *realloc(void *old, size_t size)
 {
     static void *(*next)(void *, size_t);
     next = next ? next : dlsym(RTLD_NEXT, "realloc");
-    return size && must_fail() ? NULL : next(old, size);
+    return size && must_fail(__builtin_return_address(0)) ? NULL : next(old, size);
 }
