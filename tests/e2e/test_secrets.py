@@ -110,13 +110,27 @@ def test_exclusive_refuses_any_other_credential(postern, world, exclusive):
     origin = world.origin("api.test")
     others = ["curl -s -H 'Authorization: Bearer mine'", "curl -s -u me:mine",
               "curl -s -H 'X-Api-Key: mine'", f"{BEARER} -H 'X-Api-Key: mine'",
-              'curl -s -H "Authorization: Bearer mine, Bearer $TOKEN"']
+              'curl -s -H "Authorization: Bearer mine, Bearer $TOKEN"', "curl -s -b session=mine",
+              "curl -s -G -d access_token=mine"]
     fetches = [f"{BEARER} https://api.test/ours", "curl -s https://api.test/anonymous"]
     run = postern.run(policy(postern, to=["api.test"], exclusive=exclusive), "; ".join(
         fetches + [f"{other} https://api.test/theirs" for other in others]), env=ENV)
     refused = len(others) if exclusive else 0
-    assert origin.targets == ["/ours", "/anonymous"] + (len(others) - refused) * ["/theirs"]
+    assert [request.path for request in origin.requests] == (
+        ["/ours", "/anonymous"] + (len(others) - refused) * ["/theirs"])
     assert len(run.find("request", decision="deny", reason="own-credential")) == refused
+
+
+@pytest.mark.only_as("user")
+@pytest.mark.parametrize("exclusive", [False, True])
+def test_an_exclusive_host_sets_no_cookie_and_none_offers_another_service(
+        postern, world, exclusive):
+    headers = {"set-cookie": "a=1", "alt-svc": 'h3=":443"'}
+    world.origin("api.test", {"/": lambda exchange: exchange.reply(headers=headers)})
+    run = postern.run(policy(postern, to=["api.test"], exclusive=exclusive),
+                      "curl -sSfi https://api.test/", env=ENV)
+    assert run.status == 0 and "alt-svc" not in run.stdout
+    assert ("set-cookie" in run.stdout) != exclusive
 
 
 @pytest.mark.only_as("user")

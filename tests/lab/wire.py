@@ -3,17 +3,24 @@
 import collections
 import contextlib
 import socket
+from pathlib import Path
+
+from .waiting import wait_until
 
 Packet = collections.namedtuple("Packet", "addr proto port")
 
 _ETH_P_ALL, _ETH_P_IP, _ETH_P_IPV6 = 0x0003, 0x0800, 0x86DD
 _PROTOCOLS = {1: "icmp", 6: "tcp", 17: "udp", 58: "icmp"}
+_CLOSING = {"04", "05", "08", "09", "0B"}  # FIN-WAIT-1 and -2, CLOSE-WAIT, LAST-ACK, CLOSING
 
 
 class Wire:
     """Make it inside the world. It keeps as many packets as a socket's buffer holds."""
 
     def __init__(self):
+        # Or the last ACK of an earlier fetch would count. A test may keep one half-closed.
+        with contextlib.suppress(TimeoutError):
+            wait_until(lambda: not _tcp_states() & _CLOSING, timeout=2)
         self._packets = []
         self._socket = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
         self._socket.bind(("downlink", _ETH_P_ALL))
@@ -29,6 +36,11 @@ class Wire:
 
     def close(self):
         self._socket.close()
+
+
+def _tcp_states():
+    return {line.split()[3] for table in ("tcp", "tcp6")
+            for line in Path("/proc/thread-self/net", table).read_text().splitlines()[1:]}
 
 
 def _parse(data):
