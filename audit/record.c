@@ -1,6 +1,7 @@
 #include "audit/record.h"
 
 #include "base/clock.h"
+#include "base/json.h"
 
 #include <stdlib.h>
 
@@ -11,8 +12,8 @@
 static void add_json_value(struct buffer *out, const json_t *value)
 {
     CLEANUP(pointer_free)
-    char *text = json_dumps(value, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY |
-                                       JSON_REAL_PRECISION(9));
+    char *text = json_to_text(value, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY |
+                                         JSON_REAL_PRECISION(9));
     buffer_add(out, text_of(text));
     out->failed |= !text;
 }

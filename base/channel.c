@@ -1,5 +1,6 @@
 #include "base/channel.h"
 
+#include "base/json.h"
 #include "base/list.h"
 
 #include <errno.h>
@@ -127,7 +128,7 @@ static bool channel_enqueue(struct channel *channel, struct parcel *parcel, cons
 bool channel_send(struct channel *channel, json_t *body, const int *fds, size_t fd_count)
 {
     INVARIANT(fd_count <= CHANNEL_FDS_MAX);
-    char *text = body ? json_dumps(body, JSON_COMPACT) : NULL;
+    char *text = body ? json_to_text(body, JSON_COMPACT) : NULL;
     json_decref(body);
     struct parcel *parcel = text ? malloc(sizeof *parcel + sizeof(int) * fd_count) : NULL;
     if (!parcel) {
@@ -192,7 +193,8 @@ static bool receive(int fd, struct channel_message *message, const char **fault)
         return true;
     }
     if (!(header.msg_flags & MSG_TRUNC))
-        message->body = json_loadb(text, (size_t)length, JSON_REJECT_DUPLICATES, NULL);
+        message->body =
+            json_from_text((struct text){text, (size_t)length}, JSON_REJECT_DUPLICATES, NULL);
     explicit_bzero(text, (size_t)length);
     message->type = json_string_value(json_object_get(message->body, "type"));
     if (!message->type)

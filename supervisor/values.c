@@ -1,6 +1,7 @@
 #include "supervisor/values.h"
 
 #include "base/buffer.h"
+#include "base/json.h"
 
 void json_release(json_t **value)
 {
@@ -41,14 +42,13 @@ json_t *json_lenient_string(struct text text)
     CLEANUP(buffer_free) struct buffer quoted = BUFFER(UINT32_MAX);
     buffer_add_json(&quoted, text);
     struct text literal = buffer_text(&quoted);
-    return quoted.failed ? NULL : json_loadb(literal.data, literal.length, JSON_DECODE_ANY, NULL);
+    return quoted.failed ? NULL : json_from_text(literal, JSON_DECODE_ANY, NULL);
 }
 
 json_t *json_parse_object(struct text text, struct error *error)
 {
     json_error_t fault;
-    json_t *value =
-        json_loadb(text.data ? text.data : "", text.length, JSON_REJECT_DUPLICATES, &fault);
+    json_t *value = json_from_text(text, JSON_REJECT_DUPLICATES, &fault);
     if (json_is_object(value))
         return value;
     /* jansson's own words quote the text, which may hold a secret. */

@@ -2,6 +2,7 @@
 
 #include "base/base64.h"
 #include "base/file.h"
+#include "base/json.h"
 #include "proxy/dns/hosts.h"
 #include "rules/host_list.h"
 #include "rules/ranges.h"
@@ -58,7 +59,7 @@ static bool read_own(struct network *network, const json_t *body, int blob, stru
     CLEANUP(buffer_free) struct buffer text = BUFFER(HOSTS_FILE_MAX);
     if (!blob_read(blob, &text, error))
         return false;
-    json_t *addresses = json_loads(buffer_string(&text), 0, NULL);
+    json_t *addresses = json_from_text(buffer_text(&text), 0, NULL);
     bool taken = addresses ? take_own(network, addresses, body, error) : error_memory(error);
     json_decref(addresses);
     return taken;

@@ -1,5 +1,6 @@
 #include "supervisor/control/client.h"
 
+#include "base/json.h"
 #include "supervisor/control/server.h"
 #include "supervisor/control/socket.h"
 #include "supervisor/values.h"
@@ -14,7 +15,7 @@
 
 static bool compose(const struct control_call *call, struct buffer *out)
 {
-    CLEANUP(pointer_free) char *body = call->body ? json_dumps(call->body, JSON_COMPACT) : NULL;
+    CLEANUP(pointer_free) char *body = call->body ? json_to_text(call->body, JSON_COMPACT) : NULL;
     buffer_format(out,
                   "%s /v1%s%s%s HTTP/1.1\r\nHost: postern\r\nContent-Type: application/json\r\n"
                   "Content-Length: %zu\r\n\r\n",

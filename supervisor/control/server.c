@@ -1,5 +1,6 @@
 #include "supervisor/control/server.h"
 
+#include "base/json.h"
 #include "base/list.h"
 #include "supervisor/host/listener.h"
 #include "supervisor/values.h"
@@ -208,7 +209,7 @@ void server_free(struct server *server)
 
 void call_reply(struct call *call, json_t *value)
 {
-    CLEANUP(pointer_free) char *text = value ? json_dumps(value, JSON_COMPACT) : NULL;
+    CLEANUP(pointer_free) char *text = value ? json_to_text(value, JSON_COMPACT) : NULL;
     json_decref(value);
     buffer_add(&call->reply, text_of(text));
     buffer_add_byte(&call->reply, '\n');

@@ -1,6 +1,7 @@
 #include "supervisor/daemon/saved.h"
 
 #include "base/file.h"
+#include "base/json.h"
 #include "netns-setup/gateway/gateway.h"
 #include "supervisor/tenant/changes.h"
 #include "supervisor/values.h"
@@ -34,7 +35,7 @@ bool saved_write(struct tenant *tenant, struct error *error)
     if (!add_layer(&saved, "own", tenant->stack.layers[LEVEL_OWN], error) ||
         !add_layer(&saved, "previous", tenant->previous, error))
         return false;
-    CLEANUP(pointer_free) char *text = saved ? json_dumps(saved, JSON_COMPACT) : NULL;
+    CLEANUP(pointer_free) char *text = saved ? json_to_text(saved, JSON_COMPACT) : NULL;
     if (!text)
         return error_memory(error);
     return file_replace(attachment_path(tenant, SAVED_NAME).text, text_of(text), 0600, false,

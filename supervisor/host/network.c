@@ -1,6 +1,7 @@
 #include "supervisor/host/network.h"
 
 #include "base/file.h"
+#include "base/json.h"
 #include "netns-setup/gateway/host_addresses.h"
 #include "supervisor/host/file_stamp.h"
 #include "supervisor/host/resolv_conf.h"
@@ -67,7 +68,7 @@ static bool brief(struct host_network *network, struct error *error)
     if (!read_if_present(RESOLV_CONF, &resolv_conf, error) ||
         !read_if_present(HOSTS, &hosts, error))
         return false;
-    CLEANUP(pointer_free) char *addresses = json_dumps(network->addresses, JSON_COMPACT);
+    CLEANUP(pointer_free) char *addresses = json_to_text(network->addresses, JSON_COMPACT);
     if (!addresses)
         return error_memory(error);
     CLEANUP(fd_close) int hosts_blob = blob_make(buffer_text(&hosts), error);

@@ -1,0 +1,13 @@
+/*
+ * JSON to and from text. Use these, not jansson's own: when an allocation fails, those can drop a
+ * character and still succeed, which could turn one rule into another.
+ */
+#pragma once
+
+#include "base/text.h"
+
+#include <jansson.h>
+
+/* Both return NULL on failure. `fault` may be NULL. */
+MUST_USE json_t *json_from_text(struct text text, size_t flags, json_error_t *fault);
+MUST_USE char *json_to_text(const json_t *value, size_t flags);
