@@ -7,6 +7,7 @@
 #include "supervisor/daemon/adopt.h"
 #include "supervisor/daemon/folder.h"
 #include "supervisor/daemon/readiness.h"
+#include "supervisor/errand.h"
 #include "supervisor/host/listener.h"
 #include "supervisor/remark.h"
 #include "supervisor/tenant/changes.h"
@@ -119,21 +120,31 @@ static bool load_policy(struct daemon *daemon, struct error *error)
                         supervisor->archive, error);
 }
 
+static struct authority *load_or_create_authority(const char *folder, struct error *error)
+{
+    struct path certificate;
+    if (!path_format(&certificate, error, "%s/" AUTHORITY_CERTIFICATE_FILE, folder))
+        return NULL;
+    return access(certificate.text, F_OK) == 0 ? authority_load(folder, error)
+                                               : authority_create(folder, error);
+}
+
 static bool load_authority(struct daemon *daemon, struct error *error)
 {
     struct supervisor *supervisor = &daemon->supervisor;
-    struct path folder, certificate;
+    struct path folder;
+    struct errand errand;
     if (supervisor->settings->ca_folder)
-        supervisor->authority = authority_load(supervisor->settings->ca_folder, error);
+        errand_begin(&errand, authority_load, supervisor->settings->ca_folder);
     else if (daemon->state_lock < 0)
         return !policy_needs_ca(supervisor->base.policy) ||
                error_set(error,
                          "the policy needs a CA that clients can trust; give --ca or --control");
-    else if (path_format(&folder, error, "%s/ca", daemon->state.text) &&
-             path_format(&certificate, error, "%s/" AUTHORITY_CERTIFICATE_FILE, folder.text))
-        supervisor->authority = access(certificate.text, F_OK) == 0
-                                    ? authority_load(folder.text, error)
-                                    : authority_create(folder.text, error);
+    else if (path_format(&folder, error, "%s/ca", daemon->state.text))
+        errand_begin(&errand, load_or_create_authority, folder.text);
+    else
+        return false;
+    supervisor->authority = errand_finish(&errand, error);
     return supervisor->authority != NULL;
 }
 

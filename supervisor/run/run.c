@@ -63,7 +63,7 @@ static void report(struct run *run)
 
 static void run_free(struct run *run)
 {
-    minting_close(&run->minting);
+    errand_close(&run->errand);
     control_close(&run->control);
     hints_free(run->hints);
     trust_free(&run->trust);

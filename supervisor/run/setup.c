@@ -118,6 +118,11 @@ static bool claim_name(struct run *run, struct error *error)
     return !chosen;
 }
 
+static struct authority *load_or_make_authority(const char *folder, struct error *error)
+{
+    return folder ? authority_load(folder, error) : authority_make(error);
+}
+
 static bool fork_children(struct run *run, struct error *error)
 {
     const struct run_settings *settings = run->settings;
@@ -125,8 +130,8 @@ static bool fork_children(struct run *run, struct error *error)
     if (!worker_process_fork(&worker, error) ||
         !supervisor_open(&run->supervisor, &worker, error) || !load_policy(run, error))
         return false;
-    if (!settings->shared.ca_folder && policy_needs_ca(run->supervisor.base.policy))
-        minting_begin(&run->minting);
+    if (settings->shared.ca_folder || policy_needs_ca(run->supervisor.base.policy))
+        errand_begin(&run->errand, load_or_make_authority, settings->shared.ca_folder);
     if (settings->learn && !(run->learn_target = learn_target_open(settings->learn, error)))
         return false;
     if (!claim_name(run, error) || !open_log(run, error))
@@ -200,12 +205,8 @@ static bool prepare_trust(struct run *run, struct error *error)
 {
     struct supervisor *supervisor = &run->supervisor;
     const struct settings *settings = supervisor->settings;
-    if (settings->ca_folder || policy_needs_ca(supervisor->base.policy)) {
-        supervisor->authority = settings->ca_folder ? authority_load(settings->ca_folder, error)
-                                                    : minting_finish(&run->minting, error);
-        if (!supervisor->authority)
-            return false;
-    }
+    if (run->errand.source && !(supervisor->authority = errand_finish(&run->errand, error)))
+        return false;
     run->has_trust = supervisor->authority || settings->upstream_cas[0];
     struct text anchor = supervisor->authority ? authority_anchor(supervisor->authority) : TEXT("");
     return !run->has_trust || (trust_compose(&run->trust, anchor, settings->upstream_cas, error) &&

@@ -3,7 +3,7 @@
 
 #include "certs/trust.h"
 #include "supervisor/control/api.h"
-#include "supervisor/run/minting.h"
+#include "supervisor/errand.h"
 #include "supervisor/run/run.h"
 
 struct run {
@@ -18,7 +18,7 @@ struct run {
     struct publisher *publisher;
     struct hints *hints;
     struct control control;
-    struct minting minting;
+    struct errand errand;
     struct trust trust;
     bool has_trust, started, timed_out;
     struct job drain;
