@@ -40,7 +40,7 @@ $(BUILD)/postern: $(BUILD)/cli/main.o $(ARCHIVE)
 	@echo "  LINK $@"
 	@$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@ $^ $(LIBRARIES)
 
-$(ARCHIVE): $(filter-out $(BUILD)/cli/main.o,$(OBJECTS))
+$(ARCHIVE): $(filter-out %/main.o,$(OBJECTS))
 	@rm -f $@
 	@$(AR) qcs $@ $^
 

@@ -15,6 +15,7 @@ static const struct flag serve_flags[] = {
     {"label", "KEY=VALUE", true, "put this on every record of the explicit proxy"},
     {"control", "SOCKET", false, "where to listen for commands"},
     {"state", "DIR", false, "where to keep sandboxes, policies and the CA"},
+    {"cluster", "DIR", false, "take pods' policies from here, and reload all as files change"},
     {"log", "FILE", false, "append the log here (default: stdout)"},
     {"metrics", "[ADDR:]PORT", false, "serve /metrics and /healthz there"},
     {"workers", "N", false, "proxy processes (default: one a core, or one with --listen)"},
@@ -100,6 +101,7 @@ static bool read_workers(const struct arguments *arguments, struct daemon_settin
 static int run(const struct arguments *arguments)
 {
     struct daemon_settings settings = {.state = arguments_value(arguments, "state"),
+                                       .cluster = arguments_value(arguments, "cluster"),
                                        .drain_seconds = DRAIN_SECONDS};
     const char *metrics = arguments_value(arguments, "metrics");
     struct error error;

@@ -40,6 +40,15 @@ paths:
                 pid: {type: integer, minimum: 1, description: As the daemon sees it}
                 tap: {type: string, description: The name of a tap device to add}
                 labels: {$ref: "#/components/schemas/Strings"}
+                pod:
+                  type: object
+                  description: |
+                    In place of a policy, for a daemon with --cluster: one that the namespace was
+                    given, by default its first. Both members become labels.
+                  required: [namespace]
+                  properties:
+                    namespace: {type: string}
+                    policy: {type: string}
             example: {name: job-7, labels: {team: search}, policy: "allow: [pypi.org]"}
       responses:
         "201": {$ref: "#/components/responses/Sandbox"}

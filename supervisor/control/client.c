@@ -53,6 +53,14 @@ static json_t *parse_reply(struct text reply, unsigned *status, struct error *er
     return json_parse_object(text_skip(reply, used), error);
 }
 
+/* `status` is 0 if there was no answer. */
+static int error_number_for(unsigned status)
+{
+    if (status == 0 || status == 503)
+        return EAGAIN;
+    return status == 404 ? ESRCH : status == 409 ? EEXIST : 0;
+}
+
 json_t *control_ask(const struct path *socket, const struct control_call *call, struct error *error)
 {
     CLEANUP(buffer_wipe) struct buffer request = BUFFER(REPLY_MAX);
@@ -67,6 +75,7 @@ json_t *control_ask(const struct path *socket, const struct control_call *call, 
     if (!exchange(fd, buffer_text(&request), &reply)) {
         error_set(error, "Postern at %s is stopped, and will act on this when it is continued",
                   socket->text);
+        error->number = EAGAIN;
         return NULL;
     }
     unsigned status = 0;
@@ -79,6 +88,6 @@ json_t *control_ask(const struct path *socket, const struct control_call *call, 
     else
         error_set(error, "Postern at %s gave no answer; 'postern ls' shows whether it acted",
                   socket->text);
-    error->number = status == 404 ? ESRCH : 0;
+    error->number = error_number_for(status);
     return NULL;
 }

@@ -108,20 +108,34 @@ static bool read_own(struct task *task, struct sheet **own)
     return !brings_policy(task) || (*own = sheet_import(task->body, NULL, &task->error));
 }
 
+/* Sets *labels to the request's, with those that the cluster adds. */
+static bool read_pod(struct task *task, struct sheet **own, json_t **labels)
+{
+    if (brings_policy(task))
+        return error_set(&task->error, "a pod's policy comes from --cluster, so send none");
+    json_replace(labels, *labels ? json_copy(*labels) : json_object());
+    *own = cluster_admit(&task->attachments->cluster, json_object_get(task->body, "pod"), *labels,
+                         &task->error);
+    return *own != NULL;
+}
+
 static bool do_attach(struct task *task)
 {
     CLEANUP(sheet_release) struct sheet *own = NULL;
     if (!task->attachments)
         return error_set(&task->error, "that is a run's socket; attach needs 'postern serve'");
-    if (!read_own(task, &own))
+    CLEANUP(json_release) json_t *labels = json_incref(json_object_get(task->body, "labels"));
+    bool pod = json_object_get(task->body, "pod") != NULL;
+    if (!(pod ? read_pod(task, &own, &labels) : read_own(task, &own)))
         return false;
     struct attach_request request = {
         .name = json_member_string(task->body, "name"),
         .netns = json_member_string(task->body, "netns"),
         .pid = (pid_t)json_member_number(task->body, "pid"),
         .tap = json_member_string(task->body, "tap"),
-        .labels = json_object_get(task->body, "labels"),
+        .labels = labels,
         .own = own,
+        .pod = pod,
     };
     task->tenant = attachment_attach(task->attachments, &request, task->caller.job, &task->error);
     if (!task->tenant)
@@ -149,6 +163,9 @@ static bool do_verify(struct task *task)
 static bool do_assign(struct task *task)
 {
     CLEANUP(sheet_release) struct sheet *own = NULL;
+    if (task->tenant->pod)
+        return error_set(&task->error, "%s is a pod, whose policy comes from --cluster",
+                         task->tenant->name);
     return read_own(task, &own) &&
            change_assign(task->tenant, own, json_object_get(task->body, "labels"), task->caller,
                          &task->error) &&

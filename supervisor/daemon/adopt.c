@@ -17,8 +17,11 @@
 static struct tenant *revive(struct attachments *all, const char *name, const json_t *saved,
                              struct error *error)
 {
+    bool pod = json_is_true(json_object_get(saved, "pod"));
     CLEANUP(sheet_release) struct sheet *own = NULL;
-    if (!saved_layer(saved, "own", &own, error))
+    if (pod)
+        own = sheet_retain(cluster_layer(&all->cluster, json_object_get(saved, "labels")));
+    if (!own && !saved_layer(saved, "own", &own, error))
         return NULL;
     struct tenant_spec spec = {TENANT_ATTACHED, name, json_member_string(saved, "id"),
                                json_object_get(saved, "labels"), .own = own};
@@ -28,6 +31,7 @@ static struct tenant *revive(struct attachments *all, const char *name, const js
     struct attachment *attachment = tenant->owner;
     attachment->netns = json_incref(json_object_get(saved, "netns"));
     attachment->tap = json_incref(json_object_get(saved, "tap"));
+    tenant->pod = pod;
     tenant->started_ms = json_member_number(saved, "started_ms");
     return tenant;
 }

@@ -195,6 +195,7 @@ struct tenant *attachment_attach(struct attachments *all, const struct attach_re
     struct tenant *tenant = attachment_new(all, spec, error);
     if (!tenant)
         return NULL;
+    tenant->pod = request->pod;
     if (!build(tenant, request, error)) {
         tenant_end(tenant, json_object(), NULL);
         return NULL;
@@ -252,5 +253,6 @@ void attachments_close(struct attachments *all)
     if (!all->supervisor)
         return;
     ev_timer_stop(all->supervisor->loop, &all->sweep);
+    cluster_close(&all->cluster);
     trust_free(&all->trust);
 }

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "certs/trust.h"
+#include "supervisor/cluster/cluster.h"
 #include "supervisor/tenant/tenant.h"
 
 #define PROXY_NAME "proxy"
@@ -20,6 +21,7 @@ struct attachments {
     struct supervisor *supervisor;
     const char *state; /* absolute */
     struct trust trust;
+    struct cluster cluster;
     char boot_id[40];
     ev_timer sweep;
 };
@@ -41,6 +43,7 @@ struct attach_request {
     pid_t pid;
     json_t *labels;
     struct sheet *own;
+    bool pod;
 };
 
 /* `supervisor` has its authority. Then attachments_close, in every case. */

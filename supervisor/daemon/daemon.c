@@ -50,12 +50,8 @@ static void on_signal(struct ev_loop *loop UNUSED, ev_signal *watcher, int event
     }
     if (!supervisor_reopen_log(supervisor, &error))
         remark("%s", error.message);
-    if (watcher->signum != SIGHUP || supervisor->stopping)
-        return;
-    if (change_base(supervisor, false, (struct caller){UID_NONE, NULL}, &error))
-        remark("reloaded the policy, now %.12s", supervisor->base.digest.hex);
-    else
-        remark("%s", error.message);
+    if (watcher->signum == SIGHUP && !supervisor->stopping)
+        change_base_unasked(supervisor);
 }
 
 static void watch_signals(struct daemon *daemon)
@@ -103,7 +99,7 @@ static bool settle(struct daemon *daemon, struct error *error)
     const struct daemon_settings *settings = daemon->settings;
     if (claim_places(daemon, error))
         return true;
-    if (!settings->listen_count || settings->shared.control || settings->state)
+    if (!settings->listen_count || settings->shared.control || settings->state || settings->cluster)
         return false;
     control_close(&daemon->control);
     complain("going on without a control socket: %s", error->message);
@@ -201,6 +197,9 @@ static bool start_tenants(struct daemon *daemon, struct error *error)
     struct supervisor *supervisor = &daemon->supervisor;
     struct attachments *all = attachments_of(daemon);
     if (all && !attachments_open(all, supervisor, daemon->state.text, error))
+        return false;
+    if (all && daemon->settings->cluster &&
+        !cluster_open(&all->cluster, supervisor, daemon->settings->cluster, error))
         return false;
     struct job job;
     job_begin(&job, NULL);

@@ -6,6 +6,7 @@
 struct daemon_settings {
     struct settings shared;
     const char *state;
+    const char *cluster; /* the folder of the pods' policies, or NULL */
     struct endpoint listen[LISTENERS_MAX];
     size_t listen_count;
     json_t *clients;

@@ -36,3 +36,5 @@ MUST_USE bool change_restore_grants(struct tenant *tenant, json_t *grants, struc
 /* Reads the base policy and its secrets again, or goes back to the last, for all or for none. */
 MUST_USE bool change_base(struct supervisor *supervisor, bool previous, struct caller caller,
                           struct error *error);
+/* Reads it again with no caller to answer, and so says on stderr how that went. */
+void change_base_unasked(struct supervisor *supervisor);

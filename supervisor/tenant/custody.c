@@ -56,12 +56,15 @@ void custody_tell(struct tenant *tenant, const char *type, struct order order)
     keeper_send(tenant->member->keeper, order);
 }
 
+/* Nothing can hand a pod its variables, so its placeholders are ones that a manifest can hold. */
 static json_t *placeholder_for(struct tenant *tenant, const char *name)
 {
     if (!json_object_get(tenant->placeholders, name)) {
         char digits[PLACEHOLDER_DIGITS + 1];
         random_hex(digits, sizeof digits);
-        (void)json_object_set_new(tenant->placeholders, name, json_sprintf("postern_%s", digits));
+        (void)json_object_set_new(tenant->placeholders, name,
+                                  tenant->pod ? json_sprintf("postern.%s.placeholder", name)
+                                              : json_sprintf("postern_%s", digits));
     }
     return json_object_get(tenant->placeholders, name);
 }

@@ -1,4 +1,5 @@
 /* A new base policy under every tenant at once. Declared in changes.h. */
+#include "supervisor/remark.h"
 #include "supervisor/tenant/swap.h"
 #include "supervisor/tenant/wiring.h"
 
@@ -76,4 +77,13 @@ bool change_base(struct supervisor *supervisor, bool previous, struct caller cal
     supervisor->reloads++;
     supervisor->failed_reloads += !changed;
     return changed || error_prefix(error, "the old policy stays");
+}
+
+void change_base_unasked(struct supervisor *supervisor)
+{
+    struct error error;
+    if (change_base(supervisor, false, (struct caller){UID_NONE, NULL}, &error))
+        remark("reloaded the policy, now %.12s", supervisor->base.digest.hex);
+    else
+        remark("%s", error.message);
 }

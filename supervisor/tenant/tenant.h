@@ -69,6 +69,7 @@ struct tenant {
     ev_periodic expiry;
     json_t *placeholders; /* {NAME: PLACEHOLDER} */
     bool has_previous, cut;
+    bool pod; /* its own layer is the cluster's to choose */
 
     struct gateway *gateway; /* NULL for the explicit proxy */
     struct refusals refusals;

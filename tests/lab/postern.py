@@ -22,11 +22,14 @@ PASSED_ON = ("PATH", "LANG", "ASAN_OPTIONS", "UBSAN_OPTIONS", "LSAN_OPTIONS", "G
 _ports = itertools.cycle(range(20000, 30000))
 
 
+def built():
+    return Path(os.environ.get("POSTERN", REPOSITORY / "build/postern")).absolute()
+
+
 @functools.cache
 def binary():
     """A copy on the lab's PATH, because the checkout may be closed to the unprivileged user."""
-    built = Path(os.environ.get("POSTERN", REPOSITORY / "build/postern"))
-    return Path(shutil.copy(built, seal.scratch() / "bin/postern"))
+    return Path(shutil.copy(built(), seal.scratch() / "bin/postern"))
 
 
 def free_port():

@@ -1,0 +1,153 @@
+#include "cli/cni/verbs.h"
+
+#include "cli/cni/result.h"
+#include "netns-setup/gateway/wire.h"
+#include "supervisor/control/client.h"
+#include "supervisor/values.h"
+
+#include <errno.h>
+#include <string.h>
+
+static json_t *ask(struct invocation *invocation, const char *method, const char *path)
+{
+    return control_ask(&invocation->control,
+                       &(struct control_call){method, invocation->name, path, NULL},
+                       &invocation->error);
+}
+
+static bool daemon_is_away(const struct error *error)
+{
+    return error->number == ENOENT || error->number == ECONNREFUSED || error->number == EAGAIN;
+}
+
+/* The code for a call that failed. */
+static enum cni_code failure(struct invocation *invocation)
+{
+    struct error *error = &invocation->error;
+    if (daemon_is_away(error)) {
+        error_remedy(error, "the pod can start once Postern's daemon runs on this node");
+        return CNI_TRY_AGAIN;
+    }
+    if (error->number == EEXIST)
+        return CNI_TRY_AGAIN;
+    return error->number == ESRCH ? CNI_UNKNOWN_CONTAINER : CNI_REFUSED;
+}
+
+static bool names_our_interface(const struct invocation *invocation)
+{
+    return strcmp(invocation->interface, WIRE_SANDBOX_NAME) == 0;
+}
+
+static enum cni_code refuse_interface(struct invocation *invocation)
+{
+    return invocation_fail(invocation, CNI_BAD_VARIABLE,
+                           "CNI_IFNAME must be " WIRE_SANDBOX_NAME
+                           ", since Postern can only be a pod's one network");
+}
+
+static bool member_is(const json_t *object, const char *key, const char *value)
+{
+    return text_equal(text_of(json_member_string(object, key)), text_of(value));
+}
+
+static bool has_labels(const json_t *sandbox, json_t *wanted)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach (wanted, key, value)
+        if (!json_equal(value, json_object_get(json_object_get(sandbox, "labels"), key)))
+            return false;
+    return true;
+}
+
+/* Is `sandbox` in this namespace, and wired as it should be? */
+static enum cni_code examine(struct invocation *invocation, const json_t *sandbox)
+{
+    if (!member_is(sandbox, "netns", invocation->netns))
+        return invocation_fail(invocation, CNI_UNSOUND,
+                               "%s is attached in another network namespace", invocation->name);
+    if (member_is(sandbox, "state", "offline"))
+        return invocation_fail(invocation, CNI_TRY_AGAIN,
+                               "the proxy process of %s is being restarted", invocation->name);
+    CLEANUP(json_release) json_t *verdict = ask(invocation, "GET", "/verify");
+    if (!verdict)
+        return failure(invocation);
+    if (json_is_true(json_object_get(verdict, "sound")))
+        return CNI_SUCCESS;
+    const json_t *first = json_array_get(json_object_get(verdict, "findings"), 0);
+    return invocation_fail(invocation, CNI_UNSOUND, "%.*s; 'postern verify %s' lists all",
+                           TEXT_ARGUMENTS(text_of(json_string_value(first))), invocation->name);
+}
+
+static enum cni_code conclude(struct invocation *invocation, const json_t *sandbox)
+{
+    invocation->result = result_make(invocation, sandbox);
+    return invocation->result
+               ? CNI_SUCCESS
+               : invocation_fail(invocation, CNI_BAD_CONFIGURATION, "`prevResult` is not a result");
+}
+
+/* A second ADD succeeds if it asks for just what the first one made. */
+static enum cni_code add_again(struct invocation *invocation, const json_t *body)
+{
+    CLEANUP(json_release) json_t *sandbox = ask(invocation, "GET", "");
+    if (!sandbox)
+        return CNI_TRY_AGAIN;
+    if (!has_labels(sandbox, json_object_get(body, "pod")) ||
+        !has_labels(sandbox, json_object_get(body, "labels")))
+        return invocation_fail(invocation, CNI_REFUSED,
+                               "%s is already attached, as another pod or with another policy",
+                               invocation->name);
+    enum cni_code code = examine(invocation, sandbox);
+    return code ? code : conclude(invocation, sandbox);
+}
+
+enum cni_code cni_add(struct invocation *invocation)
+{
+    if (!names_our_interface(invocation))
+        return refuse_interface(invocation);
+    CLEANUP(json_release)
+    json_t *body = json_pack("{ss ss}", "name", invocation->name, "netns", invocation->netns);
+    if (!body)
+        return invocation_fail(invocation, CNI_BAD_VARIABLE, "CNI_NETNS must be UTF-8");
+    enum cni_code code = invocation_read_pod(invocation, body);
+    if (code)
+        return code;
+    CLEANUP(json_release)
+    json_t *sandbox =
+        control_ask(&invocation->control, &(struct control_call){"POST", NULL, "/sandboxes", body},
+                    &invocation->error);
+    if (sandbox)
+        return conclude(invocation, sandbox);
+    return invocation->error.number == EEXIST ? add_again(invocation, body) : failure(invocation);
+}
+
+enum cni_code cni_check(struct invocation *invocation)
+{
+    const json_t *earlier = json_object_get(invocation->configuration, "prevResult");
+    if (!names_our_interface(invocation))
+        return refuse_interface(invocation);
+    if (!json_is_object(earlier))
+        return invocation_fail(invocation, CNI_BAD_CONFIGURATION, "CHECK needs `prevResult`");
+    CLEANUP(json_release) json_t *sandbox = ask(invocation, "GET", "");
+    if (!sandbox)
+        return failure(invocation);
+    if (!result_has_address(earlier, sandbox))
+        return invocation_fail(invocation, CNI_UNSOUND, "`prevResult` lacks the address of %s",
+                               invocation->name);
+    return examine(invocation, sandbox);
+}
+
+/*
+ * With no daemon there is no gateway, and so nothing in the pod to undo. The runtime now removes
+ * the namespace, and a daemon forgets a sandbox whose namespace is gone.
+ */
+enum cni_code cni_del(struct invocation *invocation)
+{
+    if (!names_our_interface(invocation))
+        return CNI_SUCCESS;
+    CLEANUP(json_release) json_t *done = ask(invocation, "DELETE", "");
+    if (done || invocation->error.number == ESRCH || daemon_is_away(&invocation->error))
+        return CNI_SUCCESS;
+    return failure(invocation);
+}

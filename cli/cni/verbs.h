@@ -1,0 +1,8 @@
+/* ADD, CHECK and DEL, each as calls to the node's daemon. The plugin itself keeps nothing. */
+#pragma once
+
+#include "cli/cni/invocation.h"
+
+enum cni_code cni_add(struct invocation *invocation);
+enum cni_code cni_check(struct invocation *invocation);
+enum cni_code cni_del(struct invocation *invocation);

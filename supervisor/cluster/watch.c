@@ -1,0 +1,63 @@
+#include "supervisor/cluster/watch.h"
+
+#include "rules/build.h"
+#include "rules/secret.h"
+#include "supervisor/host/file_stamp.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct watched {
+    struct file_stamp stamp;
+    char path[];
+};
+
+void watch_add(struct watch *watch, const char *path)
+{
+    if (table_get(&watch->files, text_of(path)))
+        return;
+    size_t size = strlen(path) + 1;
+    struct watched *file = calloc(1, sizeof *file + size);
+    if (file) {
+        memcpy(file->path, path, size);
+        file_stamp_update(&file->stamp, path);
+    }
+    if (!file || !table_put(&watch->files, text_of(file->path), file)) {
+        free(file);
+        watch->incomplete = true;
+    }
+}
+
+struct sheet *watch_read(struct watch *watch, json_t *sources, struct error *error)
+{
+    const char *path;
+    for (size_t position = 0; (path = sources_next_file(sources, &position));)
+        watch_add(watch, path);
+    struct sheet *sheet =
+        sources_check_lasting(sources, error) ? sheet_from_sources(sources, error) : NULL;
+    for (size_t i = 0; sheet && i < policy_secret_count(sheet->policy); i++) {
+        struct secret secret = policy_secret(sheet->policy, i);
+        if (secret.source == SECRET_FROM_FILE)
+            watch_add(watch, secret.location);
+    }
+    if (sheet && !sheet_read_secrets(sheet, error))
+        sheet_release(&sheet);
+    return sheet;
+}
+
+bool watch_changed(const struct watch *watch)
+{
+    const struct watched *file;
+    for (size_t position = 0; (file = table_next(&watch->files, &position));) {
+        struct file_stamp stamp = file->stamp;
+        if (file_stamp_update(&stamp, file->path))
+            return true;
+    }
+    return watch->incomplete;
+}
+
+void watch_free(struct watch *watch)
+{
+    table_free(&watch->files, free);
+    watch->incomplete = false;
+}
