@@ -65,7 +65,7 @@ static enum dial_state dial_conclude(struct dial *dial)
     return verdict_passes(verdict) ? DIAL_DONE : dial_refuse(dial, verdict, NULL);
 }
 
-/* Starts again on a new connection to the parent, with the first of the vetted addresses. */
+/* Starts on a new connection to the parent, with the first of the vetted addresses, if any. */
 static enum dial_state offer_next(struct dial *dial)
 {
     link_close(&dial->link, false);
@@ -213,6 +213,10 @@ static enum dial_state await_lookup(struct dial *dial)
         lookup_step(&dial->lookup, dial->sandbox, &dial->to->host, dial->owner);
     if (!answer)
         return DIAL_BUSY;
+    if (answer->kind == ANSWER_FOUND && dial->lookup.by_parent) {
+        dial->outcome.parent = PARENT_UNRESOLVED;
+        return offer_next(dial);
+    }
     if (answer->kind == ANSWER_FOUND) {
         dial->vetted = *answer;
         return choose_way(dial);
@@ -237,13 +241,12 @@ static enum dial_state begin(struct dial *dial)
         answer_fill(&dial->vetted, &to->host.address, 1, 0);
         return choose_way(dial);
     }
-    if (network_parent_for(network_of(dial), &to->host, to->port, NULL) != PARENT_UNRESOLVED) {
-        dial->phase = await_lookup;
-        return DIAL_BUSY;
-    }
-    dial->outcome.parent = PARENT_UNRESOLVED;
-    dial->phase = find_parent;
-    return dial->purpose == DIAL_VET_ONLY ? DIAL_DONE : DIAL_BUSY;
+    dial->lookup.by_parent =
+        network_parent_for(network_of(dial), &to->host, to->port, NULL) == PARENT_UNRESOLVED;
+    if (dial->lookup.by_parent && dial->purpose == DIAL_VET_ONLY)
+        return DIAL_DONE;
+    dial->phase = await_lookup;
+    return DIAL_BUSY;
 }
 
 struct dial *dial_new(struct sandbox *sandbox, const struct destination *to,

@@ -23,7 +23,7 @@ const struct answer *lookup_step(struct lookup *lookup, struct sandbox *sandbox,
 {
     struct journal *journal = &sandbox->worker->journal;
     if (lookup->phase == LOOKUP_NEW) {
-        if (pins_find(&sandbox->pins, name, &lookup->request.answer)) {
+        if (!lookup->by_parent && pins_find(&sandbox->pins, name, &lookup->request.answer)) {
             lookup->phase = LOOKUP_ASKING;
             return &lookup->request.answer;
         }
@@ -42,7 +42,10 @@ const struct answer *lookup_step(struct lookup *lookup, struct sandbox *sandbox,
             return lookup_fail(lookup, "the look-up is no longer allowed");
         lookup->phase = LOOKUP_ASKING;
         lookup->request.owner = owner;
-        pins_ask(&sandbox->pins, name, &lookup->request);
+        if (lookup->by_parent)
+            lookup->request.answer = (struct answer){.kind = ANSWER_FOUND};
+        else
+            pins_ask(&sandbox->pins, name, &lookup->request);
     }
     return list_linked(&lookup->request.link) ? NULL : &lookup->request.answer;
 }

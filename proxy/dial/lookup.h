@@ -15,7 +15,8 @@ struct lookup {
         LOOKUP_LOGGING,
         LOOKUP_ASKING,
     } phase;
-    bool logged; /* set by a caller that has just written the dns record itself */
+    bool logged;    /* set by a caller that has just written the dns record itself */
+    bool by_parent; /* set if the parent will resolve it: the answer is then found, and empty */
 };
 
 /* NULL until there is an answer; `owner` is scheduled when it is worth calling again. */

@@ -35,6 +35,8 @@ void body_end(struct body *body)
 {
     body->failed |= body->owed > 0;
     body->ended = true;
+    if (body->drops_trailers)
+        message_free(&body->trailers);
 }
 
 struct text body_peek(const struct body *body)

@@ -12,7 +12,7 @@ struct body {
     size_t kept;   /* already taken, but kept in case the request must be sent again */
     size_t credit; /* taken, and not yet given back to an HTTP/2 sender's window */
     uint64_t owed; /* of a declared length */
-    bool has_length, keeps, discards;
+    bool has_length, keeps, discards, drops_trailers;
     bool ended;
     bool ragged;   /* it ended with a TLS connection that had no close_notify */
     bool failed;   /* it will never be whole */

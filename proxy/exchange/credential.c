@@ -1,35 +1,42 @@
 #include "proxy/exchange/credential.h"
 
-#include "rules/secret.h"
+#include "proxy/http/query.h"
 
 #define WORD_MAX 64
+#define HEADER_NAME_MAX 128 /* longer ones are compared by that much */
 /* Room for "x-access-token" and a login, but not for an API's token. */
 #define USER_LENGTH_MAX 19
 #define SCHEME_LENGTH_MAX 16
 
-bool credential_is_header(struct text name)
+static char folded(char byte)
 {
-    char folded[WORD_MAX];
-    if (name.length > sizeof folded)
-        return false;
+    return (char)(ascii_is_letter(byte) || ascii_is_digit(byte) ? ascii_lower(byte) : '-');
+}
+
+static struct text header_folded(struct text name, char space[HEADER_NAME_MAX])
+{
+    name = text_head(name, HEADER_NAME_MAX);
     for (size_t i = 0; i < name.length; i++)
-        folded[i] = (char)(name.data[i] == '_' ? '-' : name.data[i]);
-    return header_is_credential((struct text){folded, name.length}) ||
-           text_equal_nocase(name, TEXT("cookie"));
+        space[i] = folded(name.data[i]);
+    return (struct text){space, name.length};
+}
+
+bool credential_is_header(const struct secret *secret, struct text name)
+{
+    char space[HEADER_NAME_MAX], own_space[HEADER_NAME_MAX];
+    name = header_folded(name, space);
+    for (const char *const *own = secret->headers; *own; own++)
+        if (text_equal(name, header_folded(text_of(*own), own_space)))
+            return true;
+    return header_is_credential(name);
 }
 
 /* Percent-decoded, in lower case, and letters only: api_key, apiKey and api%2Dkey are one name. */
 static struct text parameter_letters(struct text name, char letters[WORD_MAX])
 {
     size_t length = 0;
-    for (size_t i = 0; i < name.length && length < WORD_MAX; i++) {
-        char byte = name.data[i];
-        if (byte == '%' && i + 2 < name.length && ascii_hex_value(name.data[i + 1]) >= 0 &&
-            ascii_hex_value(name.data[i + 2]) >= 0) {
-            byte =
-                (char)(ascii_hex_value(name.data[i + 1]) * 16 + ascii_hex_value(name.data[i + 2]));
-            i += 2;
-        }
+    while (name.length && length < WORD_MAX) {
+        char byte = query_take_byte(&name);
         if (ascii_is_letter(byte))
             letters[length++] = ascii_lower(byte);
     }
@@ -42,18 +49,13 @@ bool credential_in_query(struct text target)
         "accesstoken", "apikey",    "apitoken",   "authtoken",     "clientsecret",
         "jobtoken",    "key",       "oauthtoken", "password",      "privatetoken",
         "sig",         "signature", "token",      "xamzsignature", "xgoogsignature"};
-    struct text query = text_skip(target, text_find(target, '?') + 1);
-    while (query.length) {
-        size_t end = 0;
-        while (end < query.length && query.data[end] != '&' && query.data[end] != ';')
-            end++;
+    struct text query = query_of(target);
+    for (struct field parameter; query_next(&query, &parameter);) {
         char letters[WORD_MAX];
-        struct text parameter = text_head(query, end);
-        struct text name = parameter_letters(text_split(&parameter, '='), letters);
+        struct text name = parameter_letters(parameter.name, letters);
         for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
             if (text_equal(name, text_of(names[i])))
                 return true;
-        query = text_skip(query, end + 1);
     }
     return false;
 }

@@ -1,10 +1,10 @@
 /* Recognises a credential that a request brings of its own, for a secret that is `exclusive`. */
 #pragma once
 
-#include "base/text.h"
+#include "rules/secret.h"
 
-/* Does this header carry credentials, under its own name or one that servers read as the same? */
-bool credential_is_header(struct text name);
+/* Is it one of the secret's headers, or a usual one? Some servers read X_Key and X.Key as X-Key. */
+bool credential_is_header(const struct secret *secret, struct text name);
 /* Has the target a query parameter with a name that APIs take credentials under? */
 bool credential_in_query(struct text target);
 /*

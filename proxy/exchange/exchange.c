@@ -28,12 +28,16 @@ static struct entry exchange_entry(struct exchange *exchange)
     };
 }
 
-/* The flow's own record waits for its first request, to give the address that it came to. */
+/*
+ * The flow's own record waits for its first request, to give the address that it came to. If that
+ * address was refused, the first request that does go out brings a second record.
+ */
 static bool exchange_log(struct exchange *exchange, const struct entry *entry)
 {
     struct flow *flow = exchange->flow;
     bool kept = true;
-    if (!flow->logged && flow->to.host.length) {
+    bool has_turned = !flow->passed && verdict_passes(entry->verdict);
+    if ((!flow->logged || has_turned) && flow->to.host.length) {
         struct entry connect = flow_entry(flow);
         flow->address = exchange->address;
         if (!verdict_passes(entry->verdict) && exchange->address.version)

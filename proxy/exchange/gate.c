@@ -1,7 +1,9 @@
 #include "proxy/exchange/gate.h"
 
 #include "proxy/exchange/vault.h"
+#include "proxy/http/override.h"
 #include "proxy/tunnel/names.h"
+#include "proxy/worker.h"
 
 static struct verdict gate_malformed(struct http_fault *fault, const char *detail)
 {
@@ -53,12 +55,28 @@ static struct verdict gate_read_host(struct exchange *exchange, bool relaying,
     return names_judge_host(flow, &named.host, &fault->detail);
 }
 
+/* A request in clear takes the parent's credentials with it. */
+static bool would_echo_parent_credentials(const struct exchange *exchange)
+{
+    const struct destination *to = &exchange->flow->to;
+    const struct network *network = &exchange->flow->sandbox->worker->network;
+    return to->protocol == PROTOCOL_HTTP && network->parent.authorization &&
+           network_parent_for(network, &to->host, to->port, NULL) &&
+           message_asks_for_echo(&exchange->request);
+}
+
 static struct verdict gate_swap_secrets(struct exchange *exchange, struct verdict verdict,
                                         struct http_fault *fault)
 {
-    struct swap swap = vault_swap(exchange->flow->sandbox->vault, &exchange->flow->to,
-                                  &exchange->facts, &exchange->request, &exchange->secrets);
-    exchange->exclusive = swap.exclusive;
+    if (would_echo_parent_credentials(exchange)) {
+        fault->detail = "this method would send the parent proxy's credentials back";
+        return verdict_deny(REASON_SECRET_MISPLACED);
+    }
+    struct swap swap =
+        vault_swap(exchange->flow->sandbox->vault, &exchange->flow->to, &exchange->host,
+                   &exchange->facts, &exchange->request, &exchange->secrets);
+    /* Some servers merge trailers into the head, and these come after the judgement. */
+    exchange->exclusive = exchange->upload.drops_trailers = swap.exclusive;
     fault->detail = swap.detail;
     return swap.refused ? verdict_deny(swap.reason) : verdict;
 }
@@ -77,8 +95,6 @@ struct verdict gate_judge(struct exchange *exchange, bool relaying, struct http_
     };
     if (text_equal_nocase(request->method, TEXT("CONNECT")))
         return gate_malformed(fault, "CONNECT must be the first request to the explicit proxy");
-    if (request->websocket && exchange->facts.has_body)
-        return gate_malformed(fault, "a WebSocket request has a body");
     struct verdict verdict = gate_read_host(exchange, relaying, fault);
     if (verdict_passes(verdict))
         verdict = policy_judge_request(sandbox->policy, &exchange->flow->to, &exchange->facts);

@@ -135,7 +135,14 @@ static void origin_dial(struct origin *origin)
 
 static void origin_advance(struct origin *origin)
 {
-    if (origin->dial)
+    enum journal_progress progress =
+        journal_await(&origin->sandbox->worker->journal, origin->mark, &origin->task);
+    if (progress == JOURNAL_PENDING)
+        return;
+    if (progress == JOURNAL_FAILED)
+        origin_fail(origin, &(struct dial_outcome){.verdict = verdict_deny(REASON_LIMIT),
+                                                   .detail = "the log cannot be written"});
+    else if (origin->dial)
         origin_dial(origin);
     else if (!origin->driver)
         origin_handshake(origin);
@@ -177,8 +184,9 @@ struct origin *origin_new(const struct exchange *exchange)
     deadline_init(&origin->idle, &origin->task);
     task_schedule(&origin->task);
     origin->dial = dial_new(sandbox, &origin->to, secure ? DIAL_STREAM : DIAL_HTTP, &origin->task);
-    if (origin->dial &&
-        (!flow->inspected || !flow->seen || (origin->server_name = strdup(flow->seen))))
+    bool is_alias = flow->inspected && flow->seen;
+    origin->mark = is_alias ? journal_mark(&sandbox->worker->journal) : 0;
+    if (origin->dial && (!is_alias || (origin->server_name = strdup(flow->seen))))
         return origin;
     origin_free(origin);
     return NULL;

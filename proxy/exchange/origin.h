@@ -27,6 +27,7 @@ struct origin {
     struct deadline idle;
     struct destination to;
     char *server_name; /* to prove, where that is not the host; or NULL */
+    uint64_t mark;     /* of the record that has `server_name`, or 0 */
     bool http1_only;
 
     struct dial *dial;

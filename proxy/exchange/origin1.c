@@ -2,6 +2,7 @@
 #include "proxy/exchange/origin.h"
 
 #include "proxy/worker.h"
+#include "rules/method.h"
 
 #include <stdlib.h>
 
@@ -17,6 +18,17 @@ static bool is_to_parent(const struct origin *origin)
     return origin->parent && origin->to.protocol == PROTOCOL_HTTP;
 }
 
+/*
+ * Many servers do not read a body that the method has no use for, or that they answered before
+ * asking for. They would take it for the next request, which nobody has judged.
+ */
+static bool must_be_last(const struct exchange *exchange)
+{
+    const struct message *request = &exchange->request;
+    return exchange->facts.has_body && (!methods_have(TEXT("POST,PUT,PATCH"), request->method) ||
+                                        message_find(request, TEXT("expect")));
+}
+
 static void write_head_for_parent(struct origin *origin, const struct exchange *exchange)
 {
     CLEANUP(buffer_free) struct buffer target = BUFFER(2 * MESSAGE_HEAD_MAX);
@@ -29,7 +41,7 @@ static void write_head_for_parent(struct origin *origin, const struct exchange *
     if (!text_equal(request.target, TEXT("*")))
         buffer_add(&target, request.target);
     request.target = buffer_text(&target);
-    http1_write_request(&origin->wire.out, &request, request.framing, false,
+    http1_write_request(&origin->wire.out, &request, must_be_last(exchange),
                         text_of(origin->sandbox->worker->network.parent.authorization));
     origin->wire.out.failed |= target.failed;
 }
@@ -46,8 +58,7 @@ static void send_request(struct origin *origin, struct origin1 *state, struct ex
         if (is_to_parent(origin))
             write_head_for_parent(origin, exchange);
         else
-            http1_write_request(&wire->out, &exchange->request, exchange->request.framing, false,
-                                TEXT(""));
+            http1_write_request(&wire->out, &exchange->request, must_be_last(exchange), TEXT(""));
     }
     if (!state->uploaded)
         state->uploaded = body_write_http1(
@@ -139,8 +150,9 @@ static void conclude(struct origin *origin, struct origin1 *state, struct exchan
     if (!exchange->responded || !exchange->download.ended ||
         !(sent || wire->broken || (wire->ended && !exchange->upgraded)))
         return;
-    state->reusable = sent && !exchange->response.closes && !exchange->upgraded && !wire->ended &&
-                      !wire->broken && !buffer_length(&wire->in);
+    state->reusable = sent && !exchange->response.closes && !must_be_last(exchange) &&
+                      !exchange->upgraded && !wire->ended && !wire->broken &&
+                      !buffer_length(&wire->in);
     origin->used = true;
     exchange_finish(exchange);
 }

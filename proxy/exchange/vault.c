@@ -2,7 +2,7 @@
 
 #include "base/base64.h"
 #include "proxy/exchange/credential.h"
-#include "rules/secret.h"
+#include "proxy/http/override.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -21,6 +21,7 @@ struct swapping {
     const struct vault *vault;
     const struct destination *to;
     const struct request_facts *facts;
+    bool is_alias, asks_for_echo;
     uint64_t used; /* a bit for each of the vault's secrets */
     struct swap result;
 };
@@ -98,10 +99,11 @@ static bool may_use(struct swapping *swapping, const struct held *held, struct t
     const char *detail = NULL;
     if (!secret_matches(&held->secret, swapping->to, swapping->facts))
         detail = "the secret is not for this destination";
+    else if (swapping->is_alias)
+        detail = "the secret is not for another site at this address";
     else if (!secret_uses_header(&held->secret, header))
         detail = "the secret is not for this header";
-    else if (text_equal_nocase(swapping->facts->method, TEXT("TRACE")) ||
-             text_equal_nocase(swapping->facts->method, TEXT("TRACK")))
+    else if (swapping->asks_for_echo)
         detail = "this method would send the secret back";
     swapping->used = detail ? bit : swapping->used | bit;
     if (detail)
@@ -129,7 +131,7 @@ static bool is_guarded(const struct swapping *swapping, struct text header)
     for (size_t i = 0; i < swapping->vault->count; i++) {
         const struct secret *secret = &swapping->vault->held[i].secret;
         if (secret->exclusive && secret_has_host(secret, swapping->to) &&
-            (credential_is_header(header) || secret_uses_header(secret, header)))
+            credential_is_header(secret, header))
             return true;
     }
     return false;
@@ -166,16 +168,22 @@ static void swap_field(struct swapping *swapping, struct message *request, size_
 }
 
 struct swap vault_swap(const struct vault *vault, const struct destination *to,
-                       const struct request_facts *facts, struct message *request,
-                       struct buffer *names)
+                       const struct host *named, const struct request_facts *facts,
+                       struct message *request, struct buffer *names)
 {
-    struct swapping swapping = {vault, to, facts, 0, {0}};
+    if (vault->count == 0)
+        return (struct swap){0};
+    struct swapping swapping = {.vault = vault,
+                                .to = to,
+                                .facts = facts,
+                                .is_alias = !host_equal(named, &to->host),
+                                .asks_for_echo = message_asks_for_echo(request)};
     for (size_t i = 0; i < vault->count; i++)
         swapping.result.exclusive |=
             vault->held[i].secret.exclusive && secret_has_host(&vault->held[i].secret, to);
     if (swapping.result.exclusive && credential_in_query(request->target))
         swapping_refuse(&swapping, REASON_OWN_CREDENTIAL, "the query brings a credential");
-    for (size_t i = 0; vault->count && i < request->field_count && !swapping.result.refused; i++)
+    for (size_t i = 0; i < request->field_count && !swapping.result.refused; i++)
         swap_field(&swapping, request, i);
     for (size_t i = 0; i < vault->count; i++)
         if (swapping.used >> i & 1)

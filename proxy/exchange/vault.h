@@ -21,11 +21,12 @@ struct swap {
 
 /*
  * Puts secrets into the request where their rules allow. Adds to `names`, with commas between,
- * the secrets that it used, or the one that it refused the request over.
+ * the secrets that it used, or the one that it refused the request over. `named` is the request's
+ * own host, which may be a name where `to` is a bare address.
  */
 MUST_USE struct swap vault_swap(const struct vault *vault, const struct destination *to,
-                                const struct request_facts *facts, struct message *request,
-                                struct buffer *names);
+                                const struct host *named, const struct request_facts *facts,
+                                struct message *request, struct buffer *names);
 /* May each of these secrets still go into such a request? */
 MUST_USE bool vault_allows(const struct vault *vault, struct text names,
                            const struct destination *to, const struct request_facts *facts);

@@ -49,13 +49,11 @@ void http1_body_start(struct http1_body *body, const struct message *head);
 MUST_USE enum parse_result http1_body_read(struct http1_body *body, struct text *input, size_t most,
                                            struct text *content, struct http_fault *fault);
 
-/*
- * The writers speak HTTP/1.1, and take the framing from `framing`: FRAMING_STREAM is chunked.
- * `absolute` writes the http:// form of the target, for a parent proxy; `extra` is whole header
- * lines of our own, or empty.
- */
-void http1_write_request(struct buffer *out, const struct message *request, enum framing framing,
-                         bool absolute, struct text extra);
+/* The writers speak HTTP/1.1, in which FRAMING_STREAM is chunked. */
+
+/* Not for CONNECT. `extra` is whole header lines of our own, or empty. */
+void http1_write_request(struct buffer *out, const struct message *request, bool closes,
+                         struct text extra);
 /* Says "Connection: close" if `closes`, and "keep-alive" to an HTTP/1.0 client that stays. */
 void http1_write_response(struct buffer *out, const struct message *response, enum framing framing,
                           bool closes, unsigned client_version);

@@ -1,8 +1,6 @@
 /* Writes HTTP/1.1. Headers about the host, the length and the connection come from members only. */
 #include "proxy/http/http1.h"
 
-#include "proxy/http/target.h"
-
 #include <string.h>
 
 static void add_field(struct buffer *out, struct text name, struct text value)
@@ -39,32 +37,20 @@ static void add_framing(struct buffer *out, const struct message *message, enum 
     }
 }
 
-static void add_target(struct buffer *out, const struct message *request, bool absolute)
-{
-    if (target_is_tunnel(request)) {
-        buffer_add(out, request->authority);
-        return;
-    }
-    if (absolute) {
-        buffer_add(out, TEXT("http://"));
-        buffer_add(out, request->authority);
-    }
-    if (!absolute || !text_equal(request->target, TEXT("*")))
-        buffer_add(out, request->target);
-}
-
-void http1_write_request(struct buffer *out, const struct message *request, enum framing framing,
-                         bool absolute, struct text extra)
+void http1_write_request(struct buffer *out, const struct message *request, bool closes,
+                         struct text extra)
 {
     buffer_add(out, request->method);
     buffer_add(out, TEXT(" "));
-    add_target(out, request, absolute);
+    buffer_add(out, request->target);
     buffer_add(out, TEXT(" HTTP/1.1\r\n"));
     add_field(out, TEXT("Host"), request->authority);
     add_fields(out, request);
-    add_framing(out, request, framing);
+    add_framing(out, request, request->framing);
     if (request->websocket)
         buffer_add(out, TEXT("Upgrade: websocket\r\nConnection: Upgrade\r\n"));
+    else if (closes) /* alone, since some servers do not read Connection as a list */
+        buffer_add(out, TEXT("Connection: close\r\n"));
     else if (request->accepts_trailers)
         buffer_add(out, TEXT("TE: trailers\r\nConnection: TE\r\n"));
     buffer_add(out, extra);

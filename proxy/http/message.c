@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-#define PARAMETER_NAME_MAX 64
-
 static bool writers_own(struct text name)
 {
     enum field_role role = field_role_of(name);
@@ -56,52 +54,4 @@ const struct field *message_find(const struct message *message, struct text name
 struct text message_path(const struct message *message)
 {
     return text_head(message->target, text_find(message->target, '?'));
-}
-
-static char take_decoded_byte(struct text *rest)
-{
-    struct text at = *rest;
-    bool escaped = at.length >= 3 && at.data[0] == '%' && ascii_hex_value(at.data[1]) >= 0 &&
-                   ascii_hex_value(at.data[2]) >= 0;
-    *rest = text_skip(at, escaped ? 3 : 1);
-    if (escaped)
-        return (char)(ascii_hex_value(at.data[1]) * 16 + ascii_hex_value(at.data[2]));
-    return at.data[0];
-}
-
-/* PHP reads ".method", "+_method" and "_method%00x" as _method; "_method[x]" is an array of it. */
-static bool parameter_overrides_method(struct text name)
-{
-    char letters[PARAMETER_NAME_MAX];
-    struct text word = {letters, 0};
-    bool marked = false;
-    while (name.length && word.length < sizeof letters) {
-        char byte = take_decoded_byte(&name);
-        if (ascii_is_letter(byte) || ascii_is_digit(byte))
-            letters[word.length++] = byte;
-        else if (word.length == 0)
-            marked = true;
-        else if (byte == '[' || byte == '\0')
-            break;
-    }
-    return (marked && (text_equal_nocase(word, TEXT("method")) ||
-                       text_equal_nocase(word, TEXT("httpmethod")))) ||
-           field_role_of(word) == FIELD_METHOD_OVERRIDE;
-}
-
-bool message_overrides_method(const struct message *message)
-{
-    for (size_t i = 0; i < message->field_count; i++)
-        if (field_role_of(message->fields[i].name) == FIELD_METHOD_OVERRIDE)
-            return true;
-    struct text query = text_skip(message->target, message_path(message).length + 1);
-    while (query.length) {
-        struct text parameters = text_split(&query, '&');
-        while (parameters.length) {
-            struct text parameter = text_split(&parameters, ';');
-            if (parameter_overrides_method(text_split(&parameter, '=')))
-                return true;
-        }
-    }
-    return false;
 }

@@ -54,8 +54,6 @@ void message_remove(struct message *message, size_t index);
 const struct field *message_find(const struct message *message, struct text name);
 /* The target without its query. */
 struct text message_path(const struct message *message);
-/* Has it a method-override header, in any spelling that a server reads, or a _method parameter? */
-bool message_overrides_method(const struct message *message);
 
 /* Why a message was refused. */
 struct http_fault {

@@ -27,7 +27,7 @@ struct sandbox {
     struct stand_ins *stand_ins;
     struct pins pins;
     struct tls_sessions *sessions;
-    struct address_range *clients; /* who may use an explicit listener, besides loopback */
+    struct address_range *clients; /* who may use an explicit listener; loopback if none */
     size_t client_count;
 
     struct list listeners, flows, questions, origins;

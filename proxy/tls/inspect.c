@@ -28,16 +28,27 @@ static void inspect_fail(struct flow *flow, const char *why, const char *detail)
     flow_close(flow, why);
 }
 
+static void inspect_serve(struct flow *flow)
+{
+    /* The origin will get this name in our own hello, before any request has its record. */
+    if (flow->seen)
+        flow->address = flow->to.host.address;
+    if (flow->seen && !flow_log(flow, NULL, NULL))
+        flow_abort(flow, "limit");
+    else if (tls_chose_http2(link_ssl(&flow->client)))
+        client2_start(flow);
+    else
+        client1_start(flow, false);
+}
+
 static void inspect_step(struct flow *flow)
 {
     struct link *client = &flow->client;
     enum parse_result result = link_handshake(client);
     if (result == PARSE_MORE)
         return;
-    if (result == PARSE_DONE && tls_chose_http2(link_ssl(client)))
-        client2_start(flow);
-    else if (result == PARSE_DONE)
-        client1_start(flow, false);
+    if (result == PARSE_DONE)
+        inspect_serve(flow);
     /* Many clients hang up on a certificate without sending an alert. */
     else if (tls_peer_rejected_certificate() || client->ended)
         inspect_fail(flow, "certificate-rejected", rejected_advice);

@@ -223,3 +223,14 @@ def test_an_inspected_host_takes_only_http(postern, world, client):
     run = postern.run(f"--allow tcp://{HOST}:443 --deny {HOST}/private", client)
     assert run.find(decision="deny")
     assert server.received == b""
+
+
+@pytest.mark.parametrize("method, headers", [
+    ("GET", ""), ("DELETE", "TE: trailers\r\n"), ("POST", "Expect: 100-continue\r\n")])
+def test_a_body_that_the_origin_ignores_is_not_its_next_request(postern, world, method, headers):
+    origin = world.origin(HOST, {"/careless": lambda asked: asked.reply(b"not read")})
+    run = postern.run(f"--allow {HOST} --deny {HOST}/private", over_tls(request(
+        HOST, "/careless", method, f"{headers}Content-Length: {len(SMUGGLED)}\r\n", SMUGGLED)))
+    assert statuses(run) == [200]
+    lab.wait_until(lambda: origin.connections[0].finished, "the connection's end")
+    assert origin.targets == ["/careless"]

@@ -59,6 +59,38 @@ def test_a_record_is_written_before_the_origin_gets_a_byte(postern, world):
     assert len(seen) == 3 and all(seen)
 
 
+@pytest.mark.only_as("user")
+def test_a_name_given_to_a_bare_address_is_logged_before_it_is_passed_on(postern, world):
+    seen = []
+
+    def look_at_the_log(peer):
+        peer.recv()
+        seen.append(run.find("connect", sni="data.test", decision="allow"))
+
+    at = world.serve("", 443, look_at_the_log).address
+    run = postern.start(f"--allow {at} --inspect",
+                        f"read go; curl -s --resolve data.test:443:{at} https://data.test/")
+    run.wait()
+    assert len(seen) == 1 and all(seen)
+
+
+@pytest.mark.only_as("user")
+def test_a_flow_that_was_refused_and_then_let_through_is_accounted_for(postern, world):
+    origin = world.origin("")
+    world.resolve("example.test", world.host("", lab.INTERNAL))
+    run = postern.start("--allow example.test", lab.python("""
+import http.client, time
+link = http.client.HTTPConnection("example.test")
+while link.request("GET", "/") or (reply := link.getresponse()).status != 200:
+    print(reply.read(), flush=True)
+    time.sleep(0.1)"""))
+    run.wait_for_output("internal")
+    world.write_etc("hosts", f"{origin.address} example.test\n")
+    flow = run.wait().one("request", decision="allow")["flow"]
+    assert [record["decision"] for record in run.find("connect", flow=flow)] == ["deny", "allow"]
+    assert run.one("close", flow=flow)["bytes_out"] > 0
+
+
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_queries_headers_and_bodies_are_never_logged(postern, world, scheme):
     origin = world.origin("example.test")

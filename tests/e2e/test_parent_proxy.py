@@ -7,7 +7,7 @@ import pytest
 import lab
 import parents
 from lab import services
-from lab.talk import HALF_CLOSE, talk
+from lab.talk import HALF_CLOSE, connect, talk
 
 pytestmark = pytest.mark.only_as("user")
 
@@ -220,3 +220,25 @@ def test_a_mistake_in_the_flags_runs_nothing(postern, flags, message):
     run = postern.run(flags, "echo ran")
     assert (run.status, run.stdout) == (125, "")
     assert message in run.stderr and "hunter2" not in run.stderr
+
+
+def test_the_parent_is_never_asked_to_echo_its_credentials(postern, world, site):
+    parent = parents.scripted(world, lambda target: b"HTTP/1.1 204 No Content\r\n\r\n")
+    run = postern.run(f"--allow site.test {parent.flag}",
+                      "curl -sS -X TRACE -H 'Max-Forwards: 0' http://site.test/", env=SIGNED_IN)
+    assert parent.targets == []
+    assert run.one("request", method="TRACE", decision="deny", reason="secret-misplaced")
+
+
+def test_a_name_is_in_the_log_before_the_parent_hears_of_it(postern, world):
+    seen = []
+
+    def look_at_the_log(target):
+        seen.append(run.find("dns", host="data.example.test", decision="allow"))
+        return ESTABLISHED
+
+    parent = parents.scripted(world, look_at_the_log)
+    run = postern.start(f"--allow '*.example.test:7000' {parent.flag} --parent-dial unresolved",
+                        talk("198.18.0.1", 3128, *connect("data.example.test:7000"), HALF_CLOSE))
+    run.wait()
+    assert len(seen) == 1 and all(seen)

@@ -7,6 +7,7 @@ import pytest
 
 import lab
 from lab import seal, services
+from lab.talk import request, start_tls, statuses, talk
 
 VALUE = "real-4f9a1c7e52d08b36"
 ENV = {"TOKEN": VALUE}
@@ -77,6 +78,41 @@ def test_a_placeholder_going_anywhere_else_is_refused(postern, world, fetch):
     run = postern.run(flags, fetch, env=ENV)
     assert run.one("request", decision="deny")["reason"] in ("secret-misplaced", "bad-request")
     assert origin.received == b"" and never_shown(run)
+
+
+@pytest.mark.only_as("user")
+@pytest.mark.parametrize("asking, passes", [
+    ("-X TRACE", False), ("-H 'X-HTTP-Method-Override: trace'", False),
+    ("-G -d _method=%54RACK", False), ("-H 'X-HTTP-Method-Override: PATCH' -G -d trace=1", True)])
+def test_a_method_that_echoes_gets_no_secret(postern, world, asking, passes):
+    origin = world.origin("api.test")
+    run = postern.run(FLAGS, f"{BEARER} {asking} https://api.test/", env=ENV)
+    assert (VALUE.encode() in origin.received) == passes
+    assert bool(run.find("request", reason="secret-misplaced")) != passes
+
+
+@pytest.mark.only_as("user")
+def test_a_secret_for_an_address_goes_to_no_other_site_there(postern, world):
+    origin = world.origin("theirs.test")
+    at = origin.address
+    run = postern.run(f"--allow {at} --secret TOKEN={at}", (
+        f"{BEARER} https://{at}/ours; {BEARER} -H 'Host: theirs.test' https://{at}/; "
+        f"{BEARER} --resolve theirs.test:443:{at} https://theirs.test/"), env=ENV)
+    assert origin.targets == ["/ours"]
+    assert len(run.find("request", reason="secret-misplaced")) == 2
+
+
+@pytest.mark.only_as("user")
+def test_exclusive_knows_a_header_however_it_is_spelled_or_placed(postern, world):
+    origin = world.origin("api.test")
+    names = ["X_Own", "X.Own", "X.Api.Key", "X~Vault~Token"]
+    asked = [request("api.test", headers=f"{name}: mine\r\n", last=False) for name in names]
+    trailing = request("api.test", "/trailers", "POST", "Transfer-Encoding: chunked\r\n",
+                       "0\r\nX-Own: mine\r\nJob-Token: mine\r\nChecksum: 1\r\n\r\n")
+    run = postern.run(policy(postern, to=["api.test"], header="X-Own", exclusive=True),
+                      talk("api.test", 443, start_tls("api.test"), *asked, trailing), env=ENV)
+    assert statuses(run) == [403] * len(names) + [200]
+    assert b"mine" not in origin.received
 
 
 @pytest.mark.only_as("user")

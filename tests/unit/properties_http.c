@@ -2,6 +2,7 @@
 
 #include "proxy/http/http1.h"
 #include "proxy/http/http2_fields.h"
+#include "proxy/http/override.h"
 
 #include <string.h>
 
@@ -75,14 +76,13 @@ static bool has_body(const struct message *message)
            (message->framing != FRAMING_LENGTH || message->length > 0);
 }
 
-static void check_forwarded_as_http1(const struct message *message, struct text method,
-                                     bool absolute)
+static void check_forwarded_as_http1(const struct message *message, struct text method)
 {
     CLEANUP(buffer_free) struct buffer out = BUFFER(OUTPUT_MAX);
     if (method.length)
         http1_write_response(&out, message, message->framing, message->closes, 11);
     else
-        http1_write_request(&out, message, message->framing, absolute, TEXT(""));
+        http1_write_request(&out, message, false, TEXT(""));
     INVARIANT(!out.failed);
     check_plain_lines(buffer_text(&out));
     if (is_near_limits(message, buffer_length(&out)))
@@ -108,8 +108,7 @@ static void add_lowered(struct message *message, enum http2_block block, const n
 
 static void check_forwarded_as_http2(const struct message *message, struct text method, size_t size)
 {
-    if (message->websocket || text_equal(message->method, TEXT("CONNECT")) ||
-        is_near_limits(message, size))
+    if (message->websocket || is_near_limits(message, size))
         return;
     enum http2_block block = method.length ? HTTP2_RESPONSE : HTTP2_REQUEST;
     static struct http2_fields fields;
@@ -131,8 +130,9 @@ static void check_forwarded(const struct message *message, struct text method, s
     /* HTTP/1.0 may leave the host out, and the proxy then supplies it. */
     if (!method.length && !message->authority.length)
         return;
-    check_forwarded_as_http1(message, method, false);
-    check_forwarded_as_http1(message, method, true);
+    if (text_equal(message->method, TEXT("CONNECT"))) /* is never forwarded */
+        return;
+    check_forwarded_as_http1(message, method);
     check_forwarded_as_http2(message, method, size);
 }
 

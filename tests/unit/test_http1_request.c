@@ -28,12 +28,12 @@ static void expect_refused(const struct text *inputs, size_t count, unsigned sta
             fail_msg("not refused with %u: %.*s", status, TEXT_ARGUMENTS(inputs[i]));
 }
 
-static void expect_forwarded(const char *input, bool absolute, const char *output)
+static void expect_forwarded(const char *input, bool closes, const char *output)
 {
     CLEANUP(message_free) struct message request = {0};
     CLEANUP(buffer_free) struct buffer out = BUFFER(4096);
     assert_int_equal(parse(text_of(input), &request), 0);
-    http1_write_request(&out, &request, request.framing, absolute, TEXT(""));
+    http1_write_request(&out, &request, closes, TEXT(""));
     assert_string_equal(buffer_string(&out), output);
 }
 
@@ -161,12 +161,9 @@ static void every_form_of_target_is_forwarded(void **state UNUSED)
     expect_forwarded("\r\n" LINE("GET http://a?q HTTP/1.1"), false, LINE("GET /?q HTTP/1.1"));
     expect_forwarded("GET https://a/ HTTP/1.1\r\nHost: A.:443\r\n\r\n", false, GET "\r\n");
     expect_forwarded(LINE("OPTIONS http://a HTTP/1.1"), false, LINE("OPTIONS * HTTP/1.1"));
-    expect_forwarded(LINE("OPTIONS * HTTP/1.1"), true, LINE("OPTIONS http://a HTTP/1.1"));
-    expect_forwarded(LINE("GET /@s%2fn?\xc3\xa9 HTTP/1.0"), true,
-                     LINE("GET http://a/@s%2fn?\xc3\xa9 HTTP/1.1"));
-    const char *tunnel = "CONNECT a:443 HTTP/1.1\r\nHost: a:443\r\n\r\n";
-    expect_forwarded("CONNECT a:443 HTTP/1.0\r\n\r\n", false, tunnel);
-    expect_forwarded(LINE("CONNECT a:443 HTTP/1.1"), true, tunnel);
+    expect_forwarded(LINE("GET /@s%2fn?\xc3\xa9 HTTP/1.0"), false,
+                     LINE("GET /@s%2fn?\xc3\xa9 HTTP/1.1"));
+    expect_forwarded(GET "TE: trailers\r\n\r\n", true, GET "Connection: close\r\n\r\n");
 }
 
 static void upgrades_trailers_and_expectations_are_forwarded(void **state UNUSED)

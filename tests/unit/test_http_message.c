@@ -1,4 +1,5 @@
 #include "proxy/http/message.h"
+#include "proxy/http/override.h"
 #include "proxy/http/syntax.h"
 #include "tests/unit/expect.h"
 
