@@ -125,6 +125,7 @@ def measure(options: Options) -> list[Table]:
         _fetch_all(namespaces)
         own = meter.private_kib(pids) - own
         kernel = meter.kibibytes("/proc/meminfo", *KERNEL_MEMORY) - kernel
+        files = sum(path.stat().st_blocks for path in daemon.state.rglob("*")) / 2
 
         for number in range(SANDBOXES):
             _detach(postern, daemon, number)
@@ -138,5 +139,6 @@ def measure(options: Options) -> list[Table]:
                   {first: list(times[:COMPARED]), last: list(times[-COMPARED:])},
                   [Goal(first, 10), Goal(last, 10), Goal(last, 1, first)]),
             Table("Memory per idle sandbox", "KiB",
-                  {"Postern": [Sample(own / SANDBOXES)], "kernel": [Sample(kernel / SANDBOXES)]},
+                  {"Postern": [Sample(own / SANDBOXES)], "kernel": [Sample(kernel / SANDBOXES)],
+                   "files in `--state`": [Sample(files / SANDBOXES)]},
                   [Goal("Postern", 64)])]
