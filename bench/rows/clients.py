@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import lab
-from lab import services
+from lab import packages, services
 
 from ..figures import Goal, Sample, Table, interleave, require
 from ..testbed import DOMAIN, Options, Testbed, succeeded
@@ -32,7 +32,7 @@ def _pip(world: Any) -> tuple[str, int]:
     index = services.nginx(world, f"pip.{DOMAIN}")
     names = [f"package{number}" for number in range(PACKAGES)]
     for name in names:
-        services.add_wheel(index.root, name)
+        packages.add_wheel(index.root, name)
         [path] = (index.root / "simple" / name).iterdir()
         with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as wheel:
             for file, text in _contents(FILES_EACH).items():
