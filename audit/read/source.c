@@ -76,6 +76,17 @@ uint64_t source_position(const struct source *source)
     return position < 0 ? 0 : (uint64_t)position;
 }
 
+/* zlib 1.3.2 takes damage at the very start for an empty file. One that is ends in eight zeros. */
+static bool is_falsely_empty(const struct source *source)
+{
+    struct stat status;
+    uint64_t trailer;
+    return gztell(source->stream) == 0 && fstat(source->fd, &status) == 0 &&
+           pread(source->fd, &trailer, sizeof trailer, status.st_size - (off_t)sizeof trailer) ==
+               sizeof trailer &&
+           trailer != 0;
+}
+
 static bool read_stream(struct source *source, char *space, struct error *error)
 {
     int got = gzread(source->stream, space, READ_SIZE);
@@ -83,7 +94,7 @@ static bool read_stream(struct source *source, char *space, struct error *error)
     gzerror(source->stream, &code);
     if (got < 0 && code == Z_ERRNO)
         return error_system(error, "cannot read %s", source->path);
-    if (got < 0)
+    if (got < 0 || (got == 0 && code == Z_OK && is_falsely_empty(source)))
         return error_set(error, "%s is damaged; 'gzip -dc' may recover its start", source->path);
     buffer_commit(&source->pending, (size_t)got);
     source->ended = got == 0;

@@ -6,6 +6,8 @@
 
 #include <stdlib.h>
 
+#define BROKE_RULES "the client broke the rules of HTTP/2"
+
 struct client2 {
     nghttp2_session *session;
     struct list exchanges;
@@ -111,14 +113,16 @@ static int on_data(nghttp2_session *session, uint8_t flags UNUSED, int32_t strea
                : NGHTTP2_ERR_CALLBACK_FAILURE;
 }
 
-static int on_stream_close(nghttp2_session *session, int32_t stream, uint32_t code UNUSED,
-                           void *owner)
+static int on_stream_close(nghttp2_session *session, int32_t stream, uint32_t code, void *owner)
 {
     struct exchange *exchange = nghttp2_session_get_stream_user_data(session, stream);
     if (exchange && exchange->phase == EXCHANGE_READING) {
         client_of(owner)->in_block = false;
         exchange_reject(exchange,
                         (struct http_fault){400, "the request breaks the rules of HTTP/2"});
+    } else if (exchange && code == NGHTTP2_PROTOCOL_ERROR && !exchange->upload.ended &&
+               exchange->phase != EXCHANGE_OVER) {
+        exchange_reject(exchange, (struct http_fault){400, "the body breaks the rules of HTTP/2"});
     }
     exchange_free(exchange);
     return 0;
@@ -157,6 +161,16 @@ static void client2_mind_clock(struct flow *flow, struct client2 *client)
     client->block_is_new = false;
 }
 
+/* Streams outlive the session only if nghttp2 ended it for a fault. Newer releases do that for a
+ * malformed request too, where older ones end just its stream. */
+static void client2_part(struct flow *flow, struct client2 *client)
+{
+    bool at_fault = !list_empty(&client->exchanges);
+    if (at_fault)
+        flow_deny(flow, verdict_deny(REASON_BAD_REQUEST), BROKE_RULES);
+    flow_part(flow, at_fault ? "policy" : "done");
+}
+
 static void client2_step(struct flow *flow)
 {
     struct client2 *client = flow->state;
@@ -165,8 +179,7 @@ static void client2_step(struct flow *flow)
     if (!session_receive(session, link)) {
         bool is_ours = link->failed && !link->ended;
         flow_refuse(flow, verdict_deny(is_ours ? REASON_LIMIT : REASON_BAD_REQUEST),
-                    is_ours ? "the proxy is out of memory"
-                            : "the client broke the rules of HTTP/2");
+                    is_ours ? "the proxy is out of memory" : BROKE_RULES);
         return;
     }
     LIST_EACH (next, &client->exchanges)
@@ -184,7 +197,7 @@ static void client2_step(struct flow *flow)
     else if (link->ended || link->broken)
         flow_abort(flow, "client-reset");
     else if (session_is_over(session))
-        flow_part(flow, "done");
+        client2_part(flow, client);
     else
         client2_mind_clock(flow, client);
 }

@@ -24,6 +24,15 @@ static bool session_configure(nghttp2_session *session, bool is_server)
                                                  CONNECTION_WINDOW) == 0;
 }
 
+/* Left to themselves, newer releases of nghttp2 drop such a field and pass the rest on. */
+static int on_invalid_header(nghttp2_session *session UNUSED, const nghttp2_frame *frame UNUSED,
+                             const uint8_t *name UNUSED, size_t name_length UNUSED,
+                             const uint8_t *value UNUSED, size_t value_length UNUSED,
+                             uint8_t flags UNUSED, void *owner UNUSED)
+{
+    return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+}
+
 nghttp2_session *session_new(bool is_server, const struct session_handlers *handlers, void *owner)
 {
     nghttp2_session_callbacks *callbacks = NULL;
@@ -32,6 +41,7 @@ nghttp2_session *session_new(bool is_server, const struct session_handlers *hand
     if (nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&options) == 0) {
         nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, handlers->begin_headers);
         nghttp2_session_callbacks_set_on_header_callback(callbacks, handlers->header);
+        nghttp2_session_callbacks_set_on_invalid_header_callback(callbacks, on_invalid_header);
         nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, handlers->frame);
         nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, handlers->data);
         nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, handlers->stream_close);

@@ -101,7 +101,7 @@ for head in ast.literal_eval(sys.argv[1]):
 def spelling_client(version):
     paths = SPELLINGS + ["/public/a"]
     if version == "2":
-        return talk_http2(HOST, *(stream(HOST, path) for path in paths))
+        return talk_http2(HOST, *(stream(HOST, path) for path in paths), apart=True)
     return lab.python(SEND_EACH, repr([request(HOST, path) for path in paths]))
 
 
@@ -196,8 +196,10 @@ def test_http2_cannot_smuggle_a_request_into_http1(postern, world, changes):
     origin = world.origin(HOST)
     bad = dict(path="/public/a", method="POST", body=b"0\r\n\r\n" + SMUGGLED.encode()) | changes
     run = postern.run(WRITABLE, talk_http2(HOST, stream(HOST, **bad), stream(HOST, "/public/b")))
-    assert http2_replies(run)[1][0] == 200
+    denial = run.one(decision="deny", reason="bad-request")
     assert b"/private" not in origin.received
+    # Newer releases of nghttp2 end the whole connection.
+    assert http2_replies(run)[1][0] == 200 or denial["event"] == "connect"
 
 
 @pytest.mark.parametrize("options", [

@@ -102,7 +102,7 @@ def test_records_are_selected(postern, flags, expected):
 def test_mistakes_are_explained(postern, words, status, message):
     postern.write("log", lines(lookup("a.test")))
     postern.write("text", "allow:\n  - a.test\n")
-    postern.write("broken", b"\x1f\x8b\x08" + b"\xff" * 99)
+    postern.write("broken", b"\x1f\x8b\x08" + bytes(7) + b"\xff" * 99)
     run = postern(*words.split())
     assert (run.status, run.stdout) == (status, "") and message in run.stderr
 

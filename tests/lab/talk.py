@@ -92,39 +92,44 @@ def client_hello(*names):
 
 _HTTP2_SOURCE = r"""
 import ast, socket, ssl, sys, h2.config, h2.connection, h2.events, h2.exceptions
-host, requests = ast.literal_eval(sys.argv[1])
+host, connections = ast.literal_eval(sys.argv[1])
 context = ssl.create_default_context()
 context.set_alpn_protocols(["h2"])
-link = context.wrap_socket(socket.create_connection((host, 443), timeout=20), server_hostname=host)
-link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-session = h2.connection.H2Connection(h2.config.H2Configuration(
-    validate_outbound_headers=False, normalize_outbound_headers=False))
-session.initiate_connection()
-replies = {}
-for fields, body in requests:
-    stream = session.get_next_available_stream_id()
-    replies[stream] = [0, b""]
-    session.send_headers(stream, fields, end_stream=body is None)
-    if body is not None:
-        session.send_data(stream, body, end_stream=True)
-unfinished = set(replies)
-while unfinished:
-    link.sendall(session.data_to_send())
-    for event in session.receive_data(link.recv(65536) or sys.exit(print(list(replies.values())))):
-        if isinstance(event, h2.events.ResponseReceived):
-            replies[event.stream_id][0] = int(dict(event.headers)[b":status"])
-        elif isinstance(event, h2.events.DataReceived):
-            replies[event.stream_id][1] += event.data
-            session.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
-        elif isinstance(event, (h2.events.StreamEnded, h2.events.StreamReset)):
-            unfinished.discard(event.stream_id)
-print(list(replies.values()))
+for requests in connections:
+    link = socket.create_connection((host, 443), timeout=20)
+    link = context.wrap_socket(link, server_hostname=host)
+    link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    session = h2.connection.H2Connection(h2.config.H2Configuration(
+        validate_outbound_headers=False, normalize_outbound_headers=False))
+    session.initiate_connection()
+    replies = {}
+    for fields, body in requests:
+        stream = session.get_next_available_stream_id()
+        replies[stream] = [0, b""]
+        session.send_headers(stream, fields, end_stream=body is None)
+        if body is not None:
+            session.send_data(stream, body, end_stream=True)
+    unfinished = set(replies)
+    while unfinished:
+        link.sendall(session.data_to_send())
+        if not (received := link.recv(65536)):
+            break
+        for event in session.receive_data(received):
+            if isinstance(event, h2.events.ResponseReceived):
+                replies[event.stream_id][0] = int(dict(event.headers)[b":status"])
+            elif isinstance(event, h2.events.DataReceived):
+                replies[event.stream_id][1] += event.data
+                session.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
+            elif isinstance(event, (h2.events.StreamEnded, h2.events.StreamReset)):
+                unfinished.discard(event.stream_id)
+    print(list(replies.values()))
 """
 
 
-def talk_http2(host, *requests):
+def talk_http2(host, *requests, apart=False):
     """The command that sends those streams at once, unchecked. Read it with `http2_replies`."""
-    return python(_HTTP2_SOURCE, repr((host, requests)))
+    connections = [[each] for each in requests] if apart else [requests]
+    return python(_HTTP2_SOURCE, repr((host, connections)))
 
 
 def stream(authority, path="/", method="GET", headers=(), body=None):
