@@ -19,6 +19,7 @@ extern const struct command command_report;
 /* Setting up. */
 extern const struct command command_ca;
 extern const struct command command_doctor;
+extern const struct command command_manual, command_complete;
 
 const struct command *const commands[] = {
     /* Confining a command. */
@@ -47,5 +48,7 @@ const struct command *const commands[] = {
     /* Setting up. */
     &command_ca,
     &command_doctor,
+    &command_manual,
+    &command_complete,
     NULL,
 };

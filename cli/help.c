@@ -60,17 +60,12 @@ void help_command(const struct command *command)
 
 void help_overview(FILE *out)
 {
-    (void)fputs(
-        "Postern confines a sandbox's network to an allowlist, and logs every destination.\n"
-        "\nUsage: postern COMMAND [FLAGS] ...\n\nCommands:\n",
-        out);
+    (void)fputs(HELP_PURPOSE "\n\nUsage: postern COMMAND [FLAGS] ...\n\nCommands:\n", out);
     for (const struct command *const *command = commands; *command; command++)
         if ((*command)->summary)
             (void)fprintf(out, "  %-9s %s\n", (*command)->name, (*command)->summary);
-    (void)fputs(
-        "\nExample:\n"
-        "  postern run --allow pypi.org --allow files.pythonhosted.org -- pip download requests\n"
-        "\n'postern COMMAND --help' describes one command; 'postern --version' gives the "
-        "version.\n",
-        out);
+    (void)fputs("\nExample:\n  " HELP_EXAMPLE "\n"
+                "\n'postern COMMAND --help' describes one command; 'postern --version' gives the "
+                "version.\n",
+                out);
 }
