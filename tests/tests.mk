@@ -9,7 +9,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_HELPERS := $(patsubst %.c,$(BUILD)/%.o,\
 	$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 
-.PHONY: test test-packages unit e2e demo lint lint-format lint-tidy lint-python
+.PHONY: test test-packages unit e2e demo lint lint-dependencies lint-format lint-tidy lint-python
 
 # A second make does the building, so that pkg-config is asked after the packages have arrived.
 test: test-packages
@@ -39,7 +39,10 @@ find_files = $(shell find * -path build -prune -o -name '$(1)' -print)
 TIDY_TARGETS := $(SOURCES:%=tidy/%)
 
 lint:
-	@$(MAKE) $(SUBMAKE_FLAGS) -k lint-format lint-python lint-tidy
+	@$(MAKE) $(SUBMAKE_FLAGS) -k lint-dependencies lint-format lint-python lint-tidy
+
+lint-dependencies:
+	@tests/check-dependencies
 
 lint-format:
 	@clang-format --dry-run -Werror $(call find_files,*.[ch])
