@@ -23,6 +23,18 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
+def test_every_reason_has_a_place_in_troubleshooting():
+    reasons = re.findall(r'REASON_\w+\] = "(.*)"', (lab.REPOSITORY / "rules/verdict.c").read_text())
+    page = (lab.REPOSITORY / "docs/troubleshooting.md").read_text()
+    assert reasons and [reason for reason in reasons if f"`{reason}`" not in page] == []
+
+
+def test_the_files_on_the_map_exist():
+    page = (lab.REPOSITORY / "CONTRIBUTING.md").read_text()
+    named = re.findall(r"`([\w/-]+/\w+\.[ch])`", page)
+    assert named and [name for name in named if not (lab.REPOSITORY / name).exists()] == []
+
+
 def test_the_tests_that_it_names_exist():
     files = [*lab.REPOSITORY.glob("tests/**/test_*.py"), *lab.REPOSITORY.glob("tests/**/test_*.c")]
     known = {file.name for file in files}
