@@ -89,9 +89,11 @@ static bool leaf_fill(struct leaf *leaf, struct leaves *leaves, time_t now, stru
     if (!signer_validity(leaves->signer, now, &chain, error))
         return false;
     leaf->used = within(chain, now - USED_BEFORE, now + USED_AFTER);
+    /* Sandboxes share leaves, so the dates must not tell one when another first came here. */
+    time_t today = now - now % DAY;
     leaf->certificate =
         certificate_make_leaf(leaves->signer, leaves->key, leaf_host(leaf),
-                              within(chain, now - VALID_BEFORE, now + VALID_AFTER), error);
+                              within(chain, today - VALID_BEFORE, today + VALID_AFTER), error);
     return leaf->certificate &&
            (table_put(&leaves->by_host, leaf_host(leaf), leaf) || error_memory(error));
 }

@@ -18,6 +18,8 @@
 #define RECORDS_READ_MAX 256
 #define EDNS_SIZE 1232
 #define TICK_SECONDS 0.05
+/* Each takes two of a channel's 65,536 query ids, and c-ares searches for a free one for ever. */
+#define PENDING_MAX 16384
 
 struct resolver {
     struct ev_loop *loop;
@@ -227,6 +229,10 @@ void resolver_ask(struct resolver *resolver, struct query *query)
                                      : resolver_open(resolver);
     if (status != ARES_SUCCESS) {
         query->answered(query, &(struct answer){.detail = ares_strerror(status)});
+        return;
+    }
+    if (resolver->pending >= PENDING_MAX) {
+        query->answered(query, &(struct answer){.detail = "too many look-ups are under way"});
         return;
     }
     /* The final dot keeps every version of c-ares from trying a search domain. */

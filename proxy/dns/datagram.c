@@ -95,7 +95,7 @@ static void datagram_start(struct datagram *received)
     *datagram = *received;
     sandbox->question_count++;
     list_append(&sandbox->questions, &datagram->link);
-    task_init(&datagram->task, &sandbox->worker->turn, datagram_run);
+    task_init(&datagram->task, &sandbox->lane, datagram_run);
     datagram_run(&datagram->task);
 }
 

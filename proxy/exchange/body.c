@@ -15,6 +15,9 @@ void body_start(struct body *body, const struct message *head, bool keeps)
 
 void body_free(struct body *body)
 {
+    if (body->wide_count)
+        --*body->wide_count;
+    body->wide_count = NULL;
     buffer_free(&body->bytes);
     message_free(&body->trailers);
 }

@@ -4,14 +4,15 @@
 #include "proxy/http/http1.h"
 #include "proxy/loop/link.h"
 
-/* The most that an HTTP/2 peer may send ahead on one stream. */
+/* The most that an HTTP/2 peer may send ahead on one stream, once its window is widened. */
 #define BODY_WINDOW (512 * 1024)
 
 struct body {
     struct buffer bytes;
-    size_t kept;   /* already taken, but kept in case the request must be sent again */
-    size_t credit; /* taken, and not yet given back to an HTTP/2 sender's window */
-    uint64_t owed; /* of a declared length */
+    size_t kept;        /* already taken, but kept in case the request must be sent again */
+    size_t credit;      /* taken, and not yet given back to an HTTP/2 sender's window */
+    size_t *wide_count; /* that counts it, if its window is wide */
+    uint64_t owed;      /* of a declared length */
     bool has_length, keeps, discards, drops_trailers;
     bool ended;
     bool ragged;   /* it ended with a TLS connection that had no close_notify */

@@ -64,15 +64,14 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
     struct client2 *client = client_of(owner);
     struct exchange *exchange = nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
     bool is_head = frame->headers.cat == NGHTTP2_HCAT_REQUEST;
-    if (!exchange || client->fault.detail)
-        return 0;
     struct http_fault fault;
-    if (!http2_fields_add(is_head ? &exchange->request : &exchange->upload.trailers,
+    if (exchange && !client->fault.detail &&
+        !http2_fields_add(is_head ? &exchange->request : &exchange->upload.trailers,
                           is_head ? HTTP2_REQUEST : HTTP2_TRAILERS,
                           (struct text){(const char *)name, name_length},
                           (struct text){(const char *)value, value_length}, &fault))
         client->fault = fault;
-    return 0;
+    return session_after_header(&((struct flow *)owner)->client);
 }
 
 static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *owner)
@@ -151,7 +150,7 @@ static bool tend(struct client2 *client, struct exchange *exchange)
             return false;
     }
     return session_tend_stream(client->session, exchange->client_stream, &exchange->upload,
-                               &exchange->download);
+                               &exchange->download, &exchange->flow->sandbox->wide_count);
 }
 
 static void client2_mind_clock(struct flow *flow, struct client2 *client)
@@ -176,7 +175,8 @@ static void client2_step(struct flow *flow)
     struct client2 *client = flow->state;
     struct link *link = &flow->client;
     nghttp2_session *session = client->session;
-    if (!session_receive(session, link)) {
+    enum parse_result received = session_receive(session, link);
+    if (received == PARSE_BAD) {
         bool is_ours = link->failed && !link->ended;
         flow_refuse(flow, verdict_deny(is_ours ? REASON_LIMIT : REASON_BAD_REQUEST),
                     is_ours ? "the proxy is out of memory" : BROKE_RULES);
@@ -192,9 +192,9 @@ static void client2_step(struct flow *flow)
     }
     if (client->failed || !session_send(session, link))
         flow_abort(flow, "limit");
-    else if (link->ended && list_empty(&client->exchanges))
+    else if (received == PARSE_DONE && list_empty(&client->exchanges))
         flow_close(flow, "done");
-    else if (link->ended || link->broken)
+    else if (received == PARSE_DONE || link->broken)
         flow_abort(flow, "client-reset");
     else if (session_is_over(session))
         client2_part(flow, client);

@@ -155,7 +155,7 @@ struct exchange *exchange_new(struct flow *flow,
     exchange->flow = flow;
     exchange->send_interim = send_interim;
     exchange->secrets = BUFFER(SECRET_NAMES_MAX);
-    task_init(&exchange->task, flow->task.turn, exchange_run);
+    task_init(&exchange->task, &flow->sandbox->lane, exchange_run);
     flow->sandbox->exchange_count++;
     return exchange;
 }

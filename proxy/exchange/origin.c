@@ -180,7 +180,7 @@ struct origin *origin_new(const struct exchange *exchange)
     list_init(&origin->exchanges);
     list_prepend(&sandbox->origins, &origin->link);
     sandbox->origin_count++;
-    task_init(&origin->task, flow->task.turn, origin_run);
+    task_init(&origin->task, &sandbox->lane, origin_run);
     deadline_init(&origin->idle, &origin->task);
     task_schedule(&origin->task);
     origin->dial = dial_new(sandbox, &origin->to, secure ? DIAL_STREAM : DIAL_HTTP, &origin->task);

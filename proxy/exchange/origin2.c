@@ -37,7 +37,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
                           (struct text){(const char *)name, name_length},
                           (struct text){(const char *)value, value_length}, &fault))
         exchange_fail(exchange, "bad-response", fault.detail);
-    return 0;
+    return session_after_header(&((struct origin *)owner)->wire);
 }
 
 static void take_block(struct origin2 *state, struct exchange *exchange, bool ended)
@@ -155,7 +155,8 @@ static void submit_request(struct origin *origin, nghttp2_session *session,
 static void origin2_step(struct origin *origin)
 {
     nghttp2_session *session = ((struct origin2 *)origin->state)->session;
-    bool sound = session_receive(session, &origin->wire);
+    enum parse_result received = session_receive(session, &origin->wire);
+    bool sound = received != PARSE_BAD;
     LIST_EACH (link, &origin->exchanges) {
         struct exchange *exchange = CONTAINER_OF(link, struct exchange, origin_link);
         if (!sound || origin->wire.ended)
@@ -164,10 +165,10 @@ static void origin2_step(struct origin *origin)
             submit_request(origin, session, exchange);
         else if (exchange->phase == EXCHANGE_SENT)
             sound = session_tend_stream(session, exchange->origin_stream, &exchange->download,
-                                        &exchange->upload);
+                                        &exchange->upload, &origin->sandbox->wide_count);
     }
-    if (!sound || origin->spent || !session_send(session, &origin->wire) || origin->wire.ended ||
-        session_is_over(session))
+    if (!sound || origin->spent || !session_send(session, &origin->wire) ||
+        received == PARSE_DONE || session_is_over(session))
         origin_lose(origin, "the HTTP/2 connection to the origin ended");
 }
 

@@ -9,11 +9,12 @@
 #define CONNECTION_WINDOW (16 * 1024 * 1024)
 /* Only a peer that provokes answers and does not read them gets this far. */
 #define FRAMES_QUEUED_MAX 4096
+/* A peer may fill any window that it is given, so only this many of a sandbox's are wide. */
+#define WIDE_MAX 64
 
 static bool session_configure(nghttp2_session *session, bool is_server)
 {
     const nghttp2_settings_entry settings[] = {
-        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, BODY_WINDOW},
         {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, MESSAGE_HEAD_MAX},
         is_server ? (nghttp2_settings_entry){NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, STREAMS_MAX}
                   : (nghttp2_settings_entry){NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
@@ -61,16 +62,25 @@ nghttp2_session *session_new(bool is_server, const struct session_handlers *hand
     return session;
 }
 
-bool session_receive(nghttp2_session *session, struct link *link)
+enum parse_result session_receive(nghttp2_session *session, struct link *link)
 {
     link_fill(link, LINK_WINDOW);
     struct text input = buffer_text(&link->in);
-    if (input.length == 0)
-        return true;
+    /* Also with no input: a pause may have come between a block's last byte and its end. */
     ssize_t used = nghttp2_session_mem_recv(session, (const uint8_t *)input.data, input.length);
-    link_consume(link, input.length);
     link->failed |= used == NGHTTP2_ERR_NOMEM || used == NGHTTP2_ERR_CALLBACK_FAILURE;
-    return used >= 0 && nghttp2_session_get_outbound_queue_size(session) <= FRAMES_QUEUED_MAX;
+    if (used < 0 || nghttp2_session_get_outbound_queue_size(session) > FRAMES_QUEUED_MAX)
+        return PARSE_BAD;
+    link_consume(link, (size_t)used);
+    if (input.length == 0 || !task_must_yield(link->owner))
+        return link->ended ? PARSE_DONE : PARSE_MORE;
+    task_schedule(link->owner);
+    return PARSE_MORE;
+}
+
+int session_after_header(const struct link *link)
+{
+    return task_must_yield(link->owner) ? NGHTTP2_ERR_PAUSE : 0;
 }
 
 bool session_send(nghttp2_session *session, struct link *link)
@@ -103,12 +113,24 @@ bool session_take_data(nghttp2_session *session, struct body *body, struct text 
     return nghttp2_session_consume_connection(session, data.length) == 0;
 }
 
+static bool session_widen(nghttp2_session *session, int32_t stream, struct body *incoming,
+                          size_t *wide_count)
+{
+    if (incoming->wide_count || incoming->ended || *wide_count == WIDE_MAX)
+        return true;
+    incoming->wide_count = wide_count;
+    ++*wide_count;
+    return nghttp2_session_set_local_window_size(session, NGHTTP2_FLAG_NONE, stream, BODY_WINDOW) ==
+           0;
+}
+
 bool session_tend_stream(nghttp2_session *session, int32_t stream, struct body *incoming,
-                         struct body *outgoing)
+                         struct body *outgoing, size_t *wide_count)
 {
     size_t credit = incoming->credit;
     incoming->credit = 0;
-    if (credit && nghttp2_session_consume_stream(session, stream, credit) != 0)
+    if (credit && (nghttp2_session_consume_stream(session, stream, credit) != 0 ||
+                   !session_widen(session, stream, incoming, wide_count)))
         return false;
     if (!outgoing->deferred || !(body_peek(outgoing).length || outgoing->ended || outgoing->failed))
         return true;

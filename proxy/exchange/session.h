@@ -15,16 +15,25 @@ struct session_handlers {
 /* With our settings queued, and windows that open only as bodies are taken. NULL without memory. */
 MUST_USE nghttp2_session *session_new(bool is_server, const struct session_handlers *handlers,
                                       void *owner);
-/* Both return false if the session cannot go on. Want of memory also fails the link. */
-MUST_USE bool session_receive(nghttp2_session *session, struct link *link);
+/*
+ * PARSE_DONE once the link has ended and all of its input is handled. PARSE_BAD if the session
+ * cannot go on; want of memory also fails the link.
+ */
+MUST_USE enum parse_result session_receive(nghttp2_session *session, struct link *link);
+/* False if the session cannot go on. */
 MUST_USE bool session_send(nghttp2_session *session, struct link *link);
 bool session_is_over(nghttp2_session *session);
 
+/* What the `header` handler returns. One compressed byte can stand for kilobytes of work. */
+int session_after_header(const struct link *link);
 /* For the `data` handler; `body` may be NULL. */
 MUST_USE bool session_take_data(nghttp2_session *session, struct body *body, struct text data);
-/* Reopens the window for what was taken from `incoming`, and resumes `outgoing` if it has more. */
+/*
+ * Reopens the window for what was taken from `incoming`, and resumes `outgoing` if it has more.
+ * `wide_count` is the sandbox's.
+ */
 MUST_USE bool session_tend_stream(nghttp2_session *session, int32_t stream, struct body *incoming,
-                                  struct body *outgoing);
+                                  struct body *outgoing, size_t *wide_count);
 /* For a data provider: what it should return. */
 ssize_t session_provide(nghttp2_session *session, int32_t stream, struct body *body, uint8_t *space,
                         size_t size, uint32_t *flags);

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <openssl/err.h>
 #include <sys/socket.h>
 
 /* Owners stop at a window; this is for the head or frames that they add on top. */
@@ -18,7 +17,7 @@
  */
 static void link_watch(struct link *link)
 {
-    struct ev_loop *loop = link->owner->turn->loop;
+    struct ev_loop *loop = task_loop(link->owner);
     int events = (link->readable || link->ended ? 0 : EV_READ) | (link->blocked ? EV_WRITE : 0);
     if (ev_is_active(&link->io) && (link->io.events & (EV_READ | EV_WRITE)) == events)
         return;
@@ -58,7 +57,7 @@ bool link_is_open(const struct link *link)
 
 void link_move(struct link *to, struct link *from, struct task *owner)
 {
-    ev_io_stop(owner->turn->loop, &from->io);
+    ev_io_stop(task_loop(owner), &from->io);
     *to = *from;
     *from = (struct link){0};
     to->owner = owner;
@@ -93,7 +92,7 @@ void link_close(struct link *link, bool reset)
     if (!link_is_open(link))
         return;
     link_linger(link, reset);
-    ev_io_stop(link->owner->turn->loop, &link->io);
+    ev_io_stop(task_loop(link->owner), &link->io);
     fd_close(&link->io.fd);
     link_tls_free(link->tls);
     buffer_free(&link->in);
@@ -148,7 +147,7 @@ bool link_fill(struct link *link, size_t most)
     char space[LINK_WINDOW];
     size_t before = buffer_length(&link->in);
     if (link->tls)
-        ERR_clear_error();
+        link_tls_begin_reading(link->tls);
     for (size_t got = 1; got && !link->ended && buffer_length(&link->in) < most;) {
         got = link_read(link, space, size_min(sizeof space, most - buffer_length(&link->in)));
         buffer_add(&link->in, (struct text){space, got});

@@ -7,6 +7,8 @@
 
 /* A window of records, and what a peer that does not read can make OpenSSL answer. */
 #define SEALED_MAX (4 * LINK_WINDOW)
+/* OpenSSL reads on for as long as records yield nothing, as a stream of key updates does. */
+#define INTAKE_MAX (2 * LINK_WINDOW)
 
 static int bio_write(BIO *bio, const char *bytes, size_t length, size_t *written)
 {
@@ -27,9 +29,12 @@ static int bio_read(BIO *bio, char *space, size_t size, size_t *got)
         memcpy(space, early.data, early.length);
         buffer_consume(&tls->early, early.length);
         buffer_release_if_empty(&tls->early);
+    } else if (tls->intake >= INTAKE_MAX) {
+        task_schedule(link->owner);
     } else if (link->readable && !link->ended) {
         *got = link_note_read(link, recv(link->io.fd, space, size, 0));
         link->readable = *got == size;
+        tls->intake += *got;
     }
     /* The end of the socket is the link's to notice: to OpenSSL, bytes are only ever late. */
     if (*got == 0)
@@ -67,7 +72,8 @@ bool link_start_tls(struct link *link, SSL *ssl)
         SSL_free(ssl);
         return false;
     }
-    *tls = (struct link_tls){ssl, link, link->in, BUFFER(SEALED_MAX), false};
+    *tls = (struct link_tls){
+        .ssl = ssl, .link = link, .early = link->in, .sealed = BUFFER(SEALED_MAX)};
     link->in = BUFFER(link->in.ceiling);
     link->tls = tls;
     /* Anything still queued in clear, such as the answer to CONNECT, goes first. */
@@ -96,9 +102,15 @@ SSL *link_ssl(const struct link *link)
     return link->tls ? link->tls->ssl : NULL;
 }
 
-enum parse_result link_handshake(struct link *link)
+void link_tls_begin_reading(struct link_tls *tls)
 {
     ERR_clear_error();
+    tls->intake = 0;
+}
+
+enum parse_result link_handshake(struct link *link)
+{
+    link_tls_begin_reading(link->tls);
     int result = SSL_do_handshake(link->tls->ssl);
     bool waits = result != 1 && SSL_get_error(link->tls->ssl, result) == SSL_ERROR_WANT_READ;
     link_flush(link);

@@ -32,7 +32,7 @@ struct flow *flow_new(struct sandbox *sandbox, int fd)
     flow->began_us = clock_monotonic_us();
     sandbox->ledger->flows_open++;
     list_append(&sandbox->flows, &flow->link);
-    task_init(&flow->task, &sandbox->worker->turn, flow_run);
+    task_init(&flow->task, &sandbox->lane, flow_run);
     deadline_init(&flow->deadline, &flow->task);
     link_open(&flow->client, fd, &flow->task, &sandbox->sockets);
     flow->client.readable = true; /* a client's first bytes are usually there already */

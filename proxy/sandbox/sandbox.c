@@ -167,7 +167,8 @@ struct sandbox *sandbox_new(struct worker *worker, struct channel_message *messa
     list_init(&sandbox->flows);
     list_init(&sandbox->questions);
     list_init(&sandbox->origins);
-    task_init(&sandbox->task, &worker->turn, sandbox_run);
+    lane_init(&sandbox->lane, &worker->turn);
+    task_init(&sandbox->task, &sandbox->lane, sandbox_run);
     scribe_init(&sandbox->scribe, &worker->journal, ledger);
     pins_init(&sandbox->pins, &worker->network);
     if (sandbox_read(sandbox, message, error))
@@ -183,6 +184,7 @@ void sandbox_free(struct sandbox *sandbox)
     sandbox_answer_drain(sandbox);
     scribe_finish(&sandbox->scribe);
     task_cancel(&sandbox->task);
+    lane_end(&sandbox->lane);
     pins_free(&sandbox->pins);
     stand_ins_free(sandbox->stand_ins);
     if (sandbox->sessions)

@@ -35,6 +35,8 @@ struct sandbox {
     size_t question_count, exchange_count, origin_count, spare_count;
     struct bucket arrivals;
 
+    size_t wide_count; /* HTTP/2 streams that have more than the least window */
+    struct lane lane;
     struct task task;
     json_int_t drain_ticket;
     bool notices, cut, draining;

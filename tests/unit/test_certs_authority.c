@@ -54,6 +54,18 @@ static void leaves_follow_the_clock_wherever_it_jumps(void **state UNUSED)
     authority_free(authority);
 }
 
+static void a_leaf_does_not_tell_when_it_was_made(void **state UNUSED)
+{
+    struct authority *authority = authority_make(&error);
+    struct leaves *leaves = leaves_of(authority);
+    X509 *early = leaves_get(leaves, TEXT("early"), 20000 * DAY + 1, &error);
+    X509 *late = leaves_get(leaves, TEXT("late"), 20001 * DAY - 1, &error);
+    assert_int_equal(ASN1_TIME_compare(X509_get0_notBefore(early), X509_get0_notBefore(late)), 0);
+    assert_int_equal(ASN1_TIME_compare(X509_get0_notAfter(early), X509_get0_notAfter(late)), 0);
+    leaves_free(leaves);
+    authority_free(authority);
+}
+
 static bool is_cached(struct leaves *leaves, const char *host, const X509 *before)
 {
     return X509_cmp(leaves_get(leaves, text_of(host), time(NULL), &error), before) == 0;
@@ -154,6 +166,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(leaves_are_strictly_valid_for_any_host),
         cmocka_unit_test(leaves_follow_the_clock_wherever_it_jumps),
+        cmocka_unit_test(a_leaf_does_not_tell_when_it_was_made),
         cmocka_unit_test(the_leaf_longest_unused_makes_room),
         cmocka_unit_test(a_saved_ca_is_private_loads_and_is_never_replaced),
         cmocka_unit_test(an_organisations_intermediate_signs_within_its_dates),

@@ -1,0 +1,130 @@
+/* Nothing that a peer sends keeps a worker from coming back to its loop. */
+#include "certs/client.h"
+#include "certs/server.h"
+#include "proxy/dial/resolver.h"
+#include "proxy/loop/link.h"
+#include "tests/unit/expect.h"
+
+#include <net/if.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define KEY_UPDATES 6000 /* of 27 bytes each */
+#define LOOKUPS_MAX 16384
+
+static struct error error;
+
+static void ignore_round(struct turn *turn UNUSED)
+{
+}
+
+static void ignore_task(struct task *task UNUSED)
+{
+}
+
+/* In one write, since a socket pair has room for few small ones. */
+static void send_key_updates(SSL *client, int fd)
+{
+    BIO *records = BIO_new(BIO_s_mem());
+    SSL_set0_wbio(client, records);
+    for (int i = 0; i < KEY_UPDATES; i++)
+        assert_true(SSL_key_update(client, SSL_KEY_UPDATE_NOT_REQUESTED) &&
+                    SSL_do_handshake(client) == 1);
+    assert_int_equal(SSL_write(client, "end", 3), 3);
+    char *bytes;
+    long length = BIO_get_mem_data(records, &bytes);
+    assert_int_equal(write(fd, bytes, (size_t)length), length);
+}
+
+static void records_that_yield_nothing_are_read_in_steps(void **state UNUSED)
+{
+    struct authority *authority = authority_make(&error);
+    struct tls_client *trusting = tls_client_new(authority_anchor(authority), &error);
+    struct tls_server *server = tls_server_new(authority, &error);
+    struct turn turn;
+    struct lane lane;
+    struct task task;
+    struct link link;
+    int fds[2];
+    turn_start(&turn, ev_loop_new(0), ignore_round);
+    lane_init(&lane, &turn);
+    task_init(&task, &lane, ignore_task);
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
+    link_open(&link, fds[0], &task, NULL);
+    assert_true(
+        link_start_tls(&link, tls_server_open(server, TEXT("a"), TEXT(""), time(NULL), &error)));
+    SSL *client = tls_client_open(trusting, TEXT("a"), 443, TLS_OFFER_HTTP1, NULL, &error);
+    assert_true(SSL_set_fd(client, fds[1]));
+    for (int round = 0; round < 2; round++) {
+        (void)SSL_do_handshake(client);
+        link.readable = true;
+        assert_int_equal(link_handshake(&link), round ? PARSE_DONE : PARSE_MORE);
+    }
+
+    send_key_updates(client, fds[1]);
+    link.readable = true;
+    assert_false(link_fill(&link, LINK_WINDOW));
+    assert_true(list_linked(&task.link));
+    assert_true(link_fill(&link, LINK_WINDOW));
+    assert_string_equal(buffer_string(&link.in), "end");
+
+    SSL_free(client);
+    close(fds[1]);
+    link_close(&link, false);
+    tls_client_free(trusting);
+    tls_server_free(server);
+    ev_loop_destroy(turn.loop);
+}
+
+static size_t answers;
+
+static void count_answer(struct query *query UNUSED, const struct answer *answer UNUSED)
+{
+    answers++;
+}
+
+static void enter_empty_network(void)
+{
+    assert_int_equal(unshare(CLONE_NEWUSER | CLONE_NEWNET), 0);
+    CLEANUP(fd_close) int fd = socket(AF_INET, SOCK_DGRAM, 0);
+    struct ifreq up = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+    assert_int_equal(ioctl(fd, SIOCSIFFLAGS, &up), 0);
+}
+
+static void look_ups_never_use_up_the_query_ids(void **state UNUSED)
+{
+    enter_empty_network();
+    /* A server of our own, which never reads. */
+    struct resolver_settings settings = {.servers = {{address_from_u32(INADDR_LOOPBACK), 0}},
+                                         .server_count = 1};
+    struct sockaddr_storage place;
+    socklen_t size = endpoint_to_socket(&settings.servers[0], &place);
+    CLEANUP(fd_close) int silent = socket(AF_INET, SOCK_DGRAM, 0);
+    assert_int_equal(bind(silent, (struct sockaddr *)&place, size), 0);
+    assert_int_equal(getsockname(silent, (struct sockaddr *)&place, &size), 0);
+    assert_true(endpoint_from_socket(&place, &settings.servers[0]));
+
+    struct ev_loop *loop = ev_loop_new(0);
+    struct resolver *resolver = resolver_new(loop);
+    struct query query = {.name = "example.test", .answered = count_answer};
+    resolver_configure(resolver, &settings);
+    for (int i = 0; i < LOOKUPS_MAX; i++)
+        resolver_ask(resolver, &query);
+    assert_int_equal(answers, 0);
+    resolver_ask(resolver, &query);
+    assert_int_equal(answers, 1);
+    resolver_free(resolver);
+    ev_loop_destroy(loop);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(records_that_yield_nothing_are_read_in_steps),
+        cmocka_unit_test(look_ups_never_use_up_the_query_ids),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
