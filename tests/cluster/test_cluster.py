@@ -44,6 +44,10 @@ def node(module_world):
         assert postern("ca", "init", ca).status == 0
         node.kubectl("label", "node", NAME, "postern/node=true")
         node.kubectl("apply", "-k", MANIFESTS)
+        if "POSTERN_IMAGE" in os.environ:  # its roots lack the one that signs the lab's origins
+            shutil.copy(module_world.ca.path, ca / "lab.pem")
+            node.kubectl("-n", "postern", "set", "env", "daemonset/postern",
+                         "SSL_CERT_FILE=/etc/postern/ca/lab.pem")
         node.kubectl("-n", "postern", "create", "secret", "generic", "postern-ca",
                      f"--from-file={ca}")
         node.kubectl("apply", "-f", "-", input=json.dumps(NAMESPACE))
