@@ -1,7 +1,6 @@
 """The control socket: who may use it, what it refuses, and that openapi.yaml describes it."""
 
 import contextlib
-import socket
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,20 +9,13 @@ import pytest
 import yaml
 
 import lab
-from lab.control import Daemon
+from lab.control import Daemon, connect
 
 pytestmark = pytest.mark.only_as("user")
 
 
-def connected(daemon):
-    link = socket.socket(socket.AF_UNIX)
-    link.settimeout(20)
-    link.connect(str(daemon.control))
-    return link
-
-
 def raw_status(daemon, *pieces):
-    with connected(daemon) as link:
+    with connect(daemon.control) as link:
         with contextlib.suppress(BrokenPipeError):
             for piece in pieces:
                 link.sendall(piece)
@@ -116,12 +108,12 @@ def test_idle_and_vanishing_clients_hold_nobody_up(postern):
     daemon = Daemon(postern)
     with contextlib.ExitStack() as idle:
         for _ in range(255):
-            idle.enter_context(connected(daemon)).sendall(b"GET /v1/")
-        with connected(daemon) as link:
+            idle.enter_context(connect(daemon.control)).sendall(b"GET /v1/")
+        with connect(daemon.control) as link:
             link.sendall(b'POST /v1/sandboxes HTTP/1.0\r\nContent-Length: 12\r\n\r\n{"name":"a"}')
         assert daemon.names() == ["a"]
-        idle.enter_context(connected(daemon))
-        with connected(daemon) as queued:
+        idle.enter_context(connect(daemon.control))
+        with connect(daemon.control) as queued:
             queued.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
             idle.close()
             assert b" 200 " in queued.recv(100)

@@ -193,6 +193,6 @@ def test_the_host_is_untouched_during_and_after(postern, ending):
     started = run.descendants()
     run.signal(ending)
     run.wait()
-    lab.wait_until(lambda: not any(Path(f"/proc/{pid}/ns/net").exists() for pid in started),
+    lab.wait_until(lambda: not any(Path(f"/proc/{pid}").exists() for pid in started),
                    "the end of every process")
     assert host_state() == before

@@ -3,7 +3,9 @@
 import http.client
 import json
 import socket
+import subprocess
 
+from . import seal
 from .postern import python
 from .process import command_words
 
@@ -36,13 +38,37 @@ def is_open(process):
     return process.stdout.split()[-1] == "open"
 
 
+_CONNECTOR = """
+import os, socket, sys
+with socket.socket(fileno=0) as link:
+    link.connect(sys.argv[1])
+os.close(1)
+os.execvp("sleep", ["sleep", "60"])
+"""
+
+
+def connect(control):
+    """A connection to the control socket.
+
+    The daemon refuses a peer that it cannot examine. In a lab without root that is this process,
+    which has capabilities, so one without any connects the socket and stays to be examined.
+    """
+    link = socket.socket(socket.AF_UNIX)
+    if seal.has_root():
+        link.connect(str(control))
+    else:
+        words = seal.as_user() + python(_CONNECTOR, control)
+        with subprocess.Popen(words, stdin=link, stdout=subprocess.PIPE).stdout as connected:
+            connected.read()
+    link.settimeout(30)
+    return link
+
+
 def call(control, method, path, body=None):
     """Returns the status, and the reply: parsed if it is JSON."""
     connection = http.client.HTTPConnection("postern")
-    connection.sock = socket.socket(socket.AF_UNIX)
+    connection.sock = connect(control)
     with connection.sock:
-        connection.sock.settimeout(30)
-        connection.sock.connect(str(control))
         connection.request(method, path, json.dumps(body) if isinstance(body, dict) else body)
         reply = connection.getresponse()
         text = reply.read().decode()

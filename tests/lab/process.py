@@ -104,10 +104,12 @@ class Process:
 
     def wait_for(self, condition, what, timeout=PATIENCE):
         """Like wait_until, but gives up at once if the process has exited."""
-        wait_until(lambda: condition() or self.status is not None, what, timeout)
-        if self.status is not None:
+        exited = object()
+        value = wait_until(
+            lambda: condition() or (self.status is not None and exited), what, timeout)
+        if value is exited:
             self.wait()
-        value = condition()
+            value = condition()
         assert value, f"exited before {what}:\n{self.transcript()}"
         return value
 

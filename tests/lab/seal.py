@@ -15,7 +15,8 @@ from pathlib import Path
 
 CLONE_NEWNS, CLONE_NEWIPC, CLONE_NEWUSER = 0x20000, 0x8000000, 0x10000000
 CLONE_NEWPID, CLONE_NEWNET = 0x20000000, 0x40000000
-PR_SET_PDEATHSIG = 1
+PR_SET_PDEATHSIG, PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE = 1, 47, 2
+CAPABILITY_VERSION_3 = 0x20080522
 
 USER, UID = "tester", 4242
 KEPT_VARIABLES = ("CI", "TERM", "COLUMNS", "NO_COLOR")
@@ -36,7 +37,7 @@ def is_sealed():
 
 
 def has_root():
-    """Whether the lab was started by root. If not, it has one uid, and only looks like root."""
+    """Whether the lab was started by root. If not, it is the user, with capabilities."""
     return os.environ["LAB_STARTED_BY"] == "0"
 
 
@@ -48,7 +49,7 @@ def as_user():
     """A command prefix that runs the rest, in the same process, as the unprivileged user."""
     if has_root():
         return ["setpriv", f"--reuid={UID}", f"--regid={UID}", "--clear-groups"]
-    return ["unshare", f"--map-user={UID}", f"--map-group={UID}"]
+    return ["setpriv", "--inh-caps=-all", "--ambient-caps=-all"]
 
 
 def give_to_user(path):
@@ -81,9 +82,7 @@ def enter():
     except OSError as error:
         sys.exit(f"The lab needs root or unprivileged user namespaces ({error.strerror}).")
     if uid:
-        Path("/proc/self/setgroups").write_text("deny")
-        Path("/proc/self/uid_map").write_text(f"0 {uid} 1")
-        Path("/proc/self/gid_map").write_text(f"0 {gid} 1")
+        _become_capable_user(uid, gid)
     folder = Path(tempfile.mkdtemp(prefix="postern-lab-", dir="/tmp"))
     _continue_in_child(afterwards=folder.rmdir)
 
@@ -93,6 +92,20 @@ def enter():
     _reset_environment(folder, uid)
     _mount_everything(folder)
     _continue_in_child(afterwards=lambda: None)
+
+
+def _become_capable_user(uid, gid):
+    """In a new user namespace: takes the lab user's ids, and keeps capabilities across exec."""
+    Path("/proc/self/setgroups").write_text("deny")
+    Path("/proc/self/uid_map").write_text(f"{UID} {uid} 1")
+    Path("/proc/self/gid_map").write_text(f"{UID} {gid} 1")
+    header, sets = (ctypes.c_uint32 * 2)(CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()
+    libc("capget", header, sets)
+    sets[2], sets[5] = sets[1], sets[4]  # inheritable = permitted, in both halves
+    libc("capset", header, sets)
+    for capability in range(int(Path("/proc/sys/kernel/cap_last_cap").read_text()) + 1):
+        words = (PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0)
+        libc("prctl", *map(ctypes.c_ulong, words))
 
 
 def _continue_in_child(afterwards):
