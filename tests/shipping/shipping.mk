@@ -24,4 +24,5 @@ test-new-libraries:
 	@tests/install-conda libraries openssl c-ares libnghttp2
 	@grep Version: $(patsubst %,$(CONDA)/lib/pkgconfig/%.pc,libssl libcares libnghttp2)
 	@PKG_CONFIG_PATH=$(CONDA)/lib/pkgconfig $(MAKE) --no-print-directory \
-		BUILD=build/new-libraries LDFLAGS=-Wl,-rpath,$(CONDA)/lib test
+		BUILD=build/new-libraries CPPFLAGS='-isystem $(CONDA)/include' \
+		LDFLAGS=-Wl,-rpath,$(CONDA)/lib test
