@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import os
 import secrets
 import shutil
+import stat
 import subprocess
 from pathlib import Path
 
@@ -20,6 +22,9 @@ PATIENCE = 180
 KERNEL_SETTINGS = {
     "vm/overcommit_memory": 1, "vm/panic_on_oom": 0, "kernel/panic": 10, "kernel/panic_on_oops": 1,
     "kernel/keys/root_maxkeys": 1000000, "kernel/keys/root_maxbytes": 25000000}
+
+DEVICES = {"null": (1, 3), "zero": (1, 5), "full": (1, 7), "random": (1, 8), "urandom": (1, 9),
+           "kmsg": (1, 11), "tty": (5, 0)}
 
 CONTAINERD = f"""
 version = 2
@@ -74,11 +79,20 @@ class Node(contextlib.ExitStack):
         self.wait(lambda: " Ready" in self.kubectl("get", "nodes"), "the node")
 
     def _keep_off_the_machine(self):
-        for folder in ("/var/lib", "/var/log", "/opt"):
+        for folder in ("/var/lib", "/var/log", "/opt", "/dev"):
             _mount("-t", "tmpfs", "tmpfs", folder)
+        for name, numbers in DEVICES.items():
+            os.mknod(f"/dev/{name}", stat.S_IFCHR, os.makedev(*numbers))
+            os.chmod(f"/dev/{name}", 0o666)
+        os.mkdir("/dev/shm")
+        self.callback(self._check_devices)
         for name, value in KERNEL_SETTINGS.items():
             _mount("--bind", _write(self.folder / name, f"{value}\n"), f"/proc/sys/{name}")
         _mount("--make-rshared", "/")  # as systemd has it; shared with nothing outside the lab
+
+    @staticmethod
+    def _check_devices():
+        assert [name for name in DEVICES if not Path("/dev", name).is_char_device()] == []
 
     def _spawn(self, *words):
         self.processes.append(lab.Process(words, cwd=self.folder))
