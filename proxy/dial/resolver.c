@@ -18,7 +18,7 @@
 #define RECORDS_READ_MAX 256
 #define EDNS_SIZE 1232
 #define TICK_SECONDS 0.05
-/* Each takes two of a channel's 65,536 query ids, and c-ares searches for a free one for ever. */
+/* Each takes two of a channel's 65,536 query ids, which must never run out. */
 #define PENDING_MAX 16384
 
 struct resolver {

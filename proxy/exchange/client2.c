@@ -177,9 +177,10 @@ static void client2_step(struct flow *flow)
     nghttp2_session *session = client->session;
     enum parse_result received = session_receive(session, link);
     if (received == PARSE_BAD) {
-        bool is_ours = link->failed && !link->ended;
-        flow_refuse(flow, verdict_deny(is_ours ? REASON_LIMIT : REASON_BAD_REQUEST),
-                    is_ours ? "the proxy is out of memory" : BROKE_RULES);
+        if (link->failed && !link->ended)
+            flow_refuse_memory(flow);
+        else
+            flow_refuse(flow, verdict_deny(REASON_BAD_REQUEST), BROKE_RULES);
         return;
     }
     LIST_EACH (next, &client->exchanges)
@@ -229,5 +230,5 @@ void client2_start(struct flow *flow)
         return;
     list_init(&client->exchanges);
     if (!(client->session = session_new(true, &handlers, flow)))
-        flow_refuse(flow, verdict_deny(REASON_LIMIT), "the proxy is out of memory");
+        flow_refuse_memory(flow);
 }

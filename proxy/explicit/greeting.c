@@ -58,7 +58,7 @@ static void greeting_take_destination(struct flow *flow, struct greeting *greeti
         deadline_stop(&flow->deadline);
         task_schedule(&flow->task);
     } else {
-        flow_refuse(flow, verdict_deny(REASON_LIMIT), "the proxy is out of memory");
+        flow_refuse_memory(flow);
     }
 }
 

@@ -165,6 +165,6 @@ bool scribe_admit_denial(struct scribe *scribe, struct record *record, enum reas
                                 DENIALS_PER_SECOND, DENIALS_BURST))
         return true;
     buffer_truncate(record->out, record->start);
-    scribe_lose(scribe, count);
+    scribe_lose(scribe, count ? count : 1); /* a lost record counts, though the totals skip it */
     return false;
 }

@@ -64,7 +64,7 @@ void *flow_enter_new(struct flow *flow, const struct stage *stage, size_t size, 
     if (state)
         flow_enter(flow, stage, state, seconds);
     else
-        flow_refuse(flow, verdict_deny(REASON_LIMIT), "the proxy is out of memory");
+        flow_refuse_memory(flow);
     return state;
 }
 
@@ -223,6 +223,11 @@ void flow_refuse(struct flow *flow, struct verdict verdict, const char *detail)
 {
     flow_deny(flow, verdict, detail);
     flow_reset(flow, "policy");
+}
+
+void flow_refuse_memory(struct flow *flow)
+{
+    flow_refuse(flow, verdict_deny(REASON_LIMIT), "the proxy is out of memory");
 }
 
 /* Closing with bytes unread would send a reset, so they are read and dropped until the client ends.

@@ -86,5 +86,6 @@ void flow_drop(struct flow *flow);
 void flow_reset(struct flow *flow, const char *why);
 /* flow_deny, then flow_reset. */
 void flow_refuse(struct flow *flow, struct verdict verdict, const char *detail);
+void flow_refuse_memory(struct flow *flow);
 /* Sends what is queued for the client, and closes in such a way that no reset overtakes it. */
 void flow_part(struct flow *flow, const char *why);

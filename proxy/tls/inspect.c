@@ -71,7 +71,7 @@ void inspect_start(struct flow *flow)
     if (!ssl)
         inspect_fail(flow, "tls", error.message);
     else if (!link_start_tls(&flow->client, ssl))
-        flow_refuse(flow, verdict_deny(REASON_LIMIT), "the proxy is out of memory");
+        flow_refuse_memory(flow);
     else
         flow_enter(flow, &stage, NULL, FLOW_OPENING_SECONDS);
 }

@@ -76,11 +76,15 @@ static void take_hello(struct flow *flow, const struct hello *hello)
         tunnel_start_tls(flow, hello->size);
 }
 
+static bool is_probing(const struct flow *flow)
+{
+    return flow->verdict.decision == DECISION_AUDIT && flow->to.protocol == PROTOCOL_TCP;
+}
+
 static void take_silence(struct flow *flow)
 {
     bool said_nothing = buffer_length(&flow->client.in) == 0;
-    bool probing = flow->verdict.decision == DECISION_AUDIT && flow->to.protocol == PROTOCOL_TCP;
-    if (probing || !said_nothing)
+    if (is_probing(flow) || !said_nothing)
         take_other(flow);
     else
         flow_close(flow, flow->deadline.passed ? "timeout" : "done");
@@ -124,14 +128,13 @@ void route_start(struct flow *flow)
     static const struct stage reading = {reading_step, NULL, reading_rejudge, true};
     enum route route = route_choose(flow);
     struct objection objection = quota_check(flow->sandbox);
-    bool probing = flow->verdict.decision == DECISION_AUDIT && flow->to.protocol == PROTOCOL_TCP;
     if (route != ROUTE_REFUSED && objection.raised)
         flow_refuse(flow, verdict_deny(objection.reason), objection.detail);
     else if (route == ROUTE_RAW)
         tunnel_start(flow, NULL);
     else if (route == ROUTE_READ)
         flow_enter_new(flow, &reading, sizeof(struct reading),
-                       probing ? PROBE_SECONDS : FLOW_OPENING_SECONDS);
+                       is_probing(flow) ? PROBE_SECONDS : FLOW_OPENING_SECONDS);
     else if (flow->to.protocol == PROTOCOL_HTTP)
         client1_start(flow, false); /* to say why, in a 403 */
     else

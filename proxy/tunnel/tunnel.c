@@ -143,7 +143,7 @@ static void tunnel_open(struct flow *flow, size_t hello_size, tunnel_herald *her
     tunnel->dial =
         dial_new(flow->sandbox, &flow->to, loopback ? DIAL_HOST_PORT : DIAL_STREAM, &flow->task);
     if (!tunnel->dial || (!loopback && !(tunnel->relay.screen = screen_new(hello_size))))
-        flow_refuse(flow, verdict_deny(REASON_LIMIT), "the proxy is out of memory");
+        flow_refuse_memory(flow);
 }
 
 void tunnel_start(struct flow *flow, tunnel_herald *herald)

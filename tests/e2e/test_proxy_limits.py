@@ -203,7 +203,8 @@ link = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
 link.settimeout(10)
 link.connect(("198.18.0.1", 53))
 for number in range(15000):
-    link.send(b"\\0\\0\\1\\0\\0\\1" + bytes(6) + b"\\6n%05d\\4test\\0\\0\\1\\0\\1" % number)
+    link.send(b"\\0\\0\\1\\0\\0\\1" + bytes(6) + b"\\6n%05d\\4test\\0\\0%c\\0\\1"
+              % (number, 28 if number % 2 else 1))
     link.recv(512)
 subprocess.run(["curl", "-s", "https://inward.test/"])""")
     logged = len(run.find("dns", decision="deny"))
