@@ -156,9 +156,8 @@ static void divert(struct compiler *compiler)
     decide(compiler, NF_ACCEPT, NULL);
 }
 
-static void record(struct compiler *compiler, const char *prefix)
+static void record(struct compiler *compiler, const char *prefix, uint16_t group)
 {
-    uint16_t group = FILTER_LOG_GROUP;
     begin(compiler, "log");
     set(compiler, NFTNL_EXPR_LOG_GROUP, &group, sizeof group);
     set_string(compiler, NFTNL_EXPR_LOG_PREFIX, prefix);
@@ -190,7 +189,7 @@ static void act(struct compiler *compiler, const struct filter *filter, const ch
         decide(compiler, NFT_GOTO, filter->target);
         break;
     case FILTER_LOG:
-        record(compiler, chain);
+        record(compiler, chain, filter->log_group);
         break;
     case FILTER_RESET:
         reject(compiler, NFT_REJECT_TCP_RST, 0);

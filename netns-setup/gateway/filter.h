@@ -7,7 +7,6 @@
 #include <netinet/in.h> /* before any linux/netfilter.h, which would otherwise clash with it */
 
 #define FILTER_TABLE "postern"
-#define FILTER_LOG_GROUP 0
 
 enum filter_action {
     FILTER_DROP,
@@ -35,6 +34,7 @@ struct filter {
     uint8_t protocol;
     uint8_t first_type, last_type; /* of ICMP */
     enum filter_action action;
+    uint16_t log_group;
     const char *target; /* the chain to jump or go to */
 };
 

@@ -18,7 +18,7 @@
 
 struct gateway {
     struct mnl_socket *route, *nftables;
-    struct nflog log;
+    struct nflog logs[REFUSAL_QUEUE_COUNT];
     struct listeners listeners;
     struct wire wire;
     struct layout layout;
@@ -79,7 +79,8 @@ static bool open_sockets(void *context, struct error *error)
     tuning_answer_every_refusal(gateway->alone);
     if (!(gateway->route = netlink_open(NETLINK_ROUTE, 0)) ||
         !(gateway->nftables = netlink_open(NETLINK_NETFILTER, 0)) ||
-        !(gateway->log.socket = netlink_open(NETLINK_NETFILTER, 0))) {
+        !(gateway->logs[REFUSAL_QUEUE_METADATA].socket = netlink_open(NETLINK_NETFILTER, 0)) ||
+        !(gateway->logs[REFUSAL_QUEUE_REST].socket = netlink_open(NETLINK_NETFILTER, 0))) {
         error_system(error, "cannot open a netlink socket in the gateway");
         return remedy_for_modules(error, RULESET_MODULES);
     }
@@ -91,9 +92,12 @@ static bool make_namespace(struct gateway *gateway, const struct gateway_options
 {
     if (!layout_make(&gateway->layout, &options->plan, &options->policy))
         return error_memory(error);
-    return visit_new_namespace(false, open_sockets, gateway, error) &&
-           nflog_subscribe(&gateway->log, error) &&
-           ruleset_install(gateway->nftables, &gateway->layout, error);
+    if (!visit_new_namespace(false, open_sockets, gateway, error))
+        return false;
+    for (enum refusal_queue queue = 0; queue < REFUSAL_QUEUE_COUNT; queue++)
+        if (!nflog_subscribe(&gateway->logs[queue], queue, error))
+            return false;
+    return ruleset_install(gateway->nftables, &gateway->layout, error);
 }
 
 static bool plug_in(struct gateway *gateway, int sandbox, const struct inside *inside,
@@ -150,7 +154,8 @@ void gateway_close(struct gateway *gateway)
     if (!gateway)
         return;
     listeners_close(&gateway->listeners);
-    netlink_close(&gateway->log.socket);
+    for (enum refusal_queue queue = 0; queue < REFUSAL_QUEUE_COUNT; queue++)
+        netlink_close(&gateway->logs[queue].socket);
     netlink_close(&gateway->nftables);
     netlink_close(&gateway->route);
     layout_free(&gateway->layout);
@@ -190,14 +195,18 @@ bool gateway_set_policy(struct gateway *gateway, const struct gateway_policy *po
     return true;
 }
 
-int gateway_refusal_fd(const struct gateway *gateway)
+int gateway_refusal_fd(const struct gateway *gateway, enum refusal_queue queue)
 {
-    return mnl_socket_get_fd(gateway->log.socket);
+    return mnl_socket_get_fd(gateway->logs[queue].socket);
 }
 
 bool gateway_read_refusals(struct gateway *gateway, struct refusal_batch *batch)
 {
-    return nflog_read(&gateway->log, batch);
+    bool more = false;
+    batch->count = batch->lost = 0;
+    for (enum refusal_queue queue = 0; queue < REFUSAL_QUEUE_COUNT; queue++)
+        more |= nflog_read(&gateway->logs[queue], batch);
+    return more;
 }
 
 bool gateway_sandbox_gone(const struct gateway *gateway)

@@ -76,7 +76,7 @@ MUST_USE bool gateway_set_policy(struct gateway *gateway, const struct gateway_p
                                  struct error *error);
 
 /* Readable when refusals wait. If they are left waiting, the kernel drops and counts the rest. */
-int gateway_refusal_fd(const struct gateway *gateway);
+int gateway_refusal_fd(const struct gateway *gateway, enum refusal_queue queue);
 /* Fills `batch` with a bounded amount of work. True if more may wait: to drain, call again. */
 bool gateway_read_refusals(struct gateway *gateway, struct refusal_batch *batch);
 

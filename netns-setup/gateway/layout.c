@@ -108,8 +108,9 @@ static struct chain prerouting_chain(const struct address_plan *plan)
 
 static struct chain refusing_chain(enum refusal_set set)
 {
-    static const struct filter filters[] = {
-        {.action = FILTER_LOG},
+    const struct filter filters[] = {
+        {.action = FILTER_LOG,
+         .log_group = set == REFUSAL_METADATA ? REFUSAL_QUEUE_METADATA : REFUSAL_QUEUE_REST},
         {.protocol = IPPROTO_TCP, .action = FILTER_RESET},
         {.action = FILTER_UNREACHABLE},
     };

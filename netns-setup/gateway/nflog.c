@@ -1,6 +1,5 @@
 #include "netns-setup/gateway/nflog.h"
 
-#include "netns-setup/gateway/filter.h"
 #include "netns-setup/gateway/nflog_parser.h"
 #include "netns-setup/gateway/remedy.h"
 
@@ -14,10 +13,10 @@
 #define DATAGRAM_MAX 2048
 #define DATAGRAMS_PER_READ 256
 
-bool nflog_subscribe(struct nflog *log, struct error *error)
+bool nflog_subscribe(struct nflog *log, uint16_t group, struct error *error)
 {
     struct netlink_request request;
-    struct nfgenmsg header = {.res_id = htons(FILTER_LOG_GROUP)};
+    struct nfgenmsg header = {.res_id = htons(group)};
     struct nlmsghdr *message = netlink_begin(&request, NFNL_SUBSYS_ULOG << 8 | NFULNL_MSG_CONFIG, 0,
                                              &header, sizeof header);
     struct nfulnl_msg_config_cmd bind = {NFULNL_CFG_CMD_BIND};
@@ -60,7 +59,6 @@ bool nflog_read(struct nflog *log, struct refusal_batch *batch)
 {
     char datagram[DATAGRAM_MAX];
     ssize_t size = 0;
-    batch->count = 0;
     for (int i = 0; i < DATAGRAMS_PER_READ && batch->count < REFUSAL_BATCH_MAX; i++) {
         size = recv(mnl_socket_get_fd(log->socket), datagram, sizeof datagram, 0);
         if (size < 0)
@@ -72,7 +70,7 @@ bool nflog_read(struct nflog *log, struct refusal_batch *batch)
         log->next_sequence = entry.sequence + 1;
         refusal_batch_add(batch, &entry.refusal);
     }
-    batch->lost = report_up_to(log, log->skipped);
+    batch->lost += report_up_to(log, log->skipped);
     batch->lost += report_up_to(log, dropped_by_socket(log));
     return size >= 0;
 }

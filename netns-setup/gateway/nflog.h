@@ -12,6 +12,6 @@ struct nflog {
     uint32_t skipped, reported;
 };
 
-MUST_USE bool nflog_subscribe(struct nflog *log, struct error *error);
-/* As gateway_read_refusals. */
+MUST_USE bool nflog_subscribe(struct nflog *log, uint16_t group, struct error *error);
+/* As gateway_read_refusals, but adds to what `batch` has. */
 bool nflog_read(struct nflog *log, struct refusal_batch *batch);

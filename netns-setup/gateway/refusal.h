@@ -11,6 +11,13 @@ enum refusal_set {
     REFUSAL_INTERNAL,
 };
 
+/* Metadata has a queue in the kernel to itself, read first, so that no flood can crowd it out. */
+enum refusal_queue {
+    REFUSAL_QUEUE_METADATA,
+    REFUSAL_QUEUE_REST,
+    REFUSAL_QUEUE_COUNT,
+};
+
 struct refusal {
     struct endpoint to; /* port 0 unless TCP or UDP */
     uint8_t protocol;   /* IPPROTO_* */

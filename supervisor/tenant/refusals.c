@@ -48,6 +48,13 @@ static void report_lost(struct refusals *refusals)
     refusals->lost_told_us = clock_monotonic_us();
 }
 
+static void watch(struct refusals *refusals, bool on)
+{
+    for (enum refusal_queue queue = 0; queue < REFUSAL_QUEUE_COUNT; queue++)
+        (on ? ev_io_start : ev_io_stop)(refusals->tenant->supervisor->loop,
+                                        &refusals->readable[queue]);
+}
+
 static void take_turn(struct ev_loop *loop, struct refusals *refusals)
 {
     const struct tenant *tenant = refusals->tenant;
@@ -58,17 +65,17 @@ static void take_turn(struct ev_loop *loop, struct refusals *refusals)
     if (ready && clock_monotonic_us() - refusals->lost_told_us >= LOST_INTERVAL_US)
         report_lost(refusals);
     if (!more && !count && !refusals->lost) {
-        ev_io_start(loop, &refusals->readable);
+        watch(refusals, true);
         return;
     }
-    ev_io_stop(loop, &refusals->readable);
+    watch(refusals, false);
     ev_timer_set(&refusals->pause, PAUSE_SECONDS_LEAST + (double)count / REFUSALS_PER_SECOND, 0);
     ev_timer_start(loop, &refusals->pause);
 }
 
 static void on_readable(struct ev_loop *loop, ev_io *watcher, int events UNUSED)
 {
-    take_turn(loop, CONTAINER_OF(watcher, struct refusals, readable));
+    take_turn(loop, watcher->data);
 }
 
 static void on_pause_over(struct ev_loop *loop, ev_timer *timer, int events UNUSED)
@@ -79,9 +86,13 @@ static void on_pause_over(struct ev_loop *loop, ev_timer *timer, int events UNUS
 void refusals_start(struct refusals *refusals, struct tenant *tenant)
 {
     *refusals = (struct refusals){.tenant = tenant};
-    ev_io_init(&refusals->readable, on_readable, gateway_refusal_fd(tenant->gateway), EV_READ);
+    for (enum refusal_queue queue = 0; queue < REFUSAL_QUEUE_COUNT; queue++) {
+        ev_io_init(&refusals->readable[queue], on_readable,
+                   gateway_refusal_fd(tenant->gateway, queue), EV_READ);
+        refusals->readable[queue].data = refusals;
+    }
     ev_init(&refusals->pause, on_pause_over);
-    ev_io_start(tenant->supervisor->loop, &refusals->readable);
+    watch(refusals, true);
 }
 
 void refusals_drain(struct refusals *refusals)
@@ -100,7 +111,7 @@ void refusals_stop(struct refusals *refusals)
 {
     if (!refusals->tenant)
         return;
-    ev_io_stop(refusals->tenant->supervisor->loop, &refusals->readable);
+    watch(refusals, false);
     ev_timer_stop(refusals->tenant->supervisor->loop, &refusals->pause);
     refusals->tenant = NULL;
 }

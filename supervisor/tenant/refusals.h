@@ -1,7 +1,7 @@
 /* Passes the packets that a gateway refused to the tenant's worker, at a pace that harms nobody. */
 #pragma once
 
-#include "base/common.h"
+#include "netns-setup/gateway/refusal.h"
 
 #include <ev.h>
 
@@ -12,7 +12,7 @@ struct tenant;
 /* Zeroed, it is stopped. */
 struct refusals {
     struct tenant *tenant;
-    ev_io readable;
+    ev_io readable[REFUSAL_QUEUE_COUNT];
     ev_timer pause;
     uint64_t lost, lost_told_us;
 };
