@@ -1,6 +1,7 @@
 #include "audit/state.h"
 
 #include "base/file.h"
+#include "base/wary.h"
 
 #include <errno.h>
 #include <pwd.h>
@@ -20,25 +21,21 @@ static bool join(char path[PATH_MAX], const char *folder, const char *name, stru
            error_set(error, "the state folder's path is too long; shorten XDG_STATE_HOME");
 }
 
-/* The XDG specification has relative paths ignored. */
-static const char *absolute(const char *path)
+/* The XDG specification has relative paths ignored. `sudo -E` leaves root with a user's. */
+static bool join_usable(char path[PATH_MAX], const char *folder, const char *name)
 {
-    return path && path[0] == '/' ? path : NULL;
+    return folder && folder[0] == '/' &&
+           snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX && !wary_is_foreign(path);
 }
 
 bool state_folder(char path[PATH_MAX], struct error *error)
 {
-    const char *state = absolute(getenv("XDG_STATE_HOME"));
-    if (state)
-        return join(path, state, "postern", error);
-    const char *home = absolute(getenv("HOME"));
-    if (!home) {
-        const struct passwd *user = getpwuid(geteuid());
-        home = absolute(user ? user->pw_dir : NULL);
-    }
-    if (!home)
-        return error_set(error, "there is no home folder to keep logs in; set XDG_STATE_HOME");
-    return join(path, home, ".local/state/postern", error);
+    if (join_usable(path, getenv("XDG_STATE_HOME"), "postern") ||
+        join_usable(path, getenv("HOME"), STATE_IN_HOME))
+        return true;
+    const struct passwd *user = getpwuid(geteuid());
+    return join_usable(path, user ? user->pw_dir : NULL, STATE_IN_HOME) ||
+           error_set(error, "there is no home folder to keep logs in; set XDG_STATE_HOME");
 }
 
 static bool state_new_path(const char *name, char path[PATH_MAX], struct error *error)

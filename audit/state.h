@@ -6,8 +6,9 @@
 #include <limits.h>
 
 #define RUN_ID_MAX 64
+#define STATE_IN_HOME ".local/state/postern"
 
-/* $XDG_STATE_HOME/postern, else ~/.local/state/postern. It may not exist yet. */
+/* $XDG_STATE_HOME/postern, else in home. Root takes no other user's. It may not exist yet. */
 MUST_USE bool state_folder(char path[PATH_MAX], struct error *error);
 /* Makes the folder (mode 0700) and names a log in it, TIME-ID.jsonl, which is not created. */
 MUST_USE bool state_new_log(const char *id, char path[PATH_MAX], struct error *error);

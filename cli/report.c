@@ -1,5 +1,6 @@
 #include "audit/report/page.h"
 #include "audit/report/print.h"
+#include "base/wary.h"
 #include "cli/commands.h"
 #include "cli/log_flags.h"
 
@@ -26,8 +27,10 @@ static bool write_page(const struct summary *summary, const char *path, struct e
     if (strcmp(path, "-") == 0)
         return page_write(summary, stdout) || error_memory(error);
     /* It tells what the log tells, so it is as private. */
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0600);
-    FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
+    int fd = wary_open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600, error);
+    if (fd < 0)
+        return error_prefix(error, "cannot write the page");
+    FILE *out = fdopen(fd, "w");
     if (!out) {
         fd_close(&fd);
         return error_system(error, "cannot write %s", path);

@@ -4,6 +4,8 @@
 #include "audit/sink.h"
 #include "base/clock.h"
 #include "base/list.h"
+#include "base/wary.h"
+#include "supervisor/impatience.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -30,17 +32,6 @@ struct waiter {
     uint64_t deadline_us;
 };
 
-/* An earlier workload may have left a link where the log goes, to aim root's writes elsewhere. */
-static bool check_link(const char *path, struct error *error)
-{
-    struct stat link;
-    if (lstat(path, &link) != 0 || !S_ISLNK(link.st_mode) || link.st_uid == 0 ||
-        link.st_uid == geteuid())
-        return true;
-    return error_set(error, "the log %s is another user's symbolic link; name the file itself",
-                     path);
-}
-
 /* After a power cut or a full disk, the last line may lack its end. */
 static bool ends_torn(const char *path, int fd)
 {
@@ -54,12 +45,12 @@ static bool ends_torn(const char *path, int fd)
 
 static bool open_sink(const char *path, int flags, struct sink *sink, struct error *error)
 {
-    if (path && !check_link(path, error))
-        return false;
-    int fd = path ? open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | flags, 0600)
+    int fd = path ? wary_open(path, O_WRONLY | O_APPEND | O_CREAT | flags, 0600, error)
                   : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
+    if (fd < 0 && !path)
+        error_system(error, "stdout");
     if (fd < 0) {
-        error_system(error, "cannot open the log %s", path ? path : "on stdout");
+        error_prefix(error, "cannot open the log");
         return error_remedy(error, "choose another place with --log FILE");
     }
     *sink = sink_over(fd);
@@ -80,6 +71,7 @@ static void describe_fault(const struct logbook *logbook, struct error *error)
 
 static void logbook_flush(struct logbook *logbook)
 {
+    CLEANUP(impatience_end) struct impatience guard = impatience_begin();
     logbook->fault = sink_write(&logbook->sink, &logbook->queue);
     buffer_release_if_empty(&logbook->queue);
     if (logbook->fault && !ev_is_active(&logbook->retry))

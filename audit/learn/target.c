@@ -3,6 +3,7 @@
 #include "audit/learn/learn.h"
 #include "base/digest.h"
 #include "base/file.h"
+#include "base/wary.h"
 #include "rules/policy.h"
 
 #include <errno.h>
@@ -24,20 +25,32 @@ struct learn_target {
     struct buffer content;
 };
 
+static bool target_resolve(struct learn_target *target, const char *path, struct error *error)
+{
+    CLEANUP(fd_close) int fd = wary_open(path, O_RDONLY | O_NONBLOCK, 0, error);
+    if (fd < 0 && error->number != ENOENT)
+        return false;
+    char opened[32];
+    (void)snprintf(opened, sizeof opened, "/proc/self/fd/%d", fd);
+    return realpath(opened, target->path) ||
+           snprintf(target->path, sizeof target->path, "%s", path) < (int)sizeof target->path ||
+           error_set(error, "the path of the policy file is too long");
+}
+
 static bool target_pin_folder(struct learn_target *target, const char *path, struct error *error)
 {
-    if (!realpath(path, target->path) &&
-        snprintf(target->path, sizeof target->path, "%s", path) >= (int)sizeof target->path)
-        return error_set(error, "the path of the policy file is too long");
+    if (!target_resolve(target, path, error))
+        return false;
     const char *slash = strrchr(target->path, '/');
     target->name = slash ? slash + 1 : target->path;
     char folder[PATH_MAX];
     (void)snprintf(folder, sizeof folder, "%.*s.", (int)(target->name - target->path),
                    target->path);
-    target->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (target->folder < 0 || faccessat(target->folder, ".", W_OK, AT_EACCESS) != 0)
-        return error_system(error, "cannot write in the folder of %s", path);
-    return true;
+    target->folder = wary_open(folder, O_RDONLY | O_DIRECTORY, 0, error);
+    if (target->folder < 0)
+        return error_prefix(error, "cannot write in the folder of %s", path);
+    return faccessat(target->folder, ".", W_OK, AT_EACCESS) == 0 ||
+           error_system(error, "cannot write in the folder of %s", path);
 }
 
 /* What does not exist cannot be made read-only, so a workload could supply it. */
@@ -126,8 +139,7 @@ static bool target_replace(const struct learn_target *target, struct text conten
     return false;
 }
 
-/* Two learners must not both find it unchanged. Anyone can hold a folder's lock, so give up soon.
- */
+/* Two learners must not both find it unchanged. Anyone can hold the lock, so give up soon. */
 static void target_lock(const struct learn_target *target)
 {
     for (int i = 0;

@@ -1,6 +1,7 @@
 #include "supervisor/daemon/folder.h"
 
 #include "base/file.h"
+#include "base/wary.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -14,10 +15,12 @@ int folder_claim(const char *path, struct error *error)
 {
     if (!folder_make(path, 0700, error))
         return -1;
-    CLEANUP(fd_close) int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    CLEANUP(fd_close) int fd = wary_open(path, O_RDONLY | O_DIRECTORY, 0, error);
+    if (fd < 0)
+        return -1;
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) != 0)
-        error_system(error, "cannot open %s", path);
+    if (fstat(fd, &status) != 0)
+        error_system(error, "cannot examine %s", path);
     else if (status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)))
         error_set(error,
                   "others can write to %s, and so could plant policies and keys there; make it "

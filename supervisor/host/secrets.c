@@ -1,8 +1,10 @@
 #include "supervisor/host/secrets.h"
 
 #include "base/file.h"
+#include "base/wary.h"
 #include "supervisor/values.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 
 static bool check_value(struct text value, struct error *error)
@@ -31,11 +33,17 @@ static json_t *value_make(struct text value, struct error *error)
     return string;
 }
 
+static bool read_file(const char *path, struct buffer *content, struct error *error)
+{
+    CLEANUP(fd_close) int fd = wary_open(path, O_RDONLY, 0, error);
+    return fd >= 0 && (file_read_fd(fd, content, error) || error_prefix(error, "%s", path));
+}
+
 json_t *secret_read(enum secret_source source, const char *location, struct error *error)
 {
     CLEANUP(buffer_wipe) struct buffer content = BUFFER(2 * SECRET_VALUE_MAX);
     bool from_file = source == SECRET_FROM_FILE;
-    if (from_file && !file_read(location, &content, error))
+    if (from_file && !read_file(location, &content, error))
         return NULL;
     const char *variable = from_file ? NULL : getenv(location);
     if (!from_file && !variable) {
