@@ -80,6 +80,9 @@ json_t *control_ask(const struct path *socket, const struct control_call *call, 
     }
     unsigned status = 0;
     CLEANUP(json_release) json_t *answer = parse_reply(buffer_text(&reply), &status, error);
+    /* `reload` reads the files named there, and root must not do that for another user's daemon. */
+    if (!control_socket_peer_trusted(fd))
+        (void)json_object_del(answer, "sources");
     if (answer && status < 400)
         return json_incref(answer);
     const char *why = json_member_string(answer, "error");

@@ -49,6 +49,12 @@ static struct ucred peer_of(int fd)
                : (struct ucred){.uid = (uid_t)-1};
 }
 
+bool control_socket_peer_trusted(int fd)
+{
+    uid_t uid = peer_of(fd).uid;
+    return uid == 0 || uid == geteuid();
+}
+
 int control_socket_connect(const struct path *path, int seconds, struct error *error)
 {
     CLEANUP(socket_name_free) struct socket_name name = SOCKET_NAME;
@@ -62,8 +68,7 @@ int control_socket_connect(const struct path *path, int seconds, struct error *e
         return -1;
     }
     /* Secrets are about to be sent to it. */
-    uid_t owner = peer_of(fd).uid;
-    if (owner == 0 || owner == geteuid() || geteuid() == 0)
+    if (control_socket_peer_trusted(fd) || geteuid() == 0)
         return fd_take(&fd);
     error_set(error, "%s is another user's; name your own daemon's with --control", path->text);
     return -1;
@@ -146,7 +151,7 @@ bool control_socket_admit(int fd, uid_t *uid, struct error *error)
 {
     struct ucred peer = peer_of(fd);
     *uid = peer.uid;
-    if (peer.uid != 0 && peer.uid != geteuid())
+    if (!control_socket_peer_trusted(fd))
         return error_set(error, "only root and the user who started Postern may control it");
     /* A peer that is above us cannot be looked at: a container's host, or root if we are not. */
     bool above = peer.pid == 0 || (peer.uid == 0 && geteuid() != 0);

@@ -12,6 +12,8 @@
 MUST_USE int control_socket_listen(const struct path *path, struct error *error);
 /* Returns a descriptor that blocks for at most `seconds` at a time, or -1. */
 MUST_USE int control_socket_connect(const struct path *path, int seconds, struct error *error);
+/* Is the process at the other end root's, or our own user's? */
+bool control_socket_peer_trusted(int fd);
 /* Is the process at the other end stopped, as by Ctrl-Z? */
 bool control_socket_peer_stopped(int fd);
 /* Is the peer of this accepted connection root or our own user, and in our own namespaces? */
