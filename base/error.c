@@ -91,7 +91,7 @@ void complain(const char *format, ...)
     length = strlen(line);
     disarm(line, length);
     line[length++] = '\n';
-    while (write(STDERR_FILENO, line, length) < 0 && errno == EINTR)
-        continue;
+    /* Not tried again after a signal: that is how a caller who must not wait gives up. */
+    ssize_t written UNUSED = write(STDERR_FILENO, line, length);
     errno = number;
 }

@@ -16,7 +16,7 @@
 
 #define NOBODY 65534
 
-/* Nothing typed at the terminal reaches the worker, and nothing of the supervisor's stays open. */
+/* The terminal's signals miss the worker, and of the supervisor's files only stderr stays open. */
 static bool leave_caller(int channel_fd, struct error *error)
 {
     sigset_t none;

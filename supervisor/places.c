@@ -33,6 +33,11 @@ bool place_daemon_socket(struct path *path, struct error *error)
            path_format(path, error, "%s/control.sock", runtime.text);
 }
 
+bool place_socket_state(struct path *path, const struct path *socket, struct error *error)
+{
+    return path_format(path, error, "%s.state", socket->text);
+}
+
 bool place_run_sockets(struct path *path, struct error *error)
 {
     struct path runtime;

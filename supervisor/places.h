@@ -7,6 +7,8 @@
 MUST_USE bool place_runtime(struct path *path, struct error *error);
 /* $POSTERN_CONTROL, else control.sock in the runtime folder. */
 MUST_USE bool place_daemon_socket(struct path *path, struct error *error);
+/* The state folder of a daemon whose socket was named. */
+MUST_USE bool place_socket_state(struct path *path, const struct path *socket, struct error *error);
 /* The folder where named runs listen, each on NAME.sock. */
 MUST_USE bool place_run_sockets(struct path *path, struct error *error);
 MUST_USE bool place_run_socket(struct path *path, const char *name, struct error *error);

@@ -1,6 +1,7 @@
 #include "supervisor/remark.h"
 
 #include "base/error.h"
+#include "supervisor/impatience.h"
 
 #include <poll.h>
 #include <stdarg.h>
@@ -20,6 +21,7 @@ void remark(const char *format, ...)
     va_start(values, format);
     (void)vsnprintf(text, sizeof text, format, values);
     va_end(values);
+    CLEANUP(impatience_end) struct impatience guard = impatience_begin();
     if (stderr_has_room())
         complain("%s", text);
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* Sets *found unless `path` is a pipe, a device or a deleted file, which no mount could guard. */
@@ -60,14 +61,21 @@ static bool find_read_only(struct guarded *guarded, const char *path, uid_t uid,
     return true;
 }
 
-bool guarded_find(struct guarded *guarded, const struct workload_spec *spec, uid_t uid,
-                  const struct mount_table *table, struct error *error)
+bool guarded_find(struct guarded *guarded, const struct workload_spec *spec,
+                  const struct identity *identity, const struct mount_table *table,
+                  struct error *error)
 {
+    char at_home[PATH_MAX];
+    if (identity->home && spec->hidden_at_home &&
+        snprintf(at_home, sizeof at_home, "%s/%s", identity->home, spec->hidden_at_home) <
+            PATH_MAX &&
+        !find_hidden(guarded, at_home, table, error))
+        return false;
     for (const char *const *path = spec->hidden; path && *path; path++)
         if (!find_hidden(guarded, *path, table, error))
             return false;
     for (const char *const *path = spec->read_only; path && *path; path++)
-        if (!find_read_only(guarded, *path, uid, table, error))
+        if (!find_read_only(guarded, *path, identity->uid, table, error))
             return false;
     paths_sort(&guarded->hidden);
     paths_sort(&guarded->read_only);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "netns-setup/workload/covers.h"
+#include "netns-setup/workload/identity.h"
 #include "netns-setup/workload/mount_table.h"
 
 struct guarded {
@@ -9,9 +10,10 @@ struct guarded {
     struct paths pinned; /* all that leads to those */
 };
 
-/* Looks at the host's files, so it comes before any mount. `uid` is the workload's. */
-MUST_USE bool guarded_find(struct guarded *guarded, const struct workload_spec *spec, uid_t uid,
-                           const struct mount_table *table, struct error *error);
+/* Looks at the host's files, so it comes before any mount. */
+MUST_USE bool guarded_find(struct guarded *guarded, const struct workload_spec *spec,
+                           const struct identity *identity, const struct mount_table *table,
+                           struct error *error);
 MUST_USE bool guarded_cover(const struct guarded *guarded, struct covers *covers,
                             struct error *error);
 void guarded_free(struct guarded *guarded);

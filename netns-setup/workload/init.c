@@ -34,7 +34,10 @@
 #include <unistd.h>
 
 #define EXIT_SIGNALLED 128
-/* How soon to look again for a covered file that the host has removed; the wait doubles. */
+/*
+ * How soon to look again for a covered file that the host has removed; the wait doubles. Renaming
+ * one takes its cover along and raises no event, so the longest wait always applies.
+ */
 #define RENEW_FIRST_MS 10
 #define RENEW_LAST_MS 1000
 /* To renew covers, and to signal a command of any uid. */
@@ -48,7 +51,7 @@ struct init {
     int release;        /* a byte here lets the command run */
     unsigned continues; /* SIGCONTs passed on so far */
     int stopped_by;     /* the signal, while the command is stopped */
-    int renew_ms;       /* -1 while every cover is in place */
+    int renew_ms;
 };
 
 static _Noreturn void command_main(const struct init *init, int released)
@@ -202,7 +205,8 @@ static bool obey(struct init *init, struct error *error)
 static void renew(struct init *init, bool mounts_changed)
 {
     int next = mounts_changed ? RENEW_FIRST_MS : init->renew_ms * 2;
-    init->renew_ms = covers_renew(&init->view.covers) ? -1 : (int)size_min(next, RENEW_LAST_MS);
+    bool whole = covers_renew(&init->view.covers);
+    init->renew_ms = whole ? RENEW_LAST_MS : (int)size_min(next, RENEW_LAST_MS);
 }
 
 /* Returns only on failure. */
@@ -228,8 +232,8 @@ static bool serve(struct init *init, struct error *error)
         int ready = poll(watched, COUNT, init->renew_ms);
         if (ready < 0 && errno != EINTR)
             return error_system(error, "cannot watch the sandbox");
-        if (watched[MOUNTS].revents || ready == 0)
-            renew(init, ready > 0);
+        /* On every waking, or a workload that kept init busy would never let the wait run out. */
+        renew(init, watched[MOUNTS].revents != 0);
         if (watched[CHILDREN].revents)
             reap(init, watched[CHILDREN].fd);
         if (watched[SUPERVISOR].revents && !obey(init, error))
@@ -239,7 +243,7 @@ static bool serve(struct init *init, struct error *error)
 
 void init_main(const struct init_inputs *inputs)
 {
-    struct init init = {.inputs = inputs, .renew_ms = -1};
+    struct init init = {.inputs = inputs, .renew_ms = RENEW_LAST_MS};
     const int kept[] = {inputs->supervisor, inputs->launch, inputs->socket_listing};
     struct error error;
     struct message mapped;

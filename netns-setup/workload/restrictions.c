@@ -6,6 +6,7 @@
 #include "netns-setup/workload/passed_sockets.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/kd.h>
 #include <signal.h>
@@ -44,6 +45,9 @@ static const struct call_rule forbidden[] = {
     {CALL(ioctl), {INT_IS(1, TIOCLINUX)}},
     {CALL(ioctl), {INT_IS(1, KDSKBENT)}},
     {CALL(ioctl), {INT_IS(1, KDSKBSENT)}},
+    /* The terminal would send this to its foreground group, and freeze the supervisor. */
+    {CALL(fcntl), {INT_IS(1, F_SETSIG), INT_IS(2, SIGSTOP)}},
+    {CALL(fcntl64), {INT_IS(1, F_SETSIG), INT_IS(2, SIGSTOP)}},
     /* Opens a file without passing the mounts over it. */
     {CALL(open_by_handle_at)},
 };

@@ -124,7 +124,7 @@ bool view_build(struct view *view, const struct workload_spec *spec,
     const struct mount_table *table = &survey.table;
     bool surveyed =
         mount_table_read(&survey.table, error) && find_other_procs(&survey, error) &&
-        guarded_find(&survey.guarded, spec, identity->uid, table, error) &&
+        guarded_find(&survey.guarded, spec, identity, table, error) &&
         host_sockets_find(&survey.sockets, socket_listing, identity->home, table, error) &&
         vet_working_folder(&survey, error) && standard_streams_vet(&survey.guarded, error) &&
         passed_sockets_take(&view->passed, spec->sockets, &survey.guarded.hidden, error);

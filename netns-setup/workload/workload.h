@@ -30,6 +30,7 @@ struct workload_spec {
     const char *const *sockets; /* Unix sockets of the host that stay within reach */
     /* Files and folders that it cannot read. Those that do not exist yet are passed over. */
     const char *const *hidden;
+    const char *hidden_at_home; /* one more, within the home of the user that it runs as */
     /* Files that it cannot change or replace. They must exist; pipes and devices are skipped. */
     const char *const *read_only;
     const struct rlimit *descriptor_limit; /* NULL keeps this process's */

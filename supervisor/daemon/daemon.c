@@ -75,7 +75,7 @@ static bool find_places(struct daemon *daemon, struct path *socket, struct error
     bool found = settings->state ? path_absolute(&daemon->state, settings->state, error)
                  : usual         ? state_folder(home.text, error) &&
                                path_format(&daemon->state, error, "%s/daemon", home.text)
-                         : path_format(&daemon->state, error, "%s.state", socket->text);
+                         : place_socket_state(&daemon->state, socket, error);
     if (found && strlen(daemon->state.text) > STATE_PATH_MAX)
         return error_set(error, "the state folder's path is too long; choose a shorter --state");
     return found && path_format(&daemon->archive, error, "%s/policies", daemon->state.text);

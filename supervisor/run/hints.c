@@ -1,6 +1,7 @@
 #include "supervisor/run/hints.h"
 
 #include "base/buffer.h"
+#include "supervisor/impatience.h"
 #include "supervisor/remark.h"
 
 #include <inttypes.h>
@@ -45,6 +46,7 @@ static void show_next(struct hints *hints)
 
 static void show_waiting(struct hints *hints)
 {
+    CLEANUP(impatience_end) struct impatience guard = impatience_begin();
     while (hints->shown < hints->count && stderr_is_free())
         show_next(hints);
     if (hints->shown < hints->count)

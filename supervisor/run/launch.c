@@ -1,6 +1,7 @@
 #include "supervisor/run/launch.h"
 
 #include "audit/state.h"
+#include "base/file.h"
 #include "rules/build.h"
 #include "supervisor/tenant/custody.h"
 #include "supervisor/tenant/wiring.h"
@@ -49,17 +50,33 @@ static void add_origins(struct strings *strings, const struct settings *settings
         strings_add(strings, parent.location);
 }
 
+struct own_places {
+    struct path state, runtime, daemon_socket, daemon_state;
+};
+
+/* The folders are made now, since what does not exist cannot be hidden, and could be planted. */
+static void add_own_places(struct strings *hidden, struct own_places *places)
+{
+    struct error absent;
+    if (state_folder(places->state.text, &absent) && folder_make(places->state.text, 0700, &absent))
+        strings_add(hidden, places->state.text);
+    if (place_runtime(&places->runtime, &absent) &&
+        strcmp(places->runtime.text, WORKLOAD_FOLDER) != 0 &&
+        folder_make(places->runtime.text, 0700, &absent))
+        strings_add(hidden, places->runtime.text);
+    if (place_daemon_socket(&places->daemon_socket, &absent) &&
+        place_socket_state(&places->daemon_state, &places->daemon_socket, &absent))
+        strings_add(hidden, places->daemon_state.text);
+}
+
 struct workload *launch_prepare(const struct run_settings *settings,
                                 const struct supervisor *supervisor, const char *log,
                                 struct launch_hooks hooks, struct error *error)
 {
     CLEANUP(strings_free) struct strings hidden = STRINGS;
     CLEANUP(strings_free) struct strings read_only = STRINGS;
-    struct path state, runtime;
-    if (state_folder(state.text, error))
-        strings_add(&hidden, state.text);
-    if (place_runtime(&runtime, error) && strcmp(runtime.text, WORKLOAD_FOLDER) != 0)
-        strings_add(&hidden, runtime.text);
+    struct own_places places;
+    add_own_places(&hidden, &places);
     strings_add(&hidden, settings->shared.control);
     strings_add(&hidden, settings->shared.ca_folder);
     add_origins(&hidden, &settings->shared, supervisor->base.policy, SECRET_FROM_FILE);
@@ -77,6 +94,7 @@ struct workload *launch_prepare(const struct run_settings *settings,
         .allow_mounts = settings->allow_mounts,
         .sockets = settings->sockets,
         .hidden = strings_end(&hidden),
+        .hidden_at_home = STATE_IN_HOME,
         .read_only = strings_end(&read_only),
         .descriptor_limit = &supervisor->descriptor_limit,
         .may_stop = hooks.may_stop,

@@ -9,6 +9,7 @@
 #include "audit/state.h"
 #include "certs/authority.h"
 #include "netns-setup/gateway/namespace.h"
+#include "supervisor/remark.h"
 #include "supervisor/run/hints.h"
 #include "supervisor/run/launch.h"
 #include "supervisor/tenant/ledger.h"
@@ -253,8 +254,7 @@ void setup_after_start(struct run *run)
     trust_free(&run->trust);
     run->trust = (struct trust){0};
     if (!run->has_trust && !supervisor_brief_trust(&run->supervisor, &error))
-        complain("the explicit proxy cannot fetch https:// URLs: %s", error.message);
+        remark("the explicit proxy cannot fetch https:// URLs: %s", error.message);
     /* Only `postern log` without a file suffers if there is no state folder. */
-    if (run_log_file(run) && !state_note_latest(run->id, run->log.text, &error))
-        return;
+    bool noted UNUSED = run_log_file(run) && state_note_latest(run->id, run->log.text, &error);
 }
