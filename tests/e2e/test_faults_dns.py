@@ -94,7 +94,8 @@ print({link.recv(512)[3] & 15 for _ in range(100)})"""))
 def test_a_resolver_that_is_down_and_then_back(postern, world):
     origins = load.Origins(world)
     world.write_etc("resolv.conf", f"nameserver {world.address()}\noptions timeout:1 attempts:1\n")
-    run = postern.start(["--policy", postern.write("policy", load.POLICY)], load.client())
+    run = postern.start(["--policy", postern.write("policy", load.POLICY)], load.client(),
+                        env={"RES_OPTIONS": "attempts:1"})
     traffic = load.Load(run)
     assert traffic.is_shut() and origins.received_count == 0
     assert run.find("dns", host="one.load.test", error="failed")

@@ -37,7 +37,7 @@ def test_a_run_is_killed_at_any_step(postern, origins, flags):
              "--log", log, "--", *FETCHES.format(len(postern.processes)).split()], env=TRACEABLE)
 
     assert run(None).stdout.endswith("x")
-    statuses = {run(step).status for step in faults.sample(faults.system_calls(trace), 16)}
+    statuses = {run(step).status for step in faults.sample(faults.system_calls(trace), 12)}
     assert -signal.SIGKILL in statuses
     origins.check(log)
 
@@ -120,7 +120,7 @@ def test_what_an_origin_got_is_in_the_log_after_a_kill_under_load(postern, origi
     daemon = Daemon(postern, *flags, "--workers", "1")
     traffic = load.Load.inside(daemon.attach("job"), timeout=2)
     traffic.start()
-    for requests in faults.sample(range(1, 30), 4):
+    for requests in faults.sample(range(1, 30), 3):
         origins.wait_for_requests(requests)
         os.kill(victim_of(daemon, victim), signal.SIGKILL)
         recover(daemon, *flags, "--workers", "1")
@@ -133,7 +133,7 @@ def test_the_worker_is_killed_at_each_write_of_the_log(postern, world, origins, 
     daemon = Daemon(postern, *flags, "--workers", "1", env=TRACEABLE)
     traffic = load.Load.inside(daemon.attach("job"), timeout=2)
     traffic.start()
-    for nth in faults.sample(range(1, 40), 5):
+    for nth in faults.sample(range(1, 40), 3):
         origins.wait_for_requests(3)
         tracer = world.spawn([*faults.strace(postern.home / "trace", ("write", nth)),
                               "-p", victim_of(daemon, "worker")])

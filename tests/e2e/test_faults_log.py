@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import time
 
 import pytest
 
@@ -113,6 +114,21 @@ def test_a_stalled_reader_holds_traffic_back_and_loses_nothing(postern, origins)
     daemon.process.stop()
     reader.wait()
     origins.check(postern.home / "copy")
+
+
+def test_a_run_waits_for_a_stalled_reader_to_take_its_start_record(postern):
+    with piped_log(postern) as (pipe, reader), open(pipe, "wb", buffering=0) as writer:
+        reader.signal(signal.SIGSTOP)
+        lab.wait_until(lambda: lab.proc_status(reader.pid, "State")[0] == "T")
+        os.set_blocking(writer.fileno(), False)
+        while writer.write(b"\n" * 4096):
+            pass
+        run = postern.start(["--log", pipe], "echo ran")
+        time.sleep(0.5)
+        assert (run.status, run.stdout) == (None, "")
+    assert (run.wait().status, run.stdout) == (0, "ran\n")
+    reader.wait()
+    assert [record["event"] for record in load.read_log(postern.home / "copy")] == ["start", "stop"]
 
 
 def test_past_a_mebibyte_of_unread_log_traffic_is_refused(postern, origins):

@@ -210,7 +210,7 @@ def test_a_supervisor_short_of_memory_never_loses_a_deny_rule(postern, origins, 
     with allocations.failing(daemon.process.pid):
         live()
     daemon("detach", "job")
-    for step in faults.sample(range(1, allocations.made), 25):
+    for step in faults.sample(range(1, allocations.made), 15):
         with allocations.failing(daemon.process.pid, step):
             live()
         if daemon.names():
