@@ -127,11 +127,12 @@ def test_the_deadlines_for_opening(postern, world):
 import concurrent.futures, socket, ssl, time
 HEAD = b"GET / HTTP/1.1\\r\\nHost: %s\\r\\n\\r\\n"
 dial = lambda host, port: socket.create_connection((host, port), timeout=45)
-secure = lambda host: ssl.create_default_context().wrap_socket(dial(host, 443), server_hostname=host)
+context = ssl.create_default_context()
+secure = lambda host: context.wrap_socket(dial(host, 443), server_hostname=host)
 def hello(host):
     out = ssl.MemoryBIO()
     try:
-        ssl.create_default_context().wrap_bio(ssl.MemoryBIO(), out, server_hostname=host).do_handshake()
+        context.wrap_bio(ssl.MemoryBIO(), out, server_hostname=host).do_handshake()
     except ssl.SSLWantReadError:
         return out.read()
 def dribble(link, data, seconds):
@@ -184,7 +185,8 @@ link.settimeout(10)
 link.connect(("198.18.0.1", 53))
 def ask(numbers):
     for number in numbers:
-        link.send(b"\\0\\0\\1\\0\\0\\1" + bytes(6) + b"\\6n%05d\\7example\\4test\\0\\0\\1\\0\\1" % number)
+        link.send(b"\\0\\0\\1\\0\\0\\1" + bytes(6)
+                  + b"\\6n%05d\\7example\\4test\\0\\0\\1\\0\\1" % number)
     replies = [link.recv(512) for _ in numbers]
     return [reply[3] & 15 or reply[-4:] for reply in replies]
 given = [answer for first in range(0, 65534, 62) for answer in ask(range(first, first + 62))]
