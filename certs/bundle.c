@@ -58,7 +58,7 @@ void bundle_add_file(struct bundle *bundle, const char *path)
     struct error unreadable;
     if (file_read(path, &content, &unreadable))
         add_certificates(bundle, buffer_text(&content));
-    bundle->out->failed |= content.failed;
+    bundle->out->failed |= content.failed || status.st_size > TRUST_BUNDLE_MAX;
 }
 
 void bundle_add_system(struct bundle *bundle)

@@ -71,7 +71,7 @@ static void describe_fault(const struct logbook *logbook, struct error *error)
 
 static void logbook_flush(struct logbook *logbook)
 {
-    CLEANUP(impatience_end) struct impatience guard = impatience_begin();
+    CLEANUP(impatience_end) struct impatience guard UNUSED = impatience_begin();
     logbook->fault = sink_write(&logbook->sink, &logbook->queue);
     buffer_release_if_empty(&logbook->queue);
     if (logbook->fault && !ev_is_active(&logbook->retry))

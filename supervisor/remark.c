@@ -21,7 +21,7 @@ void remark(const char *format, ...)
     va_start(values, format);
     (void)vsnprintf(text, sizeof text, format, values);
     va_end(values);
-    CLEANUP(impatience_end) struct impatience guard = impatience_begin();
+    CLEANUP(impatience_end) struct impatience guard UNUSED = impatience_begin();
     if (stderr_has_room())
         complain("%s", text);
 }

@@ -46,7 +46,7 @@ static void show_next(struct hints *hints)
 
 static void show_waiting(struct hints *hints)
 {
-    CLEANUP(impatience_end) struct impatience guard = impatience_begin();
+    CLEANUP(impatience_end) struct impatience guard UNUSED = impatience_begin();
     while (hints->shown < hints->count && stderr_is_free())
         show_next(hints);
     if (hints->shown < hints->count)

@@ -44,7 +44,7 @@ static struct peers peers_of(struct authority *authority, const char *roots)
 
 static struct outcome shake_hands(SSL *client, SSL *server)
 {
-    BIO *near, *far;
+    BIO *near = NULL, *far = NULL;
     assert_true(client && server && BIO_new_bio_pair(&near, 0, &far, 0));
     SSL_set_bio(client, near, near);
     SSL_set_bio(server, far, far);

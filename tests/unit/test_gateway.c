@@ -326,8 +326,8 @@ static void other_addresses_do_not_become_neighbours(UNUSED void **state)
                "ip address add 10.77.0.9 dev eth0 && ip address add fd77::9 dev eth0 nodad && "
                "ip route change default via 198.18.0.1 src 10.77.0.9 && "
                "ip route change default via fd70:6f73:7465::1 src fd77::9");
-    CLEANUP(fd_close) int four = call_from_sandbox(PUBLIC ":53", SOCK_STREAM).fd;
-    CLEANUP(fd_close) int six = call_from_sandbox(PUBLIC6 ":53", SOCK_STREAM).fd;
+    CLEANUP(fd_close) int four UNUSED = call_from_sandbox(PUBLIC ":53", SOCK_STREAM).fd;
+    CLEANUP(fd_close) int six UNUSED = call_from_sandbox(PUBLIC6 ":53", SOCK_STREAM).fd;
     in_gateway("test $(ip neighbour | grep -c -v PERMANENT) = 0");
 }
 
@@ -397,7 +397,7 @@ static void a_lost_gateway_is_rebuilt_for_the_same_namespace_only(UNUSED void **
 {
     attach();
     options.adopt = gateway_sandbox_identity(gateway) + 1;
-    CLEANUP(fd_close) int lingering = dup(served(0));
+    CLEANUP(fd_close) int lingering UNUSED = dup(served(0));
     detach();
     attach_fails("not the one that was attached");
     assert_int_equal(error.number, ESTALE);

@@ -179,8 +179,9 @@ static void addresses_fall_into_classes(UNUSED void **state)
             "192.168.0.1 198.19.255.255 224.0.0.1 255.255.255.255 :: ::1 ::10.0.0.1 "
             "fc00::1 fe80::1 ff02::1 2001::1 2001:db8::1 2002:7f00:1:: 100::1 "
             "64:ff9b::10.0.0.1 64:ff9b:1::8.8.8.8 fd20:ce::253",
-        [ADDRESS_PUBLIC] = "9.255.255.255 11.0.0.0 100.128.0.0 172.32.0.0 168.63.129.17 198.20.0.0 "
-                           "192.175.48.1 2620:4f:8000::1 ::ffff:192.175.48.1 64:ff9b::c0af:3001",
+        [ADDRESS_PUBLIC] =
+            ("9.255.255.255 11.0.0.0 100.128.0.0 172.32.0.0 168.63.129.17 198.20.0.0 "
+             "192.175.48.1 2620:4f:8000::1 ::ffff:192.175.48.1 64:ff9b::c0af:3001"),
     };
     for (enum address_class class = 0; class < ARRAY_LENGTH(members); class ++) {
         for (struct text rest = text_of(members[class]); rest.length > 0;) {
