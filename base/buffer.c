@@ -1,5 +1,7 @@
 #include "base/buffer.h"
 
+#include "base/utf8.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -174,31 +176,6 @@ void buffer_add_printable(struct buffer *buffer, struct text bytes)
     }
 }
 
-/* Takes one character off `bytes` (RFC 3629 section 3), or one byte if there is none. */
-static uint32_t take_character(struct text *bytes)
-{
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    const uint32_t replacement = 0xfffd;
-    struct text all = *bytes;
-    uint8_t first = (uint8_t)all.data[0];
-    *bytes = text_skip(all, 1);
-    if (first < 0x80)
-        return first;
-    size_t length = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : 2;
-    if (first < 0xc2 || first > 0xf4 || length > all.length)
-        return replacement;
-    uint32_t code = first & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if (((uint8_t)all.data[i] & 0xc0) != 0x80)
-            return replacement;
-        code = code << 6 | ((uint8_t)all.data[i] & 0x3f);
-    }
-    if (code < least[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
-        return replacement;
-    *bytes = text_skip(all, length);
-    return code;
-}
-
 static bool is_plain_in_json(char byte)
 {
     return (uint8_t)byte >= 0x20 && (uint8_t)byte < 0x7f && byte != '"' && byte != '\\';
@@ -215,7 +192,9 @@ void buffer_add_json(struct buffer *buffer, struct text bytes)
         bytes = text_skip(bytes, plain);
         if (bytes.length == 0)
             break;
-        uint32_t code = take_character(&bytes);
+        uint32_t code = REPLACEMENT_CHARACTER;
+        if (!utf8_take(&bytes, &code))
+            bytes = text_skip(bytes, 1);
         if (code == '"' || code == '\\')
             buffer_format(buffer, "\\%c", (char)code);
         else if (code < 0x10000)

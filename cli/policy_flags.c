@@ -1,21 +1,21 @@
 #include "cli/policy_flags.h"
 
-#include "rules/encoding.h"
+#include "base/utf8.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 const struct flag policy_flags[] = {
-    {"policy", "FILE", false, "Read this policy file; the other flags add to it"},
-    {"allow", "RULE", true, "Allow [METHOD,... ][SCHEME://]HOST[:PORT][/PATH]"},
-    {"deny", "RULE", true, "Deny this, whatever else allows it"},
-    {"allow-file", "FILE", true, "Allow the rules in this file, one a line"},
-    {"preset", "NAME", true, "Allow a built-in set of rules; postern presets lists them"},
-    {"internal", "NAME=CIDR", true, "Let NAME resolve to these internal addresses"},
-    {"secret", "VAR=RULE", true, "Keep $VAR outside, and put it into requests that match RULE"},
-    {"audit", NULL, false, "Let through what no rule allows, and log it"},
-    {"inspect", NULL, false, "Open all TLS, so that every request is logged"},
+    {"policy", "FILE", false, "read this policy file; the other flags add to it"},
+    {"allow", "RULE", true, "allow [METHOD,... ][SCHEME://]HOST[:PORT][/PATH]"},
+    {"deny", "RULE", true, "deny this, whatever else allows it"},
+    {"allow-file", "FILE", true, "allow the rules in this file, one a line"},
+    {"preset", "NAME", true, "allow a built-in set of rules; postern presets lists them"},
+    {"internal", "NAME=CIDR", true, "let NAME resolve to these internal addresses"},
+    {"secret", "VAR=RULE", true, "keep $VAR outside, and put it into requests that match RULE"},
+    {"audit", NULL, false, "let through what no rule allows, and log it"},
+    {"inspect", NULL, false, "open all TLS, so that every request is logged"},
     {NULL, NULL, false, NULL},
 };
 

@@ -1,7 +1,8 @@
 /* Defining secrets. No message here quotes what might be a secret's value, typed by mistake. */
 #include "rules/builder.h"
-#include "rules/encoding.h"
 #include "rules/method.h"
+
+#include "base/utf8.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -4,11 +4,6 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-/* Takes one character from the front. Fails on anything RFC 3629 forbids, such as overlong forms.
- */
-MUST_USE bool utf8_take(struct text *rest, uint32_t *character);
-bool utf8_valid(struct text text);
-
 /* Appends a file's content without its byte order mark, converted to UTF-8 if it was UTF-16. */
 MUST_USE bool encoding_to_utf8(struct text content, struct buffer *out, struct error *error);
 /* Takes one line from the front, and its LF, CRLF or CR. */

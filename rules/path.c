@@ -1,6 +1,6 @@
 #include "rules/path.h"
 
-#include "rules/encoding.h"
+#include "base/utf8.h"
 
 #include <string.h>
 

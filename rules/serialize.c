@@ -1,6 +1,7 @@
 /* A policy as canonical text. */
-#include "rules/encoding.h"
 #include "rules/layer.h"
+
+#include "base/utf8.h"
 
 #include <string.h>
 

@@ -5,6 +5,7 @@
 #include "audit/learn/merge.h"
 #include "audit/learn/presets.h"
 #include "audit/learn/rules.h"
+#include "base/utf8.h"
 #include "rules/build.h"
 #include "rules/encoding.h"
 

@@ -1,5 +1,7 @@
 #include "audit/read/members.h"
 
+#include "base/utf8.h"
+
 static bool is_space(char byte)
 {
     return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
@@ -121,23 +123,14 @@ static bool take_character(struct text *rest, uint32_t *code)
 {
     if (!take_unit(rest, code))
         return false;
-    if (*code < 0xd800 || *code > 0xdfff)
+    if (!character_is_surrogate(*code))
         return true;
     struct text after = *rest;
     uint32_t low = 0;
     bool paired = *code < 0xdc00 && take_unit(&after, &low) && low >= 0xdc00 && low <= 0xdfff;
-    *code = paired ? 0x10000 + ((*code & 0x3ff) << 10 | (low & 0x3ff)) : 0xfffd;
+    *code = paired ? 0x10000 + ((*code & 0x3ff) << 10 | (low & 0x3ff)) : REPLACEMENT_CHARACTER;
     *rest = paired ? after : *rest;
     return true;
-}
-
-static void add_utf8(struct buffer *out, uint32_t code)
-{
-    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-    unsigned following = (unsigned)(code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    buffer_add_byte(out, (uint8_t)(leads[following] | code >> 6 * following));
-    while (following--)
-        buffer_add_byte(out, (uint8_t)(0x80 | (code >> 6 * following & 0x3f)));
 }
 
 static char escape_meaning(char letter)
@@ -154,7 +147,7 @@ struct text members_unescape(struct text string, struct buffer *scratch)
     while (string.length) {
         uint32_t code;
         if (take_character(&string, &code)) {
-            add_utf8(scratch, code);
+            utf8_add(scratch, code);
             continue;
         }
         bool escaped = string.data[0] == '\\' && string.length > 1;
