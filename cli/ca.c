@@ -23,7 +23,7 @@ static int ca_run(const struct arguments *arguments)
 const struct command command_ca = {
     .name = "ca",
     .operands = "init DIR",
-    .summary = "Make a lasting certificate authority for inspection",
+    .summary = "make a lasting certificate authority for inspection",
     .description =
         "Writes a new P-256 key to DIR/" AUTHORITY_KEY_FILE " and its certificate to "
         "DIR/" AUTHORITY_CERTIFICATE_FILE

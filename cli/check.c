@@ -49,8 +49,8 @@ static int check_run(const struct arguments *arguments)
 }
 
 static const struct flag flags[] = {
-    {"strict", NULL, false, "Exit 1 on warnings too"},
-    {"print", NULL, false, "Print the policy as one canonical file, with presets expanded"},
+    {"strict", NULL, false, "exit 1 on warnings too"},
+    {"print", NULL, false, "print the policy as one canonical file, with presets expanded"},
     {NULL, NULL, false, NULL},
 };
 
@@ -60,7 +60,7 @@ static const struct flag_group groups[] = {
 const struct command command_check = {
     .name = "check",
     .operands = "",
-    .summary = "Check a policy, and warn of rules that are void or wider than they look",
+    .summary = "check a policy, and warn of rules that are void or wider than they look",
     .description = "Exits 1 if the policy is invalid. Warnings go to standard error. It reads no "
                    "secret and touches no network.",
     .examples = "postern check --policy policy.yaml --strict\n"

@@ -134,7 +134,7 @@ static int doctor_run(UNUSED const struct arguments *arguments)
 const struct command command_doctor = {
     .name = "doctor",
     .operands = "",
-    .summary = "Check that this machine can run sandboxes",
+    .summary = "check that this machine can run sandboxes",
     .description = "Tries each step of the set-up that 'postern run' goes through, as the calling "
                    "user, and gives the cause and the remedy for any that fails. It sends no "
                    "packet. A note is a weaker guarantee on this kernel, not a failure. Exits 1 "

@@ -148,9 +148,9 @@ static int explain_run(const struct arguments *arguments)
 }
 
 static const struct flag flags[] = {
-    {"addr", "IP", false, "Suppose that the name resolves to this address"},
-    {"body", NULL, false, "Suppose that the request has a body"},
-    {"json", NULL, false, "Print one JSON object"},
+    {"addr", "IP", false, "suppose that the name resolves to this address"},
+    {"body", NULL, false, "suppose that the request has a body"},
+    {"json", NULL, false, "print one JSON object"},
     {NULL, NULL, false, NULL},
 };
 
@@ -160,7 +160,7 @@ static const struct flag_group groups[] = {
 const struct command command_explain = {
     .name = "explain",
     .operands = "[METHOD] URL",
-    .summary = "Say what a policy would do with a URL, and why",
+    .summary = "say what a policy would do with a URL, and why",
     .description = "Touches no network. URL may also be HOST or HOST:PORT, and METHOD may be "
                    "WEBSOCKET. Exits 0 if it would pass, 1 if it would be denied, and 2 if the "
                    "policy or the usage is wrong.",

@@ -65,7 +65,7 @@ static int presets_run(const struct arguments *arguments)
 const struct command command_presets = {
     .name = "presets",
     .operands = "[NAME]",
-    .summary = "List the built-in presets, or show the rules of one",
+    .summary = "list the built-in presets, or show the rules of one",
     .description = "NAME may be narrowed and aimed at a mirror, just as after --preset. The host "
                    "lists were not checked against the live services.",
     .examples = "postern presets\n"
