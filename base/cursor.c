@@ -54,11 +54,6 @@ bool cursor_u16(struct cursor *cursor, uint16_t *value)
     return true;
 }
 
-bool cursor_u24(struct cursor *cursor, uint32_t *value)
-{
-    return cursor_number(cursor, 3, value);
-}
-
 bool cursor_u32(struct cursor *cursor, uint32_t *value)
 {
     return cursor_number(cursor, 4, value);

@@ -12,7 +12,6 @@ size_t cursor_left(const struct cursor *cursor);
 /* Numbers are big-endian. */
 MUST_USE bool cursor_u8(struct cursor *cursor, uint8_t *value);
 MUST_USE bool cursor_u16(struct cursor *cursor, uint16_t *value);
-MUST_USE bool cursor_u24(struct cursor *cursor, uint32_t *value);
 MUST_USE bool cursor_u32(struct cursor *cursor, uint32_t *value);
 MUST_USE bool cursor_bytes(struct cursor *cursor, size_t count, struct text *bytes);
 MUST_USE bool cursor_skip(struct cursor *cursor, size_t count);

@@ -49,8 +49,7 @@ static void walk_scalar(struct walk *walk, const yaml_event_t *event)
     } else if (walk->depth == 1) {
         walk_key(walk, event);
     } else if (walk->depth == 2) {
-        if (walk->place->items++ == 0)
-            walk->place->first_item = event->start_mark.index;
+        walk->place->items++;
         walk->place->last_item_end = event->end_mark.index;
     }
 }

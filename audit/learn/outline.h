@@ -16,8 +16,7 @@ struct list_place {
     enum list_form form;
     size_t key;        /* where the key starts */
     size_t start, end; /* of the value; for a flow list, `end` is at its closing bracket */
-    size_t items;
-    size_t first_item, last_item_end;
+    size_t items, last_item_end;
 };
 
 struct outline {

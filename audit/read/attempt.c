@@ -15,10 +15,8 @@ static bool entry_host(const struct entry *entry, struct host *host)
 
 static bool entry_protocol(const struct entry *entry, enum protocol *protocol)
 {
-    for (*protocol = PROTOCOL_TCP; *protocol <= PROTOCOL_HTTP; (*protocol)++)
-        if (text_equal(entry->proto, text_of(protocol_name(*protocol))))
-            return entry->event != EVENT_REQUEST || *protocol != PROTOCOL_TCP;
-    return false;
+    return protocol_parse(entry->proto, protocol) &&
+           (entry->event != EVENT_REQUEST || *protocol != PROTOCOL_TCP);
 }
 
 bool attempt_from_entry(const struct entry *entry, struct attempt *attempt)

@@ -111,13 +111,10 @@ static void entry_interpret(struct entry *entry)
     if (!moment_parse(entry->time, &entry->moment))
         entry->moment = 0;
     entry->judged = entry->decision_name.length > 0;
-    for (enum decision decision = DECISION_ALLOW; decision <= DECISION_AUDIT; decision++)
-        if (text_equal(entry->decision_name, text_of(decision_name(decision))))
-            entry->decision = decision;
-    entry->reason = entry->judged ? 0 : REASON_COUNT;
-    while (entry->reason < REASON_COUNT &&
-           !text_equal(entry->reason_name, text_of(reason_name(entry->reason))))
-        entry->reason++;
+    if (!decision_parse(entry->decision_name, &entry->decision))
+        entry->decision = DECISION_DENY;
+    if (!entry->judged || !reason_parse(entry->reason_name, &entry->reason))
+        entry->reason = REASON_COUNT;
 }
 
 bool entry_parse(struct text line, struct buffer *scratch, struct entry *entry)

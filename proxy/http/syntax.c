@@ -25,7 +25,8 @@ bool syntax_is_blank(char byte)
     return byte == ' ' || byte == '\t';
 }
 
-bool syntax_is_control(char byte)
+/* But not tab. */
+static bool syntax_is_control(char byte)
 {
     return ((uint8_t)byte < 0x20 && byte != '\t') || byte == 0x7f;
 }

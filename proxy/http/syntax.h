@@ -6,8 +6,7 @@
 /* How many bytes at the start of `text` could be in a token. */
 size_t syntax_token_length(struct text text);
 bool syntax_is_token(struct text text);
-bool syntax_is_blank(char byte);   /* space or tab */
-bool syntax_is_control(char byte); /* but not tab */
+bool syntax_is_blank(char byte); /* space or tab */
 bool syntax_has_control(struct text text);
 struct text syntax_skip_blanks(struct text text);
 /* Without spaces and tabs at either end. */

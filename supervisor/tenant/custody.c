@@ -22,27 +22,28 @@ struct parcel {
 };
 
 /* An answer that the tenant itself waits for. */
-struct errand {
+struct awaited {
     struct job job;
     struct tenant *tenant;
     json_t *record;
 };
 
-static struct job *errand_begin(struct tenant *tenant, json_t *record, void (*finish)(struct job *))
+static struct job *awaited_begin(struct tenant *tenant, json_t *record,
+                                 void (*finish)(struct job *))
 {
-    struct errand *errand = malloc(sizeof *errand);
-    if (!errand)
+    struct awaited *awaited = malloc(sizeof *awaited);
+    if (!awaited)
         return NULL;
-    *errand = (struct errand){.tenant = tenant_retain(tenant), .record = json_incref(record)};
-    job_begin(&errand->job, finish);
-    return &errand->job;
+    *awaited = (struct awaited){.tenant = tenant_retain(tenant), .record = json_incref(record)};
+    job_begin(&awaited->job, finish);
+    return &awaited->job;
 }
 
-static void errand_free(struct errand *errand)
+static void awaited_free(struct awaited *awaited)
 {
-    tenant_release(errand->tenant);
-    json_decref(errand->record);
-    free(errand);
+    tenant_release(awaited->tenant);
+    json_decref(awaited->record);
+    free(awaited);
 }
 
 void custody_tell(struct tenant *tenant, const char *type, struct order order)
@@ -141,20 +142,20 @@ void custody_give(struct tenant *tenant, struct job *job)
 
 static void on_restored(struct job *job)
 {
-    struct errand *errand = CONTAINER_OF(job, struct errand, job);
-    if (job->failed && errand->tenant->custody == CUSTODY_WORKER) {
-        remark("%s has no network until it is reloaded: %s", errand->tenant->name,
+    struct awaited *awaited = CONTAINER_OF(job, struct awaited, job);
+    if (job->failed && awaited->tenant->custody == CUSTODY_WORKER) {
+        remark("%s has no network until it is reloaded: %s", awaited->tenant->name,
                job->error.message);
-        custody_regain(errand->tenant);
+        custody_regain(awaited->tenant);
     }
-    errand_free(errand);
+    awaited_free(awaited);
 }
 
 void custody_restore(struct tenant *tenant)
 {
     if (tenant->phase != TENANT_RUNNING || tenant->custody != CUSTODY_OURS)
         return;
-    struct job *job = errand_begin(tenant, NULL, on_restored);
+    struct job *job = awaited_begin(tenant, NULL, on_restored);
     custody_give(tenant, job);
     job_release(job);
 }
@@ -203,12 +204,12 @@ static void record_again(struct tenant *tenant, const json_t *record)
 
 static void on_recorded(struct job *job)
 {
-    struct errand *errand = CONTAINER_OF(job, struct errand, job);
-    if (job->interrupted && errand->tenant->custody == CUSTODY_OURS)
-        record_again(errand->tenant, errand->record);
+    struct awaited *awaited = CONTAINER_OF(job, struct awaited, job);
+    if (job->interrupted && awaited->tenant->custody == CUSTODY_OURS)
+        record_again(awaited->tenant, awaited->record);
     else if (job->failed)
-        remark("a record of %s is lost: %s", errand->tenant->name, job->error.message);
-    errand_free(errand);
+        remark("a record of %s is lost: %s", awaited->tenant->name, job->error.message);
+    awaited_free(awaited);
 }
 
 void custody_record(struct tenant *tenant, const char *event, json_t *fields)
@@ -221,7 +222,7 @@ void custody_record(struct tenant *tenant, const char *event, json_t *fields)
     }
     json_t *record = json_pack("{ss so}", "event", event, "fields", fields);
     if (tenant->custody == CUSTODY_WORKER) {
-        struct job *job = record ? errand_begin(tenant, record, on_recorded) : NULL;
+        struct job *job = record ? awaited_begin(tenant, record, on_recorded) : NULL;
         custody_tell(tenant, "record", (struct order){record, .answer = ANSWER_SOON, .job = job});
         job_release(job);
     } else if (json_array_append_new(tenant->deferred, record) != 0) {

@@ -42,10 +42,10 @@ static void a_read_that_does_not_fit_consumes_nothing(void **state UNUSED)
     uint32_t number = 0;
     assert_false(cursor_vector(&cursor, 2, &field));
     assert_int_equal(cursor_left(&cursor), 5);
-    assert_true(cursor_u24(&cursor, &number));
-    assert_int_equal(number, 0x000578);
+    assert_true(cursor_u32(&cursor, &number));
+    assert_int_equal(number, 0x00057879);
     assert_false(cursor_u32(&cursor, &number));
-    assert_int_equal(cursor_left(&cursor), 2);
+    assert_int_equal(cursor_left(&cursor), 1);
 }
 
 static void a_buffer_stops_at_its_ceiling_and_stays_failed(void **state UNUSED)
