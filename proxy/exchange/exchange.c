@@ -36,7 +36,8 @@ static bool exchange_log(struct exchange *exchange, const struct entry *entry)
 {
     struct flow *flow = exchange->flow;
     bool kept = true;
-    bool has_turned = !flow->passed && verdict_passes(entry->verdict);
+    bool has_turned =
+        !flow->passed && verdict_passes(flow->verdict) && verdict_passes(entry->verdict);
     if ((!flow->logged || has_turned) && flow->to.host.length) {
         struct entry connect = flow_entry(flow);
         flow->address = exchange->address;

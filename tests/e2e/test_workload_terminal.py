@@ -19,8 +19,10 @@ class Terminal:
         postern.callback(os.close, self.master)
         if not postern.is_root:
             seal.give_to_user(slave)
+        # A suite that was started in the background ignores SIGINT, and so would the shell.
         self.shell = postern.spawn(
-            ["setsid", "--ctty", "bash", "--norc", "--noediting", "-i"], start_new_session=False,
+            ["env", "--default-signal", "setsid", "--ctty", "bash", "--norc", "--noediting", "-i"],
+            start_new_session=False,
             stdin=slave, stdout=slave, stderr=slave, env={"PS1": PROMPT, "TERM": "dumb"})
         postern.callback(self.shell.signal, signal.SIGKILL)
         os.close(slave)

@@ -9,7 +9,7 @@ test-package: deb
 	tests/shipping/check package $(DEB)
 	tests/shipping/check clone make demo
 
-test-fresh:
+test-fresh: test-cnitool
 	@tests/install-packages package
 	tests/shipping/check clone .ci/run
 
