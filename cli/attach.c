@@ -1,7 +1,7 @@
 #include "cli/commands.h"
+#include "cli/flag_values.h"
 #include "cli/policy_flags.h"
 #include "cli/remote.h"
-#include "cli/supervisor_flags.h"
 #include "supervisor/values.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "cli/commands.h"
+#include "cli/flag_values.h"
 #include "cli/remote.h"
-#include "cli/supervisor_flags.h"
 #include "supervisor/values.h"
 
 static const struct flag flags[] = {

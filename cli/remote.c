@@ -1,7 +1,7 @@
 #include "cli/remote.h"
 
+#include "cli/flag_values.h"
 #include "cli/policy_flags.h"
-#include "cli/supervisor_flags.h"
 #include "supervisor/host/secrets.h"
 #include "supervisor/values.h"
 

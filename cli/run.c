@@ -1,6 +1,7 @@
 #include "supervisor/run/run.h"
 
 #include "cli/commands.h"
+#include "cli/flag_values.h"
 #include "cli/policy_flags.h"
 #include "cli/supervisor_flags.h"
 #include "supervisor/values.h"

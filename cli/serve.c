@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/flag_values.h"
 #include "cli/policy_flags.h"
 #include "cli/supervisor_flags.h"
 #include "supervisor/daemon/daemon.h"
