@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import lab
-from lab import seal
+from lab import load, seal
 
 MARKERS = [
     "only_as(user): run `postern` only as 'root' or only as 'user', not as each",
@@ -96,3 +96,9 @@ def pytest_terminal_summary(terminalreporter):
         reasons = sorted({report.longrepr[2].removeprefix("Skipped: ") for report in skipped})
         terminalreporter.write_sep(
             "!", f"{len(skipped)} TESTS DID NOT RUN: {'; '.join(reasons)}", red=True, bold=True)
+
+
+@pytest.fixture
+def origins(world):
+    """The servers that `lab.load` sends to."""
+    return load.Origins(world)

@@ -18,11 +18,6 @@ TRACEABLE = faults.asan_options("detect_leaks=0")
 
 
 @pytest.fixture
-def origins(world):
-    return load.Origins(world)
-
-
-@pytest.fixture
 def flags(postern):
     return ["--policy", postern.write("policy", load.POLICY)]
 

@@ -15,11 +15,6 @@ pytestmark = pytest.mark.only_as("user")
 
 
 @pytest.fixture
-def origins(world):
-    return load.Origins(world)
-
-
-@pytest.fixture
 def disk(postern):
     with faults.small_disk(postern) as folder:
         yield folder

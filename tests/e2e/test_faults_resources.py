@@ -30,11 +30,6 @@ for line in sys.stdin:
 
 
 @pytest.fixture
-def origins(world):
-    return load.Origins(world)
-
-
-@pytest.fixture
 def policy(postern):
     return ["--policy", postern.write("policy", load.POLICY)]
 
