@@ -12,7 +12,7 @@
 #define WIRE_MTU 65520
 #define CREATE (NLM_F_CREATE | NLM_F_EXCL)
 
-const struct address wire_gateway_ipv6 = {6, {0xfd, 0x70, 0x6f, 0x73, 0x74, 0x65, [15] = 1}};
+static const struct address gateway_ipv6 = {6, {0xfd, 0x70, 0x6f, 0x73, 0x74, 0x65, [15] = 1}};
 const struct address wire_sandbox_ipv6 = {6, {0xfd, 0x70, 0x6f, 0x73, 0x74, 0x65, [15] = 2}};
 
 bool wire_plan(struct wire *wire, const struct address_plan *plan, const char *tap,
@@ -21,7 +21,7 @@ bool wire_plan(struct wire *wire, const struct address_plan *plan, const char *t
     *wire = (struct wire){
         .gateway = {.name = WIRE_GATEWAY_NAME,
                     .mac = {0x02, 0x70, 0x6f, 0x73, 0x74, 0x01},
-                    .addresses = {plan->gateway, wire_gateway_ipv6}},
+                    .addresses = {plan->gateway, gateway_ipv6}},
         .sandbox = {.name = WIRE_SANDBOX_NAME,
                     .mac = {0x02, 0x70, 0x6f, 0x73, 0x74, 0x02},
                     .addresses = {plan->sandbox, wire_sandbox_ipv6}},

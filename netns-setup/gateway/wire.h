@@ -14,7 +14,7 @@
 #define WIRE_SANDBOX_NAME "eth0"
 
 /* The same in every gateway, so that a rebuilt one suits what its sandbox remembers. */
-extern const struct address wire_gateway_ipv6, wire_sandbox_ipv6;
+extern const struct address wire_sandbox_ipv6;
 
 struct wire_end {
     const char *name;
