@@ -5,10 +5,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define DUMP_ATTEMPTS 8
+/* The kernel gives up on a listing if an address changes meanwhile, and changes come in bursts. */
+#define DUMP_ATTEMPTS 64
+#define DUMP_PAUSE_MS 30
 
 int host_addresses_watch(struct error *error)
 {
@@ -37,6 +40,8 @@ static bool dump_addresses(struct buffer *found)
             return true;
         if (errno != EINTR)
             break;
+        (void)poll(NULL, 0, attempt ? DUMP_PAUSE_MS : 0);
+        errno = EINTR;
     }
     return false;
 }

@@ -29,8 +29,20 @@ class Terminal:
         self.unread = ""
         self.type("stty -echo; set -b; echo $((6*7))\n", f"42\r\n{PROMPT}")
 
+    def settle(self):
+        """A person's next key does not come while the last one's signals are still in flight."""
+        def is_still():
+            try:
+                return all(lab.proc_status(pid, "State")[0] in "STZ"
+                           for pid in self.shell.descendants() * 3)
+            except OSError:
+                return False
+
+        lab.wait_until(is_still, "the job to settle")
+
     def type(self, keys, until):
         """Returns what the screen showed, up to `until`."""
+        self.settle()
         os.write(self.master, keys.encode())
         while until not in self.unread:
             assert select.select([self.master], [], [], 20)[0], f"no {until!r} in {self.unread!r}"
