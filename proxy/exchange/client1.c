@@ -105,8 +105,6 @@ static void write_head(struct flow *flow, struct client1 *client, struct exchang
     client->closes |= may_skip_body || client->framing == FRAMING_TO_CLOSE ||
                       flow->sandbox->draining ||
                       (!client->relaying && !verdict_passes(flow->verdict));
-    if (client->framing == FRAMING_TO_CLOSE)
-        link_guard(&flow->client);
     http1_write_response(&flow->client.out, &exchange->response,
                          client->upgraded ? FRAMING_NONE : client->framing, client->closes,
                          exchange->request.version);

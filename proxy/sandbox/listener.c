@@ -104,6 +104,7 @@ static void listener_admit(struct listener *listener, int fd, const char *shorta
     struct flow *flow = flow_new(listener->sandbox, fd);
     if (!flow)
         return;
+    flow->client.guarded = true;
     flow_starter *start = listener->role->identify(listener, flow);
     struct objection objection =
         shortage ? objection_limit(shortage) : quota_check_arrival(listener->sandbox);
@@ -169,12 +170,15 @@ static void on_rested(struct ev_loop *loop, ev_timer *timer, int events UNUSED)
 }
 
 /*
- * Accepted sockets inherit these. On a veth or loopback nothing is ever congested, and the pacing
- * timers of an algorithm such as BBR are all cost. Any user may choose Reno.
+ * Accepted sockets inherit these, so each is guarded (see link_guard) at no cost. On a veth or
+ * loopback nothing is ever congested, and the pacing timers of an algorithm such as BBR are all
+ * cost. Any user may choose Reno.
  */
 static void listener_tune(int fd, bool is_local)
 {
     const int on = 1;
+    const struct linger reset = {.l_onoff = 1};
+    (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
     (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     if (is_local)
         (void)setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
