@@ -56,6 +56,8 @@ static bool read_head(struct flow *flow, struct client1 *client)
         return false;
     client->closes = result == PARSE_BAD || request.closes;
     if (result == PARSE_BAD) {
+        if (client->relaying)
+            flow_renew(flow);
         exchange_reject(client->exchange, fault);
         client->exchange->upload.failed = true;
         return true;

@@ -5,8 +5,11 @@
 #include "proxy/tunnel/names.h"
 #include "proxy/worker.h"
 
-static struct verdict gate_malformed(struct http_fault *fault, const char *detail)
+static struct verdict gate_malformed(struct flow *flow, bool relaying, struct http_fault *fault,
+                                     const char *detail)
 {
+    if (relaying)
+        flow_renew(flow);
     *fault = (struct http_fault){400, detail};
     return verdict_deny(REASON_BAD_REQUEST);
 }
@@ -14,9 +17,8 @@ static struct verdict gate_malformed(struct http_fault *fault, const char *detai
 /* A client of the explicit proxy may go to another host with each request. */
 static void gate_aim(struct flow *flow, const struct destination *to)
 {
-    if (flow->to.host.length &&
-        !(host_equal(&flow->to.host, &to->host) && flow->to.port == to->port &&
-          flow->to.protocol == to->protocol && verdict_passes(flow->verdict)))
+    if (!host_equal(&flow->to.host, &to->host) || flow->to.port != to->port ||
+        flow->to.protocol != to->protocol || !verdict_passes(flow->verdict))
         flow_renew(flow);
     flow->to = *to;
     flow->verdict = policy_judge_connection(flow->sandbox->policy, to);
@@ -33,11 +35,12 @@ static struct verdict gate_read_host(struct exchange *exchange, bool relaying,
     struct destination named = flow->to;
     named.protocol = secure ? PROTOCOL_TLS : PROTOCOL_HTTP;
     if (relaying && !request->scheme.length)
-        return gate_malformed(fault, "this is a proxy: send CONNECT or an absolute URL");
+        return gate_malformed(flow, relaying, fault,
+                              "this is a proxy: send CONNECT or an absolute URL");
     if ((request->authority.length || relaying) &&
         !host_parse_authority(request->authority, relaying ? usual_port : flow->to.port,
                               &named.host, &named.port))
-        return gate_malformed(fault, "the request's host is malformed");
+        return gate_malformed(flow, relaying, fault, "the request's host is malformed");
     if (relaying)
         gate_aim(flow, &named);
     if (!verdict_passes(flow->verdict))
@@ -46,8 +49,7 @@ static struct verdict gate_read_host(struct exchange *exchange, bool relaying,
         fault->detail = "the request names another port or scheme";
         return verdict_deny(REASON_NAME_MISMATCH);
     }
-    /* The origin gets the spelling that was judged. The port stays as given: signatures cover it.
-     */
+    /* The origin gets the host as it was judged, and the port as given, which may be signed. */
     bool gave_port = text_has(text_skip(request->authority, named.host.length), ':');
     exchange->host = named.host;
     exchange->authority = authority_format(&named.host, named.port, gave_port ? 0 : usual_port);
@@ -94,7 +96,8 @@ struct verdict gate_judge(struct exchange *exchange, bool relaying, struct http_
         .overrides_method = message_overrides_method(request),
     };
     if (text_equal_nocase(request->method, TEXT("CONNECT")))
-        return gate_malformed(fault, "CONNECT must be the first request to the explicit proxy");
+        return gate_malformed(exchange->flow, relaying, fault,
+                              "CONNECT must be the first request to the explicit proxy");
     struct verdict verdict = gate_read_host(exchange, relaying, fault);
     if (verdict_passes(verdict))
         verdict = policy_judge_request(sandbox->policy, &exchange->flow->to, &exchange->facts);

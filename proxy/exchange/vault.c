@@ -7,6 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Each one means searching the rest of its header again. */
+#define SWAPS_MAX 16
+
 struct held {
     struct secret secret;
     char *placeholder, *value; /* both NULL if the supervisor gave none */
@@ -23,6 +26,7 @@ struct swapping {
     const struct request_facts *facts;
     bool is_alias, asks_for_echo;
     uint64_t used; /* a bit for each of the vault's secrets */
+    size_t count;
     struct swap result;
 };
 
@@ -117,7 +121,9 @@ static void replace_all(struct swapping *swapping, struct text header, struct te
 {
     size_t at;
     for (const struct held *held; (held = first_placeholder(swapping->vault, text, &at));) {
-        if (!may_use(swapping, held, header))
+        if (++swapping->count > SWAPS_MAX)
+            swapping_refuse(swapping, REASON_LIMIT, "the request has too many placeholders");
+        if (swapping->result.refused || !may_use(swapping, held, header))
             return;
         buffer_add(out, text_head(text, at));
         buffer_add(out, text_of(held->value));

@@ -166,7 +166,10 @@ static void flow_log_end(struct flow *flow, const char *why)
 
 void flow_renew(struct flow *flow)
 {
+    if (!flow->to.host.length)
+        return;
     flow_log_end(flow, "done");
+    flow->to = (struct destination){0};
     flow->id = ++flow->sandbox->ledger->flows;
     flow->began_us = clock_monotonic_us();
     flow->bytes[UPLOAD] = flow->bytes[DOWNLOAD] = 0;

@@ -65,7 +65,7 @@ void flow_rejudge(struct flow *flow);
 /* For --host-port and --publish, which the operator's flags allow and no rule does. */
 void flow_aim_at_loopback(struct flow *flow, uint16_t port, enum reason reason);
 bool flow_is_loopback(const struct flow *flow);
-/* Closes the log's account of this flow and opens a new one, for a proxy client's next host. */
+/* Closes the log's account of this flow and forgets its host, for a proxy client's next one. */
 void flow_renew(struct flow *flow);
 
 /* The flow's connect record as things stand. */

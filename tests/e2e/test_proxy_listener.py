@@ -149,3 +149,15 @@ def test_a_connect_is_inspected_where_a_rule_needs_it(postern, world, version):
                            "-o /dev/null -w '%{http_code} ' 'https://example.test/{open,closed}'")
     assert fetch.stdout == "200 403 "
     assert origin.targets == ["/open"]
+
+
+@pytest.mark.only_as("user")
+@pytest.mark.parametrize("second", [
+    b"GET / HTTP/1.1\r\nHost: a b\r\n\r\n", request("other.test"),
+    request("other.test:443", "other.test:443", "CONNECT")])
+def test_a_malformed_request_is_not_laid_at_the_previous_host(postern, world, second):
+    world.origin("example.test")
+    daemon = postern.serve(BOTH)
+    first = request("example.test", "http://example.test/", last=False)
+    assert statuses(ask(postern, daemon, first + second)) == [200, 400]
+    assert "host" not in daemon.wait_for_record("request", reason="bad-request")

@@ -245,3 +245,14 @@ def test_a_cleared_environment_keeps_the_placeholder_and_the_trust(postern, worl
                       env=ENV | {"KEPT": "yes", "DROPPED": "yes"})
     assert "KEPT=yes" in run.stdout and "DROPPED" not in run.stdout
     assert origin.requests[0].headers["Authorization"] == f"Bearer {VALUE}"
+
+
+@pytest.mark.only_as("user")
+@pytest.mark.parametrize("count, reason", [(16, "rule"), (17, "limit")])
+def test_the_number_of_placeholders_in_a_request(postern, world, count, reason):
+    origin = world.origin("api.test")
+    run = postern.run(FLAGS, f'curl -sS -H "X-Api-Key: {"$TOKEN" * count}" https://api.test/',
+                      env=ENV)
+    assert run.one("request")["reason"] == reason
+    assert [asked.headers["X-Api-Key"] for asked in origin.requests] == (
+        [VALUE * count] if reason == "rule" else [])
