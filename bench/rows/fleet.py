@@ -120,8 +120,10 @@ def measure(options: Options) -> list[Table]:
         pids = [daemon.pid, *daemon.descendants()]
         before, early_records = _holdings(daemon), len(daemon.records)
         own, kernel = meter.private_kib(pids), meter.kibibytes("/proc/meminfo", *KERNEL_MEMORY)
+        descriptors = meter.descriptors(pids)
 
         namespaces, times = zip(*(_attach(postern, daemon, number) for number in range(SANDBOXES)))
+        descriptors = meter.descriptors(pids) - descriptors
         _fetch_all(namespaces)
         own = meter.private_kib(pids) - own
         kernel = meter.kibibytes("/proc/meminfo", *KERNEL_MEMORY) - kernel
@@ -131,6 +133,7 @@ def measure(options: Options) -> list[Table]:
             _detach(postern, daemon, number)
         _check_nothing_is_left(postern, daemon, before)
         _check_records(daemon.records[early_records:])
+        record = daemon.log.stat().st_size / len(daemon.records)
         require(sorted(origin.served()) == sorted(f"200 HTTP/1.1 GET /{number}"
                                                   for number in (0, *range(SANDBOXES))),
                 "the origin did not see exactly one request from each sandbox")
@@ -141,4 +144,7 @@ def measure(options: Options) -> list[Table]:
             Table("Memory per idle sandbox", "KiB",
                   {"Postern": [Sample(own / SANDBOXES)], "kernel": [Sample(kernel / SANDBOXES)],
                    "files in `--state`": [Sample(files / SANDBOXES)]},
-                  [Goal("Postern", 64)])]
+                  [Goal("Postern", 64)]),
+            Table("Descriptors per idle sandbox", "count",
+                  {"all processes": [Sample(descriptors / SANDBOXES)]}),
+            Table("A record in the log", "bytes", {"mean, with one label": [Sample(record)]})]
