@@ -36,7 +36,7 @@ e2e: all
 	POSTERN=$(BUILD)/postern $(PYTHON) -m pytest $(PYTEST_FLAGS)
 
 find_files = $(shell find * -path build -prune -o -name '$(1)' -print)
-TIDY_TARGETS := $(SOURCES:%=tidy/%)
+TIDY_TARGETS := $(addprefix tidy/,$(call find_files,*.c))
 
 lint:
 	@$(MAKE) $(SUBMAKE_FLAGS) -k lint-dependencies lint-format lint-python lint-tidy
@@ -47,10 +47,10 @@ lint-dependencies:
 lint-format:
 	@clang-format --dry-run -Werror $(call find_files,*.[ch])
 
-# `make tidy/base/text.c` checks one file. It needs the object for the headers that are generated.
+# `make tidy/base/text.c` checks one file. The product is built first, for its generated headers.
 lint-tidy: $(TIDY_TARGETS)
 .PHONY: $(TIDY_TARGETS)
-$(TIDY_TARGETS): tidy/%.c: $(BUILD)/%.o
+$(TIDY_TARGETS): tidy/%.c: $(OBJECTS)
 	@echo "  TIDY $*.c"
 	@clang-tidy --quiet $*.c -- $(ALL_CPPFLAGS) -std=c11 -fno-caret-diagnostics
 

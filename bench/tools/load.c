@@ -97,7 +97,7 @@ static void load_report(struct load *load, uint64_t elapsed_us)
 int main(int argc, char **argv)
 {
     static struct load load;
-    pthread_t threads[CLIENTS_MAX];
+    static pthread_t threads[CLIENTS_MAX];
     alarm(LIFETIME_SECONDS);
     (void)signal(SIGPIPE, SIG_IGN);
     (void)setvbuf(stdout, NULL, _IOLBF, 0);

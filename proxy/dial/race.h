@@ -1,5 +1,4 @@
-/* Connects to the first of some addresses that answers, starting them in turn (RFC 8305 section 5).
- */
+/* Connects to the first address that answers, starting them in turn (RFC 8305 section 5). */
 #pragma once
 
 #include "proxy/dial/resolver.h"

@@ -8,8 +8,7 @@
 #include "proxy/tunnel/tunnel.h"
 #include "rules/url.h"
 
-/* In audit mode, how long a silent client on an unusual port is given before the origin may speak.
- */
+/* In audit mode, how long a silent client on an unusual port has before the origin may speak. */
 #define PROBE_SECONDS 0.25
 
 struct reading {

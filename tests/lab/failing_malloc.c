@@ -59,16 +59,16 @@ void *malloc(size_t size)
     return must_fail(__builtin_return_address(0)) ? NULL : next(size);
 }
 
-void *calloc(size_t count, size_t size)
+void *calloc(size_t nmemb, size_t size)
 {
     static void *(*next)(size_t, size_t);
     next = next ? next : dlsym(RTLD_NEXT, "calloc");
-    return must_fail(__builtin_return_address(0)) ? NULL : next(count, size);
+    return must_fail(__builtin_return_address(0)) ? NULL : next(nmemb, size);
 }
 
-void *realloc(void *old, size_t size)
+void *realloc(void *ptr, size_t size)
 {
     static void *(*next)(void *, size_t);
     next = next ? next : dlsym(RTLD_NEXT, "realloc");
-    return size && must_fail(__builtin_return_address(0)) ? NULL : next(old, size);
+    return size && must_fail(__builtin_return_address(0)) ? NULL : next(ptr, size);
 }

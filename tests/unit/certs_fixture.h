@@ -30,7 +30,7 @@ PRINTF_LIKE(1, 2) static inline void shell(const char *format, ...)
     va_end(values);
     (void)snprintf(quiet, sizeof quiet, "said=$({ %s; } 2>&1) || { echo \"$said\"; false; }",
                    command);
-    if (system(quiet) != 0)
+    if (system(quiet) != 0) /* NOLINT(cert-env33-c): the tests' own commands */
         fail_msg("failed: %s", command);
 }
 

@@ -10,9 +10,8 @@
 /* Makes a certificate in each folder, and leaves only PATH in the environment. */
 static void start_with(const char *const *folders)
 {
-    CLEANUP(pointer_free) char *path = strdup(getenv("PATH"));
-    assert_int_equal(clearenv(), 0);
-    setenv("PATH", path, 1);
+    const char *path = getenv("PATH"); /* glibc's clearenv frees no string */
+    INVARIANT(path && clearenv() == 0 && setenv("PATH", path, 1) == 0);
     for (; *folders; folders++)
         make_with_openssl(*folders, KEY_P256, MAY_SIGN);
 }

@@ -99,6 +99,7 @@ static bool run_with_capability(void *command, struct error *failure)
     if (syscall(SYS_capset, &header, sets) < 0 ||
         prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_NET_ADMIN, 0, 0) < 0)
         return error_system(failure, "capset");
+    /* NOLINTNEXTLINE(cert-env33-c): the tests' own commands */
     return system(command) == 0 || error_set(failure, "`%s` failed", (char *)command);
 }
 
