@@ -47,7 +47,7 @@ static const struct call_rule needed[] = {
     {CALL(getsockname)}, /* the address that a sandbox dialled */
     {CALL(getpeername)}, /* who a client of the explicit proxy is */
     {CALL(getsockopt)},  /* how a connect ended */
-    {CALL(setsockopt)},  /* no delay, keep-alive, reset on close */
+    {CALL(setsockopt)},  /* TCP's timing, keep-alive, reset on close */
     {CALL(shutdown)},    /* half-close */
     {CALL(close)},
 

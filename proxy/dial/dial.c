@@ -167,8 +167,8 @@ static enum dial_state begin_race(struct dial *dial, const struct answer *answer
     for (size_t i = 0; i < answer->count; i++)
         if (network_is_listener(network_of(dial), &(struct endpoint){answer->addresses[i], port}))
             return dial_refuse(dial, verdict_deny(REASON_LOOP), NULL);
-    race_start(&dial->race, answer->addresses, answer->count, port, dial->owner,
-               &dial->sandbox->sockets);
+    bool speaks_first = dial->outcome.parent || dial->to->protocol != PROTOCOL_TCP;
+    race_start(&dial->race, answer, port, speaks_first, dial->owner, &dial->sandbox->sockets);
     dial->phase = await_race;
     return DIAL_BUSY;
 }

@@ -7,12 +7,16 @@
 
 #define STAGGER_SECONDS 0.25
 
-void race_start(struct race *race, const struct address *addresses, size_t count, uint16_t port,
+void race_start(struct race *race, const struct answer *answer, uint16_t port, bool speaks_first,
                 struct task *owner, struct socket_count *sockets)
 {
-    INVARIANT(count <= ANSWER_ADDRESSES_MAX);
-    *race = (struct race){.owner = owner, .sockets = sockets, .count = count, .port = port};
-    memcpy(race->addresses, addresses, count * sizeof *addresses);
+    INVARIANT(answer->count <= ANSWER_ADDRESSES_MAX);
+    *race = (struct race){.owner = owner,
+                          .sockets = sockets,
+                          .count = answer->count,
+                          .port = port,
+                          .speaks_first = speaks_first};
+    memcpy(race->addresses, answer->addresses, race->count * sizeof *race->addresses);
     deadline_init(&race->stagger, owner);
 }
 
@@ -62,7 +66,7 @@ static size_t race_free_slot(struct race *race)
 
 static void race_begin_next(struct race *race)
 {
-    const int on = 1;
+    const int on = 1, off = 0;
     size_t index = race->started++;
     size_t slot = race_free_slot(race);
     int fd = socket(address_family(&race->addresses[index]),
@@ -72,6 +76,8 @@ static void race_begin_next(struct race *race)
         return;
     }
     (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    if (race->speaks_first)
+        (void)setsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &off, sizeof off);
     link_open(&race->attempts[slot].link, fd, race->owner, race->sockets);
     race->attempts[slot].index = index;
     race->stagger.passed = false;

@@ -12,6 +12,7 @@ struct race {
     struct address addresses[ANSWER_ADDRESSES_MAX];
     size_t count, started;
     uint16_t port;
+    bool speaks_first;
     struct {
         struct link link;
         size_t index;
@@ -21,8 +22,11 @@ struct race {
     size_t winner; /* an index into `addresses` */
 };
 
-/* `race` is zeroed or ended. */
-void race_start(struct race *race, const struct address *addresses, size_t count, uint16_t port,
+/*
+ * `race` is zeroed or ended. If the caller `speaks_first`, its first bytes also carry the ACK that
+ * ends TCP's handshake, which saves a packet; a peer that should speak first would be kept waiting.
+ */
+void race_start(struct race *race, const struct answer *answer, uint16_t port, bool speaks_first,
                 struct task *owner, struct socket_count *sockets);
 /* On PARSE_DONE the connection is in `won`. On PARSE_BAD every address has failed. */
 MUST_USE enum parse_result race_step(struct race *race, struct link *won);
