@@ -102,9 +102,16 @@ SSL *link_ssl(const struct link *link)
     return link->tls ? link->tls->ssl : NULL;
 }
 
+/* SSL_get_error needs an empty queue. Clearing walks all its slots, so look first. */
+static void forget_errors(void)
+{
+    if (ERR_peek_error())
+        ERR_clear_error();
+}
+
 void link_tls_begin_reading(struct link_tls *tls)
 {
-    ERR_clear_error();
+    forget_errors();
     tls->intake = 0;
 }
 
@@ -140,7 +147,7 @@ size_t link_tls_read(struct link_tls *tls, char *space, size_t size)
 void link_tls_seal(struct link_tls *tls)
 {
     struct link *link = tls->link;
-    ERR_clear_error();
+    forget_errors();
     while (buffer_length(&link->out) && buffer_length(&tls->sealed) < LINK_WINDOW) {
         struct text plain = text_head(buffer_text(&link->out), LINK_WINDOW);
         size_t taken;
@@ -157,6 +164,6 @@ void link_tls_notify(struct link_tls *tls)
     if (tls->notified || tls->link->failed)
         return;
     tls->notified = true;
-    ERR_clear_error();
+    forget_errors();
     (void)SSL_shutdown(tls->ssl);
 }
