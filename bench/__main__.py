@@ -43,7 +43,7 @@ def _parse() -> argparse.Namespace:
     add("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     add("--subjects", type=lambda text: text.split(","), default=[], metavar="A,B",
         help=f"only these proxies, of {', '.join(proxies.ALL)}")
-    add("--passes", type=int, default=7, choices=range(1, 100), metavar="N", help="default: 7")
+    add("--passes", type=int, default=15, choices=range(1, 100), metavar="N", help="default: 15")
     add("--seconds", type=float, default=0.4, help="the length of a pass of traffic (default: 0.4)")
     add("--unprivileged", action="store_true", help="run every proxy as an ordinary user")
     add("--perf", type=Path, metavar="DIR", help="profile one more pass, into DIR/SUBJECT.perf")

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import lab
-from lab import services
+from lab import control, services
 
 from .. import meter
 from ..figures import Goal, Sample, Table, require
@@ -31,14 +31,35 @@ def _host(number: int) -> str:
     return f"{_name(number)}.{DOMAIN}"
 
 
-def _attach(postern: Any, daemon: Any, number: int) -> tuple[Path, Sample]:
+def _attach_by_command(postern: Any, daemon: Any, number: int) -> str:
     command = [postern.binary, "attach", _name(number), "--control", daemon.control,
                "--allow", _host(number), "--label", f"number={number}"]
-    began = time.monotonic()
     done = subprocess.run(command, capture_output=True, text=True, env=postern.env)
-    took = time.monotonic() - began
     require(done.returncode == 0, f"cannot attach {_name(number)}: {done.stderr}")
-    return Path(done.stdout.strip()), Sample(took * 1e3)
+    return done.stdout.strip()
+
+
+def _attach_by_api(daemon: Any, number: int) -> str:
+    _, reply = control.call(daemon.control, "POST", "/v1/sandboxes", {
+        "name": _name(number), "policy": f"allow: [{_host(number)}]",
+        "labels": {"number": str(number)}})
+    require("netns" in reply, f"cannot attach {_name(number)}: {reply}")
+    return str(reply["netns"])
+
+
+def _attach(postern: Any, daemon: Any, number: int) -> tuple[Path, Sample]:
+    """Even numbers by the command, and odd ones by the API."""
+    began = time.monotonic()
+    namespace = (_attach_by_api(daemon, number) if number % 2
+                 else _attach_by_command(postern, daemon, number))
+    return Path(namespace), Sample((time.monotonic() - began) * 1e3)
+
+
+def _attach_table(way: str, times: Sequence[Sample]) -> Table:
+    first, last = f"first {COMPARED}", f"last {COMPARED}"
+    return Table(f"`attach` by {way}, of {SANDBOXES:,}", "ms",
+                 {first: list(times[:COMPARED // 2]), last: list(times[-COMPARED // 2:])},
+                 [Goal(first, 10), Goal(last, 10), Goal(last, 1, first)])
 
 
 def _get(address: str, port: int, target: str, host: str) -> tuple[int, str]:
@@ -137,10 +158,7 @@ def measure(options: Options) -> list[Table]:
         require(sorted(origin.served()) == sorted(f"200 HTTP/1.1 GET /{number}"
                                                   for number in (0, *range(SANDBOXES))),
                 "the origin did not see exactly one request from each sandbox")
-    first, last = f"first {COMPARED}", f"last {COMPARED}"
-    return [Table(f"`attach`, of {SANDBOXES:,}", "ms",
-                  {first: list(times[:COMPARED]), last: list(times[-COMPARED:])},
-                  [Goal(first, 10), Goal(last, 10), Goal(last, 1, first)]),
+    return [_attach_table("the command", times[0::2]), _attach_table("the API", times[1::2]),
             Table("Memory per idle sandbox", "KiB",
                   {"Postern": [Sample(own / SANDBOXES)], "kernel": [Sample(kernel / SANDBOXES)],
                    "files in `--state`": [Sample(files / SANDBOXES)]},
