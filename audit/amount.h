@@ -1,4 +1,6 @@
-/* Counts and sizes from a log, which may be absurd: sums stop at the most that JSON readers take.
+/*
+ * Counts and sizes from a log, which may be absurd: sums stop at the most that
+ * JSON readers take.
  */
 #pragma once
 

@@ -29,7 +29,9 @@ struct record {
 /* Starts a line at the end of `out`, stamped with the time now. */
 struct record record_begin(struct buffer *out, struct text identity, uint64_t seq,
                            const char *event);
-/* A value that does not fit is cut short, and the line gets "truncated":true. Add long ones last.
+/*
+ * A value that does not fit is cut short, and the line gets "truncated":true.
+ * Add long ones last.
  */
 void record_text(struct record *record, const char *key, struct text value);
 void record_string(struct record *record, const char *key, const char *value); /* NULL: omitted */

@@ -24,6 +24,8 @@ struct text authority_export(const struct authority *authority);
 /* What a client must trust, as PEM: the last certificate of the chain. */
 struct text authority_anchor(const struct authority *authority);
 
-/* For this folder: the parsed key and chain, which last as long as the authority. NULL on failure.
+/*
+ * For this folder: the parsed key and chain, which last as long as the
+ * authority. NULL on failure.
  */
 MUST_USE const struct signer *authority_signer(struct authority *authority, struct error *error);

@@ -21,6 +21,8 @@ MUST_USE X509 *pem_parse(struct text block);
 
 /* Takes one element with that tag, or nothing. */
 MUST_USE bool der_take(struct cursor *cursor, uint8_t tag, struct cursor *content);
-/* A certificate's subject, with its tag and length. Fails if `der` is shaped like no certificate.
+/*
+ * A certificate's subject, with its tag and length. Fails if `der` is shaped
+ * like no certificate.
  */
 MUST_USE bool der_find_subject(struct text der, struct text *subject);

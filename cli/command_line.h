@@ -1,4 +1,6 @@
-/* Reads a command's words. A flag is never abbreviated, so a new one cannot change an old script.
+/*
+ * Reads a command's words. A flag is never abbreviated, so a new one cannot
+ * change an old script.
  */
 #pragma once
 

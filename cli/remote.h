@@ -13,7 +13,9 @@
 /* For a command with no other flags. */
 extern const struct flag_group remote_groups[];
 
-/* The socket of --control; else of the run called `name`, if that is not NULL; else the daemon's.
+/*
+ * The socket of --control; else of the run called `name`, if that is not NULL;
+ * else the daemon's.
  */
 MUST_USE json_t *remote_ask(const struct arguments *arguments, const struct control_call *call,
                             struct error *error);

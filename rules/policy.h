@@ -44,7 +44,9 @@ void policy_cleanup(struct policy **policy);
 void policy_serialize(const struct policy *policy, struct buffer *out);
 /* Reads a policy file's text, and touches no file. Empty text allows nothing. NULL on failure. */
 MUST_USE struct policy *policy_parse(struct text text, struct error *error);
-/* SHA-256 of the serialised text, which it makes anew: keep the result. Fails for want of memory.
+/*
+ * SHA-256 of the serialised text, which it makes anew: keep the result. Fails
+ * for want of memory.
  */
 MUST_USE bool policy_digest(const struct policy *policy, struct digest *digest);
 

@@ -1,4 +1,6 @@
-/* Reading the files in rules/presets/, whose keys docs/presets.md describes. For this folder only.
+/*
+ * Reading the files in rules/presets/, whose keys docs/presets.md describes. For
+ * this folder only.
  */
 #pragma once
 

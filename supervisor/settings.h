@@ -1,4 +1,6 @@
-/* What `run` and `serve` are both told. Strings are borrowed for as long as the supervisor lasts.
+/*
+ * What `run` and `serve` are both told. Strings are borrowed for as long as the
+ * supervisor lasts.
  */
 #pragma once
 

@@ -63,7 +63,9 @@ static bool needs_quotes(struct text value, bool preset)
            text_find_text(value, TEXT(": ")) < value.length;
 }
 
-/* A rule in the form that the list takes, such that a comment's "# " is all that need be removed.
+/*
+ * A rule in the form that the list takes, such that a comment's "# " is all that
+ * need be removed.
  */
 static void add_item(struct buffer *out, const struct addition *addition, struct text value)
 {

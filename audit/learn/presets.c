@@ -15,7 +15,9 @@
 
 #define HOSTS_NAMED_MAX 4
 
-/* A preset is tried twice: first to see whether it fits, and then, if so, to mark what it covers.
+/*
+ * A preset is tried twice: first to see whether it fits, and then, if so, to
+ * mark what it covers.
  */
 struct trial {
     const struct evidence *evidence;

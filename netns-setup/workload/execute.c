@@ -37,7 +37,9 @@ static int explain_failure(const char *name, struct error *error)
     return error->number == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-/* Signals that the caller ignores stay ignored, as under nohup. These two Postern ignores itself.
+/*
+ * Signals that the caller ignores stay ignored, as under nohup. These two
+ * Postern ignores itself.
  */
 static void reset_signals(void)
 {

@@ -1,4 +1,6 @@
-/* Lists of paths. As with a buffer, an addition that fails sets `failed`: check once, at the end.
+/*
+ * Lists of paths. As with a buffer, an addition that fails sets `failed`: check
+ * once, at the end.
  */
 #pragma once
 

@@ -45,7 +45,9 @@ void network_free(struct network *network);
 bool network_is_own(const struct network *network, const struct address *address);
 /* Would dialling this reach Postern itself? */
 bool network_is_listener(const struct network *network, const struct endpoint *endpoint);
-/* How the parent proxy is used for this host. `address`, which may be NULL, is one of the host's.
+/*
+ * How the parent proxy is used for this host. `address`, which may be NULL, is
+ * one of the host's.
  */
 enum parent_dial network_parent_for(const struct network *network, const struct host *host,
                                     uint16_t port, const struct address *address);

@@ -1,4 +1,6 @@
-/* One sandbox's resolved names. An answer is pinned for its TTL, within bounds, and asked for once.
+/*
+ * One sandbox's resolved names. An answer is pinned for its TTL, within bounds,
+ * and asked for once.
  */
 #pragma once
 

@@ -12,7 +12,9 @@ struct question {
     struct lookup lookup;
 };
 
-/* True once the answer is in `out`. Until then `owner` is scheduled when it is worth calling again.
+/*
+ * True once the answer is in `out`. Until then `owner` is scheduled when it is
+ * worth calling again.
  */
 MUST_USE bool question_step(struct question *question, struct sandbox *sandbox, struct task *owner,
                             struct buffer *out);

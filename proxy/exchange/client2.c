@@ -1,4 +1,6 @@
-/* Serves an HTTP/2 client. Each stream is an exchange, and what ends one leaves the others alone.
+/*
+ * Serves an HTTP/2 client. Each stream is an exchange, and what ends one leaves
+ * the others alone.
  */
 #include "proxy/exchange/client.h"
 
@@ -38,7 +40,9 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     client->fault = (struct http_fault){0};
     if (frame->headers.cat != NGHTTP2_HCAT_REQUEST)
         return 0;
-    /* Past the limit a request is refused in words. Far past it, even those take too much memory.
+    /*
+     * Past the limit a request is refused in words. Far past it, even those take
+     * too much memory.
      */
     bool has_room = flow->sandbox->exchange_count / 2 <= flow->sandbox->limits.connections;
     struct exchange *exchange = has_room ? exchange_new(flow, send_interim) : NULL;

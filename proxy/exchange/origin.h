@@ -1,4 +1,6 @@
-/* A connection to an origin: dialled, verified if it is TLS, and then driven as HTTP/1 or HTTP/2.
+/*
+ * A connection to an origin: dialled, verified if it is TLS, and then driven as
+ * HTTP/1 or HTTP/2.
  */
 #pragma once
 

@@ -1,4 +1,6 @@
-/* A sandbox's connections to origins, and which exchange uses which. None is shared with another.
+/*
+ * A sandbox's connections to origins, and which exchange uses which. None is
+ * shared with another.
  */
 #pragma once
 

@@ -4,7 +4,9 @@
 
 #include <string.h>
 
-/* Streams have windows of their own, so the connection's is given back at once and holds none up.
+/*
+ * Streams have windows of their own, so the connection's is given back at once
+ * and holds none up.
  */
 #define CONNECTION_WINDOW (16 * 1024 * 1024)
 /* Only a peer that provokes answers and does not read them gets this far. */

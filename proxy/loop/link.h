@@ -57,7 +57,9 @@ size_t link_backlog(const struct link *link);
 /* Half-closes once `out` is sent; returns whether it has. `ragged` leaves out close_notify. */
 bool link_finish(struct link *link, bool ragged);
 
-/* Until a clean link_close, even this process's death resets the connection instead of ending it.
+/*
+ * Until a clean link_close, even this process's death resets the connection
+ * instead of ending it.
  */
 void link_guard(struct link *link);
 /* Has the kernel probe a quiet peer, which also keeps the mappings of NAT devices alive. */

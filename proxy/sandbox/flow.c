@@ -233,7 +233,9 @@ void flow_refuse_memory(struct flow *flow)
     flow_refuse(flow, verdict_deny(REASON_LIMIT), "the proxy is out of memory");
 }
 
-/* Closing with bytes unread would send a reset, so they are read and dropped until the client ends.
+/*
+ * Closing with bytes unread would send a reset, so they are read and dropped
+ * until the client ends.
  */
 static void parting_step(struct flow *flow)
 {

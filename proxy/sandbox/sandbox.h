@@ -48,7 +48,9 @@ MUST_USE struct sandbox *sandbox_new(struct worker *worker, struct channel_messa
                                      struct error *error);
 void sandbox_free(struct sandbox *sandbox);
 
-/* From the `layers` and `secrets` of a message. Ends the flows that the new policy does not allow.
+/*
+ * From the `layers` and `secrets` of a message. Ends the flows that the new
+ * policy does not allow.
  */
 MUST_USE bool sandbox_set_policy(struct sandbox *sandbox, const json_t *body, const int *blobs,
                                  size_t blob_count, struct error *error);

@@ -1,4 +1,6 @@
-/* Decides how a flow whose destination is known will be carried, by the rules and its first bytes.
+/*
+ * Decides how a flow whose destination is known will be carried, by the rules
+ * and its first bytes.
  */
 #pragma once
 

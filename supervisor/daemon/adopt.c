@@ -135,7 +135,9 @@ void adopt_all(struct attachments *all, struct job *job)
             complain("cannot adopt %s, which has no network: %s; mend that and start again, or "
                      "'postern detach %s'",
                      entry->d_name, error.message, entry->d_name);
-        /* Lets the workers have what was sent, which would otherwise pile up with its descriptors.
+        /*
+         * Lets the workers have what was sent, which would otherwise pile up
+         * with its descriptors.
          */
         ev_run(all->supervisor->loop, EVRUN_NOWAIT);
     }

@@ -5,7 +5,9 @@
 
 #define FOLDER_DEPTH_MAX 64
 
-/* Makes it if need be, checks that only we can write there, and locks it. Returns the lock, or -1.
+/*
+ * Makes it if need be, checks that only we can write there, and locks it.
+ * Returns the lock, or -1.
  */
 MUST_USE int folder_claim(const char *path, struct error *error);
 /* Follows no symbolic link, and enters no other file system. True if it is gone. */
