@@ -1,6 +1,7 @@
 """The binary is built with the toolchain's defences."""
 
 import functools
+import os
 import re
 import subprocess
 
@@ -31,4 +32,9 @@ def test_the_binary_has(flag, pattern):
 
 def test_no_code_is_writable():
     assert not re.search(r"LOAD .* RWE", readelf("--segments"))
-    assert not re.search(r"TEXTREL|RPATH|RUNPATH", readelf("--dynamic"))
+    assert "TEXTREL" not in readelf("--dynamic")
+
+
+def test_libraries_come_from_the_system_unless_the_build_said_otherwise():
+    searched = re.findall(r"\((?:RPATH|RUNPATH)\).*\[(.*)\]", readelf("--dynamic"))
+    assert searched == os.environ.get("POSTERN_RUNPATH", "").split()

@@ -25,4 +25,4 @@ test-new-libraries:
 	@grep Version: $(patsubst %,$(CONDA)/lib/pkgconfig/%.pc,libssl libcares libnghttp2)
 	@PKG_CONFIG_PATH=$(CONDA)/lib/pkgconfig $(MAKE) --no-print-directory \
 		BUILD=build/new-libraries CPPFLAGS='-isystem $(CONDA)/include' \
-		LDFLAGS=-Wl,-rpath,$(CONDA)/lib test
+		LDFLAGS=-Wl,-rpath,$(CONDA)/lib POSTERN_RUNPATH=$(CONDA)/lib test
