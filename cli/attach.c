@@ -10,6 +10,7 @@ static const struct flag flags[] = {
     {"netns", "PATH", false, "wire up this network namespace, and make none"},
     {"pid", "PID", false, "wire up the network namespace of this process"},
     {"tap", "IFNAME", false, "add a tap device for a virtual machine"},
+    {"tap-user", "UID", false, "who may open that device (default: the daemon's user)"},
     LABEL_FLAG,
     {"json", NULL, false, "print all that the runtime should mount and set"},
     CONTROL_FLAG,
@@ -21,14 +22,19 @@ static json_t *read_target(const struct arguments *arguments, struct error *erro
 {
     const char *netns = arguments_value(arguments, "netns");
     const char *pid = arguments_value(arguments, "pid");
+    const char *tap_user = arguments_value(arguments, "tap-user");
     struct path path;
-    uint64_t number = 0;
+    uint64_t number = 0, uid = 0;
     if (!name_check(arguments->operands[0], error) ||
         (netns && !path_absolute(&path, netns, error)))
         return NULL;
     if (pid && (netns || !text_to_number(text_of(pid), INT32_MAX, &number) || number == 0)) {
         error_set(error,
                   netns ? "give --netns or --pid, not both" : "--pid needs a process's number");
+        return NULL;
+    }
+    if (tap_user && (!text_to_number(text_of(tap_user), INT32_MAX, &uid) || uid == 0)) {
+        error_set(error, "--tap-user needs a uid above 0, such as $(id -u NAME)");
         return NULL;
     }
     json_t *target = json_pack("{ss}", "name", arguments->operands[0]);
@@ -38,6 +44,8 @@ static json_t *read_target(const struct arguments *arguments, struct error *erro
         json_put(&target, "pid", json_integer((json_int_t)number));
     if (arguments_has(arguments, "tap"))
         json_put(&target, "tap", json_string(arguments_value(arguments, "tap")));
+    if (tap_user)
+        json_put(&target, "tap_user", json_integer((json_int_t)uid));
     if (!target)
         error_set(error, "--netns and --tap must be UTF-8");
     return target;

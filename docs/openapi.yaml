@@ -39,6 +39,10 @@ paths:
                 netns: {type: string, description: "An absolute path, as the daemon sees it"}
                 pid: {type: integer, minimum: 1, description: As the daemon sees it}
                 tap: {type: string, description: The name of a tap device to add}
+                tap_user:
+                  type: integer
+                  minimum: 1
+                  description: The uid that may open it; by default, the daemon's
                 labels: {$ref: "#/components/schemas/Strings"}
                 pod:
                   type: object

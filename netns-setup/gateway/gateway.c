@@ -101,15 +101,17 @@ static bool make_namespace(struct gateway *gateway, const struct gateway_options
 }
 
 static bool plug_in(struct gateway *gateway, int sandbox, const struct inside *inside,
-                    bool adopting, struct error *error)
+                    const struct gateway_options *options, struct error *error)
 {
     struct wire *wire = &gateway->wire;
+    bool adopting = options->adopt != 0;
     /* Connections that are still closing can keep a lost gateway, and its link, for minutes. */
     if (adopting && !link_delete(inside->route, wire->sandbox.name))
         return error_system(error, "cannot remove the link to the sandbox's former gateway");
     if (!wire_create(wire, gateway->route, sandbox, error))
         return false;
-    if ((!wire->tap[0] || tap_connect(wire->tap, sandbox, inside->route, error)) &&
+    if ((!wire->tap[0] ||
+         tap_connect(wire->tap, options->tap_user, sandbox, inside->route, error)) &&
         wire_configure(wire, (struct wire_sockets){gateway->route, inside->route}, error))
         return true;
     gateway_unplug(gateway, adopting ? -1 : sandbox);
@@ -130,7 +132,7 @@ static bool build(struct gateway *gateway, int sandbox, const struct gateway_opt
     gateway->sandbox_identity = inside.identity;
     /* The rules come first, so that no packet ever arrives without them. */
     return make_namespace(gateway, options, error) &&
-           plug_in(gateway, sandbox, &inside, adopting, error);
+           plug_in(gateway, sandbox, &inside, options, error);
 }
 
 struct gateway *gateway_open(int sandbox, const struct gateway_options *options,

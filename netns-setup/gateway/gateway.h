@@ -37,6 +37,7 @@ struct gateway_options {
     struct gateway_policy policy;
     /* NULL, or a tap device to make in the sandbox's namespace. The guest gets the addresses. */
     const char *tap;
+    uid_t tap_user; /* who may open it; 0 for this process's user */
     /*
      * 0, or gateway_sandbox_identity of a lost gateway, whose remains are then replaced. If the
      * namespace is another one, the error's number is ESTALE.

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 bool tap_check_name(const char *name, struct error *error)
 {
@@ -25,17 +26,28 @@ bool tap_check_name(const char *name, struct error *error)
     return true;
 }
 
-/* With no owner set, any process in the namespace may attach to the device. */
-static bool make_device(void *request, struct error *error)
+struct device {
+    struct ifreq request;
+    uid_t user;
+};
+
+/* It always has an owner, because kernels differ over who may open a device that has none. */
+static bool make_device(void *context, struct error *error)
 {
+    struct device *device = context;
+    uid_t user = device->user ? device->user : geteuid();
     CLEANUP(fd_close) int fd = open("/dev/net/tun", O_RDWR | O_CLOEXEC);
     if (fd < 0) {
         error_system(error, "cannot open /dev/net/tun");
         return error_remedy(error, "run `modprobe tun`, and let this user read and write it");
     }
-    if (ioctl(fd, TUNSETIFF, request) < 0 || ioctl(fd, TUNSETPERSIST, 1) < 0)
+    if (ioctl(fd, TUNSETIFF, &device->request) < 0)
         return error_system(error, "cannot make the tap device");
-    return true;
+    if (ioctl(fd, TUNSETOWNER, (unsigned long)user) < 0) {
+        error_system(error, "cannot give the tap device to uid %u", user);
+        return error_remedy(error, "--tap-user needs a uid that the sandbox's user namespace maps");
+    }
+    return ioctl(fd, TUNSETPERSIST, 1) == 0 || error_system(error, "cannot keep the tap device");
 }
 
 static bool make_bridge(struct mnl_socket *route)
@@ -59,11 +71,12 @@ static bool add_port(struct mnl_socket *route, const struct link *bridge, const 
     return netlink_tell(route, message);
 }
 
-bool tap_connect(const char *name, int sandbox, struct mnl_socket *route, struct error *error)
+bool tap_connect(const char *name, uid_t user, int sandbox, struct mnl_socket *route,
+                 struct error *error)
 {
     struct link link;
-    struct ifreq device = {.ifr_flags = IFF_TAP | IFF_NO_PI};
-    (void)snprintf(device.ifr_name, sizeof device.ifr_name, "%s", name);
+    struct device device = {.request.ifr_flags = IFF_TAP | IFF_NO_PI, .user = user};
+    (void)snprintf(device.request.ifr_name, sizeof device.request.ifr_name, "%s", name);
     if (!link_get(route, name, &link) && !visit_namespace(sandbox, make_device, &device, error))
         return false;
     if (make_bridge(route) && link_get(route, TAP_BRIDGE_NAME, &link) &&

@@ -133,6 +133,7 @@ static bool do_attach(struct task *task)
         .netns = json_member_string(task->body, "netns"),
         .pid = (pid_t)json_member_number(task->body, "pid"),
         .tap = json_member_string(task->body, "tap"),
+        .tap_user = (uid_t)json_member_number(task->body, "tap_user"),
         .labels = labels,
         .own = own,
         .pod = pod,

@@ -11,7 +11,7 @@ static const struct entry {
     const char *method;
     bool of_sandbox; /* then `path` is what follows the name */
     const char *path;
-    const char *members[10];
+    const char *members[11];
 } entries[OPERATION_COUNT] = {
     [OPERATION_HEALTH] = {"GET", false, "/healthz", {NULL}},
     [OPERATION_METRICS] = {"GET", false, "/metrics", {NULL}},
@@ -23,7 +23,8 @@ static const struct entry {
     [OPERATION_ATTACH] = {"POST",
                           false,
                           "/v1/sandboxes",
-                          {"name", "netns", "pid", "tap", "labels", "pod", POLICY_MEMBERS}},
+                          {"name", "netns", "pid", "tap", "tap_user", "labels", "pod",
+                           POLICY_MEMBERS}},
     [OPERATION_SHOW] = {"GET", true, "", {NULL}},
     [OPERATION_DETACH] = {"DELETE", true, "", {NULL}},
     [OPERATION_VERIFY] = {"GET", true, "/verify", {NULL}},
@@ -64,6 +65,7 @@ static const struct {
     {"allow", SHAPE_STRINGS},     {"deny", SHAPE_STRINGS},       {"allow-file", SHAPE_STRINGS},
     {"preset", SHAPE_STRINGS},    {"internal", SHAPE_STRINGS},   {"secret", SHAPE_STRINGS},
     {"pod", SHAPE_STRING_MAP},    {"audit", SHAPE_FLAG},         {"inspect", SHAPE_FLAG},
+    {"tap_user", SHAPE_WHOLE},
 };
 
 static enum shape shape_of(const char *name)

@@ -31,6 +31,7 @@ static struct tenant *revive(struct attachments *all, const char *name, const js
     struct attachment *attachment = tenant->owner;
     attachment->netns = json_incref(json_object_get(saved, "netns"));
     attachment->tap = json_incref(json_object_get(saved, "tap"));
+    attachment->tap_user = (uid_t)json_member_number(saved, "tap_user");
     tenant->pod = pod;
     tenant->started_ms = json_member_number(saved, "started_ms");
     return tenant;
@@ -63,6 +64,7 @@ static bool rewire(struct tenant *tenant, const json_t *saved, struct error *err
         return false;
     }
     struct gateway_options options = {.tap = json_string_value(attachment->tap),
+                                      .tap_user = attachment->tap_user,
                                       .adopt = json_member_number(saved, "namespace")};
     if (wiring_open(tenant, namespace, options, error))
         return true;

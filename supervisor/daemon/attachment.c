@@ -148,10 +148,13 @@ static bool note_target(struct attachment *attachment, const struct attach_reque
     if (request->netns && (request->netns[0] != '/' || strlen(request->netns) >= PATH_MAX))
         return error_set(error, "the namespace's path must be absolute, and under %d bytes",
                          PATH_MAX);
+    if (request->tap_user && !request->tap)
+        return error_set(error, "a tap device's user was given, but no device; add --tap IFNAME");
     if (request->netns || request->pid)
         attachment->netns = request->pid ? json_sprintf("/proc/%d/ns/net", (int)request->pid)
                                          : json_string(request->netns);
     attachment->tap = json_string(request->tap);
+    attachment->tap_user = request->tap_user;
     return ((attachment->netns || !(request->netns || request->pid)) &&
             (attachment->tap || !request->tap)) ||
            error_memory(error);
@@ -170,7 +173,8 @@ static bool build(struct tenant *tenant, const struct attach_request *request, s
     int namespace = request->pid ? namespace_open_pid(request->pid, error)
                     : ours       ? namespace_make(error)
                                  : attachment_namespace(tenant, error);
-    struct gateway_options options = {.tap = request->tap, .allow_ping = ours && geteuid() == 0};
+    struct gateway_options options = {
+        .tap = request->tap, .tap_user = request->tap_user, .allow_ping = ours && geteuid() == 0};
     return namespace >= 0 && wiring_open(tenant, namespace, options, error) &&
            attachment_furnish(tenant, error) && (!ours || pin_make(namespace, folder.text, error));
 }

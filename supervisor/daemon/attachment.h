@@ -31,6 +31,7 @@ struct attachment {
     struct attachments *all;
     json_t *netns; /* the path of a namespace that is not Postern's, or NULL */
     json_t *tap;
+    uid_t tap_user;
     struct digest variables; /* of the environment file as last written */
     struct job starting;
     struct job *caller;
@@ -41,6 +42,7 @@ struct attachment {
 struct attach_request {
     const char *name, *netns, *tap;
     pid_t pid;
+    uid_t tap_user;
     json_t *labels;
     struct sheet *own;
     bool pod;

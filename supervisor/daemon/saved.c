@@ -32,6 +32,8 @@ bool saved_write(struct tenant *tenant, struct error *error)
         range_format(&tenant->plan.whole).text, "netns", attachment->netns, "tap", attachment->tap,
         "namespace", (json_int_t)identity, "cut", tenant->cut, "grants", tenant->grants,
         "placeholders", tenant->placeholders, "has_previous", tenant->has_previous);
+    if (attachment->tap_user)
+        json_put(&saved, "tap_user", json_integer(attachment->tap_user));
     json_put(&saved, "pod", json_boolean(tenant->pod));
     if (!add_layer(&saved, "own", tenant->stack.layers[LEVEL_OWN], error) ||
         !add_layer(&saved, "previous", tenant->previous, error))

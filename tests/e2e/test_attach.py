@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import stat
 from pathlib import Path
 
@@ -67,6 +68,45 @@ def test_a_tap_device_is_added(postern):
     assert "tap0" in sandbox.run("cat /proc/net/dev").stdout
     assert sandbox.facts["network"]["address"] == "198.18.0.2/30"
     daemon("verify", "vm")
+
+
+def opens_tap(sandbox, uid=None):
+    """Whether a monitor with no capabilities can take the device, as that uid or as the user."""
+    become = f"os.setuid({uid}); " if uid else ""
+    script = (f"import fcntl, os, struct; {become}"
+              "fcntl.ioctl(os.open('/dev/net/tun', os.O_RDWR), 0x400454ca, "
+              "struct.pack('16sH22x', b'tap0', 0x1002))")
+    run = sandbox.run(["/usr/bin/python3", "-c", script])
+    assert run.status == 0 or "Operation not permitted" in run.stderr, run.transcript()
+    return run.status == 0
+
+
+@as_root
+def test_a_tap_device_opens_only_for_its_user(postern):
+    daemon = Daemon(postern)
+    jailed = daemon.attach("jailed", "--tap", "tap0", "--tap-user", "5001")
+    assert opens_tap(jailed, 5001) and not opens_tap(jailed, 5002)
+    assert not opens_tap(daemon.attach("plain", "--tap", "tap0"), 5001)
+
+    daemon.process.signal(signal.SIGKILL)
+    daemon.process.wait()
+    assert jailed.run("ip link delete tap0").status == 0
+    daemon.restart()
+    assert opens_tap(jailed, 5001) and not opens_tap(jailed, 5002)
+
+
+@as_user
+def test_a_users_tap_device_is_their_own(postern):
+    if not lab.seal.has_root():
+        pytest.skip("only a lab that root started has a /dev/net/tun for every user")
+    daemon = Daemon(postern)
+    assert opens_tap(daemon.attach("vm", "--tap", "tap0"))
+    for flags, status, words in [(["--tap", "tap0", "--tap-user", "5001"], 1, "namespace maps"),
+                                 (["--tap-user", "5001"], 1, "add --tap"),
+                                 (["--tap", "tap0", "--tap-user", "qemu"], 2, "id -u")]:
+        run = postern("attach", "other", "--control", daemon.control, *flags)
+        assert run.status == status and words in run.stderr
+    assert daemon.names() == ["vm"]
 
 
 def test_a_sandbox_whose_namespace_is_gone_is_cleaned_up(postern):
