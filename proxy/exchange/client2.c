@@ -78,6 +78,13 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
     return session_after_header(&((struct flow *)owner)->client);
 }
 
+static struct http_fault upload_fault(const struct body *upload)
+{
+    return upload->bytes.failed
+               ? (struct http_fault){503, "the proxy is out of memory"}
+               : (struct http_fault){400, "the body is not of the declared length"};
+}
+
 static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *owner)
 {
     struct client2 *client = client_of(owner);
@@ -98,8 +105,7 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     if (ended)
         body_end(&exchange->upload);
     if (exchange->upload.failed && exchange->phase != EXCHANGE_OVER)
-        exchange_reject(exchange,
-                        (struct http_fault){400, "the body is not of the declared length"});
+        exchange_reject(exchange, upload_fault(&exchange->upload));
     exchange_stir(exchange);
     return 0;
 }

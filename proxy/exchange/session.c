@@ -36,6 +36,13 @@ static int on_invalid_header(nghttp2_session *session UNUSED, const nghttp2_fram
     return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 }
 
+/* HEADER_COMP is how nghttp2 reports want of memory as it packs fields: no fault of the peer's. */
+static int on_frame_not_sent(nghttp2_session *session UNUSED, const nghttp2_frame *frame UNUSED,
+                             int why, void *owner UNUSED)
+{
+    return why == NGHTTP2_ERR_HEADER_COMP ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
+}
+
 nghttp2_session *session_new(bool is_server, const struct session_handlers *handlers, void *owner)
 {
     nghttp2_session_callbacks *callbacks = NULL;
@@ -46,6 +53,7 @@ nghttp2_session *session_new(bool is_server, const struct session_handlers *hand
         nghttp2_session_callbacks_set_on_header_callback(callbacks, handlers->header);
         nghttp2_session_callbacks_set_on_invalid_header_callback(callbacks, on_invalid_header);
         nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, handlers->frame);
+        nghttp2_session_callbacks_set_on_frame_not_send_callback(callbacks, on_frame_not_sent);
         nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, handlers->data);
         nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, handlers->stream_close);
         nghttp2_option_set_no_auto_window_update(options, 1);

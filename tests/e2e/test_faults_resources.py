@@ -7,6 +7,7 @@ import pytest
 import lab
 from lab import faults, load
 from lab.control import Daemon, Sandbox, is_open
+from lab.postern import python
 
 pytestmark = pytest.mark.only_as("user")
 
@@ -26,6 +27,32 @@ for line in sys.stdin:
     for link in links:
         link.sendall(b"a")
     print("dribbled", flush=True)
+"""
+# For each two lines of input: opens a connection, and then makes its first request.
+POST_IN_STEPS = """
+import contextlib, socket, ssl, sys, h2.connection, h2.events
+context = ssl.create_default_context()
+context.set_alpn_protocols(["h2"])
+def exchange(*endings):
+    link.sendall(session.data_to_send())
+    while (data := link.recv(65536)) and not any(
+            isinstance(event, endings) for event in session.receive_data(data)):
+        pass
+while sys.stdin.readline():
+    link = context.wrap_socket(socket.create_connection(("one.load.test", 443), 5),
+                               server_hostname="one.load.test")
+    link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    session = h2.connection.H2Connection()
+    session.initiate_connection()
+    exchange(h2.events.SettingsAcknowledged)
+    print("open", flush=True)
+    sys.stdin.readline()
+    session.send_headers(1, [(":method", "POST"), (":scheme", "https"), (":path", sys.argv[1]),
+                             (":authority", "one.load.test"), ("content-length", "4")])
+    session.send_data(1, b"body", end_stream=True)
+    with link, contextlib.suppress(OSError):
+        exchange(h2.events.StreamEnded, h2.events.StreamReset)
+    print("done", flush=True)
 """
 
 
@@ -177,6 +204,30 @@ def test_a_worker_short_of_memory_fails_only_what_it_cannot_do(postern, origins,
         LIBEV_GAVE_UP in run.stderr)
     assert not run.find(reason="bad-request")
     origins.check(run.log)
+
+
+@pytest.mark.parametrize("path", ["/echo", "/denied"])
+def test_no_failed_allocation_is_blamed_on_an_http2_client(postern, origins, policy, allocations,
+                                                           path):
+    run = postern.start(policy, python(POST_IN_STEPS, path), env=allocations.env)
+
+    def advance(word):
+        count = run.stdout.count(word)
+        run.send()
+        run.wait_for(lambda: run.stdout.count(word) > count, word)
+
+    def post(*failure):
+        advance("open")
+        with allocations.failing(run.workers()[0], *failure):
+            advance("done")
+
+    post()  # leaves a connection to the origin
+    post()
+    for step in range(1, allocations.made + 1):
+        post(step)
+        post()
+    assert run.wait().status == 0
+    assert run.find(reason="limit") and not run.find(reason="bad-request")
 
 
 def test_a_worker_with_no_memory_at_all_lets_nothing_out(postern, origins, policy, allocations):
