@@ -44,8 +44,10 @@ def test_tls_is_opened_only_where_something_needs_it(postern, world, flags, open
 def test_a_denied_request_leaves_the_others_unharmed(postern, world, version):
     origin = world.origin(HOST)
     each = f"--http{version} -s -o /dev/null -w '%{{http_code}}:%{{num_connects}} '"
+    # Once refused, curl may end a stream short of its declared length, which breaks HTTP/2's rules.
+    post = "-d body" + (" -H Content-Length:" if version == "2" else "")
     run = postern.run(READ_ONLY, "curl " + " -: ".join(f"{each} {what}" for what in (
-        f"https://{HOST}/public/1", f"https://{HOST}/private", f"-d body https://{HOST}/public/2",
+        f"https://{HOST}/public/1", f"https://{HOST}/private", f"{post} https://{HOST}/public/2",
         f"https://{HOST}/public/3")))
     assert run.stdout == "200:1 403:0 403:0 200:0 "
     assert origin.targets == ["/public/1", "/public/3"]

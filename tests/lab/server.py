@@ -122,6 +122,10 @@ class Server:
 
 
 def _send_close_notify(connection):
+    """Waits for room to send it, but not for the peer's own."""
     with contextlib.suppress(OSError, ValueError):
+        room = select.poll()
+        room.register(connection, select.POLLOUT)
+        room.poll(2000)
         connection.setblocking(False)
         connection.unwrap()
