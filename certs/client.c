@@ -152,12 +152,11 @@ SSL *tls_client_open(struct tls_client *client, struct text host, uint16_t port,
     (void)snprintf(name, sizeof name, "%.*s", TEXT_ARGUMENTS(host));
     SSL *ssl = SSL_new(client->context);
     if (!ssl || !expect_host(ssl, name) || !offer_protocols(ssl, offer) ||
-        !attach(ssl, client, name, port, sessions)) {
+        !attach(ssl, client, name, port, sessions) || !tls_take_role(ssl, false)) {
         tls_error(error, "cannot start TLS");
         SSL_free(ssl);
         return NULL;
     }
-    SSL_set_connect_state(ssl);
     return ssl;
 }
 

@@ -111,11 +111,10 @@ SSL *tls_server_open(struct tls_server *server, struct text host, struct text sc
         return NULL;
     SSL *ssl = SSL_new(server->context);
     if (!ssl || !SSL_use_cert_and_key(ssl, leaf, leaves_key(server->leaves), NULL, 1) ||
-        !confine_sessions(ssl, host, scope)) {
+        !confine_sessions(ssl, host, scope) || !tls_take_role(ssl, true)) {
         tls_error(error, "cannot start TLS");
         SSL_free(ssl);
         return NULL;
     }
-    SSL_set_accept_state(ssl);
     return ssl;
 }

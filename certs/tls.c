@@ -51,6 +51,14 @@ bool tls_start(struct error *error)
            error_set(error, "cannot start OpenSSL");
 }
 
+/* From OpenSSL 3.2 these allocate, and return nothing; after a failure, SSL_set_bio crashes. */
+bool tls_take_role(SSL *ssl, bool is_server)
+{
+    ERR_clear_error();
+    (is_server ? SSL_set_accept_state : SSL_set_connect_state)(ssl);
+    return ERR_peek_error() == 0;
+}
+
 SSL_CTX *tls_context_new(const SSL_METHOD *method, struct error *error)
 {
     if (!tls_start(error))

@@ -16,5 +16,7 @@ const char *tls_failure(void);
 MUST_USE bool tls_start(struct error *error);
 /* Sets "`what`: OpenSSL's reason" and returns false. */
 bool tls_error(struct error *error, const char *what);
+/* Makes it a server or a client. False leaves it fit only for SSL_free. */
+MUST_USE bool tls_take_role(SSL *ssl, bool is_server);
 /* A context with the versions, ciphers and modes that both sides use, or NULL. */
 MUST_USE SSL_CTX *tls_context_new(const SSL_METHOD *method, struct error *error);
