@@ -1,15 +1,15 @@
 #include "audit/findings.h"
 
-#include "audit/amount.h"
-#include "audit/keyed.h"
-#include "audit/read/source.h"
+#include "audit/humanize.h"
+#include "audit/read/line_reader.h"
+#include "audit/tally.h"
 
 #include <stdlib.h>
 
 /* A byte that is not printable takes four. */
 #define KEY_MAX (8 * SOURCE_LINE_MAX)
 
-enum stage {
+enum flow_ops {
     STAGE_LOOKUP,
     STAGE_OPENING, /* a connection whose requests are logged */
     STAGE_FINAL,
@@ -22,7 +22,7 @@ struct finding_host {
     bool missing;
 };
 
-static enum stage stage_of(const struct entry *entry)
+static enum flow_ops stage_of(const struct entry *entry)
 {
     if (entry->event == EVENT_DNS)
         return entry->addr.length ? STAGE_FINAL : STAGE_LOOKUP;
@@ -68,7 +68,7 @@ struct finding *findings_add(struct findings *findings, unsigned kind, const str
     CLEANUP(buffer_free) struct buffer key = BUFFER(KEY_MAX);
     make_key(&key, kind, entry, reason, false);
     bool new_request =
-        entry->event == EVENT_REQUEST && !table_get(&findings->all, buffer_text(&key));
+        entry->event == EVENT_REQUEST && !hashmap_get(&findings->all, buffer_text(&key));
     bool lumped = new_request && host->requests[kind] == FINDING_REQUESTS_MAX;
     if (lumped)
         make_key(&key, kind, entry, reason, true);
@@ -95,7 +95,7 @@ bool finding_remark(struct finding *finding, struct text remark)
 
 void findings_note_missing(struct findings *findings, const struct entry *entry)
 {
-    struct finding_host *host = table_get(&findings->hosts, entry->host);
+    struct finding_host *host = hashmap_get(&findings->hosts, entry->host);
     if (host)
         host->missing = true;
 }
@@ -116,7 +116,7 @@ void **findings_list(const struct findings *findings, unsigned kind, bool brief)
         return NULL;
     size_t count = 0;
     size_t position = 0;
-    for (struct finding *finding; (finding = table_next(&findings->all, &position));) {
+    for (struct finding *finding; (finding = hashmap_next(&findings->all, &position));) {
         bool minor = finding->stage < finding->host->stage[kind] ||
                      (finding->stage == STAGE_LOOKUP && finding->host->missing);
         if (finding->kind == kind && !(brief && minor))
@@ -135,6 +135,6 @@ static void finding_free(void *value)
 
 void findings_free(struct findings *findings)
 {
-    table_free(&findings->all, finding_free);
-    table_free(&findings->hosts, free);
+    hashmap_free(&findings->all, finding_free);
+    hashmap_free(&findings->hosts, free);
 }

@@ -1,8 +1,8 @@
 /* Attempts worth telling a person about, counted by what was tried. */
 #pragma once
 
-#include "audit/read/entry.h"
-#include "base/table.h"
+#include "audit/read/log_record.h"
+#include "base/hashmap.h"
 
 #define FINDING_KINDS 4
 /* Beyond this many, a host's different requests are counted together. */
@@ -22,7 +22,7 @@ struct finding {
 
 /* Zeroed, it is empty. */
 struct findings {
-    struct table all, hosts;
+    struct hashmap all, hosts;
 };
 
 /* Counts the record under `kind`, below FINDING_KINDS. NULL for want of memory. */

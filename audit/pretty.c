@@ -1,6 +1,6 @@
 #include "audit/pretty.h"
 
-#include "audit/amount.h"
+#include "audit/humanize.h"
 
 #include <inttypes.h>
 

@@ -1,8 +1,8 @@
 #include "audit/replay.h"
 
-#include "audit/amount.h"
-#include "audit/keyed.h"
-#include "audit/read/attempt.h"
+#include "audit/humanize.h"
+#include "audit/read/record_query.h"
+#include "audit/tally.h"
 
 #include <stdlib.h>
 
@@ -48,7 +48,7 @@ static const struct section outlines[REPLAY_SECTIONS] = {
     {.key = "unused", "Rules that nothing used", unused_columns},
 };
 
-static bool mark(struct table *set, struct text key)
+static bool mark(struct hashmap *set, struct text key)
 {
     return keyed_get(set, key, sizeof(struct text));
 }
@@ -136,8 +136,8 @@ bool replay_add(void *context, const struct entry *entry, struct error *error)
 
 static bool rule_may_be_used(const struct replay *replay, const struct rule_summary *rule)
 {
-    return table_get(&replay->used, text_of(rule->text)) ||
-           table_get(&replay->hidden, host_in_rule(rule->text));
+    return hashmap_get(&replay->used, text_of(rule->text)) ||
+           hashmap_get(&replay->hidden, host_in_rule(rule->text));
 }
 
 /* A preset counts as one rule. */
@@ -150,7 +150,7 @@ static bool find_unused(struct replay *replay)
             return false;
     for (size_t position = 0; policy_next_rule(replay->policy, &position, &rule);) {
         struct text text = text_of(rule.preset ? rule.preset : rule.text);
-        if (table_get(&replay->used, text) || rule_may_be_used(replay, &rule))
+        if (hashmap_get(&replay->used, text) || rule_may_be_used(replay, &rule))
             continue;
         struct unused *unused = keyed_get(&replay->unused, text, sizeof *unused);
         if (!unused)
@@ -179,7 +179,7 @@ void replay_free(struct replay *replay)
     for (size_t i = 0; i < REPLAY_SECTIONS; i++)
         free(replay->sections[i].rows);
     findings_free(&replay->findings);
-    table_free(&replay->used, free);
-    table_free(&replay->hidden, free);
-    table_free(&replay->unused, free);
+    hashmap_free(&replay->used, free);
+    hashmap_free(&replay->hidden, free);
+    hashmap_free(&replay->unused, free);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "audit/findings.h"
-#include "audit/report/section.h"
+#include "audit/report/table.h"
 #include "rules/policy.h"
 
 enum replay_section {
@@ -19,9 +19,9 @@ struct replay {
     const struct policy *policy;
     uint64_t judged, lost;
     struct findings findings;
-    struct table used;   /* the rules that decided something */
-    struct table hidden; /* the hosts whose requests were hidden in tunnels */
-    struct table unused;
+    struct hashmap used;   /* the rules that decided something */
+    struct hashmap hidden; /* the hosts whose requests were hidden in tunnels */
+    struct hashmap unused;
     struct section sections[REPLAY_SECTIONS]; /* made by replay_finish */
 };
 

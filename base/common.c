@@ -9,8 +9,8 @@
 
 void invariant_broken(const char *condition, const char *file, int line)
 {
-    complain("internal error at %s:%d: %s does not hold; please report this", file, line,
-             condition);
+    warn_user("internal error at %s:%d: %s does not hold; please report this", file, line,
+              condition);
     abort();
 }
 

@@ -79,7 +79,7 @@ static void disarm(char *line, size_t length)
     }
 }
 
-void complain(const char *format, ...)
+void warn_user(const char *format, ...)
 {
     int number = errno;
     char line[4096] = "postern: ";

@@ -19,4 +19,4 @@ bool error_remedy(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3
 bool error_memory(struct error *error);
 
 /* Writes "postern: TEXT\n" to stderr in one write, with control characters made harmless. */
-void complain(const char *format, ...) PRINTF_LIKE(1, 2);
+void warn_user(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -86,7 +86,7 @@ bool file_replace(const char *path, struct text content, mode_t mode, bool durab
     return false;
 }
 
-bool folder_make(const char *path, mode_t mode, struct error *error)
+bool dir_make(const char *path, mode_t mode, struct error *error)
 {
     struct stat status;
     if (stat(path, &status) == 0)

@@ -15,7 +15,7 @@ MUST_USE bool file_write_fd(int fd, struct text content);
 MUST_USE bool file_replace(const char *path, struct text content, mode_t mode, bool durable,
                            struct error *error);
 /* Makes the folder and any missing parents. */
-MUST_USE bool folder_make(const char *path, mode_t mode, struct error *error);
+MUST_USE bool dir_make(const char *path, mode_t mode, struct error *error);
 
 /* A blob is a sealed memory file: how anything large travels between processes. -1 on failure. */
 MUST_USE int blob_make(struct text content, struct error *error);

@@ -6,7 +6,7 @@
  * the same number of destinations, half of them allowed: ten that repeat, as in a real job, and
  * ("scattered") 4,096 from all over the policy, which measures the processor's caches too.
  */
-#include "rules/judge.h"
+#include "rules/eval.h"
 #include "rules/policy.h"
 
 #include <stdio.h>
@@ -74,7 +74,7 @@ static double verdict_nanoseconds(const struct policy *policy, size_t rules, siz
     double start = cpu_seconds();
     for (size_t i = 0; i < VERDICTS; i++) {
         const struct question *question = &questions[i % distinct];
-        struct request_facts request = {.method = TEXT("GET"), .path = text_of(question->path)};
+        struct request_info request = {.method = TEXT("GET"), .path = text_of(question->path)};
         passed += verdict_passes(policy_judge_name(policy, &question->to.host)) &&
                   verdict_passes(policy_judge_connection(policy, &question->to)) &&
                   verdict_passes(policy_judge_request(policy, &question->to, &request));

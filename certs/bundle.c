@@ -1,8 +1,8 @@
 #include "certs/bundle.h"
 
 #include "base/file.h"
-#include "certs/encoding.h"
-#include "certs/trust.h"
+#include "certs/ca_bundle.h"
+#include "certs/pem.h"
 
 #include <dirent.h>
 #include <fnmatch.h>

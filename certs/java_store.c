@@ -6,7 +6,7 @@
 
 #include "certs/java_store.h"
 
-#include "certs/encoding.h"
+#include "certs/pem.h"
 
 #include <arpa/inet.h>
 #include <openssl/sha.h>

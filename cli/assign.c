@@ -1,8 +1,8 @@
+#include "cli/api_client.h"
 #include "cli/commands.h"
 #include "cli/flag_values.h"
 #include "cli/policy_flags.h"
-#include "cli/remote.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 #include <stdlib.h>
 
@@ -16,12 +16,12 @@ static const struct flag flags[] = {
 static int run(const struct arguments *arguments)
 {
     struct error error;
-    CLEANUP(json_release) json_t *body = remote_sandbox_body(arguments, &error);
+    CLEANUP(json_release) json_t *body = api_sandbox_body(arguments, &error);
     struct control_call call = {"POST", arguments->operands[0], "/assign", body};
-    CLEANUP(json_release) json_t *sandbox = body ? remote_ask(arguments, &call, &error) : NULL;
+    CLEANUP(json_release) json_t *sandbox = body ? api_ask(arguments, &call, &error) : NULL;
     if (!sandbox)
-        return remote_failed(&error);
-    return arguments_has(arguments, "json") ? remote_print(sandbox) : EXIT_SUCCESS;
+        return api_failed(&error);
+    return arguments_has(arguments, "json") ? api_print(sandbox) : EXIT_SUCCESS;
 }
 
 const struct command command_assign = {

@@ -1,8 +1,8 @@
+#include "cli/api_client.h"
 #include "cli/commands.h"
 #include "cli/flag_values.h"
 #include "cli/policy_flags.h"
-#include "cli/remote.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 #include <stdlib.h>
 
@@ -57,16 +57,16 @@ static int run(const struct arguments *arguments)
     CLEANUP(json_release) json_t *target = read_target(arguments, &error);
     if (!target)
         return arguments_misuse(arguments, "%s", error.message);
-    CLEANUP(json_release) json_t *body = remote_sandbox_body(arguments, &error);
+    CLEANUP(json_release) json_t *body = api_sandbox_body(arguments, &error);
     if (!body || (json_object_update(body, target) != 0 && !error_memory(&error)))
-        return remote_failed(&error);
+        return api_failed(&error);
     CLEANUP(json_release)
     json_t *sandbox =
-        remote_ask(arguments, &(struct control_call){"POST", NULL, "/sandboxes", body}, &error);
+        api_ask(arguments, &(struct control_call){"POST", NULL, "/sandboxes", body}, &error);
     if (!sandbox)
-        return remote_failed(&error);
+        return api_failed(&error);
     if (arguments_has(arguments, "json"))
-        return remote_print(sandbox);
+        return api_print(sandbox);
     printf("%.*s\n", TEXT_ARGUMENTS(text_of(json_member_string(sandbox, "netns"))));
     return EXIT_SUCCESS;
 }

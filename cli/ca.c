@@ -1,4 +1,4 @@
-#include "certs/authority.h"
+#include "certs/ca.h"
 #include "cli/command.h"
 
 #include <stdlib.h>
@@ -10,13 +10,13 @@ static int ca_run(const struct arguments *arguments)
     if (strcmp(action, "init") != 0)
         return arguments_misuse(arguments, "\"%s\" is not an action; the only one is init", action);
     struct error error;
-    struct authority *authority = authority_create(folder, &error);
+    struct ca *authority = ca_create(folder, &error);
     if (!authority) {
-        complain("%s", error.message);
+        warn_user("%s", error.message);
         return EXIT_FAILURE;
     }
-    authority_free(authority);
-    complain("made a CA, valid for ten years; use it with --ca %s", folder);
+    ca_free(authority);
+    warn_user("made a CA, valid for ten years; use it with --ca %s", folder);
     return EXIT_SUCCESS;
 }
 

@@ -7,7 +7,7 @@
 
 static void print_warning(UNUSED void *context, const char *warning)
 {
-    complain("warning: %s", warning);
+    warn_user("warning: %s", warning);
 }
 
 static bool describe(const struct policy *policy, size_t warnings, struct buffer *out)
@@ -34,7 +34,7 @@ static int check_run(const struct arguments *arguments)
     struct error error;
     CLEANUP(policy_cleanup) struct policy *policy = policy_flags_load(arguments, &error);
     if (!policy) {
-        complain("%s", error.message);
+        warn_user("%s", error.message);
         return EXIT_FAILURE;
     }
     size_t warnings = policy_lint(policy, print_warning, NULL);

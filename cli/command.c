@@ -34,6 +34,6 @@ int arguments_misuse(const struct arguments *arguments, const char *format, ...)
     va_start(values, format);
     (void)vsnprintf(message, sizeof message, format, values);
     va_end(values);
-    complain("%s\nSee 'postern %s --help'.", message, arguments->command->name);
+    warn_user("%s\nSee 'postern %s --help'.", message, arguments->command->name);
     return arguments->command->wraps ? EXIT_WRAPPER_FAILED : EXIT_USAGE;
 }

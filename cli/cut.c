@@ -1,6 +1,6 @@
+#include "cli/api_client.h"
 #include "cli/commands.h"
-#include "cli/remote.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 #include <stdlib.h>
 
@@ -16,9 +16,9 @@ static int run(const struct arguments *arguments)
         return arguments_misuse(arguments, "cut needs either a NAME or --all");
     struct control_call call = {"POST", arguments->operands[0], "/cut", NULL};
     if (call.name)
-        return remote_do(arguments, &call);
+        return api_do(arguments, &call);
     bool failed;
-    CLEANUP(json_release) json_t *names = remote_ask_all(arguments, &call, "cut", &failed);
+    CLEANUP(json_release) json_t *names = api_ask_all(arguments, &call, "cut", &failed);
     for (size_t i = 0; i < json_array_size(names); i++)
         printf("%.*s\n", TEXT_ARGUMENTS(text_of(json_string_value(json_array_get(names, i)))));
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -1,9 +1,9 @@
+#include "cli/api_client.h"
 #include "cli/commands.h"
-#include "cli/remote.h"
 
 static int run(const struct arguments *arguments)
 {
-    return remote_do(arguments, &(struct control_call){"DELETE", arguments->operands[0], "", NULL});
+    return api_do(arguments, &(struct control_call){"DELETE", arguments->operands[0], "", NULL});
 }
 
 const struct command command_detach = {
@@ -13,7 +13,7 @@ const struct command command_detach = {
     .description =
         "Closes its flows, writes its stop record, and removes its gateway and its folder.",
     .examples = "postern detach job-7",
-    .groups = remote_groups,
+    .groups = api_groups,
     .operands_least = 1,
     .operands_most = 1,
     .run = run,

@@ -1,4 +1,4 @@
-#include "audit/state.h"
+#include "audit/state_dir.h"
 #include "base/file.h"
 #include "cli/commands.h"
 #include "netns-setup/confine.h"
@@ -71,7 +71,7 @@ static bool try_state_folder(struct error *error)
     char folder[PATH_MAX];
     if (!state_folder(folder, error))
         return false;
-    if (folder_make(folder, 0700, error) &&
+    if (dir_make(folder, 0700, error) &&
         (access(folder, W_OK | X_OK) == 0 || error_system(error, "cannot write in %s", folder)))
         return true;
     return error_remedy(error, "set XDG_STATE_HOME to a folder of yours");

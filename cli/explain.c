@@ -2,7 +2,7 @@
 #include "cli/policy_flags.h"
 #include "rules/method.h"
 #include "rules/secret.h"
-#include "rules/trial.h"
+#include "rules/simulate.h"
 #include "rules/url.h"
 
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 #define ANSWER_SIZE_MAX (256 * 1024)
 
 struct answer {
-    struct trial trial; /* with no destination if the URL itself is refused */
+    struct simulation trial; /* with no destination if the URL itself is refused */
     struct buffer advice;
     const char *secrets[SECRETS_MAX + 1];
 };
@@ -75,7 +75,7 @@ static void answer_fill(const struct policy *policy, struct answer *answer)
 {
     const struct refusal *outcome = &answer->trial.outcome;
     if (outcome->verdict.decision != DECISION_ALLOW)
-        advice_line(outcome, &answer->advice);
+        suggest_line(outcome, &answer->advice);
     if (!verdict_passes(outcome->verdict) || !answer->trial.inspected)
         return;
     for (size_t i = 0, used = 0; i < policy_secret_count(policy); i++) {
@@ -102,12 +102,13 @@ static int explain(const struct arguments *arguments, const struct policy *polic
     struct url url;
     struct error error;
     if (!url_parse(target, &url, &error)) {
-        answer.trial = (struct trial){{.verdict = verdict_deny(REASON_BAD_REQUEST)}, "name", false};
+        answer.trial =
+            (struct simulation){{.verdict = verdict_deny(REASON_BAD_REQUEST)}, "name", false};
         buffer_add(&answer.advice, text_of(error.message));
         return answer_print(arguments, &answer);
     }
     bool is_upgrade = text_equal(method, TEXT(METHOD_WEBSOCKET));
-    struct request_facts request = {
+    struct request_info request = {
         .method = method.length > 0 && !is_upgrade ? method : TEXT("GET"),
         .path = url.path,
         .websocket = url.websocket || is_upgrade,
@@ -117,7 +118,7 @@ static int explain(const struct arguments *arguments, const struct policy *polic
     if (is_raw && (method.length > 0 || url.path.length > 1))
         return arguments_misuse(arguments,
                                 "a method or path needs http:// or https:// on this port");
-    answer.trial = policy_try(policy, &url.to, is_raw ? NULL : &request, address);
+    answer.trial = policy_simulate(policy, &url.to, is_raw ? NULL : &request, address);
     answer_fill(policy, &answer);
     return answer_print(arguments, &answer);
 }
@@ -140,7 +141,7 @@ static int explain_run(const struct arguments *arguments)
         return arguments_misuse(arguments, "--addr takes an IP address, not '%s'", supposed);
     CLEANUP(policy_cleanup) struct policy *policy = policy_flags_load(arguments, &error);
     if (!policy) {
-        complain("%s", error.message);
+        warn_user("%s", error.message);
         return EXIT_USAGE;
     }
     return explain(arguments, policy, buffer_text(&method), text_trim(target),

@@ -1,6 +1,6 @@
 #include "cli/flag_values.h"
 
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 #include <stdlib.h>
 #include <string.h>

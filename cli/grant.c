@@ -1,7 +1,7 @@
+#include "cli/api_client.h"
 #include "cli/commands.h"
 #include "cli/flag_values.h"
-#include "cli/remote.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 static const struct flag flags[] = {
     {"for", "DURATION", false, "end the grant, and the flows that need it, after this long"},
@@ -22,8 +22,8 @@ static int run(const struct arguments *arguments)
         json_put(&body, "seconds", json_real(seconds));
     if (!body)
         return arguments_misuse(arguments, "the rule must be UTF-8");
-    return remote_do(arguments,
-                     &(struct control_call){"POST", arguments->operands[0], "/grant", body});
+    return api_do(arguments,
+                  &(struct control_call){"POST", arguments->operands[0], "/grant", body});
 }
 
 const struct command command_grant = {

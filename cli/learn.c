@@ -1,5 +1,5 @@
 #include "audit/learn/learn.h"
-#include "audit/learn/target.h"
+#include "audit/learn/output_file.h"
 #include "cli/commands.h"
 #include "cli/log_flags.h"
 
@@ -39,7 +39,7 @@ static int learn_run(const struct arguments *arguments)
     if (into ? learn_to_file(into, &choice.input, no_presets, &error)
              : learn_to_output(&choice.input, no_presets, &error))
         return EXIT_SUCCESS;
-    complain("%s", error.message);
+    warn_user("%s", error.message);
     return EXIT_FAILURE;
 }
 

@@ -1,5 +1,5 @@
 #include "audit/pretty.h"
-#include "audit/read/source.h"
+#include "audit/read/line_reader.h"
 #include "cli/commands.h"
 #include "cli/log_flags.h"
 
@@ -51,7 +51,7 @@ static int log_run(const struct arguments *arguments)
     bool done = log_input_read(&choice.input, print_entry, &printer, &error);
     buffer_free(&printer.line);
     if (!done)
-        complain("%s", error.message);
+        warn_user("%s", error.message);
     return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -1,6 +1,6 @@
 #include "cli/log_flags.h"
 
-#include "audit/read/moment.h"
+#include "audit/read/rfc3339.h"
 #include "base/clock.h"
 
 #include <stdlib.h>
@@ -70,7 +70,7 @@ int log_flags_choose(const struct arguments *arguments, struct log_choice *choic
     if (input->path_count)
         return 0;
     if (!state_find_latest(&choice->latest, &error)) {
-        complain("%s", error.message);
+        warn_user("%s", error.message);
         return EXIT_FAILURE;
     }
     choice->latest_path = choice->latest.log;

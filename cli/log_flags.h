@@ -2,7 +2,7 @@
 #pragma once
 
 #include "audit/read/reader.h"
-#include "audit/state.h"
+#include "audit/state_dir.h"
 #include "cli/command.h"
 
 /* For a command's groups: {"Selecting records", log_flags}. */

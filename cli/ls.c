@@ -1,7 +1,7 @@
-#include "audit/amount.h"
+#include "audit/humanize.h"
+#include "cli/api_client.h"
 #include "cli/commands.h"
-#include "cli/remote.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -49,11 +49,11 @@ static int run(const struct arguments *arguments)
     bool failed;
     struct control_call call = {"GET", NULL, "/sandboxes", NULL};
     CLEANUP(json_release)
-    json_t *sandboxes = remote_ask_all(arguments, &call, "sandboxes", &failed);
+    json_t *sandboxes = api_ask_all(arguments, &call, "sandboxes", &failed);
     if (failed && json_array_size(sandboxes) == 0)
         return EXIT_FAILURE;
     if (arguments_has(arguments, "json"))
-        failed |= remote_print(sandboxes) != EXIT_SUCCESS;
+        failed |= api_print(sandboxes) != EXIT_SUCCESS;
     else
         print_table(sandboxes);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;

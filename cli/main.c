@@ -32,9 +32,9 @@ static const struct command *command_find(const char *name)
     }
     const char *nearest = text_nearest(text_of(name), names, count);
     if (nearest)
-        complain("there is no command '%s'; did you mean '%s'?", name, nearest);
+        warn_user("there is no command '%s'; did you mean '%s'?", name, nearest);
     else
-        complain("there is no command '%s'; 'postern --help' lists them", name);
+        warn_user("there is no command '%s'; 'postern --help' lists them", name);
     return NULL;
 }
 
@@ -68,7 +68,7 @@ int main(int argc, char **argv)
         return EXIT_USAGE;
     int status = dispatch(argc - 1, argv + 1);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_SUCCESS) {
-        complain("cannot write the output; check the disk or the pipe that it goes to");
+        warn_user("cannot write the output; check the disk or the pipe that it goes to");
         return EXIT_FAILURE;
     }
     return status;

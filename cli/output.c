@@ -13,6 +13,6 @@ bool output_write(const struct buffer *answer)
         error_system(&error, "cannot write to standard output");
     else
         return true;
-    complain("%s", error.message);
+    warn_user("%s", error.message);
     return false;
 }

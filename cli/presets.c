@@ -56,7 +56,7 @@ static int presets_run(const struct arguments *arguments)
     struct error error;
     CLEANUP(buffer_free) struct buffer out = BUFFER(POLICY_TEXT_MAX);
     if (!add_answer(arguments->operands[0], &out, &error)) {
-        complain("%s", error.message);
+        warn_user("%s", error.message);
         return EXIT_FAILURE;
     }
     return output_write(&out) ? EXIT_SUCCESS : EXIT_FAILURE;

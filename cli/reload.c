@@ -1,7 +1,7 @@
+#include "cli/api_client.h"
 #include "cli/commands.h"
-#include "cli/remote.h"
-#include "supervisor/tenant/stack.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
+#include "supervisor/sandbox/layers.h"
 
 static const struct flag flags[] = {
     {"previous", NULL, false, "go back to the policy from before the last change"},
@@ -13,12 +13,12 @@ static const struct flag flags[] = {
 static bool add_reread_policy(const struct arguments *arguments, json_t *body, struct error *error)
 {
     struct control_call call = {"GET", arguments->operands[0], "", NULL};
-    CLEANUP(json_release) json_t *sandbox = remote_ask(arguments, &call, error);
+    CLEANUP(json_release) json_t *sandbox = api_ask(arguments, &call, error);
     json_t *sources = json_object_get(sandbox, "sources");
-    return sandbox && (!sources ||
-                       (sources_check_lasting(sources, error) &&
-                        remote_add_policy(body, sources, true, error)) ||
-                       error_prefix(error, "the old policy stays"));
+    return sandbox &&
+           (!sources ||
+            (sources_check_lasting(sources, error) && api_add_policy(body, sources, true, error)) ||
+            error_prefix(error, "the old policy stays"));
 }
 
 static int run(const struct arguments *arguments)
@@ -30,8 +30,8 @@ static int run(const struct arguments *arguments)
     if (!body)
         error_memory(&error);
     if (!body || (name && !previous && !add_reread_policy(arguments, body, &error)))
-        return remote_failed(&error);
-    return remote_do(arguments, &(struct control_call){"POST", name, "/reload", body});
+        return api_failed(&error);
+    return api_do(arguments, &(struct control_call){"POST", name, "/reload", body});
 }
 
 const struct command command_reload = {

@@ -1,5 +1,5 @@
 #include "audit/replay.h"
-#include "audit/amount.h"
+#include "audit/humanize.h"
 #include "cli/commands.h"
 #include "cli/log_flags.h"
 #include "cli/policy_flags.h"
@@ -56,7 +56,7 @@ static int replay_run(const struct arguments *arguments)
         log_input_found_some(&choice.input, &error) && replay_finish(&replay, &error) &&
         (print(&replay, arguments) || error_memory(&error)))
         return replay.sections[REPLAY_DENIED].rows[0] ? EXIT_BREAKS : EXIT_SUCCESS;
-    complain("%s", error.message);
+    warn_user("%s", error.message);
     return EXIT_TROUBLE;
 }
 

@@ -1,6 +1,6 @@
-#include "audit/report/page.h"
+#include "audit/report/html.h"
 #include "audit/report/print.h"
-#include "base/wary.h"
+#include "base/safe_open.h"
 #include "cli/commands.h"
 #include "cli/log_flags.h"
 
@@ -27,7 +27,7 @@ static bool write_page(const struct summary *summary, const char *path, struct e
     if (strcmp(path, "-") == 0)
         return page_write(summary, stdout) || error_memory(error);
     /* It tells what the log tells, so it is as private. */
-    int fd = wary_open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600, error);
+    int fd = safe_open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600, error);
     if (fd < 0)
         return error_prefix(error, "cannot write the page");
     FILE *out = fdopen(fd, "w");
@@ -67,7 +67,7 @@ static int report_run(const struct arguments *arguments)
         log_input_found_some(&choice.input, &error) && summary_finish(&summary, &error) &&
         write_report(&summary, arguments, &error))
         return EXIT_SUCCESS;
-    complain("%s", error.message);
+    warn_user("%s", error.message);
     return EXIT_FAILURE;
 }
 

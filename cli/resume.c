@@ -1,10 +1,10 @@
+#include "cli/api_client.h"
 #include "cli/commands.h"
-#include "cli/remote.h"
 
 static int run(const struct arguments *arguments)
 {
-    return remote_do(arguments,
-                     &(struct control_call){"POST", arguments->operands[0], "/resume", NULL});
+    return api_do(arguments,
+                  &(struct control_call){"POST", arguments->operands[0], "/resume", NULL});
 }
 
 const struct command command_resume = {
@@ -13,7 +13,7 @@ const struct command command_resume = {
     .summary = "let a cut sandbox connect again",
     .description = "Undoes 'postern cut', or a cut by the policy's cut_on.",
     .examples = "postern resume job-7",
-    .groups = remote_groups,
+    .groups = api_groups,
     .operands_least = 1,
     .operands_most = 1,
     .run = run,

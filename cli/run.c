@@ -4,7 +4,7 @@
 #include "cli/flag_values.h"
 #include "cli/policy_flags.h"
 #include "cli/supervisor_flags.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 #include <stdint.h>
 #include <stdlib.h>

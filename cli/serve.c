@@ -3,7 +3,7 @@
 #include "cli/policy_flags.h"
 #include "cli/supervisor_flags.h"
 #include "supervisor/daemon/daemon.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 #include <netinet/in.h>
 #include <sched.h>

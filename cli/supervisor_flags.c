@@ -2,9 +2,9 @@
 
 #include "cli/flag_values.h"
 #include "cli/policy_flags.h"
-#include "rules/ranges.h"
+#include "rules/addr_class.h"
 #include "supervisor/host/resolv_conf.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -68,11 +68,10 @@ static bool overlaps_metadata(const struct address_range *whole)
     return false;
 }
 
-static bool read_plan(const struct arguments *arguments, struct address_plan *plan,
-                      struct error *error)
+static bool read_plan(const struct arguments *arguments, struct subnet *plan, struct error *error)
 {
     const char *given = arguments_value(arguments, "address-range");
-    if (!address_plan_parse(text_of(given ? given : ADDRESS_PLAN_DEFAULT), plan))
+    if (!subnet_parse(text_of(given ? given : ADDRESS_PLAN_DEFAULT), plan))
         return error_set(error, "--address-range %s is no IPv4 /15; write one like 100.80.0.0/15",
                          given);
     uint8_t first = plan->gateway.bytes[0];

@@ -1,7 +1,7 @@
 #include "base/buffer.h"
+#include "cli/api_client.h"
 #include "cli/commands.h"
-#include "cli/remote.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 #include <stdlib.h>
 
@@ -28,12 +28,12 @@ static int run(const struct arguments *arguments)
 {
     struct error error;
     struct control_call call = {"GET", arguments->operands[0], "/verify", NULL};
-    CLEANUP(json_release) json_t *verdict = remote_ask(arguments, &call, &error);
+    CLEANUP(json_release) json_t *verdict = api_ask(arguments, &call, &error);
     if (!verdict)
-        return remote_failed(&error);
+        return api_failed(&error);
     if (!arguments_has(arguments, "json"))
         print_findings(call.name, json_object_get(verdict, "findings"));
-    else if (remote_print(verdict) != EXIT_SUCCESS)
+    else if (api_print(verdict) != EXIT_SUCCESS)
         return EXIT_FAILURE;
     return json_is_true(json_object_get(verdict, "sound")) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,9 +1,9 @@
 #include "netns-setup/confine.h"
 
-#include "netns-setup/confine_calls.h"
+#include "netns-setup/caps.h"
 #include "netns-setup/confine_landlock.h"
-#include "netns-setup/confine_privilege.h"
-#include "netns-setup/gateway/remedy.h"
+#include "netns-setup/gateway/diagnose.h"
+#include "netns-setup/worker_seccomp.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -41,7 +41,7 @@ static bool enter_own_namespace(struct error *error)
     if (unshare(CLONE_NEWUSER) == 0 || (errno == EPERM && geteuid() != 0))
         return true;
     error_system(error, "cannot make a user namespace");
-    return remedy_for_namespaces(error);
+    return diagnose_namespaces(error);
 }
 
 /* Leaves the identity that owns the gateways. */

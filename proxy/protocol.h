@@ -1,5 +1,5 @@
 /*
- * What the supervisor and a worker say to each other over a base/channel.h. This comment is the
+ * What the supervisor and a worker say to each other over a ipc/channel.h. This comment is the
  * contract. Messages are handled in order. A `handle` is a positive integer that the supervisor
  * chooses for a sandbox. Any message may carry "ticket": N, and is then answered by `done`.
  *
@@ -15,7 +15,7 @@
  *              Before the first `add`, and whenever any of it changes. Drops pinned answers.
  *   parent     host, port, dial: "address"|"name"|"unresolved", credentials?: "USER:PASSWORD",
  *              exceptions: [".name" | "name" | "*.name" | "CIDR"]
- *   trust      [blob: PEM roots for origins; blob, if there is one: the CA, from authority_export]
+ *   trust      [blob: PEM roots for origins; blob, if there is one: the CA, from ca_export]
  *              Before any policy that needs inspection, and again when either changes.
  *   add        handle, name, id, labels: {}, range: "A.B.0.0/15", notices: bool, cut: bool,
  *              clients?: ["CIDR"], sockets: [{role, port?}], layers: ["SHA-256"],

@@ -1,6 +1,6 @@
 #include "proxy/worker.h"
 
-#include "proxy/orders.h"
+#include "proxy/dispatch.h"
 #include "proxy/protocol.h"
 #include "proxy/sandbox/sandbox.h"
 
@@ -19,7 +19,7 @@
 void worker_give_up(struct worker *worker, const char *why)
 {
     if (!worker->failed)
-        complain("the proxy cannot go on: %s", why);
+        warn_user("the proxy cannot go on: %s", why);
     worker->failed = true;
     ev_break(worker->turn.loop, EVBREAK_ALL);
 }
@@ -91,8 +91,8 @@ static void worker_finish(struct worker *worker)
 {
     channel_free(worker->channel);
     worker->channel = NULL;
-    table_free(&worker->sandboxes, release_sandbox);
-    table_free(&worker->layers, NULL);
+    hashmap_free(&worker->sandboxes, release_sandbox);
+    hashmap_free(&worker->layers, NULL);
     journal_settle(&worker->journal);
     journal_close(&worker->journal);
     network_free(&worker->network);

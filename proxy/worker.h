@@ -1,20 +1,20 @@
 /* One worker process: what all of its sandboxes share. */
 #pragma once
 
-#include "base/channel.h"
-#include "base/table.h"
-#include "proxy/dial/network.h"
-#include "proxy/log/journal.h"
-#include "proxy/loop/link.h"
-#include "proxy/tls/trust.h"
+#include "base/hashmap.h"
+#include "ipc/channel.h"
+#include "proxy/dial/host_net.h"
+#include "proxy/log/log_queue.h"
+#include "proxy/loop/conn.h"
+#include "proxy/tls/tls_contexts.h"
 #include "proxy/tunnel/pipes.h"
 
 struct worker {
     struct turn turn;
     struct channel *channel; /* NULL once the supervisor has gone */
     struct journal journal;
-    struct table sandboxes; /* by handle */
-    struct table layers;    /* by SHA-256 */
+    struct hashmap sandboxes; /* by handle */
+    struct hashmap layers;    /* by SHA-256 */
     struct network network;
     struct worker_trust trust;
     struct pipes pipes;

@@ -1,5 +1,5 @@
 #include "rules/builder.h"
-#include "rules/encoding.h"
+#include "rules/charset.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -120,7 +120,7 @@ bool builder_list(struct policy_builder *builder, struct text content, const cha
                   struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
-    if (!encoding_to_utf8(content, &text, error) ||
+    if (!charset_to_utf8(content, &text, error) ||
         !builder_set_origin(builder, text_of(path), false, error))
         return error_prefix(error, "%s", path);
     for (struct text rest = buffer_text(&text); rest.length > 0;) {

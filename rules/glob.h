@@ -1,7 +1,7 @@
-/* Path patterns, with the marks of rules/path.h for wildcards. */
+/* Path patterns, with the marks of rules/url_path.h for wildcards. */
 #pragma once
 
-#include "rules/path.h"
+#include "rules/url_path.h"
 
 /* Turns a spelled pattern's stars into marks, in place. Fails if ** is not a whole segment. */
 MUST_USE bool glob_compile(struct path *pattern);

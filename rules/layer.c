@@ -1,7 +1,7 @@
 /* The life of layers, and how they stack. */
 #include "rules/layer.h"
 
-#include "rules/ranges.h"
+#include "rules/addr_class.h"
 
 #include <stdlib.h>
 #include <string.h>

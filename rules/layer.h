@@ -1,10 +1,10 @@
 /* What a policy is made of. For this folder only. */
 #pragma once
 
+#include "rules/options.h"
 #include "rules/policy.h"
 #include "rules/rule_set.h"
 #include "rules/secret.h"
-#include "rules/settings.h"
 
 enum rule_list {
     LIST_ALLOW,

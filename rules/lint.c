@@ -1,9 +1,9 @@
 #include "rules/lint.h"
 
-#include "rules/cover.h"
+#include "rules/addr_class.h"
 #include "rules/method.h"
-#include "rules/ranges.h"
-#include "rules/suffix.h"
+#include "rules/psl.h"
+#include "rules/shadow.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -103,8 +103,8 @@ static void check_preset_rule(struct lint *lint, const struct rule *rule, const 
 
 static void check_allow(struct lint *lint, const struct rule *rule)
 {
-    const struct rule *deny = rule_find_cover(lint->policy, rule, LIST_ALLOW, LIST_DENY);
-    const struct rule *cover = rule_find_cover(lint->policy, rule, LIST_ALLOW, LIST_ALLOW);
+    const struct rule *deny = rule_find_shadowing(lint->policy, rule, LIST_ALLOW, LIST_DENY);
+    const struct rule *cover = rule_find_shadowing(lint->policy, rule, LIST_ALLOW, LIST_ALLOW);
     check_methods(lint, rule);
     if (rule->origin.is_preset)
         check_preset_rule(lint, rule, cover);
@@ -128,7 +128,7 @@ static void check_allow(struct lint *lint, const struct rule *rule)
 
 static void check_deny(struct lint *lint, const struct rule *rule)
 {
-    const struct rule *cover = rule_find_cover(lint->policy, rule, LIST_DENY, LIST_DENY);
+    const struct rule *cover = rule_find_shadowing(lint->policy, rule, LIST_DENY, LIST_DENY);
     const struct rule *door =
         rule_is_narrow(rule) && rule->port == 0 ? find_side_door(lint, rule) : NULL;
     check_methods(lint, rule);

@@ -58,22 +58,22 @@ bool methods_parse(struct text typed, struct buffer *out, struct error *error)
     return true;
 }
 
-static bool has_stray_body(const struct request_facts *request)
+static bool has_stray_body(const struct request_info *request)
 {
     return request->has_body && methods_have(TEXT("GET,HEAD"), request->method);
 }
 
-bool request_is_disguised(const struct request_facts *request)
+bool request_has_override_or_body(const struct request_info *request)
 {
     return request->overrides_method || has_stray_body(request);
 }
 
-bool methods_allow(struct text methods, const struct request_facts *request)
+bool methods_allow(struct text methods, const struct request_info *request)
 {
     if (methods.length == 0)
         return !request->websocket;
     /* Methods are case-sensitive (RFC 9110, 9.1), so "get" is not what GET allows. */
-    if (request_is_disguised(request) || !is_upper_case_word(request->method))
+    if (request_has_override_or_body(request) || !is_upper_case_word(request->method))
         return false;
     if (request->websocket)
         return methods_have(methods, TEXT(METHOD_WEBSOCKET)) &&
@@ -82,7 +82,7 @@ bool methods_allow(struct text methods, const struct request_facts *request)
            !text_equal(request->method, TEXT(METHOD_WEBSOCKET));
 }
 
-bool methods_deny(struct text methods, const struct request_facts *request)
+bool methods_deny(struct text methods, const struct request_info *request)
 {
     if (methods.length == 0 || request->overrides_method || methods_have(methods, request->method))
         return true;

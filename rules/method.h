@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
-#include "rules/judge.h"
+#include "rules/eval.h"
 
 #define METHODS_MAX 32
 #define METHOD_LENGTH_MAX 32
@@ -16,7 +16,7 @@ bool method_is_known(struct text method);
 bool methods_have(struct text methods, struct text method);
 
 /* Does the request do more than its method says: an override, or a body on GET or HEAD? */
-bool request_is_disguised(const struct request_facts *request);
+bool request_has_override_or_body(const struct request_info *request);
 /* For a rule with a method or a path. No such rule allows a WebSocket without naming it. */
-bool methods_allow(struct text methods, const struct request_facts *request);
-bool methods_deny(struct text methods, const struct request_facts *request);
+bool methods_allow(struct text methods, const struct request_info *request);
+bool methods_deny(struct text methods, const struct request_info *request);

@@ -1,6 +1,6 @@
 /*
  * A policy: an immutable, counted snapshot, of up to three layers. Made by rules/build.h or
- * policy_parse, asked through rules/judge.h. Counts are not atomic: one thread owns a policy.
+ * policy_parse, asked through rules/eval.h. Counts are not atomic: one thread owns a policy.
  */
 #pragma once
 

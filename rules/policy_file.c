@@ -1,6 +1,6 @@
 /* The keys of a policy file. packaging/policy.schema.json describes the same to editors. */
 #include "rules/builder.h"
-#include "rules/encoding.h"
+#include "rules/charset.h"
 #include "rules/yaml_reader.h"
 
 enum key {
@@ -183,7 +183,7 @@ bool builder_yaml(struct policy_builder *builder, struct text content, const cha
     static const struct yaml_fields fields = {keys, ARRAY_LENGTH(keys), read_field};
     CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
     const char *name = path ? path : "policy";
-    if (!encoding_to_utf8(content, &text, error) ||
+    if (!charset_to_utf8(content, &text, error) ||
         !builder_set_origin(builder, text_of(path), false, error))
         return error_prefix(error, "%s", name);
     struct load load = {.builder = builder};

@@ -1,7 +1,7 @@
 /* Turning NAME[:NARROWING][@URL] into rules. */
-#include "rules/advice.h"
 #include "rules/builder.h"
 #include "rules/preset_file.h"
+#include "rules/suggest.h"
 
 #include <string.h>
 
@@ -75,7 +75,7 @@ static bool url_spell(const struct preset_file *file, struct text typed, struct 
     buffer_format(out, "%s://", protocol_scheme(url.to.protocol));
     host_add(out, &url.to.host);
     buffer_format(out, ":%u", url.to.port);
-    advice_path_segment(url.path, out);
+    suggest_path_segment(url.path, out);
     return !out->failed || error_set(error, "the mirror's URL is too long; shorten it");
 }
 

@@ -1,8 +1,8 @@
 #include "rules/rule.h"
 
+#include "rules/addr_class.h"
 #include "rules/glob.h"
 #include "rules/method.h"
-#include "rules/ranges.h"
 #include "rules/url.h"
 
 #include <stdlib.h>
@@ -147,7 +147,7 @@ static bool take_path(struct text path, struct parts *parts, struct error *error
     struct readings readings;
     const char *fault = path_readings(path, &readings);
     if (!fault)
-        fault = path_spell(path, true, &parts->path);
+        fault = path_normalize(path, true, &parts->path);
     return !fault || error_set(error, "the path %s; no request with such a path is passed", fault);
 }
 
@@ -207,7 +207,7 @@ static bool add_pattern(struct path *path, struct buffer *out, size_t *pattern_l
     buffer_add(out, path_text(path));
     *pattern_length = path->length;
     path->length = glob_fixed_prefix(path_text(path)).length;
-    path_fold(path);
+    path_casefold(path);
     buffer_add(out, path_text(path));
     return true;
 }

@@ -1,6 +1,6 @@
 #include "rules/rule_set.h"
 
-#include "rules/ranges.h"
+#include "rules/addr_class.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +9,7 @@
 #define PREFIX_STEPS 129
 
 struct path_index {
-    struct table by_prefix;
+    struct hashmap by_prefix;
     size_t longest;
 };
 
@@ -94,8 +94,8 @@ static bool index_path(struct rule *site, struct rule *rule)
     struct path_index *index = site->paths;
     if (rule->prefix.length > index->longest)
         index->longest = rule->prefix.length;
-    rule->next_path = table_get(&index->by_prefix, rule->prefix);
-    return table_put(&index->by_prefix, rule->prefix, rule);
+    rule->next_path = hashmap_get(&index->by_prefix, rule->prefix);
+    return hashmap_put(&index->by_prefix, rule->prefix, rule);
 }
 
 static bool index_site(struct rule_set *set, struct rule *previous, struct rule *site)
@@ -106,7 +106,7 @@ static bool index_site(struct rule_set *set, struct rule *previous, struct rule 
     else if (site->kind != HOST_NAME)
         set->has_wildcards = true;
     if (!previous || !text_equal(host_key(previous), host_key(site)))
-        return table_put(&set->sites, host_key(site), site);
+        return hashmap_put(&set->sites, host_key(site), site);
     previous->next_site = site;
     return true;
 }
@@ -133,12 +133,12 @@ void rule_set_free(struct rule_set *set)
 {
     for (uint32_t i = 0; i < set->count; i++) {
         if (set->rules[i]->paths)
-            table_free(&set->rules[i]->paths->by_prefix, NULL);
+            hashmap_free(&set->rules[i]->paths->by_prefix, NULL);
         free(set->rules[i]->paths);
         free(set->rules[i]);
     }
     free(set->rules);
-    table_free(&set->sites, NULL);
+    hashmap_free(&set->sites, NULL);
     *set = (struct rule_set){0};
 }
 
@@ -149,7 +149,7 @@ static bool step_name(struct search *search, const struct rule_set *set)
     if (search->step > name.length + 1 || (search->step > 0 && !set->has_wildcards))
         return false;
     struct text suffix = text_skip(name, search->step);
-    search->next = table_get(&set->sites, suffix);
+    search->next = hashmap_get(&set->sites, suffix);
     search->is_above = search->step > 0;
     search->step += text_find(suffix, '.') + 1;
     return true;
@@ -165,14 +165,14 @@ static bool step_address(struct search *search, const struct rule_set *set)
         unsigned prefix = PREFIX_STEPS - 1 - search->step++ % PREFIX_STEPS;
         if (set->prefixes[address->version == 6][prefix / 8] >> prefix % 8 & 1) {
             struct address_range range = range_around(address, prefix);
-            search->next = table_get(&set->sites, range_key(&range));
+            search->next = hashmap_get(&set->sites, range_key(&range));
             return true;
         }
     }
     if (!search->broad || search->step == SIZE_MAX)
         return false;
     search->step = SIZE_MAX;
-    search->next = table_get(&set->sites, TEXT(""));
+    search->next = hashmap_get(&set->sites, TEXT(""));
     return true;
 }
 
@@ -208,7 +208,7 @@ const struct rule *path_search_next(struct path_search *search)
     while (!search->next) {
         if (search->end > size_min(search->folded.length, index->longest))
             return NULL;
-        search->next = table_get(&index->by_prefix, text_head(search->folded, search->end));
+        search->next = hashmap_get(&index->by_prefix, text_head(search->folded, search->end));
         search->end += 1 + text_find(text_skip(search->folded, search->end + 1), '/');
     }
     const struct rule *rule = search->next;

@@ -7,14 +7,14 @@
  */
 #pragma once
 
-#include "base/table.h"
+#include "base/hashmap.h"
 #include "rules/rule.h"
 
 /* A zeroed set is empty. */
 struct rule_set {
     struct rule **rules; /* once sealed: in rule_order, with no repeats */
     uint32_t count, capacity;
-    struct table sites;
+    struct hashmap sites;
     bool has_wildcards;
     uint8_t prefixes[2][17]; /* a bit for each prefix length in use, of IPv4 and of IPv6 */
 };

@@ -1,7 +1,7 @@
 #include "rules/secret.h"
 
 #include "rules/layer.h"
-#include "rules/request.h"
+#include "rules/match_http.h"
 
 static const char *const default_headers[] = {
     "api-key",   "apikey",       "authorization",  "private-token",
@@ -54,7 +54,7 @@ static struct search search_secret(const struct secret *secret, const struct hos
 }
 
 bool secret_matches(const struct secret *secret, const struct destination *to,
-                    const struct request_facts *request)
+                    const struct request_info *request)
 {
     return to->protocol == PROTOCOL_TLS &&
            request_match_allow(search_secret(secret, &to->host), to, request, false).rule;

@@ -1,7 +1,7 @@
 /* What a policy says about secrets. It never holds their values. Nothing here allocates. */
 #pragma once
 
-#include "rules/judge.h"
+#include "rules/eval.h"
 
 #define SECRETS_MAX 64 /* in all layers together */
 #define SECRET_HEADERS_MAX 16
@@ -28,7 +28,7 @@ struct secret policy_secret(const struct policy *policy, size_t index);
 
 /* May its value go into this request? Only over TLS, and under every reading of the path. */
 MUST_USE bool secret_matches(const struct secret *secret, const struct destination *to,
-                             const struct request_facts *request);
+                             const struct request_info *request);
 /* Does any of its rules name this host, whatever the port, protocol, method and path? */
 MUST_USE bool secret_has_host(const struct secret *secret, const struct destination *to);
 /* Is this one of its headers, in any case? */

@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
-#include "rules/judge.h"
+#include "rules/eval.h"
 
 #define PORT_HTTP 80
 #define PORT_HTTPS 443

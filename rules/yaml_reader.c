@@ -1,7 +1,7 @@
 #include "rules/yaml_reader.h"
 
-#include "base/table.h"
-#include "rules/encoding.h"
+#include "base/hashmap.h"
+#include "rules/charset.h"
 
 #include <stdlib.h>
 
@@ -181,14 +181,14 @@ static bool expect_mapping(struct yaml_reader *reader, const char *example)
 }
 
 /* Keeps a copy of the key in `seen`, and points *key at that. */
-static bool remember_key(struct yaml_reader *reader, struct table *seen, struct text *key)
+static bool remember_key(struct yaml_reader *reader, struct hashmap *seen, struct text *key)
 {
-    if (table_get(seen, *key))
+    if (hashmap_get(seen, *key))
         return refuse_repeat(reader, *key);
     if (text_has(*key, '\0'))
         return error_set(reader->error, "the key holds a NUL; remove it");
     char *copy = text_copy(*key);
-    if (!copy || !table_put(seen, text_of(copy), copy)) {
+    if (!copy || !hashmap_put(seen, text_of(copy), copy)) {
         free(copy);
         return error_memory(reader->error);
     }
@@ -202,13 +202,13 @@ bool yaml_read_entries(struct yaml_reader *reader, yaml_entry_reader *read, void
         return true;
     if (!expect_mapping(reader, "NAME"))
         return false;
-    struct table seen = {0};
+    struct hashmap seen = {0};
     bool ended = false;
     for (struct text key; next_key(reader, &key, &ended);) {
         if (!remember_key(reader, &seen, &key) || !advance(reader) || !read(reader, key, context))
             break;
     }
-    table_free(&seen, free);
+    hashmap_free(&seen, free);
     return ended;
 }
 

@@ -4,8 +4,8 @@
 #include "audit/sink.h"
 #include "base/clock.h"
 #include "base/list.h"
-#include "base/wary.h"
-#include "supervisor/impatience.h"
+#include "base/safe_open.h"
+#include "supervisor/write_timeout.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,7 +28,7 @@ struct logbook {
 
 struct waiter {
     struct list link;
-    struct job *job;
+    struct waitgroup *job;
     uint64_t deadline_us;
 };
 
@@ -45,7 +45,7 @@ static bool ends_torn(const char *path, int fd)
 
 static bool open_sink(const char *path, int flags, struct sink *sink, struct error *error)
 {
-    int fd = path ? wary_open(path, O_WRONLY | O_APPEND | O_CREAT | flags, 0600, error)
+    int fd = path ? safe_open(path, O_WRONLY | O_APPEND | O_CREAT | flags, 0600, error)
                   : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
     if (fd < 0 && !path)
         error_system(error, "stdout");
@@ -71,7 +71,7 @@ static void describe_fault(const struct logbook *logbook, struct error *error)
 
 static void logbook_flush(struct logbook *logbook)
 {
-    CLEANUP(impatience_end) struct impatience guard UNUSED = impatience_begin();
+    CLEANUP(write_timeout_end) struct write_timeout guard UNUSED = write_timeout_begin();
     logbook->fault = sink_write(&logbook->sink, &logbook->queue);
     buffer_release_if_empty(&logbook->queue);
     if (logbook->fault && !ev_is_active(&logbook->retry))
@@ -92,10 +92,10 @@ static void on_retry(struct ev_loop *loop, ev_timer *timer, int events UNUSED)
         if (logbook->fault) {
             struct error error;
             describe_fault(logbook, &error);
-            job_fail(waiter->job, &error);
+            waitgroup_fail(waiter->job, &error);
         }
 
-        job_release(waiter->job);
+        waitgroup_done(waiter->job);
         free(waiter);
     }
 }
@@ -167,7 +167,7 @@ bool logbook_write(struct logbook *logbook, struct text identity, uint64_t seq, 
     return false;
 }
 
-void logbook_await(struct logbook *logbook, struct job *job)
+void logbook_await(struct logbook *logbook, struct waitgroup *job)
 {
     if (!logbook->fault)
         return;
@@ -175,11 +175,11 @@ void logbook_await(struct logbook *logbook, struct job *job)
     if (!waiter) {
         struct error error;
         describe_fault(logbook, &error);
-        job_fail(job, &error);
+        waitgroup_fail(job, &error);
         return;
     }
     *waiter = (struct waiter){
-        .job = job_hold(job),
+        .job = waitgroup_add(job),
         .deadline_us = clock_monotonic_us() + LOGBOOK_WAIT_SECONDS * UINT64_C(1000000),
     };
     list_append(&logbook->waiters, &waiter->link);

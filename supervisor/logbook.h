@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "supervisor/job.h"
+#include "supervisor/waitgroup.h"
 
 #include <ev.h>
 #include <jansson.h>
@@ -22,6 +22,6 @@ bool logbook_is_file(const struct logbook *logbook);
 MUST_USE bool logbook_write(struct logbook *logbook, struct text identity, uint64_t seq,
                             const char *event, const json_t *fields, struct error *error);
 /* Holds `job` until nothing is queued. Fails it on a write error, or if the reader stalls. */
-void logbook_await(struct logbook *logbook, struct job *job);
+void logbook_await(struct logbook *logbook, struct waitgroup *job);
 /* Why records are waiting, as an error number, or 0. */
 int logbook_fault(const struct logbook *logbook);

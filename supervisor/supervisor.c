@@ -1,12 +1,12 @@
 #include "supervisor/supervisor.h"
 
 #include "base/file.h"
-#include "certs/authority.h"
-#include "certs/trust.h"
+#include "certs/ca.h"
+#include "certs/ca_bundle.h"
 #include "supervisor/host/network.h"
-#include "supervisor/remark.h"
-#include "supervisor/tenant/custody.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
+#include "supervisor/sandbox/handoff.h"
+#include "supervisor/warn_nonblock.h"
 
 #include <signal.h>
 #include <string.h>
@@ -110,8 +110,8 @@ bool supervisor_brief_trust(struct supervisor *supervisor, struct error *error)
     if (!trust_gather_roots(supervisor->settings->upstream_cas, &roots, error))
         return false;
     CLEANUP(fd_close) int roots_blob = blob_make(buffer_text(&roots), error);
-    const struct authority *authority = supervisor->authority;
-    CLEANUP(fd_close) int key_blob = authority ? blob_make(authority_export(authority), error) : -1;
+    const struct ca *authority = supervisor->authority;
+    CLEANUP(fd_close) int key_blob = authority ? blob_make(ca_export(authority), error) : -1;
     return roots_blob >= 0 && (!authority || key_blob >= 0) &&
            pool_brief(&supervisor->pool, BRIEFING_TRUST, json_pack("{ss}", "type", "trust"),
                       (int[]){roots_blob, key_blob}, authority ? 2 : 1, error);
@@ -124,8 +124,8 @@ bool supervisor_reopen_log(struct supervisor *supervisor, struct error *error)
 
 bool supervisor_flush_log(struct supervisor *supervisor, struct error *error)
 {
-    struct job job;
-    job_begin(&job, NULL);
+    struct waitgroup job;
+    waitgroup_begin(&job, NULL);
     logbook_await(supervisor->logbook, &job);
     return supervisor_finish(supervisor, &job, error);
 }
@@ -147,11 +147,11 @@ void supervisor_close(struct supervisor *supervisor)
     pool_free(&supervisor->pool);
     host_network_free(supervisor->network);
     logbook_close(supervisor->logbook);
-    authority_free(supervisor->authority);
-    stack_free(&supervisor->base);
-    sheet_release(&supervisor->previous_base);
-    table_free(&supervisor->by_name, NULL);
-    table_free(&supervisor->by_handle, NULL);
+    ca_free(supervisor->authority);
+    policy_stack_free(&supervisor->base);
+    policy_layer_release(&supervisor->previous_base);
+    hashmap_free(&supervisor->by_name, NULL);
+    hashmap_free(&supervisor->by_handle, NULL);
     if (supervisor->loop)
         ev_loop_destroy(supervisor->loop);
 }
@@ -173,9 +173,9 @@ bool supervisor_turn(struct supervisor *supervisor, const unsigned *count, doubl
     return *count == 0;
 }
 
-bool supervisor_finish(struct supervisor *supervisor, struct job *job, struct error *error)
+bool supervisor_finish(struct supervisor *supervisor, struct waitgroup *job, struct error *error)
 {
-    job_release(job);
+    waitgroup_done(job);
     supervisor_turn(supervisor, &job->holds, 0);
     if (job->failed)
         *error = job->error;

@@ -1,13 +1,13 @@
 /* What `run` and `serve` share: the loop, the log, the workers, the base policy, the sandboxes. */
 #pragma once
 
+#include "base/hashmap.h"
 #include "base/list.h"
-#include "base/table.h"
 #include "proxy/protocol.h"
+#include "supervisor/config.h"
+#include "supervisor/default_paths.h"
 #include "supervisor/logbook.h"
-#include "supervisor/places.h"
-#include "supervisor/settings.h"
-#include "supervisor/tenant/stack.h"
+#include "supervisor/sandbox/layers.h"
 #include "supervisor/workers/pool.h"
 
 #include <sys/resource.h>
@@ -18,13 +18,13 @@ struct supervisor {
     struct logbook *logbook;
     struct pool pool;
     struct host_network *network;
-    struct authority *authority; /* NULL if sandboxes were given no CA to trust */
-    struct stack base;           /* the base layer alone */
-    struct sheet *previous_base;
+    struct ca *authority;     /* NULL if sandboxes were given no CA to trust */
+    struct policy_stack base; /* the base layer alone */
+    struct policy_layer *previous_base;
     const char *archive; /* the folder that keeps each policy's text, or NULL */
 
     struct list tenants; /* oldest first */
-    struct table by_name, by_handle;
+    struct hashmap by_name, by_handle;
     uint64_t last_handle;
     struct ledger retired; /* the counts of sandboxes that have ended */
     uint64_t lost;         /* refusals that the kernel could not describe */
@@ -55,5 +55,5 @@ void supervisor_close(struct supervisor *supervisor);
 /* Turns the loop until *count is 0, or for `seconds` if that is above 0. True in the first case. */
 bool supervisor_turn(struct supervisor *supervisor, const unsigned *count, double seconds);
 /* Releases the first hold on `job`, and turns the loop until it is finished. */
-MUST_USE bool supervisor_finish(struct supervisor *supervisor, struct job *job,
+MUST_USE bool supervisor_finish(struct supervisor *supervisor, struct waitgroup *job,
                                 struct error *error);

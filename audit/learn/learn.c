@@ -1,13 +1,13 @@
 #include "audit/learn/learn.h"
 
-#include "audit/amount.h"
-#include "audit/keyed.h"
+#include "audit/humanize.h"
 #include "audit/learn/merge.h"
 #include "audit/learn/presets.h"
 #include "audit/learn/rules.h"
+#include "audit/tally.h"
 #include "base/utf8.h"
 #include "rules/build.h"
-#include "rules/encoding.h"
+#include "rules/charset.h"
 
 #define SUMMARY_MAX (256 * 1024)
 #define INSPECTED_NAMED_MAX 200
@@ -29,7 +29,7 @@ struct policy *lesson_load(struct text text, const char *path, bool audit, struc
 static bool is_newly_inspected(const struct site *site, const struct policy *learnt)
 {
     size_t position = 0;
-    for (const struct service *service; (service = table_next(&site->services, &position));) {
+    for (const struct service *service; (service = hashmap_next(&site->services, &position));) {
         struct destination to = site_destination(site, service);
         if (service->tunnelled && policy_inspects(learnt, &to))
             return true;
@@ -89,7 +89,7 @@ static bool conclude(struct lesson *lesson, struct evidence *evidence, struct er
         return error_set(error, "there is too much to learn; select fewer sandboxes or less time");
     CLEANUP(buffer_free) struct buffer decoded = BUFFER(POLICY_TEXT_MAX);
     bool utf16 = !utf8_valid(lesson->existing) || text_has(lesson->existing, '\0');
-    if ((utf16 && !encoding_to_utf8(lesson->existing, &decoded, error)) ||
+    if ((utf16 && !charset_to_utf8(lesson->existing, &decoded, error)) ||
         !merge_proposal(utf16 ? buffer_text(&decoded) : lesson->existing, &proposal,
                         &lesson->policy, error))
         return error_prefix(error, "cannot add to %s", lesson->path);
@@ -118,7 +118,7 @@ void lesson_tell(const struct lesson *lesson)
 {
     for (struct text lines = buffer_text(&lesson->summary); lines.length;) {
         struct text line = text_split(&lines, '\n');
-        complain("%.*s", TEXT_ARGUMENTS(line));
+        warn_user("%.*s", TEXT_ARGUMENTS(line));
     }
 }
 

@@ -1,7 +1,7 @@
 #include "audit/learn/merge.h"
 
-#include "audit/amount.h"
-#include "audit/learn/outline.h"
+#include "audit/humanize.h"
+#include "audit/learn/yaml_spans.h"
 
 #define BYTE_ORDER_MARK TEXT("\xef\xbb\xbf")
 #define HEADING \

@@ -4,12 +4,12 @@
  */
 #include "audit/learn/presets.h"
 
-#include "audit/keyed.h"
-#include "audit/learn/notes.h"
-#include "audit/learn/shapes.h"
-#include "audit/learn/standing.h"
+#include "audit/learn/comments.h"
+#include "audit/learn/eligibility.h"
+#include "audit/learn/heuristics.h"
+#include "audit/tally.h"
 #include "rules/preset.h"
-#include "rules/suffix.h"
+#include "rules/psl.h"
 
 #include <errno.h>
 
@@ -19,7 +19,7 @@
  * A preset is tried twice: first to see whether it fits, and then, if so, to
  * mark what it covers.
  */
-struct trial {
+struct simulation {
     const struct evidence *evidence;
     struct text name;
     const struct policy *preset;
@@ -31,14 +31,14 @@ struct trial {
 };
 
 /* A pattern's "*" is judged as itself, which only a wildcard of the preset's can match. */
-static bool allows_path(struct trial *trial, const struct destination *to, uint32_t methods,
+static bool allows_path(struct simulation *trial, const struct destination *to, uint32_t methods,
                         struct text path)
 {
     bool allowed = true;
     for (size_t i = 0; route_method(i); i++) {
         struct text method = text_of(route_method(i));
         bool websocket = text_equal(method, TEXT("WEBSOCKET"));
-        struct request_facts request = {websocket ? TEXT("GET") : method, path, websocket, 0, 0};
+        struct request_info request = {websocket ? TEXT("GET") : method, path, websocket, 0, 0};
         if (!(methods & 1U << i))
             continue;
         struct verdict verdict = policy_judge_request(trial->preset, to, &request);
@@ -48,7 +48,7 @@ static bool allows_path(struct trial *trial, const struct destination *to, uint3
     return allowed;
 }
 
-static bool allows_route(struct trial *trial, const struct destination *to,
+static bool allows_route(struct simulation *trial, const struct destination *to,
                          const struct route *route)
 {
     if (!allows_path(trial, to, route->methods, route->pattern))
@@ -62,11 +62,12 @@ static bool allows_route(struct trial *trial, const struct destination *to,
            allows_path(trial, to, route->methods, shallower.length ? shallower : TEXT("/"));
 }
 
-static bool try_routes(struct trial *trial, const struct destination *to, struct routes *routes)
+static bool try_routes(struct simulation *trial, const struct destination *to,
+                       struct routes *routes)
 {
     bool useful = false;
     size_t position = 0;
-    for (struct route *route; (route = table_next(&routes->by_pattern, &position));) {
+    for (struct route *route; (route = hashmap_next(&routes->by_pattern, &position));) {
         bool covers = allows_route(trial, to, route) && !route->covered;
         route->covered |= covers && trial->marking;
         useful |= covers;
@@ -75,7 +76,7 @@ static bool try_routes(struct trial *trial, const struct destination *to, struct
 }
 
 /* True if the preset allows something here that nothing else does yet. */
-static bool try_service(struct trial *trial, const struct site *site, struct service *service)
+static bool try_service(struct simulation *trial, const struct site *site, struct service *service)
 {
     struct destination to = site_destination(site, service);
     struct verdict verdict = policy_judge_connection(trial->preset, &to);
@@ -93,7 +94,7 @@ static bool try_service(struct trial *trial, const struct site *site, struct ser
     return useful;
 }
 
-static void try_site(struct trial *trial, struct site *site)
+static void try_site(struct simulation *trial, struct site *site)
 {
     struct destination to = site_destination(site, NULL);
     if (to.host.address.version || !verdict_passes(policy_judge_name(trial->preset, &to.host)))
@@ -106,7 +107,7 @@ static void try_site(struct trial *trial, struct site *site)
     trial->traffic.refused |= useful;
     site->in_preset |= trial->marking;
     size_t position = 0;
-    for (struct service *service; (service = table_next(&site->services, &position));) {
+    for (struct service *service; (service = hashmap_next(&site->services, &position));) {
         if (standing == STANDING_GOOD && try_service(trial, site, service)) {
             traffic_add(&trial->traffic, &service->traffic);
             useful = true;
@@ -118,7 +119,7 @@ static void try_site(struct trial *trial, struct site *site)
         buffer_format(&trial->note, "%s%s", trial->hosts > 1 ? ", " : "", site->name.data);
 }
 
-static void try_sites(struct trial *trial, void **sites)
+static void try_sites(struct simulation *trial, void **sites)
 {
     trial->hosts = 0;
     trial->traffic = (struct traffic){0};
@@ -128,7 +129,7 @@ static void try_sites(struct trial *trial, void **sites)
 }
 
 /* One host out of many, such as a CDN's, is no reason to allow all the others. */
-static bool is_in_use(const struct trial *trial)
+static bool is_in_use(const struct simulation *trial)
 {
     struct rule_summary rule;
     size_t position = 0;
@@ -139,7 +140,7 @@ static bool is_in_use(const struct trial *trial)
     return trial->hosts > 1 || (trial->hosts == 1 && (trial->namesake || mirror || rules == 1));
 }
 
-static void add_preset(struct trial *trial, struct proposal *proposal)
+static void add_preset(struct simulation *trial, struct proposal *proposal)
 {
     CLEANUP(buffer_free) struct buffer value = BUFFER(PATTERN_LENGTH_MAX);
     buffer_add(&value, trial->name);
@@ -159,7 +160,7 @@ static bool try_preset(const struct evidence *evidence, void **sites, struct tex
     /* A mirror's URL is a guess from a hostile path, and need not be valid. */
     if (!preset)
         return error->number != ENOMEM;
-    struct trial trial = {
+    struct simulation trial = {
         .evidence = evidence, .name = name, .preset = preset, .note = BUFFER(NOTE_LENGTH_MAX)};
     try_sites(&trial, sites);
     if (!trial.breaks && is_in_use(&trial)) {

@@ -1,12 +1,12 @@
 #include "audit/learn/rules.h"
 
-#include "audit/amount.h"
-#include "audit/keyed.h"
-#include "audit/learn/notes.h"
-#include "audit/learn/standing.h"
+#include "audit/humanize.h"
+#include "audit/learn/comments.h"
+#include "audit/learn/eligibility.h"
 #include "audit/learn/wildcards.h"
+#include "audit/tally.h"
 #include "rules/build.h"
-#include "rules/suffix.h"
+#include "rules/psl.h"
 
 #include <stdlib.h>
 
@@ -217,7 +217,7 @@ bool propose_rules(const struct evidence *evidence, struct proposal *proposal, s
                             .proposal = proposal,
                             .rule = BUFFER(RULE_TEXT_MAX),
                             .note = BUFFER(NOTE_LENGTH_MAX)};
-    struct table domains = {0};
+    struct hashmap domains = {0};
     CLEANUP(pointer_free) void **sites = keyed_sorted(&evidence->sites, NULL);
     bool done = sites && wildcards_find(evidence, &domains);
     for (size_t i = 0; done && sites[i]; i++) {
@@ -229,7 +229,7 @@ bool propose_rules(const struct evidence *evidence, struct proposal *proposal, s
         else if (writer.standing != STANDING_SETTLED && writer.standing != STANDING_METADATA)
             done = write_site(&writer);
     }
-    table_free(&domains, free);
+    hashmap_free(&domains, free);
     buffer_free(&writer.rule);
     buffer_free(&writer.note);
     return done || error_memory(error);

@@ -1,7 +1,7 @@
 /* Writes the rules for what no preset covers. */
 #pragma once
 
-#include "audit/learn/evidence.h"
+#include "audit/learn/observed.h"
 #include "audit/learn/proposal.h"
 
 /* In order of host, port and path. */

@@ -1,7 +1,7 @@
 /* Finds the domains whose subdomains are so many, and so harmless, that one wildcard should do. */
 #pragma once
 
-#include "audit/learn/evidence.h"
+#include "audit/learn/observed.h"
 
 #define WILDCARD_NAMES_LEAST 5
 
@@ -18,6 +18,6 @@ struct domain {
 };
 
 /* Fills `domains`, whose values are to be freed. Fails for want of memory. */
-MUST_USE bool wildcards_find(const struct evidence *evidence, struct table *domains);
+MUST_USE bool wildcards_find(const struct evidence *evidence, struct hashmap *domains);
 /* The domain whose wildcard stands for this site, or NULL. */
-struct domain *wildcards_over(const struct table *domains, const struct site *site);
+struct domain *wildcards_over(const struct hashmap *domains, const struct site *site);

@@ -1,7 +1,7 @@
 #include "audit/read/reader.h"
 
+#include "audit/read/line_reader.h"
 #include "audit/read/progress.h"
-#include "audit/read/source.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -77,8 +77,8 @@ static bool tell_damage(struct reader *reader, const char *path, const struct fi
                          name);
     reader->input->damaged += counts->damaged;
     progress_clear(&reader->progress);
-    complain("%s: skipped %" PRIu64 " torn or unreadable line%s, starting at line %" PRIu64, name,
-             counts->damaged, counts->damaged == 1 ? "" : "s", counts->first_damaged);
+    warn_user("%s: skipped %" PRIu64 " torn or unreadable line%s, starting at line %" PRIu64, name,
+              counts->damaged, counts->damaged == 1 ? "" : "s", counts->first_damaged);
     return true;
 }
 

@@ -1,7 +1,7 @@
 /* Reads logs in constant memory, and hands on each selected record. */
 #pragma once
 
-#include "audit/read/selection.h"
+#include "audit/read/filter.h"
 #include "base/error.h"
 
 struct log_input {

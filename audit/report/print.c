@@ -1,7 +1,7 @@
 #include "audit/report/print.h"
 
-#include "audit/amount.h"
-#include "audit/read/moment.h"
+#include "audit/humanize.h"
+#include "audit/read/rfc3339.h"
 
 #include <inttypes.h>
 

@@ -1,9 +1,9 @@
 #include "audit/report/summary.h"
 
-#include "audit/amount.h"
-#include "audit/keyed.h"
-#include "audit/read/attempt.h"
-#include "rules/advice.h"
+#include "audit/humanize.h"
+#include "audit/read/record_query.h"
+#include "audit/tally.h"
+#include "rules/suggest.h"
 
 #include <stdlib.h>
 
@@ -77,7 +77,7 @@ static bool add_to_sandbox(struct summary *summary, const struct entry *entry)
     /* The daemon's own records name no sandbox. */
     if (!entry->sandbox.length)
         return true;
-    struct totals *totals = table_get(&summary->sandboxes, entry->sandbox);
+    struct totals *totals = hashmap_get(&summary->sandboxes, entry->sandbox);
     bool full = summary->sandboxes.count >= SUMMARY_SANDBOXES_MAX;
     if (!totals)
         totals = keyed_get(&summary->sandboxes, full ? TEXT("(all others)") : entry->sandbox,
@@ -113,7 +113,7 @@ static bool add_advice(struct finding *finding, const struct entry *entry)
                               .to = &attempt.to,
                               .request = attempt.request,
                               .address = attempt.address.version ? &attempt.address : NULL};
-    bool helps = advice_flag(&refusal, &flag) && !flag.failed;
+    bool helps = suggest_flag(&refusal, &flag) && !flag.failed;
     return finding_remark(finding, helps ? buffer_text(&flag) : TEXT(""));
 }
 
@@ -195,6 +195,6 @@ void summary_free(struct summary *summary)
     for (size_t i = 0; i < SUMMARY_SECTIONS; i++)
         free(summary->sections[i].rows);
     findings_free(&summary->findings);
-    table_free(&summary->destinations, free);
-    table_free(&summary->sandboxes, free);
+    hashmap_free(&summary->destinations, free);
+    hashmap_free(&summary->sandboxes, free);
 }

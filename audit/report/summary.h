@@ -2,7 +2,7 @@
 #pragma once
 
 #include "audit/findings.h"
-#include "audit/report/section.h"
+#include "audit/report/table.h"
 #include "audit/report/timeline.h"
 #include "base/error.h"
 
@@ -30,7 +30,7 @@ struct summary {
     uint64_t records, alarms, lost, first, last;
     struct timeline timeline;
     struct findings findings;
-    struct table destinations, sandboxes;
+    struct hashmap destinations, sandboxes;
     struct section sections[SUMMARY_SECTIONS]; /* made by summary_finish */
 };
 

@@ -1,6 +1,6 @@
 #include "audit/report/timeline.h"
 
-#include "audit/amount.h"
+#include "audit/humanize.h"
 
 /* Each is a multiple of the one before, so that an old step falls wholly within a new one. */
 static uint64_t next_width(uint64_t width)

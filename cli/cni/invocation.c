@@ -1,7 +1,7 @@
 #include "cli/cni/invocation.h"
 
 #include "base/file.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* postern-cni: a CNI plugin that attaches a pod to its node's daemon. See docs/kubernetes.md. */
 #include "cli/cni/verbs.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 #include <stdio.h>
 #include <stdlib.h>

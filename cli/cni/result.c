@@ -1,6 +1,6 @@
 #include "cli/cni/result.h"
 
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
 #include "cli/cni/verbs.h"
 
 #include "cli/cni/result.h"
-#include "netns-setup/gateway/wire.h"
+#include "netns-setup/gateway/veth.h"
 #include "supervisor/control/client.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 #include <errno.h>
 #include <string.h>

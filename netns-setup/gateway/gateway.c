@@ -1,15 +1,15 @@
 #include "netns-setup/gateway/gateway.h"
 
-#include "netns-setup/gateway/listeners.h"
+#include "netns-setup/gateway/diagnose.h"
+#include "netns-setup/gateway/link_dump.h"
 #include "netns-setup/gateway/namespace.h"
 #include "netns-setup/gateway/nflog.h"
-#include "netns-setup/gateway/readback.h"
-#include "netns-setup/gateway/remedy.h"
-#include "netns-setup/gateway/ruleset.h"
-#include "netns-setup/gateway/survey.h"
+#include "netns-setup/gateway/nft_commit.h"
+#include "netns-setup/gateway/nft_dump.h"
+#include "netns-setup/gateway/ns_call.h"
+#include "netns-setup/gateway/sysctl.h"
 #include "netns-setup/gateway/tap.h"
-#include "netns-setup/gateway/tuning.h"
-#include "netns-setup/gateway/visit.h"
+#include "netns-setup/gateway/tproxy.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -20,7 +20,7 @@ struct gateway {
     struct mnl_socket *route, *nftables;
     struct nflog logs[REFUSAL_QUEUE_COUNT];
     struct listeners listeners;
-    struct wire wire;
+    struct veth wire;
     struct layout layout;
     uint64_t sandbox_identity;
     bool alone;
@@ -42,14 +42,14 @@ static bool inside_job(void *context, struct error *error)
 {
     struct inside *inside = context;
     if (inside->allow_ping)
-        tuning_allow_ping(inside->alone);
+        sysctl_allow_ping(inside->alone);
     inside->route = netlink_open(NETLINK_ROUTE, 0);
     return inside->route || error_system(error, "cannot open a netlink socket in the sandbox");
 }
 
 static bool inside_open(struct inside *inside, int sandbox, struct error *error)
 {
-    if (!visit_namespace(sandbox, inside_job, inside, error))
+    if (!ns_call(sandbox, inside_job, inside, error))
         return false;
     socklen_t size = sizeof inside->identity;
     if (getsockopt(mnl_socket_get_fd(inside->route), SOL_SOCKET, SO_NETNS_COOKIE, &inside->identity,
@@ -76,15 +76,15 @@ static bool inside_is(const struct inside *inside, uint64_t identity, struct err
 static bool open_sockets(void *context, struct error *error)
 {
     struct gateway *gateway = context;
-    tuning_answer_every_refusal(gateway->alone);
+    sysctl_answer_every_refusal(gateway->alone);
     if (!(gateway->route = netlink_open(NETLINK_ROUTE, 0)) ||
         !(gateway->nftables = netlink_open(NETLINK_NETFILTER, 0)) ||
         !(gateway->logs[REFUSAL_QUEUE_METADATA].socket = netlink_open(NETLINK_NETFILTER, 0)) ||
         !(gateway->logs[REFUSAL_QUEUE_REST].socket = netlink_open(NETLINK_NETFILTER, 0))) {
         error_system(error, "cannot open a netlink socket in the gateway");
-        return remedy_for_modules(error, RULESET_MODULES);
+        return diagnose_modules(error, RULESET_MODULES);
     }
-    return listeners_open(&gateway->listeners, error);
+    return tproxy_open(&gateway->listeners, error);
 }
 
 static bool make_namespace(struct gateway *gateway, const struct gateway_options *options,
@@ -92,7 +92,7 @@ static bool make_namespace(struct gateway *gateway, const struct gateway_options
 {
     if (!layout_make(&gateway->layout, &options->plan, &options->policy))
         return error_memory(error);
-    if (!visit_new_namespace(false, open_sockets, gateway, error))
+    if (!ns_call_new(false, open_sockets, gateway, error))
         return false;
     for (enum refusal_queue queue = 0; queue < REFUSAL_QUEUE_COUNT; queue++)
         if (!nflog_subscribe(&gateway->logs[queue], queue, error))
@@ -103,16 +103,16 @@ static bool make_namespace(struct gateway *gateway, const struct gateway_options
 static bool plug_in(struct gateway *gateway, int sandbox, const struct inside *inside,
                     const struct gateway_options *options, struct error *error)
 {
-    struct wire *wire = &gateway->wire;
+    struct veth *wire = &gateway->wire;
     bool adopting = options->adopt != 0;
     /* Connections that are still closing can keep a lost gateway, and its link, for minutes. */
-    if (adopting && !link_delete(inside->route, wire->sandbox.name))
+    if (adopting && !rtnl_delete_link(inside->route, wire->sandbox.name))
         return error_system(error, "cannot remove the link to the sandbox's former gateway");
-    if (!wire_create(wire, gateway->route, sandbox, error))
+    if (!veth_create(wire, gateway->route, sandbox, error))
         return false;
     if ((!wire->tap[0] ||
          tap_connect(wire->tap, options->tap_user, sandbox, inside->route, error)) &&
-        wire_configure(wire, (struct wire_sockets){gateway->route, inside->route}, error))
+        veth_configure(wire, (struct veth_sockets){gateway->route, inside->route}, error))
         return true;
     gateway_unplug(gateway, adopting ? -1 : sandbox);
     return false;
@@ -124,7 +124,7 @@ static bool build(struct gateway *gateway, int sandbox, const struct gateway_opt
     CLEANUP(inside_close)
     struct inside inside = {.allow_ping = options->allow_ping, .alone = options->alone};
     bool adopting = options->adopt != 0;
-    if (!wire_plan(&gateway->wire, &options->plan, options->tap, error) ||
+    if (!veth_plan(&gateway->wire, &options->plan, options->tap, error) ||
         !inside_open(&inside, sandbox, error) ||
         (adopting && !inside_is(&inside, options->adopt, error)) ||
         !survey_check_sealed(inside.route, &gateway->wire, adopting, error))
@@ -155,7 +155,7 @@ void gateway_close(struct gateway *gateway)
 {
     if (!gateway)
         return;
-    listeners_close(&gateway->listeners);
+    tproxy_close(&gateway->listeners);
     for (enum refusal_queue queue = 0; queue < REFUSAL_QUEUE_COUNT; queue++)
         netlink_close(&gateway->logs[queue].socket);
     netlink_close(&gateway->nftables);
@@ -168,7 +168,7 @@ void gateway_unplug(struct gateway *gateway, int sandbox)
 {
     CLEANUP(inside_close) struct inside inside = {0};
     struct error ignored;
-    link_delete(gateway->route, gateway->wire.gateway.name);
+    rtnl_delete_link(gateway->route, gateway->wire.gateway.name);
     if (gateway->wire.tap[0] && sandbox >= 0 && inside_open(&inside, sandbox, &ignored) &&
         inside.identity == gateway->sandbox_identity)
         tap_remove(gateway->wire.tap, inside.route);
@@ -230,7 +230,7 @@ bool gateway_verify(struct gateway *gateway, int sandbox, struct buffer *finding
         !inside_is(&inside, gateway->sandbox_identity, error))
         return false;
 
-    const struct wire *wire = &gateway->wire;
+    const struct veth *wire = &gateway->wire;
     CLEANUP(inventory_free) struct inventory far = INVENTORY;
     CLEANUP(inventory_free) struct inventory near = INVENTORY;
     if (!survey_take_inventory(inside.route, wire, &wire->sandbox, &far) ||
@@ -246,7 +246,7 @@ bool gateway_verify(struct gateway *gateway, int sandbox, struct buffer *finding
 bool gateway_probe(struct error *error)
 {
     struct gateway_options options = {0};
-    INVARIANT(address_plan_parse(TEXT(ADDRESS_PLAN_DEFAULT), &options.plan));
+    INVARIANT(subnet_parse(TEXT(ADDRESS_PLAN_DEFAULT), &options.plan));
     CLEANUP(fd_close) int sandbox = namespace_make(error);
     struct gateway *gateway = sandbox < 0 ? NULL : gateway_open(sandbox, &options, error);
     bool works = gateway != NULL;

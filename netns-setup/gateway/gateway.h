@@ -18,10 +18,10 @@
  */
 #pragma once
 
-#include "base/address_plan.h"
 #include "base/buffer.h"
 #include "base/error.h"
-#include "netns-setup/gateway/refusal.h"
+#include "base/subnet.h"
+#include "netns-setup/gateway/reject_event.h"
 
 #define GATEWAY_SOCKETS_MAX 3
 
@@ -33,7 +33,7 @@ struct gateway_policy {
 };
 
 struct gateway_options {
-    struct address_plan plan;
+    struct subnet plan;
     struct gateway_policy policy;
     /* NULL, or a tap device to make in the sandbox's namespace. The guest gets the addresses. */
     const char *tap;

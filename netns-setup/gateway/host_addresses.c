@@ -1,7 +1,7 @@
 #include "netns-setup/gateway/host_addresses.h"
 
 #include "base/buffer.h"
-#include "netns-setup/gateway/link.h"
+#include "netns-setup/gateway/rtnl.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -26,7 +26,7 @@ int host_addresses_watch(struct error *error)
 
 static void collect(const struct nlmsghdr *message, void *found)
 {
-    struct address address = link_parse_address(message);
+    struct address address = rtnl_parse_address(message);
     if (address.version)
         buffer_add(found, (struct text){(const char *)&address, sizeof address});
 }
@@ -36,7 +36,7 @@ static bool dump_addresses(struct buffer *found)
     CLEANUP(netlink_close) struct mnl_socket *socket = netlink_open(NETLINK_ROUTE, 0);
     for (int attempt = 0; socket && attempt < DUMP_ATTEMPTS; attempt++) {
         buffer_truncate(found, 0);
-        if (link_dump(socket, RTM_GETADDR, collect, found))
+        if (rtnl_dump(socket, RTM_GETADDR, collect, found))
             return true;
         if (errno != EINTR)
             break;

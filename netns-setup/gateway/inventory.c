@@ -1,6 +1,6 @@
 #include "netns-setup/gateway/inventory.h"
 
-#include "base/table.h"
+#include "base/hashmap.h"
 
 void inventory_free(struct inventory *inventory)
 {
@@ -11,16 +11,16 @@ void inventory_free(struct inventory *inventory)
 static bool report_absent(struct text lines, struct text from, const char *place, const char *word,
                           struct buffer *findings)
 {
-    struct table present = {0};
+    struct hashmap present = {0};
     bool indexed = true;
     while (indexed && from.length > 0)
-        indexed = table_put(&present, text_split(&from, '\n'), &present);
+        indexed = hashmap_put(&present, text_split(&from, '\n'), &present);
     while (indexed && lines.length > 0) {
         struct text line = text_split(&lines, '\n');
-        if (!table_get(&present, line))
+        if (!hashmap_get(&present, line))
             buffer_format(findings, "%s: %s %.*s\n", place, word, TEXT_ARGUMENTS(line));
     }
-    table_free(&present, NULL);
+    hashmap_free(&present, NULL);
     return indexed;
 }
 

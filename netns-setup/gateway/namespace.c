@@ -1,8 +1,8 @@
 #include "netns-setup/gateway/namespace.h"
 
 #include "base/address.h"
-#include "netns-setup/gateway/container.h"
-#include "netns-setup/gateway/visit.h"
+#include "netns-setup/gateway/check_caps.h"
+#include "netns-setup/gateway/ns_call.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -67,7 +67,7 @@ static bool open_own(void *context, struct error *error)
 int namespace_make(struct error *error)
 {
     int namespace = -1;
-    return visit_new_namespace(true, open_own, &namespace, error) ? namespace : -1;
+    return ns_call_new(true, open_own, &namespace, error) ? namespace : -1;
 }
 
 struct socket_order {
@@ -85,7 +85,7 @@ static bool make_socket(void *context, struct error *error)
 int namespace_tcp_socket(int namespace, int family, struct error *error)
 {
     struct socket_order order = {.family = family};
-    return visit_namespace(namespace, make_socket, &order, error) ? order.fd : -1;
+    return ns_call(namespace, make_socket, &order, error) ? order.fd : -1;
 }
 
 static int listen_inside(int namespace, const struct endpoint *at, struct error *error)

@@ -1,7 +1,7 @@
 #include "netns-setup/gateway/nflog.h"
 
+#include "netns-setup/gateway/diagnose.h"
 #include "netns-setup/gateway/nflog_parser.h"
-#include "netns-setup/gateway/remedy.h"
 
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_log.h>
@@ -34,7 +34,7 @@ bool nflog_subscribe(struct nflog *log, uint16_t group, struct error *error)
         netlink_tell(log->socket, message))
         return true;
     error_system(error, "cannot subscribe to the gateway's packet log");
-    return remedy_for_modules(error, "nfnetlink_log");
+    return diagnose_modules(error, "nfnetlink_log");
 }
 
 static uint32_t dropped_by_socket(const struct nflog *log)

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "netns-setup/gateway/netlink.h"
-#include "netns-setup/gateway/refusal.h"
+#include "netns-setup/gateway/reject_event.h"
 
 struct nflog {
     struct mnl_socket *socket; /* NETLINK_NETFILTER, in the gateway; the caller's to open */

@@ -1,7 +1,7 @@
 /* Reads one NFLOG message. The packet in it is the sandbox's own choice of bytes. No I/O. */
 #pragma once
 
-#include "netns-setup/gateway/refusal.h"
+#include "netns-setup/gateway/reject_event.h"
 
 struct nflog_entry {
     uint32_t sequence;

@@ -1,8 +1,8 @@
 #include "netns-setup/gateway/tap.h"
 
-#include "netns-setup/gateway/remedy.h"
-#include "netns-setup/gateway/visit.h"
-#include "netns-setup/gateway/wire.h"
+#include "netns-setup/gateway/diagnose.h"
+#include "netns-setup/gateway/ns_call.h"
+#include "netns-setup/gateway/veth.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -53,20 +53,21 @@ static bool make_device(void *context, struct error *error)
 static bool make_bridge(struct mnl_socket *route)
 {
     struct netlink_request request;
-    struct nlmsghdr *message = link_begin(&request, RTM_NEWLINK, NLM_F_CREATE, TAP_BRIDGE_NAME);
+    struct nlmsghdr *message =
+        rtnl_begin_link(&request, RTM_NEWLINK, NLM_F_CREATE, TAP_BRIDGE_NAME);
     struct nlattr *info = mnl_attr_nest_start(message, IFLA_LINKINFO);
     mnl_attr_put_strz(message, IFLA_INFO_KIND, "bridge");
     struct nlattr *data = mnl_attr_nest_start(message, IFLA_INFO_DATA);
     mnl_attr_put_u8(message, IFLA_BR_MCAST_SNOOPING, 0);
     mnl_attr_nest_end(message, data);
     mnl_attr_nest_end(message, info);
-    return netlink_tell(route, message) && link_bring_up(route, TAP_BRIDGE_NAME);
+    return netlink_tell(route, message) && rtnl_bring_up(route, TAP_BRIDGE_NAME);
 }
 
-static bool add_port(struct mnl_socket *route, const struct link *bridge, const char *name)
+static bool add_port(struct mnl_socket *route, const struct rtnl_link *bridge, const char *name)
 {
     struct netlink_request request;
-    struct nlmsghdr *message = link_begin(&request, RTM_SETLINK, 0, name);
+    struct nlmsghdr *message = rtnl_begin_link(&request, RTM_SETLINK, 0, name);
     mnl_attr_put_u32(message, IFLA_MASTER, (uint32_t)bridge->index);
     return netlink_tell(route, message);
 }
@@ -74,21 +75,21 @@ static bool add_port(struct mnl_socket *route, const struct link *bridge, const 
 bool tap_connect(const char *name, uid_t user, int sandbox, struct mnl_socket *route,
                  struct error *error)
 {
-    struct link link;
+    struct rtnl_link link;
     struct device device = {.request.ifr_flags = IFF_TAP | IFF_NO_PI, .user = user};
     (void)snprintf(device.request.ifr_name, sizeof device.request.ifr_name, "%s", name);
-    if (!link_get(route, name, &link) && !visit_namespace(sandbox, make_device, &device, error))
+    if (!rtnl_get_link(route, name, &link) && !ns_call(sandbox, make_device, &device, error))
         return false;
-    if (make_bridge(route) && link_get(route, TAP_BRIDGE_NAME, &link) &&
+    if (make_bridge(route) && rtnl_get_link(route, TAP_BRIDGE_NAME, &link) &&
         add_port(route, &link, WIRE_SANDBOX_NAME) && add_port(route, &link, name) &&
-        link_bring_up(route, name))
+        rtnl_bring_up(route, name))
         return true;
     error_system(error, "cannot bridge the tap device to the gateway");
-    return remedy_for_modules(error, "bridge");
+    return diagnose_modules(error, "bridge");
 }
 
 void tap_remove(const char *name, struct mnl_socket *route)
 {
-    link_delete(route, name);
-    link_delete(route, TAP_BRIDGE_NAME);
+    rtnl_delete_link(route, name);
+    rtnl_delete_link(route, TAP_BRIDGE_NAME);
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "netns-setup/gateway/link.h"
+#include "netns-setup/gateway/rtnl.h"
 
 #include <sys/types.h>
 

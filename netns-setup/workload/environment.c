@@ -1,6 +1,6 @@
 #include "netns-setup/workload/environment.h"
 
-#include "base/table.h"
+#include "base/hashmap.h"
 #include "netns-setup/workload/paths.h"
 
 #include <string.h>
@@ -21,7 +21,7 @@ static const char *const basic_names[] = {
 };
 
 struct composer {
-    struct table named;
+    struct hashmap named;
     void (*add)(void *context, const char *entry);
     void *context;
     bool failed;
@@ -78,9 +78,9 @@ static bool inherited(const struct workload_launch *launch, const char *entry)
 static void offer(struct composer *composer, const char *entry)
 {
     struct text name = name_of(entry);
-    if (!entry[name.length] || table_get(&composer->named, name))
+    if (!entry[name.length] || hashmap_get(&composer->named, name))
         return;
-    composer->failed |= !table_put(&composer->named, name, composer);
+    composer->failed |= !hashmap_put(&composer->named, name, composer);
     composer->add(composer->context, entry);
 }
 
@@ -104,6 +104,6 @@ bool environment_compose(const struct workload_launch *launch, const struct iden
     for (char **entry = environ; entry && *entry; entry++)
         if (inherited(launch, *entry))
             offer(&composer, *entry);
-    table_free(&composer.named, NULL);
+    hashmap_free(&composer.named, NULL);
     return !composer.failed && !login.failed;
 }

@@ -1,7 +1,7 @@
 /* Which variables the command gets. */
 #pragma once
 
-#include "netns-setup/workload/identity.h"
+#include "netns-setup/workload/userns.h"
 #include "netns-setup/workload/workload.h"
 
 /* Passes each "NAME=VALUE" to `add`, no name twice. Fails only for want of memory. */

@@ -1,6 +1,6 @@
 #include "netns-setup/workload/execute.h"
 
-#include "netns-setup/workload/launch.h"
+#include "netns-setup/workload/exec_spec.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -11,15 +11,15 @@
  */
 #include "netns-setup/workload/init.h"
 
-#include "netns-setup/confine_privilege.h"
-#include "netns-setup/gateway/remedy.h"
+#include "netns-setup/caps.h"
+#include "netns-setup/gateway/diagnose.h"
+#include "netns-setup/workload/drop_privs.h"
+#include "netns-setup/workload/exec_spec.h"
 #include "netns-setup/workload/execute.h"
-#include "netns-setup/workload/launch.h"
-#include "netns-setup/workload/message.h"
+#include "netns-setup/workload/init_msg.h"
+#include "netns-setup/workload/mount_ns.h"
 #include "netns-setup/workload/mounts.h"
-#include "netns-setup/workload/restrictions.h"
-#include "netns-setup/workload/scrub.h"
-#include "netns-setup/workload/view.h"
+#include "netns-setup/workload/proctitle.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -101,7 +101,7 @@ static bool set_up(struct init *init, struct error *error)
     if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) != 0 || signal(SIGCHLD, SIG_DFL) == SIG_ERR)
         return error_system(error, "cannot set up the sandbox's init");
     if (!mounts_make_private(error))
-        return remedy_for_namespaces(error);
+        return diagnose_namespaces(error);
     mode_t mask = umask(0);
     if (!view_build(&init->view, inputs->spec, inputs->identity, inputs->socket_listing, error))
         return error->number == ENOSYS && error_remedy(error, "Postern needs Linux 5.12 or later");

@@ -1,7 +1,7 @@
 /* PID 1 of the workload's namespace. */
 #pragma once
 
-#include "netns-setup/workload/identity.h"
+#include "netns-setup/workload/userns.h"
 #include "netns-setup/workload/workload.h"
 
 struct init_inputs {

@@ -64,7 +64,7 @@ static bool put_back(int copy, const char *path, struct error *error)
 {
     char folder[PATH_MAX];
     (void)snprintf(folder, sizeof folder, "%s", path);
-    if (!folder_make(dirname(folder), 0755, error))
+    if (!dir_make(dirname(folder), 0755, error))
         return false;
     return ((mknod(path, S_IFREG, 0) == 0 || errno == EEXIST) &&
             mount_attach(copy, AT_FDCWD, path)) ||

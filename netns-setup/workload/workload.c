@@ -1,10 +1,10 @@
 #include "netns-setup/workload/workload.h"
 
+#include "netns-setup/gateway/diagnose.h"
 #include "netns-setup/gateway/namespace.h"
-#include "netns-setup/gateway/remedy.h"
+#include "netns-setup/workload/exec_spec.h"
 #include "netns-setup/workload/init.h"
-#include "netns-setup/workload/launch.h"
-#include "netns-setup/workload/mirror.h"
+#include "netns-setup/workload/jobctl.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -119,7 +119,7 @@ static bool init_start(struct workload *workload, const struct workload_spec *sp
         return false;
     if (!init_clone(workload, &inputs, error) ||
         !identity_map(&workload->identity, workload->init, error))
-        return remedy_for_namespaces(error);
+        return diagnose_namespaces(error);
     workload->network = namespace_open_pid(workload->init, error);
     if (workload->network < 0)
         return false;

@@ -1,10 +1,10 @@
 #include "proxy/dial/dial.h"
 
+#include "proxy/dial/addr_filter.h"
+#include "proxy/dial/happy_eyeballs.h"
 #include "proxy/dial/lookup.h"
 #include "proxy/dial/parent.h"
-#include "proxy/dial/race.h"
-#include "proxy/dial/vet.h"
-#include "proxy/log/notice.h"
+#include "proxy/log/deny_message.h"
 #include "proxy/sandbox/quota.h"
 #include "proxy/worker.h"
 
@@ -28,8 +28,8 @@ struct dial {
     struct answer vetted;
     struct deadline patience; /* with the parent, over the first of those */
     double patience_seconds;
-    struct race race;
-    struct link link;
+    struct happy_eyeballs race;
+    struct conn conn;
     struct http1_scan scan;
     struct dial_outcome outcome;
     struct error words;
@@ -68,7 +68,7 @@ static enum dial_state dial_conclude(struct dial *dial)
 /* Starts on a new connection to the parent, with the first of the vetted addresses, if any. */
 static enum dial_state offer_next(struct dial *dial)
 {
-    link_close(&dial->link, false);
+    conn_close(&dial->conn, false);
     deadline_stop(&dial->patience);
     dial->scan = (struct http1_scan){0};
     dial->lookup = (struct lookup){0};
@@ -84,10 +84,10 @@ static enum dial_state offer_next(struct dial *dial)
 static enum dial_state await_parent(struct dial *dial)
 {
     unsigned status = 0;
-    enum parse_result result = parent_read_reply(&dial->link, &dial->scan, &status);
+    enum parse_result result = parent_read_reply(&dial->conn, &dial->scan, &status);
     bool has_others = dial->outcome.parent == PARENT_ADDRESS && dial->vetted.count > 1;
     if (result == PARSE_DONE) {
-        pins_prefer(&dial->sandbox->pins, &dial->to->host, &dial->outcome.address);
+        dns_cache_prefer(&dial->sandbox->pins, &dial->to->host, &dial->outcome.address);
         return dial_conclude(dial);
     }
     if (result == PARSE_MORE && !(has_others && dial->patience.passed))
@@ -117,7 +117,7 @@ static enum dial_state greet_parent(struct dial *dial)
                            "--parent-dial name");
         return dial_conclude(dial);
     }
-    parent_send_connect(&network_of(dial)->parent, &dial->link, &target, dial->to->port);
+    parent_send_connect(&network_of(dial)->parent, &dial->conn, &target, dial->to->port);
     deadline_set(&dial->patience, dial->patience_seconds);
     dial->phase = await_parent;
     return DIAL_BUSY;
@@ -141,7 +141,7 @@ static enum dial_state fail_to_connect(struct dial *dial, int error)
 
 static enum dial_state await_race(struct dial *dial)
 {
-    enum parse_result result = race_step(&dial->race, &dial->link);
+    enum parse_result result = happy_eyeballs_step(&dial->race, &dial->conn);
     if (result == PARSE_MORE)
         return DIAL_BUSY;
     if (result == PARSE_BAD)
@@ -150,7 +150,7 @@ static enum dial_state await_race(struct dial *dial)
     const struct host *host =
         dial->outcome.parent ? &network_of(dial)->parent.host : &dial->to->host;
     if (dial->race.winner)
-        pins_prefer(&dial->sandbox->pins, host, winner);
+        dns_cache_prefer(&dial->sandbox->pins, host, winner);
     if (dial->outcome.parent)
         return greet_parent(dial);
     dial->outcome.address = *winner;
@@ -168,7 +168,8 @@ static enum dial_state begin_race(struct dial *dial, const struct answer *answer
         if (network_is_listener(network_of(dial), &(struct endpoint){answer->addresses[i], port}))
             return dial_refuse(dial, verdict_deny(REASON_LOOP), NULL);
     bool speaks_first = dial->outcome.parent || dial->to->protocol != PROTOCOL_TCP;
-    race_start(&dial->race, answer, port, speaks_first, dial->owner, &dial->sandbox->sockets);
+    happy_eyeballs_start(&dial->race, answer, port, speaks_first, dial->owner,
+                         &dial->sandbox->sockets);
     dial->phase = await_race;
     return DIAL_BUSY;
 }
@@ -177,12 +178,12 @@ static enum dial_state begin_race(struct dial *dial, const struct answer *answer
 static enum dial_state find_parent(struct dial *dial)
 {
     const struct parent *parent = &network_of(dial)->parent;
-    struct pin_request *request = &dial->lookup.request;
+    struct dns_cache_request *request = &dial->lookup.request;
     if (parent->host.address.version) {
         answer_fill(&request->answer, &parent->host.address, 1, 0);
     } else if (!request->owner) {
         request->owner = dial->owner;
-        pins_ask(&dial->sandbox->pins, &parent->host, request);
+        dns_cache_ask(&dial->sandbox->pins, &parent->host, request);
     }
     if (list_linked(&request->link))
         return DIAL_BUSY;
@@ -267,15 +268,15 @@ struct dial *dial_new(struct sandbox *sandbox, const struct destination *to,
     return dial;
 }
 
-enum dial_state dial_step(struct dial *dial, struct link *link)
+enum dial_state dial_step(struct dial *dial, struct conn *conn)
 {
     if (dial->deadline.passed)
         return fail_to_connect(dial, ETIMEDOUT);
     for (;;) {
         enum dial_state (*phase)(struct dial *) = dial->phase;
         enum dial_state state = phase(dial);
-        if (state == DIAL_DONE && link_is_open(&dial->link))
-            link_move(link, &dial->link, dial->owner);
+        if (state == DIAL_DONE && conn_is_open(&dial->conn))
+            conn_move(conn, &dial->conn, dial->owner);
         if (state != DIAL_BUSY || dial->phase == phase)
             return state;
     }
@@ -293,7 +294,7 @@ void dial_free(struct dial *dial)
     deadline_stop(&dial->deadline);
     deadline_stop(&dial->patience);
     lookup_cancel(&dial->lookup);
-    race_end(&dial->race);
-    link_close(&dial->link, false);
+    happy_eyeballs_end(&dial->race);
+    conn_close(&dial->conn, false);
     free(dial);
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "proxy/sandbox/sandbox.h"
-#include "rules/judge.h"
+#include "rules/eval.h"
 
 #define DIAL_SECONDS 30
 
@@ -36,6 +36,6 @@ struct dial_outcome {
 MUST_USE struct dial *dial_new(struct sandbox *sandbox, const struct destination *to,
                                enum dial_purpose purpose, struct task *owner);
 /* Call from the owner's task until it is not DIAL_BUSY. On DIAL_DONE, `link` is the connection. */
-MUST_USE enum dial_state dial_step(struct dial *dial, struct link *link);
+MUST_USE enum dial_state dial_step(struct dial *dial, struct conn *conn);
 const struct dial_outcome *dial_outcome(const struct dial *dial);
 void dial_free(struct dial *dial);

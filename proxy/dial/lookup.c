@@ -1,6 +1,6 @@
 #include "proxy/dial/lookup.h"
 
-#include "proxy/log/entry.h"
+#include "proxy/log/decision.h"
 #include "proxy/worker.h"
 
 static const struct answer *lookup_fail(struct lookup *lookup, const char *detail)
@@ -23,7 +23,7 @@ const struct answer *lookup_step(struct lookup *lookup, struct sandbox *sandbox,
 {
     struct journal *journal = &sandbox->worker->journal;
     if (lookup->phase == LOOKUP_NEW) {
-        if (!lookup->by_parent && pins_find(&sandbox->pins, name, &lookup->request.answer)) {
+        if (!lookup->by_parent && dns_cache_find(&sandbox->pins, name, &lookup->request.answer)) {
             lookup->phase = LOOKUP_ASKING;
             return &lookup->request.answer;
         }
@@ -45,7 +45,7 @@ const struct answer *lookup_step(struct lookup *lookup, struct sandbox *sandbox,
         if (lookup->by_parent)
             lookup->request.answer = (struct answer){.kind = ANSWER_FOUND};
         else
-            pins_ask(&sandbox->pins, name, &lookup->request);
+            dns_cache_ask(&sandbox->pins, name, &lookup->request);
     }
     return list_linked(&lookup->request.link) ? NULL : &lookup->request.answer;
 }

@@ -8,7 +8,7 @@
 
 /* Start it zeroed. */
 struct lookup {
-    struct pin_request request;
+    struct dns_cache_request request;
     uint64_t mark;
     enum {
         LOOKUP_NEW,

@@ -21,11 +21,11 @@ struct authority_string authority_format(const struct host *host, uint16_t port,
     return authority;
 }
 
-void parent_send_connect(const struct parent *parent, struct link *link, const struct host *host,
+void parent_send_connect(const struct parent *parent, struct conn *conn, const struct host *host,
                          uint16_t port)
 {
     struct authority_string authority = authority_format(host, port, 0);
-    buffer_format(&link->out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", authority.text,
+    buffer_format(&conn->out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", authority.text,
                   authority.text, parent->authorization ? parent->authorization : "");
 }
 
@@ -50,20 +50,20 @@ void parent_describe_refusal(enum parent_dial mode, unsigned status, struct erro
         error_set(error, "the parent proxy could not reach it, and answered %u", status);
 }
 
-enum parse_result parent_read_reply(struct link *link, struct http1_scan *scan, unsigned *status)
+enum parse_result parent_read_reply(struct conn *conn, struct http1_scan *scan, unsigned *status)
 {
     CLEANUP(message_free) struct message reply = {0};
     struct http_fault fault;
     size_t used = 0;
-    link_flush(link);
-    link_fill(link, HTTP1_INPUT_MAX);
+    conn_flush(conn);
+    conn_fill(conn, HTTP1_INPUT_MAX);
     enum parse_result result =
-        http1_parse_response(scan, buffer_text(&link->in), TEXT("CONNECT"), &reply, &used, &fault);
-    if (result == PARSE_MORE && !link->ended)
+        http1_parse_response(scan, buffer_text(&conn->in), TEXT("CONNECT"), &reply, &used, &fault);
+    if (result == PARSE_MORE && !conn->ended)
         return PARSE_MORE;
     *status = result == PARSE_DONE ? reply.status : 0;
     if (*status / 100 != 2)
         return PARSE_BAD;
-    link_consume(link, used);
+    conn_consume(conn, used);
     return PARSE_DONE;
 }

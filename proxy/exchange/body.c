@@ -87,7 +87,7 @@ void body_discard(struct body *body)
 
 /* The link has ended, and nothing more can be made of its input. */
 static void body_end_with_link(struct body *body, const struct http1_body *reader,
-                               const struct link *from)
+                               const struct conn *from)
 {
     body->ragged = from->ragged;
     if (reader->framing == FRAMING_TO_CLOSE && !from->failed)
@@ -96,7 +96,7 @@ static void body_end_with_link(struct body *body, const struct http1_body *reade
         body->failed = true;
 }
 
-size_t body_read_http1(struct body *body, struct http1_body *reader, struct link *from,
+size_t body_read_http1(struct body *body, struct http1_body *reader, struct conn *from,
                        struct http_fault *fault)
 {
     struct text input = buffer_text(&from->in);
@@ -120,13 +120,13 @@ size_t body_read_http1(struct body *body, struct http1_body *reader, struct link
             break;
         }
     }
-    link_consume(from, offered - input.length);
+    conn_consume(from, offered - input.length);
     return offered - input.length;
 }
 
-bool body_write_http1(struct body *body, enum framing framing, struct link *to)
+bool body_write_http1(struct body *body, enum framing framing, struct conn *to)
 {
-    if (link_backlog(to) >= LINK_WINDOW)
+    if (conn_backlog(to) >= LINK_WINDOW)
         return false;
     struct text content = body_peek(body);
     if (content.length && framing == FRAMING_STREAM)

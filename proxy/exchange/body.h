@@ -1,8 +1,8 @@
 /* A message's content on its way from one connection to another. Its reader sets the pace. */
 #pragma once
 
-#include "proxy/http/http1.h"
-#include "proxy/loop/link.h"
+#include "proxy/loop/conn.h"
+#include "wire/http/http1.h"
 
 /* The most that an HTTP/2 peer may send ahead on one stream, once its window is widened. */
 #define BODY_WINDOW (512 * 1024)
@@ -40,7 +40,7 @@ void body_stop_keeping(struct body *body);
 void body_discard(struct body *body);
 
 /* Moves content from a link, as far as there is room. Returns how many bytes of input that took. */
-size_t body_read_http1(struct body *body, struct http1_body *reader, struct link *from,
+size_t body_read_http1(struct body *body, struct http1_body *reader, struct conn *from,
                        struct http_fault *fault);
 /* Queues content on a link, as far as there is room. Returns whether it queued the body's end. */
-MUST_USE bool body_write_http1(struct body *body, enum framing framing, struct link *to);
+MUST_USE bool body_write_http1(struct body *body, enum framing framing, struct conn *to);

@@ -1,6 +1,6 @@
 #include "proxy/exchange/credential.h"
 
-#include "proxy/http/query.h"
+#include "wire/http/query.h"
 
 #define WORD_MAX 64
 #define HEADER_NAME_MAX 128 /* longer ones are compared by that much */

@@ -1,8 +1,8 @@
 #include "proxy/exchange/exchange.h"
 
-#include "proxy/exchange/gate.h"
-#include "proxy/exchange/pool.h"
-#include "proxy/exchange/reply.h"
+#include "proxy/exchange/authorize.h"
+#include "proxy/exchange/conn_pool.h"
+#include "proxy/exchange/local_reply.h"
 #include "proxy/worker.h"
 
 #include <stdlib.h>
@@ -118,7 +118,7 @@ void exchange_fail(struct exchange *exchange, const char *error, const char *det
 
 bool exchange_spend(struct exchange *exchange, enum direction direction, size_t count)
 {
-    if (count == 0 || flow_spend(exchange->flow, direction, count))
+    if (count == 0 || flow_charge_bytes(exchange->flow, direction, count))
         return true;
     exchange->verdict = verdict_deny(exchange->flow->sandbox->cut ? REASON_CUT : REASON_LIMIT);
     struct entry entry = exchange_entry(exchange);

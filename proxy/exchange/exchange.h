@@ -31,7 +31,7 @@ struct exchange {
     struct body upload, download;
 
     /* The judgement. The destination is the flow's. */
-    struct request_facts facts;
+    struct request_info facts;
     struct verdict verdict;
     struct host host;                  /* that the request names */
     struct authority_string authority; /* the same, as it is forwarded */

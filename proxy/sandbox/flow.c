@@ -34,7 +34,7 @@ struct flow *flow_new(struct sandbox *sandbox, int fd)
     list_append(&sandbox->flows, &flow->link);
     task_init(&flow->task, &sandbox->lane, flow_run);
     deadline_init(&flow->deadline, &flow->task);
-    link_open(&flow->client, fd, &flow->task, &sandbox->sockets);
+    conn_open(&flow->client, fd, &flow->task, &sandbox->sockets);
     flow->client.readable = true; /* a client's first bytes are usually there already */
     return flow;
 }
@@ -49,7 +49,7 @@ static void flow_leave(struct flow *flow, bool reset)
     flow->state = NULL;
 }
 
-void flow_enter(struct flow *flow, const struct stage *stage, void *state, double seconds)
+void flow_enter(struct flow *flow, const struct flow_ops *stage, void *state, double seconds)
 {
     flow_leave(flow, false);
     flow->stage = stage;
@@ -58,7 +58,7 @@ void flow_enter(struct flow *flow, const struct stage *stage, void *state, doubl
     task_schedule(&flow->task);
 }
 
-void *flow_enter_new(struct flow *flow, const struct stage *stage, size_t size, double seconds)
+void *flow_enter_new(struct flow *flow, const struct flow_ops *stage, size_t size, double seconds)
 {
     void *state = calloc(1, size);
     if (state)
@@ -76,7 +76,7 @@ void flow_rejudge(struct flow *flow)
         flow_abort(flow, "policy");
 }
 
-void flow_aim_at_loopback(struct flow *flow, uint16_t port, enum reason reason)
+void flow_set_loopback_dest(struct flow *flow, uint16_t port, enum reason reason)
 {
     INVARIANT(host_parse(TEXT("localhost"), &flow->to.host));
     flow->to.port = port;
@@ -124,7 +124,7 @@ void flow_deny(struct flow *flow, struct verdict verdict, const char *detail)
     INVARIANT(!flow_log(flow, NULL, detail));
 }
 
-bool flow_spend(struct flow *flow, enum direction direction, size_t count)
+bool flow_charge_bytes(struct flow *flow, enum direction direction, size_t count)
 {
     struct ledger *ledger = flow->sandbox->ledger;
     if (flow->sandbox->cut)
@@ -164,7 +164,7 @@ static void flow_log_end(struct flow *flow, const char *why)
     scribe_end(&flow->sandbox->scribe, &record);
 }
 
-void flow_renew(struct flow *flow)
+void flow_restart(struct flow *flow)
 {
     if (!flow->to.host.length)
         return;
@@ -183,7 +183,7 @@ static void flow_end(struct flow *flow, const char *why, bool reset)
     struct sandbox *sandbox = flow->sandbox;
     flow_leave(flow, reset);
     flow_log_end(flow, sandbox->cut && reset ? "cut" : why);
-    link_close(&flow->client, reset);
+    conn_close(&flow->client, reset);
     deadline_stop(&flow->deadline);
     task_cancel(&flow->task);
     list_remove(&flow->link);
@@ -216,7 +216,7 @@ static void resetting_step(struct flow *flow)
 
 void flow_reset(struct flow *flow, const char *why)
 {
-    static const struct stage resetting = {resetting_step, NULL, NULL, true};
+    static const struct flow_ops resetting = {resetting_step, NULL, NULL, true};
     flow_leave(flow, true);
     flow->why = why;
     flow_enter(flow, &resetting, NULL, PARTING_SECONDS);
@@ -239,11 +239,11 @@ void flow_refuse_memory(struct flow *flow)
  */
 static void parting_step(struct flow *flow)
 {
-    struct link *client = &flow->client;
-    size_t backlog = link_backlog(client);
-    link_fill(client, LINK_WINDOW);
-    link_consume(client, buffer_length(&client->in));
-    bool finished = link_finish(client, false);
+    struct conn *client = &flow->client;
+    size_t backlog = conn_backlog(client);
+    conn_fill(client, LINK_WINDOW);
+    conn_consume(client, buffer_length(&client->in));
+    bool finished = conn_finish(client, false);
     if (finished && (client->ended || client->broken || flow->deadline.passed))
         flow_end(flow, flow->why, client->failed);
     else if (flow->deadline.passed)
@@ -252,9 +252,9 @@ static void parting_step(struct flow *flow)
         deadline_set(&flow->deadline, finished ? PARTING_SECONDS : FLOW_IDLE_SECONDS);
 }
 
-void flow_part(struct flow *flow, const char *why)
+void flow_linger_close(struct flow *flow, const char *why)
 {
-    static const struct stage parting = {parting_step, NULL, NULL, true};
+    static const struct flow_ops parting = {parting_step, NULL, NULL, true};
     flow->why = why;
     flow_enter(flow, &parting, NULL, PARTING_SECONDS);
 }

@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "proxy/log/entry.h"
+#include "proxy/log/decision.h"
 #include "proxy/sandbox/quota.h"
 
 /* For a client to say what it wants: a greeting, a hello, a handshake, or a request's head. */
@@ -20,7 +20,7 @@
 
 struct flow;
 
-struct stage {
+struct flow_ops {
     /* Does all that can be done now. May end the flow or enter another stage, and then returns. */
     void (*step)(struct flow *flow);
     /* Frees the stage's state; NULL if free() will do. */
@@ -36,8 +36,8 @@ struct flow {
     struct sandbox *sandbox;
     struct task task;
     struct deadline deadline;
-    struct link client;
-    const struct stage *stage;
+    struct conn client;
+    const struct flow_ops *stage;
     void *state;
 
     uint64_t id, began_us, bytes[2]; /* by enum direction */
@@ -52,21 +52,21 @@ struct flow {
     bool passed; /* and that let it through */
 };
 
-typedef void flow_starter(struct flow *flow);
+typedef void flow_start_fn(struct flow *flow);
 
 /* Owns `fd`, also when it fails. The caller must enter a stage or end the flow. */
 MUST_USE struct flow *flow_new(struct sandbox *sandbox, int fd);
 /* Releases the previous stage. `state` is from malloc, or NULL. */
-void flow_enter(struct flow *flow, const struct stage *stage, void *state, double seconds);
+void flow_enter(struct flow *flow, const struct flow_ops *stage, void *state, double seconds);
 /* As flow_enter with zeroed state, which it returns. Without memory it refuses the flow. */
-void *flow_enter_new(struct flow *flow, const struct stage *stage, size_t size, double seconds);
+void *flow_enter_new(struct flow *flow, const struct flow_ops *stage, size_t size, double seconds);
 void flow_rejudge(struct flow *flow);
 
 /* For --host-port and --publish, which the operator's flags allow and no rule does. */
-void flow_aim_at_loopback(struct flow *flow, uint16_t port, enum reason reason);
+void flow_set_loopback_dest(struct flow *flow, uint16_t port, enum reason reason);
 bool flow_is_loopback(const struct flow *flow);
 /* Closes the log's account of this flow and forgets its host, for a proxy client's next one. */
-void flow_renew(struct flow *flow);
+void flow_restart(struct flow *flow);
 
 /* The flow's connect record as things stand. */
 struct entry flow_entry(const struct flow *flow);
@@ -75,7 +75,7 @@ MUST_USE bool flow_log(struct flow *flow, const char *error, const char *detail)
 /* Sets the verdict and logs it, also for a flow that had been let through. */
 void flow_deny(struct flow *flow, struct verdict verdict, const char *detail);
 /* Counts bytes that are about to be forwarded. If they may not be, logs why and returns false. */
-MUST_USE bool flow_spend(struct flow *flow, enum direction direction, size_t count);
+MUST_USE bool flow_charge_bytes(struct flow *flow, enum direction direction, size_t count);
 
 /* The ways to end. After any of them the caller must not touch the flow or its stage's state. */
 void flow_close(struct flow *flow, const char *why);
@@ -88,4 +88,4 @@ void flow_reset(struct flow *flow, const char *why);
 void flow_refuse(struct flow *flow, struct verdict verdict, const char *detail);
 void flow_refuse_memory(struct flow *flow);
 /* Sends what is queued for the client, and closes in such a way that no reset overtakes it. */
-void flow_part(struct flow *flow, const char *why);
+void flow_linger_close(struct flow *flow, const char *why);

@@ -10,14 +10,14 @@ struct layer {
     size_t users;
 };
 
-static struct layer *layer_read(struct table *cache, int blob, struct error *error)
+static struct layer *layer_read(struct hashmap *cache, int blob, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
     if (!blob_read(blob, &text, error))
         return NULL;
     /* Filed under its true hash, so no message can pass one policy off as another. */
     struct digest digest = digest_of(buffer_text(&text));
-    struct layer *layer = table_get(cache, text_of(digest.hex));
+    struct layer *layer = hashmap_get(cache, text_of(digest.hex));
     if (layer)
         return layer;
     struct policy *policy = policy_parse(buffer_text(&text), error);
@@ -25,7 +25,7 @@ static struct layer *layer_read(struct table *cache, int blob, struct error *err
         return NULL;
     if ((layer = malloc(sizeof *layer))) {
         *layer = (struct layer){digest, policy, 0};
-        if (table_put(cache, text_of(layer->digest.hex), layer))
+        if (hashmap_put(cache, text_of(layer->digest.hex), layer))
             return layer;
     }
     free(layer);
@@ -46,14 +46,14 @@ static bool layers_add(struct layers *layers, size_t index, struct layer *layer,
     return layers->policy != NULL;
 }
 
-bool layers_load(struct layers *layers, struct table *cache, const json_t *hashes, const int *blobs,
-                 size_t count, struct error *error)
+bool layers_load(struct layers *layers, struct hashmap *cache, const json_t *hashes,
+                 const int *blobs, size_t count, struct error *error)
 {
     if (count == 0 || count > POLICY_LAYERS_MAX || count != json_array_size(hashes))
         return error_set(error, "the policy's layers are malformed");
     for (size_t i = 0; i < count; i++) {
         struct layer *layer =
-            table_get(cache, text_of(json_string_value(json_array_get(hashes, i))));
+            hashmap_get(cache, text_of(json_string_value(json_array_get(hashes, i))));
         if (!layer)
             layer = layer_read(cache, blobs[i], error);
         if (!layer || !layers_add(layers, i, layer, error)) {
@@ -64,14 +64,14 @@ bool layers_load(struct layers *layers, struct table *cache, const json_t *hashe
     return true;
 }
 
-void layers_release(struct layers *layers, struct table *cache)
+void layers_release(struct layers *layers, struct hashmap *cache)
 {
     policy_release(layers->policy);
     for (size_t i = 0; i < POLICY_LAYERS_MAX; i++) {
         struct layer *layer = layers->held[i];
         if (!layer || --layer->users)
             continue;
-        table_remove(cache, text_of(layer->digest.hex));
+        hashmap_remove(cache, text_of(layer->digest.hex));
         policy_release(layer->policy);
         free(layer);
     }

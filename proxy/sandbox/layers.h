@@ -1,7 +1,7 @@
 /* A sandbox's policy, from layers that a worker parses once however many sandboxes use them. */
 #pragma once
 
-#include "base/table.h"
+#include "base/hashmap.h"
 #include "rules/policy.h"
 
 #include <jansson.h>
@@ -13,6 +13,6 @@ struct layers {
 };
 
 /* `hashes` names each of the borrowed `blobs`. On failure `layers` still holds nothing. */
-MUST_USE bool layers_load(struct layers *layers, struct table *cache, const json_t *hashes,
+MUST_USE bool layers_load(struct layers *layers, struct hashmap *cache, const json_t *hashes,
                           const int *blobs, size_t count, struct error *error);
-void layers_release(struct layers *layers, struct table *cache);
+void layers_release(struct layers *layers, struct hashmap *cache);

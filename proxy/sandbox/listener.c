@@ -1,10 +1,10 @@
 #include "proxy/sandbox/listener.h"
 
-#include "proxy/dns/datagram.h"
-#include "proxy/dns/stand_ins.h"
-#include "proxy/dns/stream.h"
-#include "proxy/explicit/greeting.h"
-#include "proxy/tunnel/route.h"
+#include "proxy/dns/dns_tcp.h"
+#include "proxy/dns/dns_udp.h"
+#include "proxy/dns/fake_ip.h"
+#include "proxy/forward_proxy.h"
+#include "proxy/tunnel/sniff.h"
 #include "proxy/tunnel/tunnel.h"
 #include "proxy/worker.h"
 #include "rules/url.h"
@@ -33,7 +33,7 @@ struct listener {
 struct role {
     const char *name;
     /* Says where the flow is going, and returns its first stage. NULL for the DNS socket. */
-    flow_starter *(*identify)(const struct listener *listener, struct flow *flow);
+    flow_start_fn *(*identify)(const struct listener *listener, struct flow *flow);
 };
 
 static void refuse_unknown(struct flow *flow)
@@ -41,7 +41,7 @@ static void refuse_unknown(struct flow *flow)
     flow_refuse(flow, verdict_deny(REASON_NO_RULE), "no look-up gave this address");
 }
 
-static flow_starter *identify_gateway(const struct listener *listener, struct flow *flow)
+static flow_start_fn *identify_gateway(const struct listener *listener, struct flow *flow)
 {
     const struct sandbox *sandbox = listener->sandbox;
     struct sockaddr_storage storage;
@@ -54,7 +54,7 @@ static flow_starter *identify_gateway(const struct listener *listener, struct fl
         return dns_stream_start;
     if (dialled.port == GATEWAY_PROXY_PORT &&
         address_equal(&dialled.address, &sandbox->plan.gateway))
-        return greeting_start;
+        return forward_proxy_start;
     flow->to.port = dialled.port;
     flow->to.protocol = protocol_of_port(dialled.port);
     if (stand_ins_find(sandbox->stand_ins, &dialled.address, &flow->to.host))
@@ -68,7 +68,7 @@ static void refuse_client(struct flow *flow)
     flow_refuse(flow, verdict_deny(REASON_CLIENT), NULL);
 }
 
-static flow_starter *identify_explicit(const struct listener *listener, struct flow *flow)
+static flow_start_fn *identify_explicit(const struct listener *listener, struct flow *flow)
 {
     const struct sandbox *sandbox = listener->sandbox;
     struct sockaddr_storage storage;
@@ -83,12 +83,12 @@ static flow_starter *identify_explicit(const struct listener *listener, struct f
         known |= range_contains(&sandbox->clients[i], &client.address);
     if (!known)
         flow->address = client.address;
-    return known ? greeting_start : refuse_client;
+    return known ? forward_proxy_start : refuse_client;
 }
 
-static flow_starter *identify_host_port(const struct listener *listener, struct flow *flow)
+static flow_start_fn *identify_host_port(const struct listener *listener, struct flow *flow)
 {
-    flow_aim_at_loopback(flow, listener->port, REASON_HOST_PORT);
+    flow_set_loopback_dest(flow, listener->port, REASON_HOST_PORT);
     return tunnel_start_unscreened;
 }
 
@@ -105,7 +105,7 @@ static void listener_admit(struct listener *listener, int fd, const char *shorta
     if (!flow)
         return;
     flow->client.guarded = true;
-    flow_starter *start = listener->role->identify(listener, flow);
+    flow_start_fn *start = listener->role->identify(listener, flow);
     struct objection objection =
         shortage ? objection_limit(shortage) : quota_check_arrival(listener->sandbox);
     if (!objection.raised) {
@@ -170,9 +170,9 @@ static void on_rested(struct ev_loop *loop, ev_timer *timer, int events UNUSED)
 }
 
 /*
- * Accepted sockets inherit these, so each is guarded (see link_guard) at no cost. On a veth or
- * loopback nothing is ever congested, and the pacing timers of an algorithm such as BBR are all
- * cost. Any user may choose Reno.
+ * Accepted sockets inherit these, so each is guarded (see conn_reset_on_close) at no cost. On a
+ * veth or loopback nothing is ever congested, and the pacing timers of an algorithm such as BBR are
+ * all cost. Any user may choose Reno.
  */
 static void listener_tune(int fd, bool is_local)
 {

@@ -1,9 +1,9 @@
 #include "proxy/sandbox/sandbox.h"
 
-#include "proxy/dns/datagram.h"
-#include "proxy/dns/stand_ins.h"
-#include "proxy/exchange/pool.h"
-#include "proxy/exchange/vault.h"
+#include "proxy/dns/dns_udp.h"
+#include "proxy/dns/fake_ip.h"
+#include "proxy/exchange/conn_pool.h"
+#include "proxy/exchange/secret_inject.h"
 #include "proxy/sandbox/flow.h"
 #include "proxy/sandbox/listener.h"
 #include "proxy/worker.h"
@@ -43,7 +43,7 @@ void sandbox_cut(struct sandbox *sandbox)
         sandbox_end_traffic(sandbox, "cut");
 }
 
-void sandbox_trip(struct sandbox *sandbox, enum reason reason)
+void sandbox_auto_cut(struct sandbox *sandbox, enum reason reason)
 {
     if (sandbox->cut)
         return;
@@ -83,7 +83,7 @@ bool sandbox_set_policy(struct sandbox *sandbox, const json_t *body, const int *
                         size_t blob_count, struct error *error)
 {
     struct layers layers = {0};
-    struct table *cache = &sandbox->worker->layers;
+    struct hashmap *cache = &sandbox->worker->layers;
     if (!layers_load(&layers, cache, json_object_get(body, "layers"), blobs, blob_count, error))
         return false;
     struct vault *vault = vault_new(json_object_get(body, "secrets"), layers.policy, error);
@@ -129,7 +129,7 @@ static bool sandbox_read(struct sandbox *sandbox, struct channel_message *messag
     const json_t *sockets = json_object_get(body, "sockets");
     size_t layer_count = json_array_size(json_object_get(body, "layers"));
     if (!name || !id || message->fd_count != 1 + layer_count + json_array_size(sockets) ||
-        !address_plan_parse(text_of(range ? range : ADDRESS_PLAN_DEFAULT), &sandbox->plan))
+        !subnet_parse(text_of(range ? range : ADDRESS_PLAN_DEFAULT), &sandbox->plan))
         return error_set(error, "the description of the sandbox is malformed");
     (void)snprintf(sandbox->id, sizeof sandbox->id, "%s", id);
     sandbox->handle = json_integer_value(json_object_get(body, "handle"));
@@ -170,7 +170,7 @@ struct sandbox *sandbox_new(struct worker *worker, struct channel_message *messa
     lane_init(&sandbox->lane, &worker->turn);
     task_init(&sandbox->task, &sandbox->lane, sandbox_run);
     scribe_init(&sandbox->scribe, &worker->journal, ledger);
-    pins_init(&sandbox->pins, &worker->network);
+    dns_cache_init(&sandbox->pins, &worker->network);
     if (sandbox_read(sandbox, message, error))
         return sandbox;
     sandbox_free(sandbox);
@@ -185,7 +185,7 @@ void sandbox_free(struct sandbox *sandbox)
     scribe_finish(&sandbox->scribe);
     task_cancel(&sandbox->task);
     lane_end(&sandbox->lane);
-    pins_free(&sandbox->pins);
+    dns_cache_free(&sandbox->pins);
     stand_ins_free(sandbox->stand_ins);
     if (sandbox->sessions)
         tls_sessions_free(sandbox->sessions);

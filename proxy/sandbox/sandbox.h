@@ -1,11 +1,11 @@
 /* A sandbox as its worker knows it. Nothing in here is shared with another sandbox but rules. */
 #pragma once
 
-#include "base/address_plan.h"
-#include "base/channel.h"
-#include "proxy/dial/pins.h"
-#include "proxy/log/scribe.h"
-#include "proxy/loop/link.h"
+#include "base/subnet.h"
+#include "ipc/channel.h"
+#include "proxy/dial/dns_cache.h"
+#include "proxy/log/log_limit.h"
+#include "proxy/loop/conn.h"
 #include "proxy/sandbox/layers.h"
 #include "rules/policy.h"
 
@@ -15,7 +15,7 @@ struct sandbox {
     struct worker *worker;
     json_int_t handle;
     char id[SANDBOX_ID_MAX + 1];
-    struct address_plan plan;
+    struct subnet plan;
     struct ledger *ledger;
     struct scribe scribe;
 
@@ -25,7 +25,7 @@ struct sandbox {
     struct vault *vault;
 
     struct stand_ins *stand_ins;
-    struct pins pins;
+    struct dns_cache pins;
     struct tls_sessions *sessions;
     struct address_range *clients; /* who may use an explicit listener; loopback if none */
     size_t client_count;
@@ -56,7 +56,7 @@ MUST_USE bool sandbox_set_policy(struct sandbox *sandbox, const json_t *body, co
                                  size_t blob_count, struct error *error);
 void sandbox_cut(struct sandbox *sandbox);
 /* A cut by cut_on. Safe from within a flow: nothing more passes, and the flows end soon after. */
-void sandbox_trip(struct sandbox *sandbox, enum reason reason);
+void sandbox_auto_cut(struct sandbox *sandbox, enum reason reason);
 void sandbox_resume(struct sandbox *sandbox);
 /* Answers `ticket`, unless it is 0, when the last flow has ended. */
 void sandbox_drain(struct sandbox *sandbox, bool gone, json_int_t ticket);

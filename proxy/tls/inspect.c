@@ -1,8 +1,8 @@
 #include "proxy/tls/inspect.h"
 
 #include "certs/tls.h"
-#include "proxy/exchange/client.h"
-#include "proxy/log/notice.h"
+#include "proxy/exchange/downstream.h"
+#include "proxy/log/deny_message.h"
 #include "proxy/worker.h"
 
 #include <openssl/err.h>
@@ -35,16 +35,16 @@ static void inspect_serve(struct flow *flow)
         flow->address = flow->to.host.address;
     if (flow->seen && !flow_log(flow, NULL, NULL))
         flow_abort(flow, "limit");
-    else if (tls_chose_http2(link_ssl(&flow->client)))
-        client2_start(flow);
+    else if (tls_chose_http2(conn_ssl(&flow->client)))
+        h2_downstream_start(flow);
     else
-        client1_start(flow, false);
+        h1_downstream_start(flow, false);
 }
 
 static void inspect_step(struct flow *flow)
 {
-    struct link *client = &flow->client;
-    enum parse_result result = link_handshake(client);
+    struct conn *client = &flow->client;
+    enum parse_result result = conn_handshake(client);
     if (result == PARSE_MORE)
         return;
     if (result == PARSE_DONE)
@@ -60,17 +60,17 @@ static void inspect_step(struct flow *flow)
 
 void inspect_start(struct flow *flow)
 {
-    static const struct stage stage = {inspect_step, NULL, client_rejudge, false};
+    static const struct flow_ops stage = {inspect_step, NULL, downstream_rejudge, false};
     struct error error;
-    struct tls_server *server = worker_trust_server(&flow->sandbox->worker->trust, &error);
+    struct tls_downstream *server = worker_trust_server(&flow->sandbox->worker->trust, &error);
     struct text name = flow->seen ? text_of(flow->seen) : host_text(&flow->to.host);
-    SSL *ssl = server
-                   ? tls_server_open(server, name, text_of(flow->sandbox->id), time(NULL), &error)
-                   : NULL;
+    SSL *ssl =
+        server ? tls_downstream_open(server, name, text_of(flow->sandbox->id), time(NULL), &error)
+               : NULL;
     flow->inspected = true;
     if (!ssl)
         inspect_fail(flow, "tls", error.message);
-    else if (!link_start_tls(&flow->client, ssl))
+    else if (!conn_start_tls(&flow->client, ssl))
         flow_refuse_memory(flow);
     else
         flow_enter(flow, &stage, NULL, FLOW_OPENING_SECONDS);

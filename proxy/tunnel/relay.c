@@ -1,6 +1,6 @@
 #include "proxy/tunnel/relay.h"
 
-#include "proxy/tunnel/screen.h"
+#include "proxy/tunnel/hello_guard.h"
 #include "proxy/worker.h"
 
 #include <errno.h>
@@ -15,13 +15,13 @@ struct half {
     struct relay *relay;
     struct flow *flow;
     enum direction direction;
-    struct link *from, *to;
+    struct conn *from, *to;
     const char *failure; /* why the flow must end now */
 };
 
 static bool half_spend(struct half *half, size_t count)
 {
-    if (count && !flow_spend(half->flow, half->direction, count))
+    if (count && !flow_charge_bytes(half->flow, half->direction, count))
         half->failure = "limit";
     return !half->failure;
 }
@@ -38,11 +38,11 @@ static bool half_drain(struct half *half)
 {
     struct pipe **pipe = &half->relay->pipes[half->direction];
     if (!*pipe)
-        return link_flush(half->to);
+        return conn_flush(half->to);
     if ((*pipe)->held && !half->to->blocked && !half->to->broken) {
         ssize_t result = splice((*pipe)->fds[0], NULL, half->to->io.fd, NULL, (*pipe)->held,
                                 SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
-        (*pipe)->held -= link_note_write(half->to, result, (*pipe)->held);
+        (*pipe)->held -= conn_note_write(half->to, result, (*pipe)->held);
     }
     if ((*pipe)->held && !half->to->broken)
         return false;
@@ -63,7 +63,7 @@ static bool half_splice(struct half *half)
         pipe_return(pipe);
         return false;
     }
-    pipe->held = link_note_read(half->from, result);
+    pipe->held = conn_note_read(half->from, result);
     half->relay->pipes[half->direction] = pipe;
     if (half_spend(half, pipe->held))
         half_drain(half);
@@ -74,27 +74,27 @@ static void half_copy(struct half *half)
 {
     char space[LINK_WINDOW];
     ssize_t result = recv(half->from->io.fd, space, half_appetite(half, sizeof space), 0);
-    struct text bytes = {space, link_note_read(half->from, result)};
+    struct text bytes = {space, conn_note_read(half->from, result)};
     if (half->relay->screen)
-        screen_download(half->relay->screen, bytes);
+        hello_guard_download(half->relay->screen, bytes);
     half->relay->bulk[half->direction] |= bytes.length >= BULK_LEAST;
     if (half_spend(half, bytes.length))
-        link_send(half->to, bytes);
+        conn_send(half->to, bytes);
 }
 
 /* Sends what the screen has cleared, and returns whether the screen is done. */
 static bool half_screen(struct half *half)
 {
-    struct screen *screen = half->relay->screen;
-    link_fill(half->from, SCREEN_INPUT_MAX);
+    struct hello_guard *screen = half->relay->screen;
+    conn_fill(half->from, SCREEN_INPUT_MAX);
     struct text input = buffer_text(&half->from->in);
-    enum parse_result result = screen_upload(screen, half->flow, input);
+    enum parse_result result = hello_guard_upload(screen, half->flow, input);
     struct text cleared = text_skip(text_head(input, screen->cleared), screen->sent);
     if (result == PARSE_BAD)
         half->failure = "policy";
     if (!half_spend(half, half->failure ? 0 : cleared.length))
         return false;
-    link_send(half->to, cleared);
+    conn_send(half->to, cleared);
     screen->sent += cleared.length;
     if (result == PARSE_MORE && half->from->ended && screen->sent < input.length &&
         (half->from->failed || screen->phase == SCREEN_AWAITING_HELLO))
@@ -103,7 +103,7 @@ static bool half_screen(struct half *half)
         half->failure = "origin-reset";
     if (result == PARSE_MORE && !(half->from->ended && screen->sent == input.length))
         return false;
-    link_consume(half->from, screen->sent);
+    conn_consume(half->from, screen->sent);
     free(screen);
     half->relay->screen = NULL;
     return true;
@@ -112,26 +112,26 @@ static bool half_screen(struct half *half)
 /* Returns whether the sender has ended and all that it sent has been passed on. */
 static bool half_step(struct half *half)
 {
-    struct link *from = half->from;
+    struct conn *from = half->from;
     if (!half_drain(half) ||
         (half->direction == UPLOAD && half->relay->screen && !half_screen(half)))
         return false;
     /* What was read before the tunnel was made. */
     size_t early = buffer_length(&from->in);
     if (early && half_spend(half, early)) {
-        link_send(half->to, buffer_text(&from->in));
-        link_consume(from, early);
+        conn_send(half->to, buffer_text(&from->in));
+        conn_consume(from, early);
     }
     if (!half->failure && from->readable && !from->ended && !half->to->broken &&
-        !link_backlog(half->to) && !(half->relay->bulk[half->direction] && half_splice(half)))
+        !conn_backlog(half->to) && !(half->relay->bulk[half->direction] && half_splice(half)))
         half_copy(half);
-    return from->ended && !link_backlog(half->to) && !half->relay->pipes[half->direction];
+    return from->ended && !conn_backlog(half->to) && !half->relay->pipes[half->direction];
 }
 
 bool relay_step(struct relay *relay, struct flow *flow)
 {
-    struct link *client = &flow->client;
-    struct link *origin = &relay->origin;
+    struct conn *client = &flow->client;
+    struct conn *origin = &relay->origin;
     struct half down = {relay, flow, DOWNLOAD, origin, client, NULL};
     struct half up = {relay, flow, UPLOAD, client, origin, NULL};
     bool origin_done = half_step(&down);
@@ -152,15 +152,15 @@ bool relay_step(struct relay *relay, struct flow *flow)
         return false;
     }
     if (client_done)
-        link_finish(origin, false);
+        conn_finish(origin, false);
     if (origin_done)
-        link_finish(client, false);
+        conn_finish(client, false);
     return true;
 }
 
 void relay_free(struct relay *relay, bool reset)
 {
-    link_close(&relay->origin, reset);
+    conn_close(&relay->origin, reset);
     pipe_return(relay->pipes[UPLOAD]);
     pipe_return(relay->pipes[DOWNLOAD]);
     free(relay->screen);

@@ -8,9 +8,9 @@
 #include "proxy/sandbox/flow.h"
 
 struct relay {
-    struct link origin;
-    struct screen *screen; /* owned; NULL once it has nothing more to see */
-    struct pipe *pipes[2]; /* by enum direction; only while they hold bytes */
+    struct conn origin;
+    struct hello_guard *screen; /* owned; NULL once it has nothing more to see */
+    struct pipe *pipes[2];      /* by enum direction; only while they hold bytes */
     bool bulk[2];
 };
 

@@ -1,9 +1,9 @@
 #include "proxy/tunnel/tunnel.h"
 
-#include "proxy/dial/vet.h"
-#include "proxy/tunnel/names.h"
+#include "proxy/dial/addr_filter.h"
+#include "proxy/tunnel/hello_guard.h"
+#include "proxy/tunnel/host_check.h"
 #include "proxy/tunnel/relay.h"
-#include "proxy/tunnel/screen.h"
 #include "proxy/worker.h"
 
 #include <stdlib.h>
@@ -14,12 +14,12 @@
 struct tunnel {
     struct relay relay;
     struct dial *dial;
-    tunnel_herald *herald;
+    connect_reply_fn *herald;
     uint64_t mark; /* of its record, until the log has that */
     bool probed;
 };
 
-void tunnel_fail(struct flow *flow, const struct dial_outcome *outcome, tunnel_herald *herald)
+void tunnel_fail(struct flow *flow, const struct dial_outcome *outcome, connect_reply_fn *herald)
 {
     flow->address = outcome->address;
     flow->parent = parent_dial_name(outcome->parent);
@@ -35,7 +35,7 @@ void tunnel_fail(struct flow *flow, const struct dial_outcome *outcome, tunnel_h
     failure.error = outcome->error;
     failure.detail = outcome->detail;
     herald(flow, &failure);
-    flow_part(flow, why);
+    flow_linger_close(flow, why);
 }
 
 static void tunnel_log(struct flow *flow, struct tunnel *tunnel)
@@ -45,9 +45,9 @@ static void tunnel_log(struct flow *flow, struct tunnel *tunnel)
         return;
     }
     /* A stream that was cut short must not look whole. Few clients insist on TLS's close_notify. */
-    link_guard(&flow->client);
+    conn_reset_on_close(&flow->client);
     if (flow->to.protocol != PROTOCOL_TLS)
-        link_guard(&tunnel->relay.origin);
+        conn_reset_on_close(&tunnel->relay.origin);
     tunnel->mark = journal_mark(&flow->sandbox->worker->journal);
     deadline_set(&flow->deadline, FLOW_OPENING_SECONDS);
     task_schedule(&flow->task);
@@ -55,7 +55,7 @@ static void tunnel_log(struct flow *flow, struct tunnel *tunnel)
 
 static void tunnel_dial(struct flow *flow, struct tunnel *tunnel)
 {
-    link_flush(&flow->client);
+    conn_flush(&flow->client);
     enum dial_state state = dial_step(tunnel->dial, &tunnel->relay.origin);
     const struct dial_outcome *outcome = dial_outcome(tunnel->dial);
     if (state == DIAL_BUSY)
@@ -100,7 +100,7 @@ static void tunnel_step(struct flow *flow)
         return;
     }
     if (flow->deadline.passed) {
-        link_keep_alive(&tunnel->relay.origin);
+        conn_keep_alive(&tunnel->relay.origin);
         tunnel->probed = true;
     }
     if (relay_step(&tunnel->relay, flow))
@@ -121,7 +121,7 @@ static bool tunnel_rejudge(struct flow *flow)
     if (flow_is_loopback(flow))
         return true;
     flow->verdict = policy_judge_connection(policy, &flow->to);
-    return verdict_passes(flow->verdict) && names_rejudge(flow) &&
+    return verdict_passes(flow->verdict) && recheck_claimed_host(flow) &&
            !(flow->to.protocol == PROTOCOL_TLS && policy_inspects(policy, &flow->to)) &&
            (!flow->address.version ||
             verdict_passes(vet_address(flow->sandbox, &flow->to, &flow->address)));
@@ -129,11 +129,11 @@ static bool tunnel_rejudge(struct flow *flow)
 
 static struct tunnel *tunnel_enter(struct flow *flow)
 {
-    static const struct stage stage = {tunnel_step, tunnel_release, tunnel_rejudge, true};
+    static const struct flow_ops stage = {tunnel_step, tunnel_release, tunnel_rejudge, true};
     return flow_enter_new(flow, &stage, sizeof(struct tunnel), DIAL_SECONDS);
 }
 
-static void tunnel_open(struct flow *flow, size_t hello_size, tunnel_herald *herald)
+static void tunnel_open(struct flow *flow, size_t hello_size, connect_reply_fn *herald)
 {
     bool loopback = flow_is_loopback(flow);
     struct tunnel *tunnel = tunnel_enter(flow);
@@ -142,11 +142,11 @@ static void tunnel_open(struct flow *flow, size_t hello_size, tunnel_herald *her
     tunnel->herald = herald;
     tunnel->dial =
         dial_new(flow->sandbox, &flow->to, loopback ? DIAL_HOST_PORT : DIAL_STREAM, &flow->task);
-    if (!tunnel->dial || (!loopback && !(tunnel->relay.screen = screen_new(hello_size))))
+    if (!tunnel->dial || (!loopback && !(tunnel->relay.screen = hello_guard_new(hello_size))))
         flow_refuse_memory(flow);
 }
 
-void tunnel_start(struct flow *flow, tunnel_herald *herald)
+void tunnel_start(struct flow *flow, connect_reply_fn *herald)
 {
     tunnel_open(flow, 0, herald);
 }
@@ -167,7 +167,7 @@ void tunnel_publish(struct sandbox *sandbox, int inside_fd, int outside_fd, uint
     struct flow *flow = flow_new(sandbox, inside_fd);
     if (!flow)
         return;
-    flow_aim_at_loopback(flow, port, REASON_PUBLISH);
+    flow_set_loopback_dest(flow, port, REASON_PUBLISH);
     struct objection objection = quota_check(sandbox);
     if (!objection.raised)
         objection = quota_check_arrival(sandbox);
@@ -178,6 +178,6 @@ void tunnel_publish(struct sandbox *sandbox, int inside_fd, int outside_fd, uint
     struct tunnel *tunnel = tunnel_enter(flow);
     if (!tunnel)
         return;
-    link_open(&tunnel->relay.origin, fd_take(&outside), &flow->task, &sandbox->sockets);
+    conn_open(&tunnel->relay.origin, fd_take(&outside), &flow->task, &sandbox->sockets);
     tunnel_log(flow, tunnel);
 }

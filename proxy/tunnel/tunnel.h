@@ -5,10 +5,10 @@
 #include "proxy/sandbox/flow.h"
 
 /* Queues an explicit proxy's reply. `failure` is NULL if the tunnel is open. */
-typedef void tunnel_herald(struct flow *flow, const struct entry *failure);
+typedef void connect_reply_fn(struct flow *flow, const struct entry *failure);
 
 /* For any bytes. `herald` may be NULL. */
-void tunnel_start(struct flow *flow, tunnel_herald *herald);
+void tunnel_start(struct flow *flow, connect_reply_fn *herald);
 /* For TLS whose hello, the first `hello_size` bytes of the client's input, has been judged. */
 void tunnel_start_tls(struct flow *flow, size_t hello_size);
 /* For --host-port. */
@@ -17,4 +17,4 @@ void tunnel_start_unscreened(struct flow *flow);
 void tunnel_publish(struct sandbox *sandbox, int inside_fd, int outside_fd, uint16_t port);
 
 /* Logs a dial that did not succeed, tells the client as far as it can, and ends the flow. */
-void tunnel_fail(struct flow *flow, const struct dial_outcome *outcome, tunnel_herald *herald);
+void tunnel_fail(struct flow *flow, const struct dial_outcome *outcome, connect_reply_fn *herald);

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "rules/yaml_reader.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +12,7 @@
 #define NAMESPACE_MAX 63 /* an RFC 1123 label */
 
 struct offer {
-    struct sheet *sheet;
+    struct policy_layer *sheet;
     char name[];
 };
 
@@ -72,7 +72,7 @@ static bool read_mapping(json_t *given, const struct path *folder, struct watch 
 static bool read_policy(struct catalog *catalog, const char *name, const struct path *folder,
                         struct watch *watch, struct error *error)
 {
-    if (table_get(&catalog->policies, text_of(name)))
+    if (hashmap_get(&catalog->policies, text_of(name)))
         return true;
     if (catalog->policies.count == CATALOG_POLICIES_MAX)
         return error_set(error, MAPPING_FILE " names more than %d policies; let namespaces share",
@@ -81,7 +81,7 @@ static bool read_policy(struct catalog *catalog, const char *name, const struct 
     struct offer *offer = calloc(1, sizeof *offer + size);
     if (offer)
         memcpy(offer->name, name, size);
-    if (!offer || !table_put(&catalog->policies, text_of(offer->name), offer)) {
+    if (!offer || !hashmap_put(&catalog->policies, text_of(offer->name), offer)) {
         free(offer);
         return error_memory(error);
     }
@@ -113,18 +113,18 @@ bool catalog_read(struct catalog *catalog, const struct path *folder, struct wat
 
 static void offer_free(void *offer)
 {
-    sheet_release(&((struct offer *)offer)->sheet);
+    policy_layer_release(&((struct offer *)offer)->sheet);
     free(offer);
 }
 
 void catalog_free(struct catalog *catalog)
 {
     json_release(&catalog->given);
-    table_free(&catalog->policies, offer_free);
+    hashmap_free(&catalog->policies, offer_free);
 }
 
-struct sheet *catalog_select(const struct catalog *catalog, const char *namespace,
-                             const char **name, struct error *error)
+struct policy_layer *catalog_select(const struct catalog *catalog, const char *namespace,
+                                    const char **name, struct error *error)
 {
     if (!is_namespace(text_of(namespace))) {
         error_set(error, "a pod needs the name of its Kubernetes namespace");
@@ -138,7 +138,7 @@ struct sheet *catalog_select(const struct catalog *catalog, const char *namespac
         if (*name && strcmp(*name, given) != 0)
             continue;
         *name = given;
-        return ((const struct offer *)table_get(&catalog->policies, text_of(given)))->sheet;
+        return ((const struct offer *)hashmap_get(&catalog->policies, text_of(given)))->sheet;
     }
     if (*name)
         error_set(error, "the namespace %s was not given the policy '%.128s'", namespace, *name);

@@ -15,7 +15,7 @@
 /* Zeroed, it gives nothing to anyone. */
 struct catalog {
     json_t *given; /* {NAMESPACE: [POLICY]} */
-    struct table policies;
+    struct hashmap policies;
 };
 
 /* Adds each file that it tries to `watch`. Call catalog_free in every case. */
@@ -27,5 +27,5 @@ void catalog_free(struct catalog *catalog);
  * The policy called *name, if the namespace was given it. If *name is NULL, it is set to the first
  * that the namespace was given. Both results are borrowed from the catalog.
  */
-struct sheet *catalog_select(const struct catalog *catalog, const char *namespace,
-                             const char **name, struct error *error);
+struct policy_layer *catalog_select(const struct catalog *catalog, const char *namespace,
+                                    const char **name, struct error *error);

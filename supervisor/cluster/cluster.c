@@ -1,16 +1,16 @@
 #include "supervisor/cluster/cluster.h"
 
-#include "supervisor/remark.h"
-#include "supervisor/tenant/changes.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
+#include "supervisor/sandbox/changes.h"
+#include "supervisor/warn_nonblock.h"
 
 /* Polling sees every way in which a path comes to lead elsewhere, the kubelet's links included. */
 #define POLL_SECONDS 1
 
 static const struct caller nobody = {UID_NONE, NULL};
 
-struct sheet *cluster_admit(const struct cluster *cluster, const json_t *pod, json_t *labels,
-                            struct error *error)
+struct policy_layer *cluster_admit(const struct cluster *cluster, const json_t *pod, json_t *labels,
+                                   struct error *error)
 {
     const char *namespace = json_member_string(pod, "namespace");
     const char *name = json_member_string(pod, "policy");
@@ -22,29 +22,29 @@ struct sheet *cluster_admit(const struct cluster *cluster, const json_t *pod, js
         error_set(error, "`pod` has only the members `namespace` and `policy`");
         return NULL;
     }
-    struct sheet *own = catalog_select(&cluster->catalog, namespace, &name, error);
+    struct policy_layer *own = catalog_select(&cluster->catalog, namespace, &name, error);
     if (own && (json_object_set_new(labels, "namespace", json_string(namespace)) != 0 ||
                 json_object_set_new(labels, "policy", json_string(name)) != 0)) {
         error_memory(error);
         return NULL;
     }
-    return sheet_retain(own);
+    return policy_layer_retain(own);
 }
 
-struct sheet *cluster_layer(const struct cluster *cluster, const json_t *labels)
+struct policy_layer *cluster_layer(const struct cluster *cluster, const json_t *labels)
 {
     const char *name = json_member_string(labels, "policy");
     struct error ignored;
-    struct sheet *own =
+    struct policy_layer *own =
         name ? catalog_select(&cluster->catalog, json_member_string(labels, "namespace"), &name,
                               &ignored)
              : NULL;
     return own ? own : cluster->withdrawn;
 }
 
-static bool same_layer(const struct sheet *a, const struct sheet *b)
+static bool same_layer(const struct policy_layer *a, const struct policy_layer *b)
 {
-    return sheet_same_rules(a, b) && json_equal(a->secrets, b->secrets);
+    return policy_layer_same_rules(a, b) && json_equal(a->secrets, b->secrets);
 }
 
 /* Returns how many pods could not follow; `error` is about the last. */
@@ -54,7 +54,8 @@ static size_t update_pods(struct cluster *cluster, struct error *error)
     cluster->behind = false;
     LIST_EACH (link, &cluster->supervisor->tenants) {
         struct tenant *tenant = tenant_of(link);
-        struct sheet *own = tenant->pod ? cluster_layer(cluster, tenant->identity.labels) : NULL;
+        struct policy_layer *own =
+            tenant->pod ? cluster_layer(cluster, tenant->identity.labels) : NULL;
         if (!own || same_layer(own, tenant->stack.layers[LEVEL_OWN]))
             continue;
         if (tenant->phase != TENANT_RUNNING) {
@@ -95,8 +96,9 @@ static void reread_base(struct cluster *cluster)
     struct supervisor *supervisor = cluster->supervisor;
     struct error error;
     watch_free(&cluster->base_files);
-    CLEANUP(sheet_release)
-    struct sheet *base = watch_read(&cluster->base_files, supervisor->settings->sources, &error);
+    CLEANUP(policy_layer_release)
+    struct policy_layer *base =
+        watch_read(&cluster->base_files, supervisor->settings->sources, &error);
     if (!base || !same_layer(base, supervisor->base.layers[LEVEL_BASE]))
         change_base_unasked(supervisor);
 }
@@ -132,7 +134,7 @@ bool cluster_open(struct cluster *cluster, struct supervisor *supervisor, const 
     CLEANUP(json_release) json_t *nothing = json_pack("{ss}", "policy", "deny: ['*']");
     if (!nothing)
         return error_memory(error);
-    cluster->withdrawn = sheet_import(nothing, NULL, error);
+    cluster->withdrawn = policy_layer_import(nothing, NULL, error);
     return cluster->withdrawn && path_absolute(&cluster->folder, folder, error) &&
            catalog_read(&cluster->catalog, &cluster->folder, &cluster->catalog_files, error);
 }
@@ -145,5 +147,5 @@ void cluster_close(struct cluster *cluster)
     catalog_free(&cluster->catalog);
     watch_free(&cluster->catalog_files);
     watch_free(&cluster->base_files);
-    sheet_release(&cluster->withdrawn);
+    policy_layer_release(&cluster->withdrawn);
 }

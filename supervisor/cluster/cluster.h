@@ -13,8 +13,8 @@ struct cluster {
     struct path folder;
     struct catalog catalog;
     struct watch catalog_files, base_files;
-    struct sheet *withdrawn; /* denies everything */
-    bool behind;             /* a pod was busy when the catalog changed */
+    struct policy_layer *withdrawn; /* denies everything */
+    bool behind;                    /* a pod was busy when the catalog changed */
     ev_timer poll;
 };
 
@@ -27,7 +27,7 @@ void cluster_close(struct cluster *cluster);
  * For a new pod, {namespace, policy?}: returns its layer, retained, and adds both to `labels`.
  * Fails if its namespace was not given that policy.
  */
-MUST_USE struct sheet *cluster_admit(const struct cluster *cluster, const json_t *pod,
-                                     json_t *labels, struct error *error);
+MUST_USE struct policy_layer *cluster_admit(const struct cluster *cluster, const json_t *pod,
+                                            json_t *labels, struct error *error);
 /* The layer that a pod with these labels should have now. Borrowed; NULL only if it is closed. */
-struct sheet *cluster_layer(const struct cluster *cluster, const json_t *labels);
+struct policy_layer *cluster_layer(const struct cluster *cluster, const json_t *labels);

@@ -14,7 +14,7 @@ struct watched {
 
 void watch_add(struct watch *watch, const char *path)
 {
-    if (table_get(&watch->files, text_of(path)))
+    if (hashmap_get(&watch->files, text_of(path)))
         return;
     size_t size = strlen(path) + 1;
     struct watched *file = calloc(1, sizeof *file + size);
@@ -22,33 +22,33 @@ void watch_add(struct watch *watch, const char *path)
         memcpy(file->path, path, size);
         file_stamp_update(&file->stamp, path);
     }
-    if (!file || !table_put(&watch->files, text_of(file->path), file)) {
+    if (!file || !hashmap_put(&watch->files, text_of(file->path), file)) {
         free(file);
         watch->incomplete = true;
     }
 }
 
-struct sheet *watch_read(struct watch *watch, json_t *sources, struct error *error)
+struct policy_layer *watch_read(struct watch *watch, json_t *sources, struct error *error)
 {
     const char *path;
     for (size_t position = 0; (path = sources_next_file(sources, &position));)
         watch_add(watch, path);
-    struct sheet *sheet =
-        sources_check_lasting(sources, error) ? sheet_from_sources(sources, error) : NULL;
+    struct policy_layer *sheet =
+        sources_check_lasting(sources, error) ? policy_layer_from_sources(sources, error) : NULL;
     for (size_t i = 0; sheet && i < policy_secret_count(sheet->policy); i++) {
         struct secret secret = policy_secret(sheet->policy, i);
         if (secret.source == SECRET_FROM_FILE)
             watch_add(watch, secret.location);
     }
-    if (sheet && !sheet_read_secrets(sheet, error))
-        sheet_release(&sheet);
+    if (sheet && !policy_layer_read_secrets(sheet, error))
+        policy_layer_release(&sheet);
     return sheet;
 }
 
 bool watch_changed(const struct watch *watch)
 {
     const struct watched *file;
-    for (size_t position = 0; (file = table_next(&watch->files, &position));) {
+    for (size_t position = 0; (file = hashmap_next(&watch->files, &position));) {
         struct file_stamp stamp = file->stamp;
         if (file_stamp_update(&stamp, file->path))
             return true;
@@ -58,6 +58,6 @@ bool watch_changed(const struct watch *watch)
 
 void watch_free(struct watch *watch)
 {
-    table_free(&watch->files, free);
+    hashmap_free(&watch->files, free);
     watch->incomplete = false;
 }

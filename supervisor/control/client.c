@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "supervisor/control/server.h"
 #include "supervisor/control/socket.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,7 +1,7 @@
 /* One blocking call to the control API. */
 #pragma once
 
-#include "supervisor/places.h"
+#include "supervisor/default_paths.h"
 
 #include <jansson.h>
 

@@ -1,8 +1,8 @@
 #include "supervisor/control/describe.h"
 
 #include "netns-setup/gateway/gateway.h"
-#include "supervisor/tenant/ledger.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
+#include "supervisor/sandbox/counters.h"
 
 #include <unistd.h>
 
@@ -33,7 +33,7 @@ json_t *describe_tenant(struct tenant *tenant, bool in_full)
     static const char *const kinds[] = {
         [TENANT_RUN] = "run", [TENANT_ATTACHED] = "attached", [TENANT_PROXY] = "proxy"};
     struct ledger ledger = ledger_read(tenant->ledger);
-    const struct sheet *own = tenant->stack.layers[LEVEL_OWN];
+    const struct policy_layer *own = tenant->stack.layers[LEVEL_OWN];
     json_t *description = json_pack(
         "{ss ss ss ss sb sO ss ss sI sI so so sO*}", "name", tenant->name, "id",
         tenant->identity.id, "kind", kinds[tenant->kind], "state", state_of(tenant), "cut",

@@ -1,7 +1,7 @@
 /* The objects that the control API answers with. Each is NULL on failure. */
 #pragma once
 
-#include "supervisor/tenant/tenant.h"
+#include "supervisor/sandbox/sandbox.h"
 
 /* `in_full` adds its policy's sources, and what a runtime should mount and set. */
 MUST_USE json_t *describe_tenant(struct tenant *tenant, bool in_full);

@@ -1,7 +1,7 @@
 #include "supervisor/control/metrics.h"
 
-#include "supervisor/tenant/ledger.h"
-#include "supervisor/tenant/tenant.h"
+#include "supervisor/sandbox/counters.h"
+#include "supervisor/sandbox/sandbox.h"
 
 #include <inttypes.h>
 

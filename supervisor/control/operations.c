@@ -3,8 +3,8 @@
 #include "supervisor/control/describe.h"
 #include "supervisor/control/metrics.h"
 #include "supervisor/daemon/attachment.h"
-#include "supervisor/tenant/changes.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
+#include "supervisor/sandbox/changes.h"
 
 #include <errno.h>
 
@@ -103,13 +103,13 @@ static bool brings_policy(const struct task *task)
 }
 
 /* Leaves *own NULL if the request has no policy. */
-static bool read_own(struct task *task, struct sheet **own)
+static bool read_own(struct task *task, struct policy_layer **own)
 {
-    return !brings_policy(task) || (*own = sheet_import(task->body, NULL, &task->error));
+    return !brings_policy(task) || (*own = policy_layer_import(task->body, NULL, &task->error));
 }
 
 /* Sets *labels to the request's, with those that the cluster adds. */
-static bool read_pod(struct task *task, struct sheet **own, json_t **labels)
+static bool read_pod(struct task *task, struct policy_layer **own, json_t **labels)
 {
     if (brings_policy(task))
         return error_set(&task->error, "a pod's policy comes from --cluster, so send none");
@@ -121,7 +121,7 @@ static bool read_pod(struct task *task, struct sheet **own, json_t **labels)
 
 static bool do_attach(struct task *task)
 {
-    CLEANUP(sheet_release) struct sheet *own = NULL;
+    CLEANUP(policy_layer_release) struct policy_layer *own = NULL;
     if (!task->attachments)
         return error_set(&task->error, "that is a run's socket; attach needs 'postern serve'");
     CLEANUP(json_release) json_t *labels = json_incref(json_object_get(task->body, "labels"));
@@ -163,7 +163,7 @@ static bool do_verify(struct task *task)
 
 static bool do_assign(struct task *task)
 {
-    CLEANUP(sheet_release) struct sheet *own = NULL;
+    CLEANUP(policy_layer_release) struct policy_layer *own = NULL;
     if (task->tenant->pod)
         return error_set(&task->error, "%s is a pod, whose policy comes from --cluster",
                          task->tenant->name);
@@ -173,9 +173,9 @@ static bool do_assign(struct task *task)
            reply_with_tenant(task);
 }
 
-static bool reread_own(struct task *task, struct sheet **own)
+static bool reread_own(struct task *task, struct policy_layer **own)
 {
-    const struct sheet *present = task->tenant->stack.layers[LEVEL_OWN];
+    const struct policy_layer *present = task->tenant->stack.layers[LEVEL_OWN];
     CLEANUP(json_release) json_t *wanted = json_copy((json_t *)task->body);
     if (!brings_policy(task) && !present)
         return true;
@@ -185,20 +185,20 @@ static bool reread_own(struct task *task, struct sheet **own)
         json_put(&wanted, "sources", json_incref(present->sources));
     if (!wanted)
         return error_memory(&task->error);
-    *own = sheet_import(wanted, present, &task->error);
+    *own = policy_layer_import(wanted, present, &task->error);
     return *own != NULL;
 }
 
 static bool reload_own(struct task *task)
 {
     struct tenant *tenant = task->tenant;
-    CLEANUP(sheet_release) struct sheet *own = NULL;
+    CLEANUP(policy_layer_release) struct policy_layer *own = NULL;
     if (!wants_previous(task))
         return reread_own(task, &own) &&
                change_reload(tenant, own, "reload", task->caller, &task->error);
     if (!tenant->has_previous)
         return error_set(&task->error, "there is no previous one to go back to");
-    own = sheet_retain(tenant->previous);
+    own = policy_layer_retain(tenant->previous);
     return change_reload(tenant, own, "rollback", task->caller, &task->error);
 }
 

@@ -1,7 +1,7 @@
 /* Reads one HTTP request with its whole body, however it is cut up. Free of I/O. */
 #pragma once
 
-#include "proxy/http/http1.h"
+#include "wire/http/http1.h"
 
 struct request {
     struct buffer input; /* add what arrives here, then call request_advance */

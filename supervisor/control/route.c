@@ -1,6 +1,6 @@
 #include "supervisor/control/route.h"
 
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "proxy/http/message.h"
+#include "wire/http/message.h"
 
 #include <jansson.h>
 

@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "base/list.h"
 #include "supervisor/host/listener.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -96,7 +96,7 @@ static void reply_with_error(struct call *call)
     buffer_add(&call->reply, TEXT("}\n"));
 }
 
-static void on_finished(struct job *job)
+static void on_finished(struct waitgroup *job)
 {
     struct client *client = CONTAINER_OF(job, struct client, call.job);
     struct call *call = &client->call;
@@ -123,12 +123,12 @@ static void on_finished(struct job *job)
 static void client_answer(struct client *client, unsigned status, const struct error *refusal)
 {
     client_rest(client);
-    job_begin(&client->call.job, on_finished);
+    waitgroup_begin(&client->call.job, on_finished);
     if (refusal)
         call_fail(&client->call, status, refusal);
     else
         client->server->spec->handle(client->server->owner, &client->call);
-    job_release(&client->call.job);
+    waitgroup_done(&client->call.job);
 }
 
 static void on_readable(struct ev_loop *loop UNUSED, ev_io *watcher, int events UNUSED)
@@ -223,5 +223,5 @@ void call_reply(struct call *call, json_t *value)
 void call_fail(struct call *call, unsigned status, const struct error *error)
 {
     call->status = status;
-    job_fail(&call->job, error);
+    waitgroup_fail(&call->job, error);
 }

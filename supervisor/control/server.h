@@ -2,7 +2,7 @@
 #pragma once
 
 #include "supervisor/control/request.h"
-#include "supervisor/job.h"
+#include "supervisor/waitgroup.h"
 
 #include <ev.h>
 #include <jansson.h>
@@ -16,7 +16,7 @@ struct call {
     struct request request;
     uid_t uid;
     /* The reply leaves when this is finished. If it failed, the reply is its error. */
-    struct job job;
+    struct waitgroup job;
     /* If set, called just before, whether or not the job failed. */
     void (*conclude)(struct call *call);
     void *subject;

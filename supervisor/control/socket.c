@@ -88,7 +88,7 @@ static bool clear_the_way(const struct path *path, struct error *error)
 {
     struct stat status;
     if (lstat(path->text, &status) != 0)
-        return folder_make(path_parent(path).text, 0700, error);
+        return dir_make(path_parent(path).text, 0700, error);
     if (!S_ISSOCK(status.st_mode))
         return error_set(error, "%s is not a socket; choose another --control", path->text);
     CLEANUP(fd_close) int probe = control_socket_connect(path, 1, error);

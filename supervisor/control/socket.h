@@ -1,7 +1,7 @@
 /* The control socket itself: who may use it, and finding it by a path of any length. */
 #pragma once
 
-#include "supervisor/places.h"
+#include "supervisor/default_paths.h"
 
 #include <sys/types.h>
 

@@ -1,11 +1,11 @@
 #include "supervisor/daemon/adopt.h"
 
 #include "base/clock.h"
-#include "supervisor/daemon/saved.h"
-#include "supervisor/tenant/custody.h"
-#include "supervisor/tenant/ledger.h"
-#include "supervisor/tenant/wiring.h"
-#include "supervisor/values.h"
+#include "supervisor/daemon/persist.h"
+#include "supervisor/json_util.h"
+#include "supervisor/sandbox/counters.h"
+#include "supervisor/sandbox/handoff.h"
+#include "supervisor/sandbox/sandbox_net.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -18,10 +18,10 @@ static struct tenant *revive(struct attachments *all, const char *name, const js
                              struct error *error)
 {
     bool pod = json_is_true(json_object_get(saved, "pod"));
-    CLEANUP(sheet_release) struct sheet *own = NULL;
+    CLEANUP(policy_layer_release) struct policy_layer *own = NULL;
     if (pod)
-        own = sheet_retain(cluster_layer(&all->cluster, json_object_get(saved, "labels")));
-    if (!own && !saved_layer(saved, "own", &own, error))
+        own = policy_layer_retain(cluster_layer(&all->cluster, json_object_get(saved, "labels")));
+    if (!own && !persist_layer(saved, "own", &own, error))
         return NULL;
     struct tenant_spec spec = {TENANT_ATTACHED, name, json_member_string(saved, "id"),
                                json_object_get(saved, "labels"), .own = own};
@@ -51,7 +51,7 @@ static bool take_ledger(struct tenant *tenant, uint64_t deadline_us, struct erro
 static bool rewire(struct tenant *tenant, const json_t *saved, struct error *error)
 {
     struct attachment *attachment = tenant->owner;
-    if (!address_plan_parse(text_of(json_member_string(saved, "range")), &tenant->plan))
+    if (!subnet_parse(text_of(json_member_string(saved, "range")), &tenant->plan))
         return error_set(error, "its saved address range cannot be read");
     attachment->gone = !text_equal(text_of(json_member_string(saved, "boot_id")),
                                    text_of(attachment->all->boot_id));
@@ -66,44 +66,44 @@ static bool rewire(struct tenant *tenant, const json_t *saved, struct error *err
     struct gateway_options options = {.tap = json_string_value(attachment->tap),
                                       .tap_user = attachment->tap_user,
                                       .adopt = json_member_number(saved, "namespace")};
-    if (wiring_open(tenant, namespace, options, error))
+    if (sandbox_net_open(tenant, namespace, options, error))
         return true;
     attachment->gone = error->number == ESTALE;
     return false;
 }
 
-static void on_started(struct job *starting)
+static void on_started(struct waitgroup *starting)
 {
     const struct attachment *attachment = CONTAINER_OF(starting, struct attachment, starting);
     if (starting->failed)
-        complain("%s has no network until it is reloaded: %s", attachment->tenant->name,
-                 starting->error.message);
-    job_release(attachment->caller);
+        warn_user("%s has no network until it is reloaded: %s", attachment->tenant->name,
+                  starting->error.message);
+    waitgroup_done(attachment->caller);
 }
 
-static void resume_service(struct tenant *tenant, struct job *job)
+static void resume_service(struct tenant *tenant, struct waitgroup *job)
 {
     struct attachment *attachment = tenant->owner;
     json_t *fields = tenant_start_fields(tenant);
     json_put(&fields, "action", json_string("adopt"));
     custody_regain(tenant);
-    attachment->caller = job_hold(job);
-    job_begin(&attachment->starting, on_started);
+    attachment->caller = waitgroup_add(job);
+    waitgroup_begin(&attachment->starting, on_started);
     tenant_start(tenant, "policy", fields, &attachment->starting);
-    job_release(&attachment->starting);
+    waitgroup_done(&attachment->starting);
 }
 
-static bool adopt(struct attachments *all, const char *name, uint64_t deadline_us, struct job *job,
-                  struct error *error)
+static bool adopt(struct attachments *all, const char *name, uint64_t deadline_us,
+                  struct waitgroup *job, struct error *error)
 {
     struct path folder = attachments_folder(all, name);
-    CLEANUP(json_release) json_t *saved = saved_read(&folder, error);
+    CLEANUP(json_release) json_t *saved = persist_read(&folder, error);
     if (!saved)
         return error->number == ENOENT && attachments_forget(all, text_of(name));
     struct tenant *tenant = revive(all, name, saved, error);
     if (!tenant)
         return false;
-    if (!saved_restore(tenant, saved, error) || !take_ledger(tenant, deadline_us, error) ||
+    if (!persist_restore(tenant, saved, error) || !take_ledger(tenant, deadline_us, error) ||
         !attachment_furnish(tenant, error)) {
         tenant_end(tenant, NULL, NULL);
         return false;
@@ -119,14 +119,14 @@ static bool adopt(struct attachments *all, const char *name, uint64_t deadline_u
     return gone;
 }
 
-void adopt_all(struct attachments *all, struct job *job)
+void adopt_all(struct attachments *all, struct waitgroup *job)
 {
     struct path folder = attachments_folder(all, "");
     struct error error;
     DIR *entries = opendir(folder.text);
     if (!entries) {
         if (errno != ENOENT)
-            complain("cannot adopt the sandboxes in %s: %s", folder.text, strerror(errno));
+            warn_user("cannot adopt the sandboxes in %s: %s", folder.text, strerror(errno));
         return;
     }
     uint64_t deadline_us = clock_monotonic_us() + ADOPT_WAIT_MS * UINT64_C(1000);
@@ -134,9 +134,9 @@ void adopt_all(struct attachments *all, struct job *job)
         if (!name_check(entry->d_name, &error))
             continue;
         if (!adopt(all, entry->d_name, deadline_us, job, &error))
-            complain("cannot adopt %s, which has no network: %s; mend that and start again, or "
-                     "'postern detach %s'",
-                     entry->d_name, error.message, entry->d_name);
+            warn_user("cannot adopt %s, which has no network: %s; mend that and start again, or "
+                      "'postern detach %s'",
+                      entry->d_name, error.message, entry->d_name);
         /*
          * Lets the workers have what was sent, which would otherwise pile up
          * with its descriptors.

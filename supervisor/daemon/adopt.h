@@ -10,4 +10,4 @@
  * Holds `job` until they are served again. One whose namespace is gone is cleaned up. One that
  * cannot be adopted is reported, has no network, and stays saved for the next start.
  */
-void adopt_all(struct attachments *all, struct job *job);
+void adopt_all(struct attachments *all, struct waitgroup *job);

@@ -1,16 +1,16 @@
 #include "supervisor/daemon/attachment.h"
 
 #include "base/file.h"
-#include "certs/authority.h"
+#include "certs/ca.h"
 #include "netns-setup/gateway/namespace.h"
-#include "netns-setup/gateway/pin.h"
-#include "supervisor/daemon/folder.h"
-#include "supervisor/daemon/handout.h"
-#include "supervisor/daemon/saved.h"
-#include "supervisor/remark.h"
-#include "supervisor/tenant/ledger.h"
-#include "supervisor/tenant/wiring.h"
-#include "supervisor/values.h"
+#include "netns-setup/gateway/netns_persist.h"
+#include "supervisor/daemon/guest_files.h"
+#include "supervisor/daemon/persist.h"
+#include "supervisor/daemon/state_dir.h"
+#include "supervisor/json_util.h"
+#include "supervisor/sandbox/counters.h"
+#include "supervisor/sandbox/sandbox_net.h"
+#include "supervisor/warn_nonblock.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -53,9 +53,9 @@ int attachment_namespace(const struct tenant *tenant, struct error *error)
 /* The saved state goes first, so that a crash in here leaves nothing to adopt. */
 static bool clear_folder(const struct path *folder)
 {
-    saved_remove(folder);
-    pin_remove(folder->text);
-    return folder_remove(folder->text);
+    persist_remove(folder);
+    netns_unpersist(folder->text);
+    return state_dir_remove(folder->text);
 }
 
 static void unplug(struct tenant *tenant)
@@ -84,7 +84,7 @@ static void on_ended(struct tenant *tenant, bool for_good)
 
 static bool on_changed(struct tenant *tenant, struct error *error)
 {
-    return saved_write(tenant, error) && handout_write_variables(tenant, error);
+    return persist_write(tenant, error) && guest_files_write_variables(tenant, error);
 }
 
 static void describe(struct tenant *tenant, bool in_full, json_t **description)
@@ -97,7 +97,7 @@ static void describe(struct tenant *tenant, bool in_full, json_t **description)
     if (attachment->tap)
         json_put(description, "tap", json_incref(attachment->tap));
     if (in_full)
-        handout_describe(tenant, description);
+        guest_files_describe(tenant, description);
 }
 
 struct tenant *attachment_new(struct attachments *all, struct tenant_spec spec, struct error *error)
@@ -125,7 +125,7 @@ struct tenant *attachment_new(struct attachments *all, struct tenant_spec spec, 
 
 bool attachment_furnish(struct tenant *tenant, struct error *error)
 {
-    if (!folder_make(attachment_path(tenant, NULL).text, 0700, error))
+    if (!dir_make(attachment_path(tenant, NULL).text, 0700, error))
         return false;
     if (tenant->ledger < 0) {
         /* The explicit proxy's counts begin anew with each daemon. */
@@ -137,7 +137,7 @@ bool attachment_furnish(struct tenant *tenant, struct error *error)
     return (ledger_claim(tenant->ledger) ||
             error_set(error,
                       "a proxy process of an earlier daemon still has it; end that process")) &&
-           handout_write(tenant, error);
+           guest_files_write(tenant, error);
 }
 
 static bool note_target(struct attachment *attachment, const struct attach_request *request,
@@ -175,24 +175,25 @@ static bool build(struct tenant *tenant, const struct attach_request *request, s
                                  : attachment_namespace(tenant, error);
     struct gateway_options options = {
         .tap = request->tap, .tap_user = request->tap_user, .allow_ping = ours && geteuid() == 0};
-    return namespace >= 0 && wiring_open(tenant, namespace, options, error) &&
-           attachment_furnish(tenant, error) && (!ours || pin_make(namespace, folder.text, error));
+    return namespace >= 0 && sandbox_net_open(tenant, namespace, options, error) &&
+           attachment_furnish(tenant, error) &&
+           (!ours || netns_persist(namespace, folder.text, error));
 }
 
-static void on_started(struct job *starting)
+static void on_started(struct waitgroup *starting)
 {
     struct attachment *attachment = CONTAINER_OF(starting, struct attachment, starting);
-    struct job *caller = attachment->caller;
+    struct waitgroup *caller = attachment->caller;
     struct error error = starting->error;
     if (starting->failed || !tenant_changed(attachment->tenant, &error)) {
-        job_fail(caller, &error);
+        waitgroup_fail(caller, &error);
         tenant_end(attachment->tenant, json_pack("{ss}", "why", "failed"), caller);
     }
-    job_release(caller);
+    waitgroup_done(caller);
 }
 
 struct tenant *attachment_attach(struct attachments *all, const struct attach_request *request,
-                                 struct job *job, struct error *error)
+                                 struct waitgroup *job, struct error *error)
 {
     struct tenant_spec spec = {TENANT_ATTACHED, request->name ? request->name : "",
                                .labels = request->labels, .own = request->own};
@@ -206,10 +207,10 @@ struct tenant *attachment_attach(struct attachments *all, const struct attach_re
     }
     struct attachment *attachment = tenant->owner;
     tenant_retain(tenant);
-    attachment->caller = job_hold(job);
-    job_begin(&attachment->starting, on_started);
+    attachment->caller = waitgroup_add(job);
+    waitgroup_begin(&attachment->starting, on_started);
     tenant_start(tenant, "start", tenant_start_fields(tenant), &attachment->starting);
-    job_release(&attachment->starting);
+    waitgroup_done(&attachment->starting);
     return tenant;
 }
 
@@ -248,7 +249,7 @@ bool attachments_open(struct attachments *all, struct supervisor *supervisor, co
         return false;
     (void)snprintf(all->boot_id, sizeof all->boot_id, "%.*s",
                    TEXT_ARGUMENTS(text_trim(buffer_text(&boot_id))));
-    return trust_compose(&all->trust, authority_anchor(supervisor->authority),
+    return trust_compose(&all->trust, ca_anchor(supervisor->authority),
                          supervisor->settings->upstream_cas, error);
 }
 

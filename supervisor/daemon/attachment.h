@@ -9,9 +9,9 @@
  */
 #pragma once
 
-#include "certs/trust.h"
+#include "certs/ca_bundle.h"
 #include "supervisor/cluster/cluster.h"
-#include "supervisor/tenant/tenant.h"
+#include "supervisor/sandbox/sandbox.h"
 
 #define PROXY_NAME "proxy"
 /* Leaves room for every path below it. */
@@ -33,8 +33,8 @@ struct attachment {
     json_t *tap;
     uid_t tap_user;
     struct digest variables; /* of the environment file as last written */
-    struct job starting;
-    struct job *caller;
+    struct waitgroup starting;
+    struct waitgroup *caller;
     struct tenant *tenant;
     bool gone; /* its namespace is no more */
 };
@@ -44,7 +44,7 @@ struct attach_request {
     pid_t pid;
     uid_t tap_user;
     json_t *labels;
-    struct sheet *own;
+    struct policy_layer *own;
     bool pod;
 };
 
@@ -58,8 +58,8 @@ void attachments_close(struct attachments *all);
  * NULL if it failed at once.
  */
 MUST_USE struct tenant *attachment_attach(struct attachments *all,
-                                          const struct attach_request *request, struct job *job,
-                                          struct error *error);
+                                          const struct attach_request *request,
+                                          struct waitgroup *job, struct error *error);
 /* Removes what is kept of a sandbox that could not be adopted. False if there is nothing. */
 bool attachments_forget(struct attachments *all, struct text name);
 

@@ -1,17 +1,17 @@
 #include "supervisor/daemon/daemon.h"
 
-#include "audit/state.h"
-#include "certs/authority.h"
+#include "audit/state_dir.h"
+#include "certs/ca.h"
+#include "supervisor/ca_helper.h"
 #include "supervisor/control/api.h"
 #include "supervisor/control/server.h"
 #include "supervisor/daemon/adopt.h"
-#include "supervisor/daemon/folder.h"
-#include "supervisor/daemon/readiness.h"
-#include "supervisor/errand.h"
+#include "supervisor/daemon/sd_notify.h"
+#include "supervisor/daemon/state_dir.h"
 #include "supervisor/host/listener.h"
-#include "supervisor/remark.h"
-#include "supervisor/tenant/changes.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
+#include "supervisor/sandbox/changes.h"
+#include "supervisor/warn_nonblock.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -35,7 +35,7 @@ struct daemon {
     struct server *monitor;
     ev_signal signals[ARRAY_LENGTH(handled_signals)];
     unsigned serving, patient; /* cleared by the first signal to stop, and by one not to wait */
-    struct job drain;
+    struct waitgroup drain;
 };
 
 static void on_signal(struct ev_loop *loop UNUSED, ev_signal *watcher, int events UNUSED)
@@ -70,12 +70,12 @@ static bool find_places(struct daemon *daemon, struct path *socket, struct error
     bool usual = !settings->shared.control && !text_of(getenv("POSTERN_CONTROL")).length;
     struct path home;
     if (!(settings->shared.control ? path_absolute(socket, settings->shared.control, error)
-                                   : place_daemon_socket(socket, error)))
+                                   : default_daemon_socket(socket, error)))
         return false;
     bool found = settings->state ? path_absolute(&daemon->state, settings->state, error)
                  : usual         ? state_folder(home.text, error) &&
                                path_format(&daemon->state, error, "%s/daemon", home.text)
-                         : place_socket_state(&daemon->state, socket, error);
+                         : default_socket_state(&daemon->state, socket, error);
     if (found && strlen(daemon->state.text) > STATE_PATH_MAX)
         return error_set(error, "the state folder's path is too long; choose a shorter --state");
     return found && path_format(&daemon->archive, error, "%s/policies", daemon->state.text);
@@ -86,7 +86,7 @@ static bool claim_places(struct daemon *daemon, struct error *error)
     struct path socket;
     if (!find_places(daemon, &socket, error) || !control_bind(&daemon->control, &socket, error))
         return false;
-    daemon->state_lock = folder_claim(daemon->state.text, error);
+    daemon->state_lock = state_dir_claim(daemon->state.text, error);
     if (daemon->state_lock < 0)
         return error_remedy(error, "or choose another --state");
     daemon->supervisor.archive = daemon->archive.text;
@@ -102,45 +102,44 @@ static bool settle(struct daemon *daemon, struct error *error)
     if (!settings->listen_count || settings->shared.control || settings->state || settings->cluster)
         return false;
     control_close(&daemon->control);
-    complain("going on without a control socket: %s", error->message);
+    warn_user("going on without a control socket: %s", error->message);
     return true;
 }
 
 static bool load_policy(struct daemon *daemon, struct error *error)
 {
     struct supervisor *supervisor = &daemon->supervisor;
-    CLEANUP(sheet_release)
-    struct sheet *base = sheet_from_sources(supervisor->settings->sources, error);
-    return base && sheet_read_secrets(base, error) && settle(daemon, error) &&
-           stack_derive(&supervisor->base, &(struct stack){0}, LEVEL_BASE, base,
-                        supervisor->archive, error);
+    CLEANUP(policy_layer_release)
+    struct policy_layer *base = policy_layer_from_sources(supervisor->settings->sources, error);
+    return base && policy_layer_read_secrets(base, error) && settle(daemon, error) &&
+           policy_stack_derive(&supervisor->base, &(struct policy_stack){0}, LEVEL_BASE, base,
+                               supervisor->archive, error);
 }
 
-static struct authority *load_or_create_authority(const char *folder, struct error *error)
+static struct ca *load_or_create_authority(const char *folder, struct error *error)
 {
     struct path certificate;
     if (!path_format(&certificate, error, "%s/" AUTHORITY_CERTIFICATE_FILE, folder))
         return NULL;
-    return access(certificate.text, F_OK) == 0 ? authority_load(folder, error)
-                                               : authority_create(folder, error);
+    return access(certificate.text, F_OK) == 0 ? ca_load(folder, error) : ca_create(folder, error);
 }
 
 static bool load_authority(struct daemon *daemon, struct error *error)
 {
     struct supervisor *supervisor = &daemon->supervisor;
     struct path folder;
-    struct errand errand;
+    struct ca_helper errand;
     if (supervisor->settings->ca_folder)
-        errand_begin(&errand, authority_load, supervisor->settings->ca_folder);
+        ca_helper_begin(&errand, ca_load, supervisor->settings->ca_folder);
     else if (daemon->state_lock < 0)
         return !policy_needs_ca(supervisor->base.policy) ||
                error_set(error,
                          "the policy needs a CA that clients can trust; give --ca or --control");
     else if (path_format(&folder, error, "%s/ca", daemon->state.text))
-        errand_begin(&errand, load_or_create_authority, folder.text);
+        ca_helper_begin(&errand, load_or_create_authority, folder.text);
     else
         return false;
-    supervisor->authority = errand_finish(&errand, error);
+    supervisor->authority = ca_helper_finish(&errand, error);
     return supervisor->authority != NULL;
 }
 
@@ -201,11 +200,11 @@ static bool start_tenants(struct daemon *daemon, struct error *error)
     if (all && daemon->settings->cluster &&
         !cluster_open(&all->cluster, supervisor, daemon->settings->cluster, error))
         return false;
-    struct job job;
-    job_begin(&job, NULL);
+    struct waitgroup job;
+    waitgroup_begin(&job, NULL);
     pool_sync(&supervisor->pool, &job);
     if (daemon->proxy.count && !explicit_start(&daemon->proxy, supervisor, all, &job, error))
-        job_fail(&job, error);
+        waitgroup_fail(&job, error);
     if (all && !job.failed)
         adopt_all(all, &job);
     return supervisor_finish(supervisor, &job, error) &&
@@ -230,26 +229,26 @@ static bool start(struct daemon *daemon, struct error *error)
 static void announce(const struct daemon *daemon)
 {
     for (size_t i = 0; i < json_array_size(daemon->listeners); i++)
-        complain("%s on %s", i < daemon->settings->listen_count ? "explicit proxy" : "metrics",
-                 json_string_value(json_array_get(daemon->listeners, i)));
-    complain("ready%s%s", daemon->control.server ? "; control socket " : "",
-             daemon->control.path.text);
-    readiness_tell("READY=1");
+        warn_user("%s on %s", i < daemon->settings->listen_count ? "explicit proxy" : "metrics",
+                  json_string_value(json_array_get(daemon->listeners, i)));
+    warn_user("ready%s%s", daemon->control.server ? "; control socket " : "",
+              daemon->control.path.text);
+    notify_service_manager("READY=1");
 }
 
-static void on_drained(struct job *drain)
+static void on_drained(struct waitgroup *drain)
 {
     CONTAINER_OF(drain, struct daemon, drain)->patient = 0;
 }
 
 static void drain(struct daemon *daemon)
 {
-    readiness_tell("STOPPING=1");
+    notify_service_manager("STOPPING=1");
     daemon->supervisor.stopping = true;
-    job_begin(&daemon->drain, on_drained);
+    waitgroup_begin(&daemon->drain, on_drained);
     LIST_EACH (link, &daemon->supervisor.tenants)
         tenant_drain(tenant_of(link), false, &daemon->drain);
-    job_release(&daemon->drain);
+    waitgroup_done(&daemon->drain);
     if (daemon->settings->drain_seconds > 0)
         supervisor_turn(&daemon->supervisor, &daemon->patient, daemon->settings->drain_seconds);
 }
@@ -303,7 +302,7 @@ int daemon_main(const struct daemon_settings *settings)
     let_go(&daemon.supervisor);
     well = well && supervisor_flush_log(&daemon.supervisor, &error);
     if (!well)
-        complain("%s", error.message);
+        warn_user("%s", error.message);
     daemon_free(&daemon);
     return well ? EXIT_SUCCESS : EXIT_FAILURE;
 }

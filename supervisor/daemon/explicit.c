@@ -1,8 +1,8 @@
 #include "supervisor/daemon/explicit.h"
 
-#include "supervisor/daemon/saved.h"
-#include "supervisor/tenant/ledger.h"
-#include "supervisor/values.h"
+#include "supervisor/daemon/persist.h"
+#include "supervisor/json_util.h"
+#include "supervisor/sandbox/counters.h"
 
 #include <errno.h>
 
@@ -10,11 +10,11 @@
 static bool take_up_state(struct tenant *tenant, struct error *error)
 {
     struct path folder = attachment_path(tenant, NULL);
-    CLEANUP(json_release) json_t *saved = saved_read(&folder, error);
-    if (saved ? !saved_restore(tenant, saved, error) : error->number != ENOENT)
+    CLEANUP(json_release) json_t *saved = persist_read(&folder, error);
+    if (saved ? !persist_restore(tenant, saved, error) : error->number != ENOENT)
         return false;
     if (tenant->cut)
-        complain("the explicit proxy is still cut; 'postern resume " PROXY_NAME "' opens it");
+        warn_user("the explicit proxy is still cut; 'postern resume " PROXY_NAME "' opens it");
     return attachment_furnish(tenant, error) && tenant_changed(tenant, error);
 }
 
@@ -31,7 +31,7 @@ static bool furnish(struct tenant *tenant, struct explicit_proxy *proxy, struct 
 }
 
 bool explicit_start(struct explicit_proxy *proxy, struct supervisor *supervisor,
-                    struct attachments *all, struct job *job, struct error *error)
+                    struct attachments *all, struct waitgroup *job, struct error *error)
 {
     static const struct tenant_hooks no_hooks = {0};
     struct tenant_spec spec = {TENANT_PROXY, PROXY_NAME, .labels = supervisor->settings->labels,

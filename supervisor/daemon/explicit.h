@@ -17,4 +17,4 @@ struct explicit_proxy {
  * state folder, and then nothing is kept or handed out.
  */
 MUST_USE bool explicit_start(struct explicit_proxy *proxy, struct supervisor *supervisor,
-                             struct attachments *all, struct job *job, struct error *error);
+                             struct attachments *all, struct waitgroup *job, struct error *error);

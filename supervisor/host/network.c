@@ -5,8 +5,8 @@
 #include "netns-setup/gateway/host_addresses.h"
 #include "supervisor/host/file_stamp.h"
 #include "supervisor/host/resolv_conf.h"
-#include "supervisor/remark.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
+#include "supervisor/warn_nonblock.h"
 
 #include <errno.h>
 #include <stdlib.h>

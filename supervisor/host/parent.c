@@ -1,7 +1,7 @@
 #include "supervisor/host/parent.h"
 
 #include "supervisor/host/secrets.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 #include "supervisor/host/secrets.h"
 
 #include "base/file.h"
-#include "base/wary.h"
-#include "supervisor/values.h"
+#include "base/safe_open.h"
+#include "supervisor/json_util.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -35,7 +35,7 @@ static json_t *value_make(struct text value, struct error *error)
 
 static bool read_file(const char *path, struct buffer *content, struct error *error)
 {
-    CLEANUP(fd_close) int fd = wary_open(path, O_RDONLY, 0, error);
+    CLEANUP(fd_close) int fd = safe_open(path, O_RDONLY, 0, error);
     return fd >= 0 && (file_read_fd(fd, content, error) || error_prefix(error, "%s", path));
 }
 

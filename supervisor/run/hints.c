@@ -1,8 +1,8 @@
 #include "supervisor/run/hints.h"
 
 #include "base/buffer.h"
-#include "supervisor/impatience.h"
-#include "supervisor/remark.h"
+#include "supervisor/warn_nonblock.h"
+#include "supervisor/write_timeout.h"
 
 #include <inttypes.h>
 
@@ -41,12 +41,12 @@ static bool stderr_is_free(void)
 static void show_next(struct hints *hints)
 {
     struct text line = buffer_text(&hints->items[hints->shown++].line);
-    complain("%.*s", TEXT_ARGUMENTS(line));
+    warn_user("%.*s", TEXT_ARGUMENTS(line));
 }
 
 static void show_waiting(struct hints *hints)
 {
-    CLEANUP(impatience_end) struct impatience guard UNUSED = impatience_begin();
+    CLEANUP(write_timeout_end) struct write_timeout guard UNUSED = write_timeout_begin();
     while (hints->shown < hints->count && stderr_is_free())
         show_next(hints);
     if (hints->shown < hints->count)
@@ -161,5 +161,5 @@ void hints_close(struct hints *hints, const struct ledger *totals, const char *l
     list_destinations(hints, &summary);
     if (log)
         buffer_format(&summary, "; see 'postern log --denied %s'", log);
-    complain("%.*s", TEXT_ARGUMENTS(buffer_text(&summary)));
+    warn_user("%.*s", TEXT_ARGUMENTS(buffer_text(&summary)));
 }

@@ -1,11 +1,11 @@
 #include "supervisor/run/launch.h"
 
-#include "audit/state.h"
+#include "audit/state_dir.h"
 #include "base/file.h"
 #include "rules/build.h"
-#include "supervisor/tenant/custody.h"
-#include "supervisor/tenant/wiring.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
+#include "supervisor/sandbox/handoff.h"
+#include "supervisor/sandbox/sandbox_net.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -58,14 +58,14 @@ struct own_places {
 static void add_own_places(struct strings *hidden, struct own_places *places)
 {
     struct error absent;
-    if (state_folder(places->state.text, &absent) && folder_make(places->state.text, 0700, &absent))
+    if (state_folder(places->state.text, &absent) && dir_make(places->state.text, 0700, &absent))
         strings_add(hidden, places->state.text);
-    if (place_runtime(&places->runtime, &absent) &&
+    if (default_runtime_dir(&places->runtime, &absent) &&
         strcmp(places->runtime.text, WORKLOAD_FOLDER) != 0 &&
-        folder_make(places->runtime.text, 0700, &absent))
+        dir_make(places->runtime.text, 0700, &absent))
         strings_add(hidden, places->runtime.text);
-    if (place_daemon_socket(&places->daemon_socket, &absent) &&
-        place_socket_state(&places->daemon_state, &places->daemon_socket, &absent))
+    if (default_daemon_socket(&places->daemon_socket, &absent) &&
+        default_socket_state(&places->daemon_state, &places->daemon_socket, &absent))
         strings_add(hidden, places->daemon_state.text);
 }
 
@@ -116,7 +116,7 @@ static void gather_files(struct files *files, const struct tenant *tenant,
                          const struct trust *trust)
 {
     struct utsname system;
-    wiring_files(&tenant->plan, uname(&system) == 0 ? system.nodename : NULL, files->network);
+    sandbox_net_files(&tenant->plan, uname(&system) == 0 ? system.nodename : NULL, files->network);
     for (size_t i = 0; i < NETWORK_FILE_COUNT; i++)
         files->all[files->count++] = (struct workload_file){
             files->network[i].name, text_of(files->network[i].content), files->network[i].covers};
@@ -144,7 +144,7 @@ bool launch_start(struct workload *workload, const struct run_settings *settings
 {
     CLEANUP(json_release) json_t *secrets = custody_secrets(tenant);
     CLEANUP(json_release)
-    json_t *variables = wiring_variables(tenant, trust, WORKLOAD_FOLDER, true);
+    json_t *variables = sandbox_net_variables(tenant, trust, WORKLOAD_FOLDER, true);
     CLEANUP(strings_free) struct strings withhold = STRINGS;
     CLEANUP(strings_free) struct strings values = STRINGS;
     CLEANUP(strings_free) struct strings set = STRINGS;

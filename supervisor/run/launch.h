@@ -1,7 +1,7 @@
 /* What a run's workload is kept from, and what it is given. */
 #pragma once
 
-#include "certs/trust.h"
+#include "certs/ca_bundle.h"
 #include "netns-setup/workload/workload.h"
 #include "supervisor/run/run.h"
 

@@ -3,7 +3,7 @@
 
 #include "netns-setup/gateway/namespace.h"
 #include "supervisor/host/listener.h"
-#include "supervisor/tenant/custody.h"
+#include "supervisor/sandbox/handoff.h"
 
 #include <errno.h>
 #include <netinet/in.h>

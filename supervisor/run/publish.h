@@ -1,7 +1,7 @@
 /* --publish: leads connections from the host's loopback to a port inside the sandbox. */
 #pragma once
 
-#include "supervisor/tenant/tenant.h"
+#include "supervisor/sandbox/sandbox.h"
 
 #define PUBLISHED_MAX 64
 #define PUBLISH_DIALS_MAX 256

@@ -1,6 +1,6 @@
 #include "supervisor/run/run.h"
 
-#include "audit/learn/target.h"
+#include "audit/learn/output_file.h"
 #include "base/clock.h"
 #include "netns-setup/workload/workload.h"
 #include "supervisor/run/hints.h"
@@ -27,13 +27,13 @@ static bool end_tenant(struct run *run, struct error *error)
     publisher_free(run->publisher);
     if (!run->tenant)
         return true;
-    job_begin(&run->drain, NULL);
+    waitgroup_begin(&run->drain, NULL);
     tenant_drain(run->tenant, true, &run->drain);
-    job_release(&run->drain);
+    waitgroup_done(&run->drain);
     supervisor_turn(supervisor, &run->drain.holds, DRAIN_SECONDS);
 
-    struct job job;
-    job_begin(&job, NULL);
+    struct waitgroup job;
+    waitgroup_begin(&job, NULL);
     tenant_end(
         run->tenant,
         json_pack("{si ss*}", "exit_status", run->status, "why", run->timed_out ? "timeout" : NULL),
@@ -48,7 +48,7 @@ static void report(struct run *run)
 {
     struct error error;
     if (run->failure.message[0])
-        complain("%s", run->failure.message);
+        warn_user("%s", run->failure.message);
     if (!run->started)
         return;
     if (run->hints)
@@ -56,14 +56,14 @@ static void report(struct run *run)
     bool ran = run->timed_out || !run->failure.message[0];
     if (run->learn_target && ran &&
         !learn_from_run(run->learn_target, run->log.text, run->id, run->settings->quiet, &error)) {
-        complain("%s", error.message);
+        warn_user("%s", error.message);
         run->status = run->status ? run->status : WORKLOAD_SETUP_FAILED;
     }
 }
 
 static void run_free(struct run *run)
 {
-    errand_close(&run->errand);
+    ca_helper_close(&run->errand);
     control_close(&run->control);
     hints_free(run->hints);
     trust_free(&run->trust);
@@ -90,7 +90,7 @@ int run_main(const struct run_settings *settings)
             run.failure = error;
     }
     if (!end_tenant(&run, &error))
-        complain("%s", error.message);
+        warn_user("%s", error.message);
     report(&run);
     run_free(&run);
     return run.status;

@@ -5,16 +5,16 @@
  */
 #include "supervisor/run/setup.h"
 
-#include "audit/learn/target.h"
-#include "audit/state.h"
-#include "certs/authority.h"
+#include "audit/learn/output_file.h"
+#include "audit/state_dir.h"
+#include "certs/ca.h"
 #include "netns-setup/gateway/namespace.h"
-#include "supervisor/remark.h"
+#include "supervisor/json_util.h"
 #include "supervisor/run/hints.h"
 #include "supervisor/run/launch.h"
-#include "supervisor/tenant/ledger.h"
-#include "supervisor/tenant/wiring.h"
-#include "supervisor/values.h"
+#include "supervisor/sandbox/counters.h"
+#include "supervisor/sandbox/sandbox_net.h"
+#include "supervisor/warn_nonblock.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -85,19 +85,19 @@ const char *run_log_file(const struct run *run)
 static bool load_policy(struct run *run, struct error *error)
 {
     struct supervisor *supervisor = &run->supervisor;
-    CLEANUP(sheet_release)
-    struct sheet *base = sheet_from_sources(run->settings->shared.sources, error);
+    CLEANUP(policy_layer_release)
+    struct policy_layer *base = policy_layer_from_sources(run->settings->shared.sources, error);
     struct path state;
     if (!base)
         return false;
     if (state_folder(state.text, error) &&
         path_format(&run->archive, error, "%s/policies", state.text))
         supervisor->archive = run->archive.text;
-    const struct stack none = {0};
-    if (stack_derive(&supervisor->base, &none, LEVEL_BASE, base, supervisor->archive, error))
+    const struct policy_stack none = {0};
+    if (policy_stack_derive(&supervisor->base, &none, LEVEL_BASE, base, supervisor->archive, error))
         return true;
     supervisor->archive = NULL;
-    return stack_derive(&supervisor->base, &none, LEVEL_BASE, base, NULL, error);
+    return policy_stack_derive(&supervisor->base, &none, LEVEL_BASE, base, NULL, error);
 }
 
 /* A name that is taken is an error, since `cut` must not reach the wrong run. */
@@ -108,20 +108,20 @@ static bool claim_name(struct run *run, struct error *error)
     if (!run->settings->name)
         return true;
     if ((chosen ? path_absolute(&path, chosen, error)
-                : place_run_socket(&path, run->settings->name, error)) &&
+                : default_run_socket(&path, run->settings->name, error)) &&
         control_bind(&run->control, &path, error))
         return true;
     if (error->number == EADDRINUSE && !chosen)
         return error_set(error, "a run named %s is under way; choose another --name",
                          run->settings->name);
     if (!chosen)
-        complain("grant and cut cannot reach this run: %s", error->message);
+        warn_user("grant and cut cannot reach this run: %s", error->message);
     return !chosen;
 }
 
-static struct authority *load_or_make_authority(const char *folder, struct error *error)
+static struct ca *load_or_make_authority(const char *folder, struct error *error)
 {
-    return folder ? authority_load(folder, error) : authority_make(error);
+    return folder ? ca_load(folder, error) : ca_make(error);
 }
 
 static bool fork_children(struct run *run, struct error *error)
@@ -132,7 +132,7 @@ static bool fork_children(struct run *run, struct error *error)
         !supervisor_open(&run->supervisor, &worker, error) || !load_policy(run, error))
         return false;
     if (settings->shared.ca_folder || policy_needs_ca(run->supervisor.base.policy))
-        errand_begin(&run->errand, load_or_make_authority, settings->shared.ca_folder);
+        ca_helper_begin(&run->errand, load_or_make_authority, settings->shared.ca_folder);
     if (settings->learn && !(run->learn_target = learn_target_open(settings->learn, error)))
         return false;
     if (!claim_name(run, error) || !open_log(run, error))
@@ -197,8 +197,8 @@ static bool wire_up(struct run *run, struct error *error)
                                          settings->published_count, listeners, error)))
         return false;
     return supervisor_brief(&run->supervisor, listeners, error) &&
-           wiring_open(run->tenant, namespace,
-                       (struct gateway_options){.allow_ping = true, .alone = true}, error) &&
+           sandbox_net_open(run->tenant, namespace,
+                            (struct gateway_options){.allow_ping = true, .alone = true}, error) &&
            open_host_ports(run, error);
 }
 
@@ -206,10 +206,10 @@ static bool prepare_trust(struct run *run, struct error *error)
 {
     struct supervisor *supervisor = &run->supervisor;
     const struct settings *settings = supervisor->settings;
-    if (run->errand.source && !(supervisor->authority = errand_finish(&run->errand, error)))
+    if (run->errand.source && !(supervisor->authority = ca_helper_finish(&run->errand, error)))
         return false;
     run->has_trust = supervisor->authority || settings->upstream_cas[0];
-    struct text anchor = supervisor->authority ? authority_anchor(supervisor->authority) : TEXT("");
+    struct text anchor = supervisor->authority ? ca_anchor(supervisor->authority) : TEXT("");
     return !run->has_trust || (trust_compose(&run->trust, anchor, settings->upstream_cas, error) &&
                                supervisor_brief_trust(supervisor, error));
 }
@@ -227,8 +227,8 @@ static bool start_tenant(struct run *run, struct error *error)
 {
     json_t *fields = tenant_start_fields(run->tenant);
     json_put(&fields, "command_sha256", command_digest(run->settings->argv));
-    struct job job;
-    job_begin(&job, NULL);
+    struct waitgroup job;
+    waitgroup_begin(&job, NULL);
     tenant_start(run->tenant, "start", fields, &job);
     if (!supervisor_finish(&run->supervisor, &job, error))
         return false;
@@ -239,7 +239,7 @@ static bool start_tenant(struct run *run, struct error *error)
 bool setup_before_start(struct run *run, struct error *error)
 {
     if (!fork_children(run, error) ||
-        !sheet_read_secrets(run->supervisor.base.layers[LEVEL_BASE], error) ||
+        !policy_layer_read_secrets(run->supervisor.base.layers[LEVEL_BASE], error) ||
         !make_tenant(run, error) || !wire_up(run, error) || !prepare_trust(run, error) ||
         !start_tenant(run, error) || !control_serve(&run->control, &run->supervisor, NULL, error))
         return false;

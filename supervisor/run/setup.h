@@ -1,9 +1,9 @@
 /* A run's parts, and putting them together. run.c sees it through and takes it apart. */
 #pragma once
 
-#include "certs/trust.h"
+#include "certs/ca_bundle.h"
+#include "supervisor/ca_helper.h"
 #include "supervisor/control/api.h"
-#include "supervisor/errand.h"
 #include "supervisor/run/run.h"
 
 struct run {
@@ -18,10 +18,10 @@ struct run {
     struct publisher *publisher;
     struct hints *hints;
     struct control control;
-    struct errand errand;
+    struct ca_helper errand;
     struct trust trust;
     bool has_trust, started, timed_out;
-    struct job drain;
+    struct waitgroup drain;
 
     unsigned workload_alive;
     int status;

@@ -1,6 +1,6 @@
 #include "supervisor/workers/pool.h"
 
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 #include <fcntl.h>
 
@@ -72,7 +72,7 @@ void pool_rebrief(const struct pool *pool, struct keeper *keeper)
             briefing_send(&pool->briefings[i], keeper);
 }
 
-void pool_sync(const struct pool *pool, struct job *job)
+void pool_sync(const struct pool *pool, struct waitgroup *job)
 {
     for (size_t i = 0; i < pool->count; i++)
         keeper_sync(pool->members[i].keeper, job);

@@ -1,7 +1,7 @@
 /* All the workers, and the messages that every one of them must have had. */
 #pragma once
 
-#include "supervisor/workers/keeper.h"
+#include "supervisor/workers/worker_handle.h"
 
 #define WORKERS_MAX 256
 #define BRIEFING_FDS_MAX 2
@@ -40,7 +40,7 @@ MUST_USE bool pool_brief(struct pool *pool, enum briefing which, json_t *body, c
                          size_t fd_count, struct error *error);
 /* Tells a restarted worker all that the others know. */
 void pool_rebrief(const struct pool *pool, struct keeper *keeper);
-void pool_sync(const struct pool *pool, struct job *job);
+void pool_sync(const struct pool *pool, struct waitgroup *job);
 /* The member with the fewest sandboxes. The caller keeps its `load`. */
 struct pool_member *pool_choose(struct pool *pool);
 

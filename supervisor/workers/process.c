@@ -1,7 +1,7 @@
 #include "supervisor/workers/process.h"
 
-#include "base/channel.h"
 #include "base/text.h"
+#include "ipc/channel.h"
 #include "netns-setup/confine.h"
 #include "proxy/protocol.h"
 
@@ -40,7 +40,7 @@ static int serve_confined(int channel)
     prctl(PR_SET_NAME, "postern-worker");
     if (confine_worker(channel, &error))
         return worker_main(channel);
-    complain("%s", error.message);
+    warn_user("%s", error.message);
     return EXIT_FAILURE;
 }
 
@@ -50,7 +50,7 @@ int worker_process_main(void)
     socklen_t size = sizeof type;
     if (getsockopt(CHANNEL_FD, SOL_SOCKET, SO_TYPE, &type, &size) == 0 && type == SOCK_SEQPACKET)
         return serve_confined(CHANNEL_FD);
-    complain("this command is Postern's own; use 'postern run' or 'postern serve'");
+    warn_user("this command is Postern's own; use 'postern run' or 'postern serve'");
     return EXIT_FAILURE;
 }
 

@@ -3,7 +3,7 @@
 #include "supervisor/control/request.h"
 #include "supervisor/control/route.h"
 #include "supervisor/host/secrets.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 
 #define BODY_MAX 4096
 

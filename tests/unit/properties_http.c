@@ -1,8 +1,8 @@
 #include "tests/unit/properties.h"
 
-#include "proxy/http/http1.h"
-#include "proxy/http/http2_fields.h"
-#include "proxy/http/override.h"
+#include "wire/http/http1.h"
+#include "wire/http/http2_fields.h"
+#include "wire/http/method_override.h"
 
 #include <string.h>
 

@@ -2,12 +2,12 @@
 
 #include "audit/learn/learn.h"
 #include "audit/pretty.h"
-#include "audit/read/attempt.h"
+#include "audit/read/record_query.h"
 #include "audit/replay.h"
-#include "audit/report/page.h"
+#include "audit/report/html.h"
 #include "audit/report/print.h"
 #include "base/file.h"
-#include "rules/ranges.h"
+#include "rules/addr_class.h"
 
 #include <jansson.h>
 #include <stdlib.h>
@@ -52,7 +52,7 @@ static struct policy *load(struct text text, bool audit)
     struct error error;
     struct policy *policy = lesson_load(text, "learnt", audit, &error);
     if (!policy)
-        complain("%s", error.message);
+        warn_user("%s", error.message);
     INVARIANT(policy);
     return policy;
 }
@@ -73,7 +73,7 @@ static struct policy *load_uncommented(struct text lines)
 
 struct check {
     struct policy *existing, *learnt, *uncommented;
-    struct table metadata_hosts;
+    struct hashmap metadata_hosts;
     size_t checked;
 };
 
@@ -84,10 +84,10 @@ static bool note_metadata(void *context, const struct entry *entry, UNUSED struc
     if (!entry_depends_on_policy(entry) || !attempt_from_entry(entry, &attempt) ||
         (entry->reason != REASON_METADATA &&
          !(attempt.address.version && address_classify(&attempt.address) == ADDRESS_METADATA)) ||
-        table_get(&check->metadata_hosts, host_text(&attempt.to.host)))
+        hashmap_get(&check->metadata_hosts, host_text(&attempt.to.host)))
         return true;
     char *name = text_copy(host_text(&attempt.to.host));
-    return name && table_put(&check->metadata_hosts, text_of(name), name);
+    return name && hashmap_put(&check->metadata_hosts, text_of(name), name);
 }
 
 static bool allows(const struct policy *policy, const struct attempt *attempt)
@@ -103,15 +103,15 @@ static bool check_entry(void *context, const struct entry *entry, UNUSED struct 
         return true;
     struct verdict before = attempt_judge(&attempt, check->existing);
     attempt.address.version = 0;
-    bool metadata = table_get(&check->metadata_hosts, host_text(&attempt.to.host));
+    bool metadata = hashmap_get(&check->metadata_hosts, host_text(&attempt.to.host));
     if (metadata || attempt.to.host.address.version)
         INVARIANT(allows(check->learnt, &attempt) == allows(check->existing, &attempt));
     if (metadata || entry->reason == REASON_DENY_RULE ||
         (before.decision == DECISION_DENY && before.reason != REASON_INTERNAL))
         return true;
     if (!allows(check->uncommented, &attempt))
-        complain("not allowed: %s:%u %.*s %.*s", attempt.to.host.text, attempt.to.port,
-                 TEXT_ARGUMENTS(entry->request.method), TEXT_ARGUMENTS(entry->request.path));
+        warn_user("not allowed: %s:%u %.*s %.*s", attempt.to.host.text, attempt.to.port,
+                  TEXT_ARGUMENTS(entry->request.method), TEXT_ARGUMENTS(entry->request.path));
     INVARIANT(allows(check->uncommented, &attempt));
     check->checked++;
     return true;
@@ -123,8 +123,8 @@ static void check_nothing_more_is_learnt(struct log_input *input, struct text le
     CLEANUP(lesson_free) struct lesson again = {.existing = learnt, .path = "learnt"};
     INVARIANT(lesson_learn(&again, input, &error));
     if (!text_starts(buffer_text(&again.summary), TEXT("learnt 0 presets and 0 rules"))) {
-        complain("%.*s", TEXT_ARGUMENTS(learnt));
-        complain("%.*s", TEXT_ARGUMENTS(buffer_text(&again.policy)));
+        warn_user("%.*s", TEXT_ARGUMENTS(learnt));
+        warn_user("%.*s", TEXT_ARGUMENTS(buffer_text(&again.policy)));
     }
     INVARIANT(text_starts(buffer_text(&again.summary), TEXT("learnt 0 presets and 0 rules")));
 }
@@ -158,7 +158,7 @@ size_t property_learnt_policy(struct text log, struct text existing)
     policy_release(check.existing);
     policy_release(check.learnt);
     policy_release(check.uncommented);
-    table_free(&check.metadata_hosts, free);
+    hashmap_free(&check.metadata_hosts, free);
     return check.checked;
 }
 

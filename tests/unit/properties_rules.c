@@ -1,7 +1,7 @@
-#include "rules/advice.h"
 #include "rules/build.h"
 #include "rules/lint.h"
 #include "rules/rule.h"
+#include "rules/suggest.h"
 #include "tests/unit/properties.h"
 
 #include <string.h>
@@ -10,9 +10,9 @@
 static void check_advice(struct text path)
 {
     struct destination to = {{.length = 1, .text = "h"}, 443, PROTOCOL_TLS};
-    struct request_facts request = {.method = TEXT("GET"), .path = path};
+    struct request_info request = {.method = TEXT("GET"), .path = path};
     CLEANUP(buffer_free) struct buffer advice = BUFFER(ADVICE_LENGTH_MAX);
-    if (!advice_rule(&to, &request, &advice))
+    if (!suggest_rule(&to, &request, &advice))
         return;
     const char *rule = buffer_string(&advice);
     for (const char *byte = rule; *byte; byte++)

@@ -1,9 +1,9 @@
 #include "tests/unit/properties.h"
 
-#include "proxy/dns/hosts.h"
-#include "proxy/dns/wire.h"
-#include "proxy/explicit/socks5.h"
-#include "proxy/tls/hello.h"
+#include "wire/client_hello.h"
+#include "wire/dns_codec.h"
+#include "wire/hosts_file.h"
+#include "wire/socks5.h"
 
 #include <string.h>
 

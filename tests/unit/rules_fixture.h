@@ -2,7 +2,7 @@
 #pragma once
 
 #include "rules/build.h"
-#include "rules/trial.h"
+#include "rules/simulate.h"
 #include "rules/url.h"
 #include "tests/unit/expect.h"
 
@@ -29,7 +29,7 @@ static inline void expect_message(const char *message, const char *part)
 
 struct attempt {
     struct url url;
-    struct request_facts request;
+    struct request_info request;
     struct address address;
 };
 
@@ -46,7 +46,7 @@ static inline void attempt_parse(const char *line, struct attempt *attempt)
         fail_msg("%s: %s", line, error.message);
     struct text after_scheme = text_skip(target, text_find_text(target, TEXT("://")) + 3);
     struct text path = text_skip(after_scheme, text_find(after_scheme, '/'));
-    attempt->request = (struct request_facts){
+    attempt->request = (struct request_info){
         .method = method,
         .path = path.length > 0 ? path : TEXT("/"),
         .websocket = attempt->url.websocket,
@@ -57,11 +57,12 @@ static inline void attempt_parse(const char *line, struct attempt *attempt)
         assert_true(address_parse(rest, &attempt->address));
 }
 
-static inline struct trial attempt_try(const struct policy *policy, const struct attempt *attempt)
+static inline struct simulation attempt_try(const struct policy *policy,
+                                            const struct attempt *attempt)
 {
     const struct destination *to = &attempt->url.to;
-    return policy_try(policy, to, to->protocol == PROTOCOL_TCP ? NULL : &attempt->request,
-                      attempt->address.version ? &attempt->address : NULL);
+    return policy_simulate(policy, to, to->protocol == PROTOCOL_TCP ? NULL : &attempt->request,
+                           attempt->address.version ? &attempt->address : NULL);
 }
 
 /* `expected` is "allow", "audit", or the reason for a denial. */

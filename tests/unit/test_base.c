@@ -1,9 +1,9 @@
-#include "base/address_plan.h"
 #include "base/base64.h"
 #include "base/cursor.h"
 #include "base/digest.h"
 #include "base/file.h"
-#include "base/table.h"
+#include "base/hashmap.h"
+#include "base/subnet.h"
 
 #include <errno.h>
 #include <setjmp.h>
@@ -87,20 +87,20 @@ static void a_table_agrees_with_an_array(void **state UNUSED)
 {
     static char keys[500][8];
     bool present[ARRAY_LENGTH(keys)] = {false};
-    struct table table = {0};
+    struct hashmap table = {0};
     unsigned seed = 1;
     for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
         snprintf(keys[i], sizeof keys[i], "%zu", i);
     for (int step = 0; step < 50000; step++) {
         size_t i = (size_t)rand_r(&seed) % ARRAY_LENGTH(keys);
-        assert_ptr_equal(table_get(&table, text_of(keys[i])), present[i] ? keys[i] : NULL);
+        assert_ptr_equal(hashmap_get(&table, text_of(keys[i])), present[i] ? keys[i] : NULL);
         if (present[i])
-            assert_ptr_equal(table_remove(&table, text_of(keys[i])), keys[i]);
+            assert_ptr_equal(hashmap_remove(&table, text_of(keys[i])), keys[i]);
         else
-            assert_true(table_put(&table, text_of(keys[i]), keys[i]));
+            assert_true(hashmap_put(&table, text_of(keys[i]), keys[i]));
         present[i] = !present[i];
     }
-    table_free(&table, NULL);
+    hashmap_free(&table, NULL);
 }
 
 static void only_plain_spellings_are_addresses(void **state UNUSED)
@@ -119,7 +119,7 @@ static void ranges_and_endpoints(void **state UNUSED)
 {
     struct address_range range;
     struct endpoint endpoint;
-    struct address_plan plan;
+    struct subnet plan;
     assert_false(range_parse(TEXT("10.0.0.1/8"), &range));
     assert_false(range_parse(TEXT("10.0.0.0/33"), &range));
     assert_true(range_parse(TEXT("172.16.0.0/12"), &range));
@@ -132,9 +132,9 @@ static void ranges_and_endpoints(void **state UNUSED)
     assert_string_equal(endpoint_format(&endpoint).text, "[::1]:8080");
     assert_false(endpoint_parse(TEXT("1.2.3.4"), 0, &endpoint));
     assert_false(endpoint_parse(TEXT("1.2.3.4:080"), 53, &endpoint));
-    assert_true(address_plan_parse(TEXT(ADDRESS_PLAN_DEFAULT), &plan));
+    assert_true(subnet_parse(TEXT(ADDRESS_PLAN_DEFAULT), &plan));
     assert_string_equal(range_format(&plan.stand_ins).text, "198.19.0.0/16");
-    assert_false(address_plan_parse(TEXT("198.18.0.0/16"), &plan));
+    assert_false(subnet_parse(TEXT("198.18.0.0/16"), &plan));
 }
 
 static void a_blob_is_sealed_and_read_within_a_limit(void **state UNUSED)

@@ -1,14 +1,14 @@
 /* Our client against our server, over a pair of BIOs. */
-#include "certs/client.h"
-#include "certs/server.h"
 #include "certs/tls.h"
+#include "certs/tls_downstream.h"
+#include "certs/tls_upstream.h"
 #include "tests/unit/certs_fixture.h"
 
 #include <openssl/err.h>
 
 struct peers {
-    struct tls_server *server;
-    struct tls_client *client;
+    struct tls_downstream *server;
+    struct tls_upstream *client;
     struct tls_sessions *sessions;
 };
 
@@ -27,19 +27,19 @@ struct outcome {
 
 static void peers_free(struct peers *peers)
 {
-    tls_server_free(peers->server);
-    tls_client_free(peers->client);
+    tls_downstream_free(peers->server);
+    tls_upstream_free(peers->client);
     tls_sessions_free(peers->sessions);
 }
 
 /* The client trusts `roots`, or the server's own anchor if that is NULL. */
-static struct peers peers_of(struct authority *authority, const char *roots)
+static struct peers peers_of(struct ca *authority, const char *roots)
 {
     assert_non_null(authority);
-    save("anchor.pem", authority_anchor(authority));
+    save("anchor.pem", ca_anchor(authority));
     CLEANUP(buffer_free) struct buffer pem = content_of(roots ? roots : "anchor.pem");
-    return (struct peers){tls_server_new(authority, &error),
-                          tls_client_new(buffer_text(&pem), &error), tls_sessions_new()};
+    return (struct peers){tls_downstream_new(authority, &error),
+                          tls_upstream_new(buffer_text(&pem), &error), tls_sessions_new()};
 }
 
 static struct outcome shake_hands(SSL *client, SSL *server)
@@ -59,22 +59,22 @@ static struct outcome shake_hands(SSL *client, SSL *server)
     outcome.connected = SSL_is_init_finished(client) && SSL_is_init_finished(server);
     outcome.resumed = outcome.connected && SSL_session_reused(server);
     outcome.http2 = tls_chose_http2(client) && tls_chose_http2(server);
-    outcome.verify_failure = tls_client_verify_failure(client);
+    outcome.verify_failure = tls_upstream_verify_failure(client);
     ERR_clear_error();
     return outcome;
 }
 
 static SSL *open_client(struct peers *peers, const char *host, enum tls_offer offer)
 {
-    return tls_client_open(peers->client, text_of(host), 443, offer, peers->sessions, &error);
+    return tls_upstream_open(peers->client, text_of(host), 443, offer, peers->sessions, &error);
 }
 
 static struct outcome dial(struct peers *peers, struct call call)
 {
     SSL *client = open_client(peers, call.asked, call.offer);
     SSL *server =
-        tls_server_open(peers->server, text_of(call.shown ? call.shown : call.asked),
-                        text_of(call.scope), time(NULL) + call.server_clock_ahead, &error);
+        tls_downstream_open(peers->server, text_of(call.shown ? call.shown : call.asked),
+                            text_of(call.scope), time(NULL) + call.server_clock_ahead, &error);
     assert_true(SSL_set_max_proto_version(client, call.version));
     if (call.protocols.length)
         SSL_set_alpn_protos(client, (const uint8_t *)call.protocols.data,
@@ -89,7 +89,7 @@ static struct outcome dial(struct peers *peers, struct call call)
 
 static void only_http_is_agreed_to(void **state UNUSED)
 {
-    CLEANUP(peers_free) struct peers peers = peers_of(authority_make(&error), NULL);
+    CLEANUP(peers_free) struct peers peers = peers_of(ca_make(&error), NULL);
     assert_true(DIAL(&peers, "a.example", .offer = TLS_OFFER_HTTP2).http2);
     struct outcome outcome = DIAL(&peers, "a.example", .offer = TLS_OFFER_HTTP1);
     assert_true(outcome.connected && !outcome.http2 && !outcome.verify_failure);
@@ -105,7 +105,7 @@ static void expect_rejected(struct outcome outcome, const char *why)
 
 static void the_origin_must_prove_the_host(void **state UNUSED)
 {
-    CLEANUP(peers_free) struct peers peers = peers_of(authority_make(&error), NULL);
+    CLEANUP(peers_free) struct peers peers = peers_of(ca_make(&error), NULL);
     expect_rejected(DIAL(&peers, "a.example", .shown = "b.example"), "hostname mismatch");
     expect_rejected(DIAL(&peers, "192.0.2.1", .shown = "192.0.2.2"), "IP address mismatch");
     expect_rejected(DIAL(&peers, "c.example", .server_clock_ahead = -40 * DAY),
@@ -123,11 +123,11 @@ static void only_the_given_roots_are_trusted(void **state UNUSED)
     make_with_openssl("middle", KEY_P256, MAY_SIGN BY_ROOT);
     shell("{ sed 2d root/ca.pem; cat twin/ca.pem; sed 's/$/\\r/' root/ca.pem; cat twin/ca.pem; } > "
           "all");
-    CLEANUP(peers_free) struct peers all = peers_of(authority_load("middle", &error), "all");
-    CLEANUP(peers_free) struct peers pinned = peers_of(authority_load("middle", &error), NULL);
+    CLEANUP(peers_free) struct peers all = peers_of(ca_load("middle", &error), "all");
+    CLEANUP(peers_free) struct peers pinned = peers_of(ca_load("middle", &error), NULL);
     CLEANUP(peers_free)
-    struct peers twin = peers_of(authority_load("middle", &error), "twin/ca.pem");
-    CLEANUP(peers_free) struct peers none = peers_of(authority_make(&error), "/dev/null");
+    struct peers twin = peers_of(ca_load("middle", &error), "twin/ca.pem");
+    CLEANUP(peers_free) struct peers none = peers_of(ca_make(&error), "/dev/null");
     assert_true(DIAL(&all, "a.example").connected);
     assert_true(DIAL(&pinned, "a.example").connected);
     assert_false(DIAL(&twin, "a.example").connected);
@@ -137,7 +137,7 @@ static void only_the_given_roots_are_trusted(void **state UNUSED)
 static void sessions_stay_with_their_host_sandbox_and_roots(void **state UNUSED)
 {
     for (int version = TLS1_2_VERSION; version <= TLS1_3_VERSION; version++) {
-        CLEANUP(peers_free) struct peers peers = peers_of(authority_make(&error), NULL);
+        CLEANUP(peers_free) struct peers peers = peers_of(ca_make(&error), NULL);
         assert_false(DIAL(&peers, "a.example", .version = version).resumed);
         assert_true(DIAL(&peers, "a.example", .version = version).resumed);
         assert_false(DIAL(&peers, "b.example", .version = version).resumed);
@@ -145,8 +145,8 @@ static void sessions_stay_with_their_host_sandbox_and_roots(void **state UNUSED)
                         "hostname mismatch");
         struct outcome outcome = DIAL(&peers, "a.example", .scope = "other", .version = version);
         assert_true(outcome.connected && !outcome.resumed);
-        tls_client_free(peers.client);
-        peers.client = tls_client_new(TEXT(""), &error);
+        tls_upstream_free(peers.client);
+        peers.client = tls_upstream_new(TEXT(""), &error);
         assert_false(DIAL(&peers, "b.example", .version = version).connected);
     }
 }
@@ -162,7 +162,7 @@ static void visit_others(struct peers *peers, int count)
 
 static void the_session_longest_unused_makes_room(void **state UNUSED)
 {
-    CLEANUP(peers_free) struct peers peers = peers_of(authority_make(&error), NULL);
+    CLEANUP(peers_free) struct peers peers = peers_of(ca_make(&error), NULL);
     assert_true(DIAL(&peers, "a.example").connected);
     visit_others(&peers, TLS_SESSIONS_MAX - 1);
     assert_true(DIAL(&peers, "a.example").resumed);
@@ -172,9 +172,10 @@ static void the_session_longest_unused_makes_room(void **state UNUSED)
 
 static void connections_outlive_what_made_them(void **state UNUSED)
 {
-    struct peers peers = peers_of(authority_make(&error), NULL);
+    struct peers peers = peers_of(ca_make(&error), NULL);
     SSL *client = open_client(&peers, "a.example", TLS_OFFER_HTTP2);
-    SSL *server = tls_server_open(peers.server, TEXT("a.example"), TEXT(""), time(NULL), &error);
+    SSL *server =
+        tls_downstream_open(peers.server, TEXT("a.example"), TEXT(""), time(NULL), &error);
     peers_free(&peers);
     assert_true(shake_hands(client, server).http2);
     SSL_free(client);

@@ -1,7 +1,7 @@
 /* What origins are verified against, and what a sandbox is given to trust. */
 #include "certs/bundle.h"
-#include "certs/encoding.h"
-#include "certs/trust.h"
+#include "certs/ca_bundle.h"
+#include "certs/pem.h"
 #include "tests/unit/certs_fixture.h"
 
 #include <limits.h>

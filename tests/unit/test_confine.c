@@ -1,8 +1,8 @@
 /* Each case confines a child as a worker is confined, and has it try one thing. */
+#include "netns-setup/caps.h"
 #include "netns-setup/confine.h"
-#include "netns-setup/confine_calls.h"
 #include "netns-setup/confine_landlock.h"
-#include "netns-setup/confine_privilege.h"
+#include "netns-setup/worker_seccomp.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
-#include "proxy/dns/hosts.h"
-#include "proxy/dns/wire.h"
 #include "tests/unit/expect.h"
 #include "tests/unit/properties.h"
+#include "wire/dns_codec.h"
+#include "wire/hosts_file.h"
 
 #define HEADER(additionals) "\x12\x34\1\0\0\1\0\0\0\0\0" additionals
 #define TYPE_A "\0\1\0\1"

@@ -6,8 +6,8 @@
 #include "netns-setup/gateway/host_addresses.h"
 #include "netns-setup/gateway/interval.h"
 #include "netns-setup/gateway/namespace.h"
-#include "netns-setup/gateway/pin.h"
-#include "netns-setup/gateway/visit.h"
+#include "netns-setup/gateway/netns_persist.h"
+#include "netns-setup/gateway/ns_call.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -47,7 +47,7 @@ static int sandbox;
 static int make_sandbox(UNUSED void **state)
 {
     options = (struct gateway_options){0};
-    must(address_plan_parse(TEXT(ADDRESS_PLAN_DEFAULT), &options.plan));
+    must(subnet_parse(TEXT(ADDRESS_PLAN_DEFAULT), &options.plan));
     must((sandbox = namespace_make(&error)) >= 0);
     return 0;
 }
@@ -105,13 +105,13 @@ static bool run_with_capability(void *command, struct error *failure)
 
 static void in_sandbox(const char *command)
 {
-    must(visit_namespace(sandbox, run_with_capability, (void *)command, &error));
+    must(ns_call(sandbox, run_with_capability, (void *)command, &error));
 }
 
 static void in_gateway(const char *command)
 {
     CLEANUP(fd_close) int namespace = ioctl(served(0), SIOCGSKNS);
-    must(visit_namespace(namespace, run_with_capability, (void *)command, &error));
+    must(ns_call(namespace, run_with_capability, (void *)command, &error));
 }
 
 struct call {
@@ -134,7 +134,7 @@ static struct call call_from_sandbox(const char *to, int type)
 {
     struct call call = {.type = type};
     assert_true(endpoint_parse(text_of(to), 0, &call.to));
-    must(visit_namespace(sandbox, start_call, &call, &error));
+    must(ns_call(sandbox, start_call, &call, &error));
     return call;
 }
 
@@ -423,13 +423,13 @@ static void a_pin_keeps_a_namespace_and_a_gateway_does_not(UNUSED void **state)
     assert_non_null(mkdtemp(folder));
     snprintf(path, sizeof path, "%s/" PIN_NETWORK_NAME, folder);
     attach();
-    must(pin_make(sandbox, folder, &error));
+    must(netns_persist(sandbox, folder, &error));
     fd_close(&sandbox);
     must((sandbox = namespace_open(path, &error)) >= 0);
     assert_finding(NULL);
     fd_close(&sandbox);
     assert_false(gateway_sandbox_gone(gateway));
-    pin_remove(folder);
+    netns_unpersist(folder);
     assert_return_code(rmdir(folder), errno);
     await_gone();
 }
@@ -462,7 +462,7 @@ static void assert_tap_leads_to_gateway(void)
                               "\xff\xff\xff\xff\xff\xff\2\0\0\0\0\7\x08\x06\0\1\x08\0\6\4\0\1"
                               "\2\0\0\0\0\7\xc6\x12\0\2\0\0\0\0\0\0\xc6\x12\0\1";
     CLEANUP(fd_close) int fd = -1;
-    must(visit_namespace(sandbox, open_tap, &fd, &error));
+    must(ns_call(sandbox, open_tap, &fd, &error));
     for (int waited_ms = 0; waited_ms < PATIENCE_MS; waited_ms += 10) {
         char frame[2048];
         assert_int_equal(write(fd, ask, sizeof ask), sizeof ask);
@@ -508,7 +508,7 @@ static bool follow_addresses(UNUSED void *context, struct error *failure)
 
 static void the_hosts_addresses_are_followed(UNUSED void **state)
 {
-    must(visit_namespace(sandbox, follow_addresses, NULL, &error));
+    must(ns_call(sandbox, follow_addresses, NULL, &error));
 }
 
 static int run_all(const char *as)

@@ -1,8 +1,8 @@
-#include "certs/client.h"
-#include "certs/server.h"
-#include "proxy/tls/hello.h"
+#include "certs/tls_downstream.h"
+#include "certs/tls_upstream.h"
 #include "tests/unit/expect.h"
 #include "tests/unit/properties.h"
+#include "wire/client_hello.h"
 
 #define SNI "\0\0\0\6\0\4\0\0\1a"
 #define RECORD_MAX 16384
@@ -134,12 +134,12 @@ static void a_real_retry_is_seen_and_its_second_name_read(void **state UNUSED)
 {
     struct error error;
     struct text host = TEXT("first.example");
-    struct tls_client *clients = tls_client_new(TEXT(""), &error);
-    struct tls_server *servers = tls_server_new(authority_make(&error), &error);
-    SSL *client = with_groups(tls_client_open(clients, host, 443, TLS_OFFER_HTTP2, NULL, &error),
+    struct tls_upstream *clients = tls_upstream_new(TEXT(""), &error);
+    struct tls_downstream *servers = tls_downstream_new(ca_make(&error), &error);
+    SSL *client = with_groups(tls_upstream_open(clients, host, 443, TLS_OFFER_HTTP2, NULL, &error),
                               "X25519:P-256");
     SSL *server =
-        with_groups(tls_server_open(servers, host, TEXT(""), time(NULL), &error), "P-256");
+        with_groups(tls_downstream_open(servers, host, TEXT(""), time(NULL), &error), "P-256");
     struct hello hello;
     struct text first = exchange(client, TEXT(""));
     assert_int_equal(read_bytes(first, &hello), HELLO_DONE);
@@ -157,8 +157,8 @@ static void a_real_retry_is_seen_and_its_second_name_read(void **state UNUSED)
     expect_text(hello_name(&hello), "second.example");
     SSL_free(client);
     SSL_free(server);
-    tls_client_free(clients);
-    tls_server_free(servers);
+    tls_upstream_free(clients);
+    tls_downstream_free(servers);
 }
 
 static void other_answers_are_no_retry(void **state UNUSED)

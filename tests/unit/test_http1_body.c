@@ -1,6 +1,6 @@
-#include "proxy/http/http1.h"
 #include "tests/unit/expect.h"
 #include "tests/unit/properties.h"
+#include "wire/http/http1.h"
 
 #define END "0\r\n\r\n"
 

@@ -1,8 +1,8 @@
 /* Requests: what is refused, what is dropped, and exactly what goes to the origin. */
-#include "proxy/http/http1.h"
-#include "proxy/http/lift.h"
 #include "tests/unit/expect.h"
 #include "tests/unit/properties.h"
+#include "wire/http/http1.h"
+#include "wire/http/normalize.h"
 
 #define GET "GET / HTTP/1.1\r\nHost: a\r\n"
 #define POST "POST / HTTP/1.1\r\nHost: a\r\n"

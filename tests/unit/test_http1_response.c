@@ -1,7 +1,7 @@
 /* Responses: what is tolerated, what is not, and exactly what goes to the client. */
-#include "proxy/http/http1.h"
 #include "tests/unit/expect.h"
 #include "tests/unit/properties.h"
+#include "wire/http/http1.h"
 
 #define OK "HTTP/1.1 200 OK\r\n"
 #define CLOSE "Connection: close\r\n\r\n"

@@ -1,7 +1,7 @@
 /* Blocks are written as lines of "name=value", with '~' for a newline within a value. */
-#include "proxy/http/http1.h"
-#include "proxy/http/http2_fields.h"
 #include "tests/unit/expect.h"
+#include "wire/http/http1.h"
+#include "wire/http/http2_fields.h"
 
 #define ORIGIN ":scheme=https\n:authority=a\n"
 #define GET ":method=GET\n" ORIGIN ":path=/\n"

@@ -1,7 +1,7 @@
-#include "proxy/http/message.h"
-#include "proxy/http/override.h"
-#include "proxy/http/syntax.h"
 #include "tests/unit/expect.h"
+#include "wire/http/message.h"
+#include "wire/http/method_override.h"
+#include "wire/http/syntax.h"
 
 static void tokens_are_what_the_standard_lists(void **state UNUSED)
 {

@@ -1,5 +1,5 @@
-#include "audit/learn/routes.h"
-#include "audit/learn/shapes.h"
+#include "audit/learn/heuristics.h"
+#include "audit/learn/path_patterns.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -69,7 +69,7 @@ static void too_many_routes_are_cut_to_a_common_depth(UNUSED void **state)
         assert_true(routes_add(&routes, text_of(pattern), 1U << i % 2, 1));
     }
     assert_int_equal(routes.by_pattern.count, 2);
-    const struct route *route = table_get(&routes.by_pattern, TEXT("/pool/b/**"));
+    const struct route *route = hashmap_get(&routes.by_pattern, TEXT("/pool/b/**"));
     assert_non_null(route);
     assert_int_equal(route->methods, 2);
     assert_int_equal(route->requests, ROUTES_MAX / 2);

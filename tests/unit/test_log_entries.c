@@ -1,5 +1,5 @@
-#include "audit/read/entry.h"
-#include "audit/read/moment.h"
+#include "audit/read/log_record.h"
+#include "audit/read/rfc3339.h"
 #include "audit/record.h"
 #include "audit/report/timeline.h"
 #include "base/clock.h"

@@ -1,7 +1,7 @@
+#include "rules/addr_class.h"
 #include "rules/host_list.h"
-#include "rules/ranges.h"
+#include "rules/psl.h"
 #include "rules/rule.h"
-#include "rules/suffix.h"
 #include "tests/unit/rules_fixture.h"
 
 static void hosts_have_one_spelling(UNUSED void **state)

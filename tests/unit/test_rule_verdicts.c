@@ -1,5 +1,5 @@
-#include "rules/path.h"
 #include "rules/secret.h"
+#include "rules/url_path.h"
 #include "tests/unit/rules_fixture.h"
 
 static void names_and_ports(UNUSED void **state)
@@ -224,7 +224,7 @@ static void secrets_go_only_where_their_rules_say(UNUSED void **state)
     expect_verdicts(yaml, "wrong-protocol tcp://a:443\nallow https://a\nno-rule https://b/x");
 }
 
-static void advice_names_the_exact_flag(UNUSED void **state)
+static void suggest_names_the_exact_flag(UNUSED void **state)
 {
     static const char *const cases[][2] = {
         {"https://z", "add --allow 'GET https://z/'"},
@@ -244,13 +244,13 @@ static void advice_names_the_exact_flag(UNUSED void **state)
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
         OWNED_BUFFER line = BUFFER(ADVICE_LENGTH_MAX);
         attempt_parse(cases[i][0], &attempt);
-        struct trial trial = attempt_try(policy, &attempt);
-        advice_line(&trial.outcome, &line);
+        struct simulation trial = attempt_try(policy, &attempt);
+        suggest_line(&trial.outcome, &line);
         expect_message(buffer_string(&line), cases[i][1]);
     }
     OWNED_BUFFER line = BUFFER(ADVICE_LENGTH_MAX);
     attempt.url.to.port = 0;
-    advice_line(&(struct refusal){.to = &attempt.url.to}, &line);
+    suggest_line(&(struct refusal){.to = &attempt.url.to}, &line);
     expect_message(buffer_string(&line), "--allow c (with :PORT");
 }
 
@@ -268,7 +268,7 @@ int main(void)
         cmocka_unit_test(paths_have_a_limit_and_patterns_do_not_backtrack),
         cmocka_unit_test(only_what_needs_it_is_inspected),
         cmocka_unit_test(secrets_go_only_where_their_rules_say),
-        cmocka_unit_test(advice_names_the_exact_flag),
+        cmocka_unit_test(suggest_names_the_exact_flag),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

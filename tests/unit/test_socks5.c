@@ -1,5 +1,5 @@
-#include "proxy/explicit/socks5.h"
 #include "tests/unit/expect.h"
+#include "wire/socks5.h"
 
 #define CONNECT "\5\1\0"
 #define PORT "\1\xbb"

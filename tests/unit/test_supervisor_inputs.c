@@ -3,7 +3,7 @@
 #include "supervisor/host/parent.h"
 #include "supervisor/host/resolv_conf.h"
 #include "supervisor/host/secrets.h"
-#include "supervisor/values.h"
+#include "supervisor/json_util.h"
 #include "tests/unit/expect.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The supervisor against a stand-in worker that gives one scripted answer. */
-#include "supervisor/workers/keeper.h"
+#include "supervisor/workers/worker_handle.h"
 #include "tests/unit/expect.h"
 
 #include <string.h>
@@ -35,17 +35,17 @@ static struct worker_process impostor(const char *answer)
 }
 
 /* Returns whether the process was gone by the time that the order's job was finished. */
-static bool is_killed_for(const char *answer, enum answer wanted, struct job *job)
+static bool is_killed_for(const char *answer, enum answer wanted, struct waitgroup *job)
 {
     static const struct keeper_handlers handlers = {NULL, on_ended, on_message};
     struct ev_loop *loop = ev_loop_new(EVFLAG_NOENV);
     struct worker_process process = impostor(answer);
     bool killed = false;
     struct keeper *keeper = keeper_new(loop, &process, &handlers, &killed);
-    job_begin(job, NULL);
+    waitgroup_begin(job, NULL);
     keeper_send(keeper,
                 (struct order){json_pack("{ss}", "type", "cut"), .answer = wanted, .job = job});
-    job_release(job);
+    waitgroup_done(job);
     while (job->holds)
         ev_run(loop, EVRUN_ONCE);
     keeper_kill(keeper, "the test is over");
@@ -67,7 +67,7 @@ static void a_worker_that_talks_nonsense_or_disobeys_is_killed(void **state UNUS
         "{\"type\":\"done\",\"ticket\":1,\"error\":\"no\"}",
     };
     for (size_t i = 0; i < ARRAY_LENGTH(answers); i++) {
-        struct job job;
+        struct waitgroup job;
         assert_true(is_killed_for(answers[i], ANSWER_OBEY, &job));
         assert_true(job.interrupted);
     }
@@ -75,7 +75,7 @@ static void a_worker_that_talks_nonsense_or_disobeys_is_killed(void **state UNUS
 
 static void a_proper_answer_finishes_the_job(void **state UNUSED)
 {
-    struct job job;
+    struct waitgroup job;
     assert_false(is_killed_for("{\"type\":\"done\",\"ticket\":1}", ANSWER_OBEY, &job));
     assert_false(job.failed || job.interrupted);
     assert_false(

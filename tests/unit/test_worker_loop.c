@@ -1,8 +1,8 @@
 /* Nothing that a peer sends keeps a worker from coming back to its loop. */
-#include "certs/client.h"
-#include "certs/server.h"
+#include "certs/tls_downstream.h"
+#include "certs/tls_upstream.h"
 #include "proxy/dial/resolver.h"
-#include "proxy/loop/link.h"
+#include "proxy/loop/conn.h"
 #include "tests/unit/expect.h"
 
 #include <net/if.h>
@@ -41,41 +41,41 @@ static void send_key_updates(SSL *client, int fd)
 
 static void records_that_yield_nothing_are_read_in_steps(void **state UNUSED)
 {
-    struct authority *authority = authority_make(&error);
-    struct tls_client *trusting = tls_client_new(authority_anchor(authority), &error);
-    struct tls_server *server = tls_server_new(authority, &error);
+    struct ca *authority = ca_make(&error);
+    struct tls_upstream *trusting = tls_upstream_new(ca_anchor(authority), &error);
+    struct tls_downstream *server = tls_downstream_new(authority, &error);
     struct turn turn;
     struct lane lane;
     struct task task;
-    struct link link;
+    struct conn conn;
     int fds[2];
     turn_start(&turn, ev_loop_new(0), ignore_round);
     lane_init(&lane, &turn);
     task_init(&task, &lane, ignore_task);
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
-    link_open(&link, fds[0], &task, NULL);
-    assert_true(
-        link_start_tls(&link, tls_server_open(server, TEXT("a"), TEXT(""), time(NULL), &error)));
-    SSL *client = tls_client_open(trusting, TEXT("a"), 443, TLS_OFFER_HTTP1, NULL, &error);
+    conn_open(&conn, fds[0], &task, NULL);
+    assert_true(conn_start_tls(
+        &conn, tls_downstream_open(server, TEXT("a"), TEXT(""), time(NULL), &error)));
+    SSL *client = tls_upstream_open(trusting, TEXT("a"), 443, TLS_OFFER_HTTP1, NULL, &error);
     assert_true(SSL_set_fd(client, fds[1]));
     for (int round = 0; round < 2; round++) {
         (void)SSL_do_handshake(client);
-        link.readable = true;
-        assert_int_equal(link_handshake(&link), round ? PARSE_DONE : PARSE_MORE);
+        conn.readable = true;
+        assert_int_equal(conn_handshake(&conn), round ? PARSE_DONE : PARSE_MORE);
     }
 
     send_key_updates(client, fds[1]);
-    link.readable = true;
-    assert_false(link_fill(&link, LINK_WINDOW));
+    conn.readable = true;
+    assert_false(conn_fill(&conn, LINK_WINDOW));
     assert_true(list_linked(&task.link));
-    assert_true(link_fill(&link, LINK_WINDOW));
-    assert_string_equal(buffer_string(&link.in), "end");
+    assert_true(conn_fill(&conn, LINK_WINDOW));
+    assert_string_equal(buffer_string(&conn.in), "end");
 
     SSL_free(client);
     close(fds[1]);
-    link_close(&link, false);
-    tls_client_free(trusting);
-    tls_server_free(server);
+    conn_close(&conn, false);
+    tls_upstream_free(trusting);
+    tls_downstream_free(server);
     ev_loop_destroy(turn.loop);
 }
 

@@ -1,0 +1,162 @@
+#include "audit/learn/heuristics.h"
+
+#include "rules/suggest.h"
+
+#define ANY_DEPTH TEXT("/**")
+#define SEGMENT_LITERAL_MAX 100
+#define WORD_SEPARATORS TEXT("-_.@:=+~,")
+
+struct census {
+    size_t digits, hex, vowels, capitals;
+    size_t changes; /* between digits and other characters */
+};
+
+static struct census census_of(struct text word)
+{
+    struct census census = {0};
+    for (size_t i = 0; i < word.length; i++) {
+        char byte = word.data[i];
+        census.digits += ascii_is_digit(byte);
+        census.hex += ascii_hex_value(byte) >= 0;
+        census.vowels += text_has(TEXT("aeiouy"), ascii_lower(byte));
+        census.capitals += byte != ascii_lower(byte);
+        census.changes += i > 0 && ascii_is_digit(byte) != ascii_is_digit(word.data[i - 1]);
+    }
+    return census;
+}
+
+/* Long, and hex, or too mixed or too short of vowels to be words run together. */
+static bool word_looks_random(struct text word)
+{
+    if (word.length < 16)
+        return false;
+    struct census census = census_of(word);
+    return word.length >= 40 || census.hex == word.length || census.changes >= 4 ||
+           census.vowels * 5 < word.length ||
+           (census.capitals * 4 > word.length && census.capitals < word.length - census.digits);
+}
+
+bool name_looks_encoded(struct text name)
+{
+    if (name.length > 120)
+        return true;
+    /* Data can also be spread thinly, over many short words of hex. */
+    size_t hex_run = 0;
+    while (name.length) {
+        struct text label = text_split(&name, '.');
+        if (text_starts(label, TEXT("xn--")))
+            continue;
+        while (label.length) {
+            struct text word = text_split(&label, '-');
+            hex_run = census_of(word).hex == word.length ? hex_run + word.length : 0;
+            if (hex_run >= 24 || word_looks_random(word))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* `rest` starts with the word. "v2" names an API and stays; "v2.1" is a release. */
+static bool word_varies(struct text word, struct text rest)
+{
+    struct census census = census_of(word);
+    if (word.length == 0)
+        return false;
+    if (word.data[0] == 'v' && word.length > 1 && census.digits == word.length - 1)
+        return rest.length > word.length + 1 && rest.data[word.length] == '.' &&
+               ascii_is_digit(rest.data[word.length + 1]);
+    bool hash =
+        census.hex == word.length && (word.length >= 8 || (word.length == 7 && census.digits));
+    return ascii_is_digit(word.data[0]) || hash || word_looks_random(word);
+}
+
+/* The part of a segment before its first version, hash or id: "six-" of "six-1.16.0.tar.gz". */
+static struct text segment_stem(struct text segment)
+{
+    for (size_t start = 0, end = 0; start < segment.length; start = ++end) {
+        while (end < segment.length && !text_has(WORD_SEPARATORS, segment.data[end]))
+            end++;
+        struct text rest = text_skip(segment, start);
+        if (end > SEGMENT_LITERAL_MAX || word_varies(text_head(rest, end - start), rest))
+            return text_head(segment, start);
+    }
+    return segment;
+}
+
+/* Stores spread their files over folders named for the start of a hash: ab/cd/abcd1234... */
+static bool is_hash_folder(struct text segment, struct text rest)
+{
+    for (int depth = 0; depth < 4 && segment.length == 2 && census_of(segment).hex == 2; depth++) {
+        segment = text_split(&rest, '/');
+        struct text start = text_head(segment, 16);
+        if (census_of(start).hex == 16)
+            return true;
+    }
+    return false;
+}
+
+static bool has_encoded_slash(struct text segment)
+{
+    for (; segment.length; segment = text_skip(segment, 1))
+        if (text_starts_nocase(segment, TEXT("%2f")))
+            return true;
+    return false;
+}
+
+/* Do all servers read this as the same one segment? Of escapes, "/", "@", ":" and "+" are usual. */
+static bool segment_is_plain(struct text segment)
+{
+    static const char *const escapes[] = {"%2f", "%40", "%3a", "%2b", "%20", "%7e", "%21"};
+    for (size_t i = 0; i < segment.length; i++) {
+        char byte = segment.data[i];
+        bool plain = ascii_is_letter(byte) || ascii_is_digit(byte) || byte == '!' ||
+                     text_has(WORD_SEPARATORS, byte);
+        for (size_t e = 0; byte == '%' && e < ARRAY_LENGTH(escapes); e++)
+            plain |= text_starts_nocase(text_skip(segment, i), text_of(escapes[e]));
+        if (!plain)
+            return false;
+    }
+    return true;
+}
+
+/* False if only a wildcard of any depth can stand for the segment and all that follows. */
+static bool add_segment(struct text segment, struct text rest, struct buffer *out)
+{
+    struct text stem = is_hash_folder(segment, rest) ? TEXT("") : segment_stem(segment);
+    bool varies = stem.length < segment.length;
+    if (!segment_is_plain(segment) || (varies && has_encoded_slash(segment)))
+        return false;
+    buffer_add_byte(out, '/');
+    suggest_path_segment(stem, out);
+    buffer_add(out, varies ? TEXT("*") : TEXT(""));
+    return true;
+}
+
+void pattern_from_path(struct text path, bool partial, struct buffer *out)
+{
+    size_t start = buffer_length(out);
+    struct text rest = text_skip(path, 1);
+    for (size_t depth = 0; depth < PATTERN_DEPTH_MAX; depth++) {
+        bool last = !text_has(rest, '/');
+        struct text segment = text_split(&rest, '/');
+        bool fits = buffer_length(out) - start < PATTERN_LENGTH_MAX - 3 * SEGMENT_LITERAL_MAX - 12;
+        if (!fits || (last && partial) || (!last && !segment.length) ||
+            !add_segment(segment, rest, out))
+            break;
+        if (last)
+            return;
+    }
+    buffer_add(out, ANY_DEPTH);
+}
+
+void pattern_shorten(struct text pattern, size_t depth, struct buffer *out)
+{
+    for (size_t i = 0; i < pattern.length; i++) {
+        if (pattern.data[i] == '/' && depth-- == 0) {
+            buffer_add(out, text_head(pattern, i));
+            buffer_add(out, ANY_DEPTH);
+            return;
+        }
+    }
+    buffer_add(out, pattern);
+}

@@ -1,0 +1,176 @@
+#include "audit/learn/output_file.h"
+
+#include "audit/learn/learn.h"
+#include "base/digest.h"
+#include "base/file.h"
+#include "base/safe_open.h"
+#include "rules/policy.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct learn_target {
+    char path[PATH_MAX]; /* with links resolved, if it exists */
+    const char *name;    /* its last part */
+    int folder;
+    bool placeholder; /* it did not exist; unless it is filled, it is removed again */
+    struct stat status;
+    struct buffer content;
+};
+
+static bool target_resolve(struct learn_target *target, const char *path, struct error *error)
+{
+    CLEANUP(fd_close) int fd = safe_open(path, O_RDONLY | O_NONBLOCK, 0, error);
+    if (fd < 0 && error->number != ENOENT)
+        return false;
+    char opened[32];
+    (void)snprintf(opened, sizeof opened, "/proc/self/fd/%d", fd);
+    return realpath(opened, target->path) ||
+           snprintf(target->path, sizeof target->path, "%s", path) < (int)sizeof target->path ||
+           error_set(error, "the path of the policy file is too long");
+}
+
+static bool target_pin_folder(struct learn_target *target, const char *path, struct error *error)
+{
+    if (!target_resolve(target, path, error))
+        return false;
+    const char *slash = strrchr(target->path, '/');
+    target->name = slash ? slash + 1 : target->path;
+    char folder[PATH_MAX];
+    (void)snprintf(folder, sizeof folder, "%.*s.", (int)(target->name - target->path),
+                   target->path);
+    target->folder = safe_open(folder, O_RDONLY | O_DIRECTORY, 0, error);
+    if (target->folder < 0)
+        return error_prefix(error, "cannot write in the folder of %s", path);
+    return faccessat(target->folder, ".", W_OK, AT_EACCESS) == 0 ||
+           error_system(error, "cannot write in the folder of %s", path);
+}
+
+/* What does not exist cannot be made read-only, so a workload could supply it. */
+static bool target_hold_place(struct learn_target *target, struct error *error)
+{
+    CLEANUP(fd_close)
+    int fd = openat(target->folder, target->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    target->placeholder = fd >= 0;
+    return fd >= 0 || errno == EEXIST || error_system(error, "cannot make %s", target->path);
+}
+
+static bool target_read(struct learn_target *target, struct buffer *content, struct error *error)
+{
+    CLEANUP(fd_close)
+    int fd = openat(target->folder, target->name,
+                    O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0)
+        return error_system(error, "cannot open %s", target->path);
+    if (fstat(fd, &target->status) != 0 || !S_ISREG(target->status.st_mode))
+        return error_set(error, "%s is not a regular file", target->path);
+    return file_read_fd(fd, content, error) || error_prefix(error, "%s", target->path);
+}
+
+struct learn_target *learn_target_open(const char *path, struct error *error)
+{
+    struct learn_target *target = malloc(sizeof *target);
+    if (!target) {
+        error_memory(error);
+        return NULL;
+    }
+    *target = (struct learn_target){.folder = -1, .content = BUFFER(POLICY_TEXT_MAX)};
+    CLEANUP(policy_cleanup) struct policy *policy = NULL;
+    if (target_pin_folder(target, path, error) && target_hold_place(target, error) &&
+        target_read(target, &target->content, error))
+        policy = lesson_load(buffer_text(&target->content), path, false, error);
+    if (policy)
+        return target;
+    learn_target_free(target);
+    return NULL;
+}
+
+void learn_target_free(struct learn_target *target)
+{
+    if (!target)
+        return;
+    struct stat now;
+    if (target->placeholder &&
+        fstatat(target->folder, target->name, &now, AT_SYMLINK_NOFOLLOW) == 0 && now.st_size == 0)
+        unlinkat(target->folder, target->name, 0);
+    fd_close(&target->folder);
+    buffer_free(&target->content);
+    free(target);
+}
+
+static bool target_is_unchanged(struct learn_target *target, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer now = BUFFER(POLICY_TEXT_MAX);
+    if (!target_read(target, &now, error))
+        return false;
+    return text_equal(buffer_text(&now), buffer_text(&target->content)) ||
+           error_set(error,
+                     "%s was changed meanwhile, perhaps by the workload, so nothing was added; "
+                     "review it, then use 'postern learn --into'",
+                     target->path);
+}
+
+/* Only root can give a file away; anyone else's replacement is their own, as with an editor. */
+static bool inherit_access(int fd, const struct stat *old)
+{
+    return (fchown(fd, old->st_uid, old->st_gid) == 0 || errno == EPERM || errno == EINVAL) &&
+           fchmod(fd, old->st_mode & 0777) == 0;
+}
+
+static bool target_replace(const struct learn_target *target, struct text content,
+                           struct error *error)
+{
+    char temporary[32] = ".postern-";
+    random_hex(temporary + strlen(temporary), 17);
+    CLEANUP(fd_close)
+    int fd = openat(target->folder, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd >= 0 && inherit_access(fd, &target->status) && file_write_fd(fd, content) &&
+        fsync(fd) == 0 && renameat(target->folder, temporary, target->folder, target->name) == 0)
+        return true;
+    error_system(error, "cannot write %s", target->path);
+    unlinkat(target->folder, temporary, 0);
+    return false;
+}
+
+/* Two learners must not both find it unchanged. Anyone can hold the lock, so give up soon. */
+static void target_lock(const struct learn_target *target)
+{
+    for (int i = 0;
+         i < 100 && flock(target->folder, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; i++)
+        usleep(20000);
+}
+
+bool learn_into(struct learn_target *target, struct log_input *input, bool no_presets, bool quiet,
+                struct error *error)
+{
+    CLEANUP(lesson_free)
+    struct lesson lesson = {
+        .existing = buffer_text(&target->content), .path = target->path, .no_presets = no_presets};
+    if (!lesson_learn(&lesson, input, error))
+        return false;
+    target_lock(target);
+    bool news = !text_equal(buffer_text(&lesson.policy), lesson.existing);
+    bool done = target_is_unchanged(target, error) &&
+                (!news || target_replace(target, buffer_text(&lesson.policy), error));
+    flock(target->folder, LOCK_UN);
+    if (done && !quiet) {
+        lesson_tell(&lesson);
+        warn_user(news ? "wrote %s" : "%s is unchanged", target->path);
+    }
+    return done;
+}
+
+bool learn_from_run(struct learn_target *target, const char *log, const char *id, bool quiet,
+                    struct error *error)
+{
+    struct log_input input = {
+        .paths = &log, .path_count = 1, .selection.id = id, .progress = !quiet};
+    return learn_into(target, &input, false, quiet, error);
+}

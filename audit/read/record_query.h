@@ -1,0 +1,24 @@
+/* What a record says that the sandbox tried, in the terms that a policy judges. */
+#pragma once
+
+#include "audit/read/log_record.h"
+
+struct attempt {
+    struct destination to;
+    bool lookup; /* `to` has no protocol, and a port only beside a dropped address */
+    const struct request_info *request; /* or NULL; points into the entry */
+    struct address address;             /* what a name resolved to; version 0 if unknown */
+    bool internal;                      /* the address is internal, or was refused as such */
+};
+
+/* False unless the record names a valid host, with a port and a protocol that rules can name. */
+MUST_USE bool attempt_from_entry(const struct entry *entry, struct attempt *attempt);
+/* Would another policy have changed the verdict? Not for a limit, bad bytes, --host-port... */
+bool entry_depends_on_policy(const struct entry *entry);
+/* The verdict on the name, connection or request, whatever address the name led to. */
+MUST_USE struct verdict attempt_judge_rules(const struct attempt *attempt,
+                                            const struct policy *policy);
+/* The verdict of all the gates that the attempt would meet. */
+MUST_USE struct verdict attempt_judge(const struct attempt *attempt, const struct policy *policy);
+/* The host, name or wildcard, in a rule's canonical text. Of IPv6 it gives only the start. */
+struct text host_in_rule(const char *rule);

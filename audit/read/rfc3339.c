@@ -1,0 +1,117 @@
+#include "audit/read/rfc3339.h"
+
+#include <stdio.h>
+#include <time.h>
+
+static bool take_one_of(struct text *rest, struct text bytes)
+{
+    if (!rest->length || !text_has(bytes, rest->data[0]))
+        return false;
+    *rest = text_skip(*rest, 1);
+    return true;
+}
+
+static bool take_digits(struct text *rest, size_t count, uint64_t most, int *value)
+{
+    uint64_t number;
+    if (rest->length < count || !text_to_number(text_head(*rest, count), most, &number))
+        return false;
+    *value = (int)number;
+    *rest = text_skip(*rest, count);
+    return true;
+}
+
+static bool take_date(struct text *rest, int64_t *seconds)
+{
+    int year;
+    int month;
+    int day;
+    if (!take_digits(rest, 4, 9999, &year) || !take_one_of(rest, TEXT("-")) ||
+        !take_digits(rest, 2, 12, &month) || !take_one_of(rest, TEXT("-")) ||
+        !take_digits(rest, 2, 31, &day))
+        return false;
+    struct tm parts = {.tm_year = year - 1900, .tm_mon = month - 1, .tm_mday = day};
+    *seconds = timegm(&parts);
+    /* timegm moves a day that does not exist into another month. */
+    return parts.tm_mon == month - 1;
+}
+
+/* HH:MM */
+static bool take_clock(struct text *rest, int64_t *seconds)
+{
+    int hour;
+    int minute;
+    if (!take_digits(rest, 2, 23, &hour) || !take_one_of(rest, TEXT(":")) ||
+        !take_digits(rest, 2, 59, &minute))
+        return false;
+    *seconds = hour * 3600 + minute * 60;
+    return true;
+}
+
+/* :SS.FFF, or less. */
+static bool take_seconds(struct text *rest, int64_t *milliseconds)
+{
+    int second = 0;
+    if (take_one_of(rest, TEXT(":")) && !take_digits(rest, 2, 60, &second))
+        return false;
+    *milliseconds = (int64_t)second * 1000;
+    if (take_one_of(rest, TEXT(".")))
+        for (int digit, place = 100; take_digits(rest, 1, 9, &digit); place /= 10)
+            *milliseconds += (int64_t)digit * place;
+    return true;
+}
+
+static bool take_zone(struct text *rest, int64_t *ahead)
+{
+    bool behind = text_starts(*rest, TEXT("-"));
+    if (take_one_of(rest, TEXT("Zz")) || !take_one_of(rest, TEXT("+-")))
+        return true;
+    if (!take_clock(rest, ahead))
+        return false;
+    *ahead = behind ? -*ahead : *ahead;
+    return true;
+}
+
+bool moment_parse(struct text text, uint64_t *moment)
+{
+    int64_t date;
+    int64_t clock = 0;
+    int64_t milliseconds = 0;
+    int64_t ahead = 0;
+    if (!take_date(&text, &date))
+        return false;
+    if (take_one_of(&text, TEXT("Tt ")) &&
+        !(take_clock(&text, &clock) && take_seconds(&text, &milliseconds) &&
+          take_zone(&text, &ahead)))
+        return false;
+    if (text.length || date + clock - ahead < 0)
+        return false;
+    *moment = (uint64_t)((date + clock - ahead) * 1000 + milliseconds);
+    return true;
+}
+
+bool moment_parse_relative(struct text text, uint64_t now, uint64_t *moment)
+{
+    static const uint64_t seconds[] = {1, 60, 3600, 86400, 604800};
+    uint64_t count;
+    size_t unit = text.length ? text_find(TEXT("smhdw"), text.data[text.length - 1]) : SIZE_MAX;
+    if (unit >= ARRAY_LENGTH(seconds) ||
+        !text_to_number(text_head(text, text.length - 1), UINT32_MAX, &count))
+        return moment_parse(text, moment);
+    uint64_t span = count * seconds[unit] * 1000;
+    *moment = span < now ? now - span : 0;
+    return true;
+}
+
+struct moment_string moment_format(uint64_t moment)
+{
+    struct moment_string string = {""};
+    time_t seconds = (time_t)(moment / 1000);
+    struct tm parts;
+    if (!gmtime_r(&seconds, &parts))
+        return string;
+    size_t length = strftime(string.text, sizeof string.text, "%Y-%m-%dT%H:%M:%S", &parts);
+    (void)snprintf(string.text + length, sizeof string.text - length, ".%03uZ",
+                   (unsigned)(moment % 1000));
+    return string;
+}

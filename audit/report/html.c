@@ -1,0 +1,203 @@
+#include "audit/report/html.h"
+
+#include "audit/humanize.h"
+#include "audit/read/rfc3339.h"
+
+#include <inttypes.h>
+#include <openssl/evp.h>
+
+#define CHART_HEIGHT 100.0
+
+static const char style[] = {
+#include "report_css.inc"
+    0};
+static const char script[] = {
+#include "report_js.inc"
+    0};
+
+struct source_hash {
+    unsigned char base64[48];
+};
+
+static bool hash_source(const char *source, struct source_hash *hash)
+{
+    unsigned char digest[32];
+    return EVP_Digest(source, text_of(source).length, digest, NULL, EVP_sha256(), NULL) &&
+           EVP_EncodeBlock(hash->base64, digest, sizeof digest);
+}
+
+static bool write_head(const struct summary *summary, FILE *out)
+{
+    struct source_hash style_hash;
+    struct source_hash script_hash;
+    if (!hash_source(style, &style_hash) || !hash_source(script, &script_hash))
+        return false;
+    (void)fprintf(out,
+                  "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
+                  "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+                  "style-src 'sha256-%s'; script-src 'sha256-%s'; base-uri 'none'; "
+                  "form-action 'none'\">\n"
+                  "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+                  "<title>Postern report</title>\n<style>%s</style>\n"
+                  "<header><h1>Postern report</h1><p>%s",
+                  style_hash.base64, script_hash.base64, style,
+                  amount_of(summary->records, "record").text);
+    if (summary->last)
+        (void)fprintf(out, ", %.19sZ to %.19sZ", moment_format(summary->first).text,
+                      moment_format(summary->last).text);
+    if (summary->lost)
+        (void)fprintf(out, "; %" PRIu64 " more were lost", summary->lost);
+    (void)fputs("</p><input id=\"filter\" type=\"search\" aria-label=\"Filter the tables\" "
+                "placeholder=\"Filter by host, reason, sandbox\"></header>\n",
+                out);
+    return true;
+}
+
+static void write_count(const char *title, uint64_t count, bool alarm, FILE *out)
+{
+    (void)fprintf(out, "<div%s><dt>%s</dt><dd>%" PRIu64 "</dd></div>",
+                  alarm ? " class=\"alarm\"" : "", title, count);
+}
+
+static void write_figures(const struct summary *summary, struct buffer *scratch, FILE *out)
+{
+    const struct totals *all = &summary->all;
+    (void)fputs("<dl>", out);
+    write_count("Metadata, internal", summary->alarms, summary->alarms > 0, out);
+    write_count("Denied", all->decisions[DECISION_DENY], false, out);
+    write_count("Audited", all->decisions[DECISION_AUDIT], false, out);
+    write_count("Allowed", all->decisions[DECISION_ALLOW], false, out);
+    write_count("Runs", all->runs, false, out);
+    rate_format(all->decisions[DECISION_DENY], all->runs, "-", scratch);
+    (void)fprintf(out,
+                  "<div><dt>Denied / 1000 runs</dt><dd>%.*s</dd></div>"
+                  "<div><dt>Bytes out</dt><dd>%s</dd></div></dl>\n",
+                  TEXT_ARGUMENTS(buffer_text(scratch)), amount_bytes(all->bytes_out).text);
+}
+
+static void write_escaped(struct text text, FILE *out)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        if (text_has(TEXT("<>&\"'"), text.data[i]))
+            (void)fprintf(out, "&#%d;", text.data[i]);
+        else
+            (void)fputc(text.data[i], out);
+    }
+}
+
+static const char *class_of(const struct column *column)
+{
+    if (column_is_number(column))
+        return " class=\"number\"";
+    return column->type == COLUMN_CODE ? " class=\"code\"" : "";
+}
+
+static bool write_table(const struct section *section, struct buffer *cell, FILE *out)
+{
+    (void)fputs("<table><thead><tr>", out);
+    for (const struct column *column = section->columns; column->key; column++)
+        (void)fprintf(out, "<th%s>%s</th>", class_of(column), column->title);
+    (void)fputs("</tr></thead><tbody>\n", out);
+    for (size_t row = 0; row < PAGE_ROWS_MAX && section->rows[row]; row++) {
+        (void)fputs("<tr>", out);
+        for (const struct column *column = section->columns; column->key; column++) {
+            buffer_truncate(cell, 0);
+            section_cell(section, row, column, cell);
+            if (cell->failed)
+                return false;
+            (void)fprintf(out, "<td%s>", class_of(column));
+            write_escaped(buffer_text(cell), out);
+            (void)fputs("</td>", out);
+        }
+        (void)fputs("</tr>\n", out);
+    }
+    (void)fputs("</tbody></table><p class=\"unmatched\" hidden>No row matches the filter.</p>",
+                out);
+    return true;
+}
+
+static bool write_section(const struct section *section, bool alarm, struct buffer *cell, FILE *out)
+{
+    size_t length = section_length(section);
+    (void)fprintf(out, "<section id=\"%s\"%s><h2>%s</h2>", section->key,
+                  alarm && length ? " class=\"alarm\"" : "", section->title);
+    if (length == 0)
+        (void)fputs("<p>None.</p>", out);
+    else if (!write_table(section, cell, out))
+        return false;
+    if (length > PAGE_ROWS_MAX)
+        (void)fprintf(out, "<p>And %zu more; <code>postern report --json</code> lists them.</p>",
+                      length - PAGE_ROWS_MAX);
+    (void)fputs("</section>\n", out);
+    return true;
+}
+
+static double step_total(const struct timeline_step *step)
+{
+    return (double)step->decisions[DECISION_DENY] + (double)step->decisions[DECISION_AUDIT] +
+           (double)step->decisions[DECISION_ALLOW];
+}
+
+static void write_bar(const struct timeline_step *step, size_t x, double tallest, FILE *out)
+{
+    static const enum decision upwards[] = {DECISION_DENY, DECISION_AUDIT, DECISION_ALLOW};
+    (void)fprintf(
+        out, "<g><title>%s: %" PRIu64 " allowed, %" PRIu64 " audited, %" PRIu64 " denied</title>",
+        moment_format(step->start).text, step->decisions[DECISION_ALLOW],
+        step->decisions[DECISION_AUDIT], step->decisions[DECISION_DENY]);
+    double top = CHART_HEIGHT;
+    for (size_t i = 0; i < ARRAY_LENGTH(upwards); i++) {
+        if (step->decisions[upwards[i]] == 0)
+            continue;
+        /* One denial among thousands must still show. */
+        double height = 2 + (double)step->decisions[upwards[i]] / tallest * (CHART_HEIGHT - 6);
+        top -= height;
+        (void)fprintf(out,
+                      "<rect class=\"%s\" x=\"%zu.1\" y=\"%.1f\" width=\".8\" height=\"%.1f\"/>",
+                      decision_name(upwards[i]), x, top, height);
+    }
+    (void)fputs("</g>\n", out);
+}
+
+static void write_timeline(const struct timeline *timeline, FILE *out)
+{
+    if (timeline->length == 0)
+        return;
+    double tallest = 1;
+    for (size_t i = 0; i < timeline->length; i++)
+        if (step_total(&timeline->steps[i]) > tallest)
+            tallest = step_total(&timeline->steps[i]);
+    (void)fprintf(out,
+                  "<section id=\"timeline\"><h2>Timeline</h2><svg role=\"img\" "
+                  "aria-label=\"Decisions over time\" viewBox=\"0 0 %zu %.0f\" "
+                  "preserveAspectRatio=\"none\">\n",
+                  timeline->length, CHART_HEIGHT);
+    for (size_t i = 0; i < timeline->length; i++)
+        write_bar(&timeline->steps[i], i, tallest, out);
+    uint64_t start = timeline->steps[0].start;
+    (void)fprintf(
+        out,
+        "</svg><p class=\"axis\"><span>%.19sZ</span><span><b class=\"allow\">allowed</b>, "
+        "<b class=\"audit\">audited</b> and <b class=\"deny\">denied</b>: up to %.0f in "
+        "each %s</span><span>%.19sZ</span></p></section>\n",
+        moment_format(start).text, tallest, amount_span(timeline->width).text,
+        moment_format(start + timeline->length * timeline->width).text);
+}
+
+bool page_write(const struct summary *summary, FILE *out)
+{
+    CLEANUP(buffer_free) struct buffer scratch = BUFFER(SECTION_ROW_MAX);
+    if (!write_head(summary, out))
+        return false;
+    write_figures(summary, &scratch, out);
+    for (size_t i = 0; i < SUMMARY_SECTIONS; i++) {
+        const struct section *section = &summary->sections[i];
+        if (i == SECTION_SANDBOXES)
+            write_timeline(&summary->timeline, out);
+        if ((i != SECTION_AUDITED || section->rows[0]) &&
+            !write_section(section, i == SECTION_ALARMS, &scratch, out))
+            return false;
+    }
+    (void)fprintf(out, "<script>%s</script>\n</html>\n", script);
+    return true;
+}

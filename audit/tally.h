@@ -1,0 +1,16 @@
+/* Tables whose values start with their own key: how the log readers add things up. */
+#pragma once
+
+#include "base/hashmap.h"
+
+/*
+ * The value under `key`, or else a new one of `size` zeroed bytes, or NULL for want of memory.
+ * A value's first member is a `struct text`, which is set to a copy of the key that ends in NUL.
+ * Value and copy are one allocation.
+ */
+MUST_USE void *keyed_get(struct hashmap *table, struct text key, size_t size);
+/* The values, then NULL, in an array to be freed. `compare` is as for qsort; NULL sorts by key. */
+MUST_USE void **keyed_sorted(const struct hashmap *table,
+                             int (*compare)(const void *, const void *));
+/* For qsort, on an array of such values. */
+int keyed_compare(const void *a, const void *b);

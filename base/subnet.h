@@ -1,0 +1,18 @@
+/* How a sandbox's /15 is laid out: its link in the first half, stand-ins in the second. */
+#pragma once
+
+#include "base/address.h"
+
+#define ADDRESS_PLAN_DEFAULT "198.18.0.0/15"
+#define GATEWAY_DNS_PORT 53
+#define GATEWAY_PROXY_PORT 3128
+
+struct subnet {
+    struct address_range whole;
+    struct address gateway; /* .0.1 */
+    struct address sandbox; /* .0.2 */
+    struct address_range stand_ins;
+};
+
+/* Fails unless `text` is an IPv4 /15. */
+MUST_USE bool subnet_parse(struct text text, struct subnet *plan);

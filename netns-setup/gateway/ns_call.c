@@ -1,0 +1,145 @@
+#include "netns-setup/gateway/ns_call.h"
+
+#include "base/file.h"
+#include "netns-setup/gateway/diagnose.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/nsfs.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define STACK_SIZE ((size_t)96 * 1024)
+#define JOB_DESCRIPTORS_MAX 16
+
+struct visit {
+    bool (*arrive)(const struct visit *visit);
+    int namespace;
+    bool map_ids;
+    visit_job *job;
+    void *context;
+    struct error *error;
+    bool succeeded;
+};
+
+static bool write_setting(const char *path, const char *value)
+{
+    CLEANUP(fd_close) int fd = open(path, O_WRONLY | O_CLOEXEC);
+    return fd >= 0 && file_write_fd(fd, text_of(value));
+}
+
+static bool arrive_in_existing(const struct visit *visit)
+{
+    if (setns(visit->namespace, CLONE_NEWNET) == 0)
+        return true;
+    if (errno != EPERM)
+        return error_system(visit->error, "cannot enter the sandbox's network namespace");
+    /* The owner's user namespace may hold hostile code with the right to trace its members. */
+    CLEANUP(fd_close) int owner = ioctl(visit->namespace, NS_GET_USERNS);
+    if (owner >= 0 && prctl(PR_SET_DUMPABLE, 0) == 0 && setns(owner, CLONE_NEWUSER) == 0 &&
+        setns(visit->namespace, CLONE_NEWNET) == 0)
+        return true;
+    bool is_short = errno == EMFILE || errno == ENFILE || errno == ENOMEM;
+    errno = is_short ? errno : EPERM;
+    error_system(visit->error, "cannot enter the sandbox's network namespace");
+    if (!is_short && !diagnose_apparmor(visit->error))
+        error_remedy(visit->error, "run Postern as root, or as the user who made the namespace");
+    return false;
+}
+
+static bool map_own_id(const char *path, unsigned id)
+{
+    char line[32];
+    (void)snprintf(line, sizeof line, "%u %u 1", id, id);
+    return write_setting(path, line);
+}
+
+static bool map_own_ids(uid_t uid, gid_t gid)
+{
+    /* The map files of a process that cannot be dumped belong to root. */
+    return prctl(PR_SET_DUMPABLE, 1) == 0 && write_setting("/proc/self/setgroups", "deny") &&
+           map_own_id("/proc/self/uid_map", uid) && map_own_id("/proc/self/gid_map", gid);
+}
+
+static bool arrive_in_new(const struct visit *visit)
+{
+    uid_t uid = geteuid();
+    gid_t gid = getegid();
+    if (unshare(CLONE_NEWNET) == 0)
+        return true;
+    if (errno == EPERM && unshare(CLONE_NEWUSER | CLONE_NEWNET) == 0 &&
+        (!visit->map_ids || map_own_ids(uid, gid)))
+        return true;
+    error_system(visit->error, "cannot make a network namespace");
+    return diagnose_namespaces(visit->error);
+}
+
+static int visitor_main(void *argument)
+{
+    struct visit *visit = argument;
+    visit->succeeded =
+        (!visit->arrive || visit->arrive(visit)) && visit->job(visit->context, visit->error);
+    return 0;
+}
+
+/* Growing a descriptor table while it is shared waits for an RCU grace period: grow it first. */
+static void make_room_for_descriptors(void)
+{
+    CLEANUP(fd_close) int lowest = eventfd(0, EFD_CLOEXEC);
+    int beyond = fcntl(lowest, F_DUPFD_CLOEXEC, lowest + JOB_DESCRIPTORS_MAX);
+    fd_close(&beyond);
+}
+
+static bool visit_run(struct visit *visit)
+{
+    CLEANUP(pointer_free) char *stack = malloc(STACK_SIZE);
+    if (!stack)
+        return error_memory(visit->error);
+    make_room_for_descriptors();
+    error_set(visit->error, "the process that sets up namespaces was killed");
+
+    int dumpable = prctl(PR_GET_DUMPABLE); /* a property of the shared memory */
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &before);
+    pid_t pid =
+        clone(visitor_main, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK | CLONE_FILES, visit);
+    if (pid < 0)
+        error_system(visit->error, "cannot start a process to set up namespaces");
+    else
+        (void)waitpid(pid, NULL, __WALL);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    (void)prctl(PR_SET_DUMPABLE, dumpable == 1);
+    return visit->succeeded;
+}
+
+bool ns_call_in_child(visit_job *job, void *context, struct error *error)
+{
+    return visit_run(&(struct visit){.job = job, .context = context, .error = error});
+}
+
+bool ns_call(int namespace, visit_job *job, void *context, struct error *error)
+{
+    return visit_run(&(struct visit){.arrive = arrive_in_existing,
+                                     .namespace = namespace,
+                                     .job = job,
+                                     .context = context,
+                                     .error = error});
+}
+
+bool ns_call_new(bool map_ids, visit_job *job, void *context, struct error *error)
+{
+    return visit_run(&(struct visit){.arrive = arrive_in_new,
+                                     .map_ids = map_ids,
+                                     .job = job,
+                                     .context = context,
+                                     .error = error});
+}

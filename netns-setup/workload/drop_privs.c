@@ -1,0 +1,107 @@
+#include "netns-setup/workload/drop_privs.h"
+
+#include "netns-setup/caps.h"
+#include "netns-setup/confine_landlock.h"
+#include "netns-setup/confine_seccomp.h"
+#include "netns-setup/workload/passed_sockets.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/kd.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+/* What root needs to install packages and run servers. They count only in its own namespaces. */
+#define ROOT_CAPABILITIES \
+    (CAPABILITY(CAP_CHOWN) | CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_FOWNER) | \
+     CAPABILITY(CAP_FSETID) | CAPABILITY(CAP_KILL) | CAPABILITY(CAP_SETGID) | \
+     CAPABILITY(CAP_SETUID) | CAPABILITY(CAP_SETPCAP) | CAPABILITY(CAP_NET_BIND_SERVICE) | \
+     CAPABILITY(CAP_NET_ADMIN) | CAPABILITY(CAP_NET_RAW) | CAPABILITY(CAP_SYS_CHROOT) | \
+     CAPABILITY(CAP_AUDIT_WRITE) | CAPABILITY(CAP_SETFCAP))
+
+/* Programs that find these missing do without. */
+static const struct call_rule missing[] = {
+    /* io_uring makes sockets without calling socket. */
+    {CALL(io_uring_setup)},
+    /* Keyrings are the host's, and a missing key starts a helper there, such as a resolver. */
+    {CALL(add_key)},
+    {CALL(request_key)},
+    {CALL(keyctl)},
+};
+
+/*
+ * vsock leads out of any network namespace, and so may other families. Those up to AF_PACKET,
+ * which take in Unix, IP and netlink, either stay inside one or exist only in the host's.
+ */
+static const struct call_rule foreign_sockets[] = {
+    {CALL(socket), {{0, SCMP_CMP_GT, AF_PACKET, 0}}},
+};
+
+static const struct call_rule forbidden[] = {
+    /* Typing into the terminal, pasting into a console, and changing what its keys type. */
+    {CALL(ioctl), {INT_IS(1, TIOCSTI)}},
+    {CALL(ioctl), {INT_IS(1, TIOCLINUX)}},
+    {CALL(ioctl), {INT_IS(1, KDSKBENT)}},
+    {CALL(ioctl), {INT_IS(1, KDSKBSENT)}},
+    /* The terminal would send this to its foreground group, and freeze the supervisor. */
+    {CALL(fcntl), {INT_IS(1, F_SETSIG), INT_IS(2, SIGSTOP)}},
+    {CALL(fcntl64), {INT_IS(1, F_SETSIG), INT_IS(2, SIGSTOP)}},
+    /* Opens a file without passing the mounts over it. */
+    {CALL(open_by_handle_at)},
+};
+
+/* Where Landlock refuses these, a filter adds nothing; this makes every kernel behave alike. */
+static const struct call_rule mounting[] = {
+    {CALL(mount)},  {CALL(umount)}, {CALL(umount2)},    {CALL(pivot_root)},
+    {CALL(fsopen)}, {CALL(fspick)}, {CALL(move_mount)}, {CALL(mount_setattr)},
+};
+
+/* The process group is the caller's. Suspending it is all that the terminal itself allows. */
+static const struct call_rule signalling_group[] = {
+    {CALL(kill), {INT_IS(0, 0), {1, SCMP_CMP_NE, SIGTSTP, 0}}},
+};
+
+static bool restrict_calls(bool allow_mounts, struct error *error)
+{
+    bool scoped = landlock_abi() >= LANDLOCK_ABI_SCOPES;
+    const struct call_group groups[] = {
+        {SCMP_ACT_ERRNO(ENOSYS), missing, ARRAY_LENGTH(missing)},
+        {SCMP_ACT_ERRNO(EAFNOSUPPORT), foreign_sockets, ARRAY_LENGTH(foreign_sockets)},
+        {SCMP_ACT_ERRNO(EPERM), forbidden, ARRAY_LENGTH(forbidden)},
+        {SCMP_ACT_ERRNO(EPERM), mounting, allow_mounts ? 0 : ARRAY_LENGTH(mounting)},
+        {SCMP_ACT_ERRNO(EPERM), signalling_group, scoped ? 0 : ARRAY_LENGTH(signalling_group)},
+    };
+    const struct call_filter filter = {SCMP_ACT_ALLOW, true, groups, ARRAY_LENGTH(groups)};
+    return call_filter_load(&filter, error);
+}
+
+/*
+ * Refuses every Unix socket that was made outside, wherever and whenever. Any rule about files
+ * also stops mounting, and moving files between folders unless that is granted.
+ */
+static bool restrict_reach(bool allow_mounts, const struct paths *sockets, struct error *error)
+{
+    if (allow_mounts || landlock_abi() < LANDLOCK_ABI_UNIX_SOCKETS)
+        return landlock_confine(0, NULL, 0, error);
+    struct landlock_grant grants[1 + 2 * PASSED_SOCKETS_MAX] = {{"/", LANDLOCK_RIGHT_REFER}};
+    INVARIANT(sockets->count < ARRAY_LENGTH(grants));
+    for (size_t i = 0; i < sockets->count; i++)
+        grants[1 + i] = (struct landlock_grant){sockets->items[i], LANDLOCK_RIGHT_RESOLVE_UNIX};
+    return landlock_confine(LANDLOCK_RIGHT_REFER | LANDLOCK_RIGHT_RESOLVE_UNIX, grants,
+                            1 + sockets->count, error);
+}
+
+bool restrictions_apply(const struct identity *identity, bool allow_mounts,
+                        const struct paths *sockets, struct error *error)
+{
+    uint64_t kept = identity->uid == 0 ? ROOT_CAPABILITIES : 0;
+    /*
+     * The kernel will not run a program, such as ping, whose file capabilities are outside the
+     * bound. Inside it, the program runs, and no_new_privs keeps it from gaining them.
+     */
+    return privilege_bound(ROOT_CAPABILITIES, error) &&
+           restrict_reach(allow_mounts, sockets, error) && identity_assume(identity, error) &&
+           privilege_drop(kept, error) && restrict_calls(allow_mounts, error);
+}

@@ -1,0 +1,122 @@
+#include "netns-setup/workload/mask.h"
+
+#include "base/file.h"
+#include "netns-setup/workload/mounts.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+bool covers_make_folder(struct error *error)
+{
+    const struct stat like = {.st_mode = 0755, .st_uid = geteuid(), .st_gid = getegid()};
+    if (!dir_make(WORKLOAD_FOLDER, 0755, error) || !mount_memory(WORKLOAD_FOLDER, &like, error))
+        return false;
+    return (mknod(COVER_EMPTY_FILE, S_IFREG, 0) == 0 && mkdir(COVER_EMPTY_FOLDER, 0555) == 0) ||
+           error_system(error, "cannot fill " WORKLOAD_FOLDER);
+}
+
+bool covers_seal_folder(struct error *error)
+{
+    return mount_change(AT_FDCWD, WORKLOAD_FOLDER, MOUNT_ATTR_RDONLY, 0, false) ||
+           error_system(error, "cannot make " WORKLOAD_FOLDER " read-only");
+}
+
+bool covers_write(const char *name, struct text content, struct error *error)
+{
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, WORKLOAD_FOLDER "/%s", name);
+    CLEANUP(fd_close) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    return (fd >= 0 && file_write_fd(fd, content)) || error_system(error, "cannot write %s", path);
+}
+
+/* What init cannot reach, the workload cannot either. */
+static bool out_of_reach(void)
+{
+    return errno == ENOENT || errno == ENOTDIR || errno == EACCES;
+}
+
+static bool covers_add(struct covers *covers, const char *source, const char *target,
+                       struct error *error)
+{
+    struct stat status;
+    if (lstat(target, &status) != 0 || !mount_read_only(source, target))
+        return out_of_reach() || error_system(error, "cannot cover %s", target);
+    paths_add(&covers->sources, "%s", source);
+    paths_add(&covers->targets, "%s", target);
+    return (!covers->sources.failed && !covers->targets.failed) || error_memory(error);
+}
+
+bool covers_show(struct covers *covers, const char *name, const char *target, struct error *error)
+{
+    char source[PATH_MAX], real[PATH_MAX];
+    (void)snprintf(source, sizeof source, WORKLOAD_FOLDER "/%s", name);
+    /* A link is covered too: it may lead into the host's /run, or be pointed elsewhere later. */
+    if (realpath(target, real) && strcmp(real, target) != 0 && !path_within(real, "/dev") &&
+        !covers_add(covers, source, real, error))
+        return false;
+    return covers_add(covers, source, target, error);
+}
+
+bool covers_hide(struct covers *covers, const char *target, struct error *error)
+{
+    struct stat status;
+    /* The host's folder of that name went with its /run. */
+    if (path_within(target, WORKLOAD_FOLDER))
+        return true;
+    bool folder = lstat(target, &status) == 0 && S_ISDIR(status.st_mode);
+    return covers_add(covers, folder ? COVER_EMPTY_FOLDER : COVER_EMPTY_FILE, target, error);
+}
+
+bool covers_freeze(struct covers *covers, const char *target, struct error *error)
+{
+    return covers_add(covers, target, target, error);
+}
+
+bool covers_renew(const struct covers *covers)
+{
+    bool whole = true;
+    for (size_t i = 0; i < covers->targets.count; i++) {
+        const char *target = covers->targets.items[i];
+        if (!mount_is_at(target) && !mount_read_only(covers->sources.items[i], target))
+            whole = false;
+    }
+    return whole;
+}
+
+static bool pin(int tree, const char *path, struct error *error)
+{
+    struct stat status;
+    if (fstatat(tree, path + 1, &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return out_of_reach() || error_system(error, "cannot pin %s", path);
+    const char *source = S_ISDIR(status.st_mode) ? COVER_EMPTY_FOLDER : COVER_EMPTY_FILE;
+    CLEANUP(fd_close) int empty = mount_copy(AT_FDCWD, source);
+    return (empty >= 0 && mount_attach(empty, tree, path + 1)) ||
+           error_system(error, "cannot pin %s", path);
+}
+
+/*
+ * The kernel will not rename or remove what is a mount point anywhere in the caller's namespace.
+ * Mounts in plain view would make rename and link fail across them (EXDEV), so the pins go in a
+ * copy of the whole tree, which pivot_root puts underneath the real one, where no path leads.
+ */
+bool covers_pin(const struct paths *paths, struct error *error)
+{
+    if (!paths->count)
+        return true;
+    CLEANUP(fd_close) int root = open("/", O_PATH | O_CLOEXEC);
+    CLEANUP(fd_close) int tree = mount_copy(AT_FDCWD, "/");
+    if (root < 0 || tree < 0 || !mount_attach(tree, AT_FDCWD, COVER_EMPTY_FOLDER) ||
+        syscall(SYS_pivot_root, COVER_EMPTY_FOLDER, COVER_EMPTY_FOLDER) != 0 ||
+        chroot(descriptor_path(root).text) != 0)
+        return error_system(error, "cannot pin the folders above the log and the policy");
+    for (size_t i = 0; i < paths->count; i++)
+        if (!path_within(paths->items[i], "/proc") && !pin(tree, paths->items[i], error))
+            return false;
+    return true;
+}

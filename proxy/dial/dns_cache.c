@@ -1,0 +1,164 @@
+#include "proxy/dial/dns_cache.h"
+
+#include "base/clock.h"
+#include "wire/hosts_file.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define PIN_SECONDS_LEAST 5
+#define PIN_SECONDS_MOST 300
+#define PINS_MAX 4096
+#define ASKING_MAX 512
+
+struct pin {
+    struct list link;
+    struct dns_cache *pins; /* NULL if they were freed while this was being asked */
+    struct query query;
+    struct list waiting;
+    bool asking;
+    uint64_t expires_us, generation;
+    struct answer answer;
+    char name[];
+};
+
+void dns_cache_init(struct dns_cache *pins, struct network *network)
+{
+    *pins = (struct dns_cache){.network = network};
+    list_init(&pins->by_age);
+}
+
+static void pin_release(void *value)
+{
+    struct pin *pin = value;
+    pin->pins = NULL;
+    if (!pin->asking)
+        free(pin);
+}
+
+void dns_cache_free(struct dns_cache *pins)
+{
+    hashmap_free(&pins->by_name, pin_release);
+}
+
+static void pin_drop(struct pin *pin)
+{
+    hashmap_remove(&pin->pins->by_name, text_of(pin->name));
+    list_remove(&pin->link);
+    free(pin);
+}
+
+static void pin_keep(struct pin *pin, const struct answer *answer)
+{
+    int seconds = answer->ttl < PIN_SECONDS_LEAST ? PIN_SECONDS_LEAST : answer->ttl;
+    pin->answer = *answer;
+    /* A parent is given one address at a time, and many have no IPv6. */
+    if (pin->pins->network->parent.dial && answer->addresses[0].version == 6 && answer->count > 1 &&
+        answer->addresses[1].version == 4)
+        answer_move(&pin->answer, answer->addresses[1], 0);
+    pin->expires_us = clock_monotonic_us() + size_min((size_t)seconds, PIN_SECONDS_MOST) * 1000000;
+    pin->generation = pin->pins->network->generation;
+    list_append(&pin->pins->by_age, &pin->link);
+}
+
+static void on_answered(struct query *query, const struct answer *answer)
+{
+    struct pin *pin = CONTAINER_OF(query, struct pin, query);
+    if (!pin->pins) {
+        free(pin);
+        return;
+    }
+    pin->asking = false;
+    pin->pins->asking--;
+    bool found = answer->kind == ANSWER_FOUND;
+    if (found)
+        pin_keep(pin, answer);
+    for (struct list *link; (link = list_pop(&pin->waiting));) {
+        struct dns_cache_request *request = CONTAINER_OF(link, struct dns_cache_request, link);
+        request->answer = found ? pin->answer : *answer;
+        task_schedule(request->owner);
+    }
+    if (!found)
+        pin_drop(pin);
+}
+
+static struct pin *pin_new(struct dns_cache *pins, const struct host *name)
+{
+    if (pins->by_name.count >= PINS_MAX && !list_empty(&pins->by_age))
+        pin_drop(CONTAINER_OF(pins->by_age.next, struct pin, link));
+    struct pin *pin = calloc(1, sizeof *pin + name->length + 1);
+    if (!pin)
+        return NULL;
+    pin->pins = pins;
+    memcpy(pin->name, name->text, name->length);
+    pin->query = (struct query){.name = pin->name, .answered = on_answered};
+    list_init(&pin->waiting);
+    if (hashmap_put(&pins->by_name, text_of(pin->name), pin))
+        return pin;
+    free(pin);
+    return NULL;
+}
+
+bool dns_cache_find(struct dns_cache *pins, const struct host *name, struct answer *answer)
+{
+    struct pin *pin = hashmap_get(&pins->by_name, host_text(name));
+    if (pin && !pin->asking) {
+        if (pin->generation == pins->network->generation &&
+            clock_monotonic_us() < pin->expires_us) {
+            list_append(&pins->by_age, &pin->link);
+            *answer = pin->answer;
+            return true;
+        }
+        pin_drop(pin);
+        pin = NULL;
+    }
+    const struct address *listed;
+    size_t count = hosts_find(pins->network->hosts, host_text(name), &listed);
+    if (count == 0)
+        return false;
+    answer_fill(answer, listed, count, PIN_SECONDS_MOST);
+    /* Pinned too, so that the address that worked is remembered. */
+    if (!pin && (pin = pin_new(pins, name))) {
+        pin_keep(pin, answer);
+        *answer = pin->answer;
+    }
+    return true;
+}
+
+void dns_cache_ask(struct dns_cache *pins, const struct host *name,
+                   struct dns_cache_request *request)
+{
+    if (dns_cache_find(pins, name, &request->answer))
+        return;
+    struct pin *pin = hashmap_get(&pins->by_name, host_text(name));
+    if (pin) {
+        list_append(&pin->waiting, &request->link);
+        return;
+    }
+    if (pins->asking >= ASKING_MAX || !(pin = pin_new(pins, name))) {
+        request->answer = (struct answer){.detail = "too many look-ups are under way"};
+        return;
+    }
+    list_append(&pin->waiting, &request->link);
+    pin->asking = true;
+    pins->asking++;
+    resolver_ask(pins->network->resolver, &pin->query);
+}
+
+void dns_cache_prefer(struct dns_cache *pins, const struct host *name,
+                      const struct address *address)
+{
+    struct pin *pin = hashmap_get(&pins->by_name, host_text(name));
+    if (pin)
+        answer_move(&pin->answer, *address, 0);
+}
+
+bool dns_cache_demote(struct dns_cache *pins, const struct host *name,
+                      const struct address *address)
+{
+    struct pin *pin = hashmap_get(&pins->by_name, host_text(name));
+    if (!pin || pin->answer.count < 2)
+        return false;
+    answer_move(&pin->answer, *address, pin->answer.count - 1);
+    return true;
+}

@@ -1,0 +1,38 @@
+/*
+ * One sandbox's resolved names. An answer is pinned for its TTL, within bounds,
+ * and asked for once.
+ */
+#pragma once
+
+#include "base/hashmap.h"
+#include "proxy/dial/host_net.h"
+#include "proxy/loop/sched.h"
+
+struct dns_cache {
+    struct network *network;
+    struct hashmap by_name;
+    struct list by_age; /* those that have their answer, the longest unused first */
+    size_t asking;
+};
+
+struct dns_cache_request {
+    struct list link; /* linked while it waits */
+    struct task *owner;
+    struct answer answer;
+};
+
+void dns_cache_init(struct dns_cache *pins, struct network *network);
+void dns_cache_free(struct dns_cache *pins);
+
+/* Answers from the hosts file or a pin, sending nothing. False if the name must be asked for. */
+MUST_USE bool dns_cache_find(struct dns_cache *pins, const struct host *name,
+                             struct answer *answer);
+/* Fills in the request's answer, now or later: then it unlinks it and schedules its owner. */
+void dns_cache_ask(struct dns_cache *pins, const struct host *name,
+                   struct dns_cache_request *request);
+/* Has the next dial try this address first. */
+void dns_cache_prefer(struct dns_cache *pins, const struct host *name,
+                      const struct address *address);
+/* Has it try this address last. Returns whether there is another. */
+MUST_USE bool dns_cache_demote(struct dns_cache *pins, const struct host *name,
+                               const struct address *address);

@@ -1,0 +1,141 @@
+#include "proxy/dns/dns_server.h"
+
+#include "proxy/dns/fake_ip.h"
+#include "proxy/log/decision.h"
+#include "proxy/sandbox/quota.h"
+#include "proxy/worker.h"
+
+/* A stand-in never changes, but a new policy should be felt soon, and seen in the log. */
+#define STAND_IN_TTL 60
+
+static bool question_log(const struct question *question, struct sandbox *sandbox,
+                         struct entry entry)
+{
+    struct destination to = {.host = question->name};
+    struct dns_name spelled;
+    entry.event = EVENT_DNS;
+    entry.to = &to;
+    entry.uncounted |= question->query.type == DNS_TYPE_AAAA && question->name.length;
+    if (!question->name.length && question->query.labels_length)
+        entry.unparsed = dns_query_name(&question->query, &spelled);
+    return entry_write(sandbox, &entry);
+}
+
+static enum dns_code question_deny(const struct question *question, struct sandbox *sandbox,
+                                   struct verdict verdict, const char *detail)
+{
+    bool lasting = verdict.reason != REASON_LIMIT && verdict.reason != REASON_CUT;
+    /* Clients try reverse and service look-ups, as apt does SRV, and do well without an answer. */
+    bool is_aside = verdict.reason == REASON_UNSUPPORTED ||
+                    (question->name.text[0] == '_' && question->query.type != DNS_TYPE_A);
+    question_log(question, sandbox,
+                 (struct entry){.verdict = verdict, .detail = detail, .quiet = is_aside});
+    return question->query.fault ? question->query.fault : lasting ? DNS_NXDOMAIN : DNS_SERVFAIL;
+}
+
+static bool question_read_name(struct question *question)
+{
+    struct dns_name spelled;
+    if (!question->query.fault &&
+        host_parse(dns_query_name(&question->query, &spelled), &question->name) &&
+        !question->name.address.version)
+        return true;
+    question->name = (struct host){0};
+    return false;
+}
+
+/* DNS_NOERROR if the name may be looked up. Every outcome is logged. */
+static enum dns_code question_judge(struct question *question, struct sandbox *sandbox)
+{
+    if (!question_read_name(question))
+        return question_deny(question, sandbox, verdict_deny(REASON_BAD_REQUEST),
+                             "the query is not for a host name");
+    struct text name = host_text(&question->name);
+    if (question->query.class != DNS_CLASS_IN || text_ends(name, TEXT(".in-addr.arpa")) ||
+        text_ends(name, TEXT(".ip6.arpa")))
+        return question_deny(question, sandbox, verdict_deny(REASON_UNSUPPORTED),
+                             "only forward look-ups are answered");
+    struct verdict verdict = policy_judge_name(sandbox->policy, &question->name);
+    if (!verdict_passes(verdict))
+        return question_deny(question, sandbox, verdict, NULL);
+    struct objection objection = quota_check(sandbox);
+    if (objection.raised)
+        return question_deny(question, sandbox, verdict_deny(objection.reason), objection.detail);
+    question->lookup.logged = true;
+    return question_log(question, sandbox, (struct entry){.verdict = verdict}) ? DNS_NOERROR
+                                                                               : DNS_SERVFAIL;
+}
+
+static void question_fail(const struct question *question, struct sandbox *sandbox,
+                          const struct answer *answer, struct buffer *out)
+{
+    bool absent = answer->kind == ANSWER_NOT_FOUND;
+    struct error words;
+    lookup_describe_failure(sandbox, &question->name, answer, &words);
+    question_log(question, sandbox,
+                 (struct entry){.verdict = policy_judge_name(sandbox->policy, &question->name),
+                                .error = absent ? "not-found" : "failed",
+                                .detail = words.message,
+                                .uncounted = true});
+    dns_write_empty(out, &question->query, absent ? DNS_NXDOMAIN : DNS_SERVFAIL);
+}
+
+static void question_answer(const struct question *question, struct sandbox *sandbox,
+                            struct buffer *out)
+{
+    struct address stand_in;
+    if (question->query.type != DNS_TYPE_A)
+        dns_write_empty(out, &question->query, DNS_NOERROR);
+    else if (stand_ins_assign(sandbox->stand_ins, &question->name, &stand_in))
+        dns_write_address(out, &question->query, &stand_in, STAND_IN_TTL);
+    else
+        dns_write_empty(out, &question->query,
+                        question_deny(question, sandbox, verdict_deny(REASON_LIMIT),
+                                      "no stand-in address is left, or none can be saved"));
+}
+
+bool question_step(struct question *question, struct sandbox *sandbox, struct task *owner,
+                   struct buffer *out)
+{
+    if (!question->judged) {
+        question->judged = true;
+        enum dns_code code = question_judge(question, sandbox);
+        if (code != DNS_NOERROR) {
+            dns_write_empty(out, &question->query, code);
+            return true;
+        }
+    }
+    if (network_parent_for(&sandbox->worker->network, &question->name, 0, NULL) !=
+        PARENT_UNRESOLVED) {
+        const struct answer *answer =
+            lookup_step(&question->lookup, sandbox, &question->name, owner);
+        if (!answer)
+            return false;
+        if (answer->kind != ANSWER_FOUND) {
+            question_fail(question, sandbox, answer, out);
+            return true;
+        }
+    }
+    question_answer(question, sandbox, out);
+    return true;
+}
+
+void question_turn_away(struct question *question, struct sandbox *sandbox, const char *detail,
+                        struct buffer *out)
+{
+    question_read_name(question);
+    dns_write_empty(out, &question->query,
+                    question_deny(question, sandbox, verdict_deny(REASON_LIMIT), detail));
+}
+
+void question_cancel(struct question *question)
+{
+    lookup_cancel(&question->lookup);
+}
+
+void question_log_noise(struct sandbox *sandbox)
+{
+    entry_write(sandbox, &(struct entry){.event = EVENT_DNS,
+                                         .verdict = verdict_deny(REASON_BAD_REQUEST),
+                                         .detail = "what was sent to port 53 is not a DNS query"});
+}

@@ -1,0 +1,101 @@
+#include "proxy/exchange/local_reply.h"
+
+#include "proxy/log/deny_message.h"
+#include "rules/suggest.h"
+#include "wire/http/http1.h"
+
+#include <string.h>
+
+#define CONTENT_MAX (8 * NOTICE_LENGTH_MAX)
+
+struct verdict reply_verdict(struct http_fault fault)
+{
+    return verdict_deny(fault.status == 503 ? REASON_LIMIT : REASON_BAD_REQUEST);
+}
+
+unsigned reply_status(const struct entry *entry)
+{
+    if (!verdict_passes(entry->verdict))
+        return 403;
+    return entry->error && strcmp(entry->error, "timeout") == 0 ? 504 : 502;
+}
+
+static const char *reply_code(const struct entry *entry)
+{
+    return verdict_passes(entry->verdict) ? entry->error : reason_name(entry->verdict.reason);
+}
+
+static bool accepts_json(const struct message *request)
+{
+    const struct field *accept = request ? message_find(request, TEXT("accept")) : NULL;
+    return accept && text_find_text(accept->value, TEXT("json")) < accept->value.length;
+}
+
+static void add_member(struct buffer *out, const char *key, struct text value)
+{
+    if (value.length == 0)
+        return;
+    buffer_format(out, ",\"%s\":", key);
+    buffer_add_json(out, value);
+}
+
+static void compose_json(const struct entry *entry, struct text words, struct buffer *out)
+{
+    CLEANUP(buffer_free) struct buffer flag = BUFFER(ADVICE_LENGTH_MAX);
+    CLEANUP(buffer_free) struct buffer rule = BUFFER(ADVICE_LENGTH_MAX);
+    buffer_add(out, TEXT("{\"message\":"));
+    buffer_add_json(out, words);
+    add_member(out, "decision", text_of(decision_name(entry->verdict.decision)));
+    add_member(out, verdict_passes(entry->verdict) ? "error" : "reason",
+               text_of(reply_code(entry)));
+    add_member(out, "rule", text_of(entry->verdict.rule));
+    if (entry->to && entry->to->host.length) {
+        add_member(out, "host", host_text(&entry->to->host));
+        buffer_format(out, ",\"port\":%u", entry->to->port);
+        if (entry->verdict.reason == REASON_NO_RULE &&
+            suggest_rule(entry->to, entry->whole_host ? NULL : entry->request, &rule) &&
+            !rule.failed)
+            add_member(out, "missing_rule", buffer_text(&rule));
+    }
+    if (notice_flag(entry, &flag) && !flag.failed)
+        add_member(out, "flag", buffer_text(&flag));
+    buffer_add(out, TEXT("}\n"));
+}
+
+bool reply_compose(const struct entry *entry, unsigned status, const struct message *request,
+                   struct message *response, struct buffer *content)
+{
+    CLEANUP(buffer_free) struct buffer words = BUFFER(NOTICE_LENGTH_MAX);
+    bool json = accepts_json(request);
+    buffer_add(&words, TEXT("postern: "));
+    notice_describe(entry, &words);
+    if (json)
+        compose_json(entry, buffer_text(&words), content);
+    else
+        buffer_format(content, "%.*s\nreason: %s\n", TEXT_ARGUMENTS(buffer_text(&words)),
+                      reply_code(entry));
+    response->status = status;
+    response->version = 11;
+    response->has_length = true;
+    response->length = buffer_length(content);
+    response->framing =
+        request && text_equal(request->method, TEXT("HEAD")) ? FRAMING_NONE : FRAMING_LENGTH;
+    return !content->failed &&
+           message_add(response, TEXT("Content-Type"),
+                       json ? TEXT("application/json") : TEXT("text/plain; charset=us-ascii")) &&
+           message_add(response, TEXT("X-Content-Type-Options"), TEXT("nosniff")) &&
+           message_add(response, TEXT("Cache-Control"), TEXT("no-store")) &&
+           message_add(response, TEXT("X-Postern-Reason"), text_of(reply_code(entry)));
+}
+
+void reply_write(struct buffer *out, const struct entry *entry, unsigned status)
+{
+    CLEANUP(message_free) struct message response = {0};
+    CLEANUP(buffer_free) struct buffer content = BUFFER(CONTENT_MAX);
+    if (!reply_compose(entry, status, NULL, &response, &content)) {
+        out->failed = true;
+        return;
+    }
+    http1_write_response(out, &response, FRAMING_LENGTH, true, 11);
+    buffer_add(out, buffer_text(&content));
+}

@@ -1,6 +1,0 @@
-/* The explicit proxy: learns a flow's destination from CONNECT or SOCKS5, or hands it to HTTP. */
-#pragma once
-
-#include "proxy/sandbox/flow.h"
-
-void greeting_start(struct flow *flow);

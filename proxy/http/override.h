@@ -1,9 +1,0 @@
-/* The ways in which a request can ask a server for another method than its own. */
-#pragma once
-
-#include "proxy/http/message.h"
-
-/* Has it a method-override header, in any spelling that a server reads, or a _method parameter? */
-bool message_overrides_method(const struct message *request);
-/* Might a server take it for TRACE or TRACK, and so send its headers back? */
-bool message_asks_for_echo(const struct message *request);

@@ -1,0 +1,222 @@
+#include "proxy/loop/conn.h"
+
+#include "proxy/loop/conn_tls.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+/* Owners stop at a window; this is for the head or frames that they add on top. */
+#define QUEUE_MAX (32 * LINK_WINDOW)
+#define KEEP_ALIVE_SECONDS 30
+
+/*
+ * Stopping and starting within one turn costs no system call, provided that ev_io_set is not
+ * used: that would tell libev that the descriptor is a new one.
+ */
+static void link_watch(struct conn *conn)
+{
+    struct ev_loop *loop = task_loop(conn->owner);
+    int events = (conn->readable || conn->ended ? 0 : EV_READ) | (conn->blocked ? EV_WRITE : 0);
+    if (ev_is_active(&conn->io) && (conn->io.events & (EV_READ | EV_WRITE)) == events)
+        return;
+    ev_io_stop(loop, &conn->io);
+    ev_io_modify(&conn->io, events);
+    if (events)
+        ev_io_start(loop, &conn->io);
+}
+
+static void on_ready(struct ev_loop *loop UNUSED, ev_io *watcher, int events)
+{
+    struct conn *conn = CONTAINER_OF(watcher, struct conn, io);
+    if (events & EV_ERROR)
+        conn->ended = conn->broken = conn->failed = true;
+    if (events & EV_READ)
+        conn->readable = true;
+    if (events & EV_WRITE)
+        conn->blocked = false;
+    link_watch(conn);
+    task_schedule(conn->owner);
+}
+
+void conn_open(struct conn *conn, int fd, struct task *owner, struct socket_count *count)
+{
+    *conn = (struct conn){
+        .owner = owner, .count = count, .in = BUFFER(QUEUE_MAX), .out = BUFFER(QUEUE_MAX)};
+    ev_io_init(&conn->io, on_ready, fd, 0);
+    for (; count; count = count->whole)
+        count->open++;
+    link_watch(conn);
+}
+
+bool conn_is_open(const struct conn *conn)
+{
+    return conn->owner != NULL;
+}
+
+void conn_move(struct conn *to, struct conn *from, struct task *owner)
+{
+    ev_io_stop(task_loop(owner), &from->io);
+    *to = *from;
+    *from = (struct conn){0};
+    to->owner = owner;
+    if (to->tls)
+        to->tls->conn = to;
+    link_watch(to);
+}
+
+static void link_linger(struct conn *conn, bool reset)
+{
+    struct linger linger = {.l_onoff = reset};
+    if (conn->guarded != reset)
+        (void)setsockopt(conn->io.fd, SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
+    conn->guarded = reset;
+}
+
+void conn_reset_on_close(struct conn *conn)
+{
+    link_linger(conn, true);
+}
+
+void conn_keep_alive(struct conn *conn)
+{
+    const int on = 1;
+    const int seconds = KEEP_ALIVE_SECONDS;
+    (void)setsockopt(conn->io.fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof seconds);
+    (void)setsockopt(conn->io.fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+}
+
+void conn_close(struct conn *conn, bool reset)
+{
+    if (!conn_is_open(conn))
+        return;
+    link_linger(conn, reset);
+    ev_io_stop(task_loop(conn->owner), &conn->io);
+    fd_close(&conn->io.fd);
+    conn_tls_free(conn->tls);
+    buffer_free(&conn->in);
+    buffer_free(&conn->out);
+    for (struct socket_count *count = conn->count; count; count = count->whole)
+        count->open--;
+    *conn = (struct conn){0};
+}
+
+size_t conn_note_read(struct conn *conn, ssize_t result)
+{
+    conn->readable = false;
+    if (result == 0 || (result < 0 && errno != EAGAIN && errno != EINTR)) {
+        conn->ended = true;
+        conn->failed |= result < 0;
+    }
+    link_watch(conn);
+    return result > 0 ? (size_t)result : 0;
+}
+
+size_t conn_note_write(struct conn *conn, ssize_t result, size_t offered)
+{
+    if (result < 0 && errno != EAGAIN && errno != EINTR) {
+        /* EPIPE is a reset that came after the peer's FIN: all that it sent is still whole. */
+        conn->failed |= errno != EPIPE;
+        /* The peer knows nothing of a failure of ours, so no read would ever end the link. */
+        conn->ended |= errno == ENOMEM || errno == ENOBUFS;
+        conn->broken = true;
+        return 0;
+    }
+    size_t written = result > 0 ? (size_t)result : 0;
+    if (written < offered)
+        conn_await_writable(conn);
+    return written;
+}
+
+void conn_await_writable(struct conn *conn)
+{
+    conn->blocked = true;
+    link_watch(conn);
+}
+
+static size_t link_read(struct conn *conn, char *space, size_t size)
+{
+    if (conn->tls)
+        return conn_tls_read(conn->tls, space, size);
+    return conn->readable ? conn_note_read(conn, recv(conn->io.fd, space, size, 0)) : 0;
+}
+
+bool conn_fill(struct conn *conn, size_t most)
+{
+    char space[LINK_WINDOW];
+    size_t before = buffer_length(&conn->in);
+    if (conn->tls)
+        conn_tls_begin_reading(conn->tls);
+    for (size_t got = 1; got && !conn->ended && buffer_length(&conn->in) < most;) {
+        got = link_read(conn, space, size_min(sizeof space, most - buffer_length(&conn->in)));
+        buffer_add(&conn->in, (struct text){space, got});
+        if (conn->in.failed)
+            conn->ended = conn->failed = true;
+    }
+    conn->paused = !conn->ended && buffer_length(&conn->in) >= most;
+    link_watch(conn);
+    return buffer_length(&conn->in) > before;
+}
+
+void conn_consume(struct conn *conn, size_t count)
+{
+    buffer_consume(&conn->in, count);
+    buffer_release_if_empty(&conn->in);
+    if (count && conn->paused)
+        task_schedule(conn->owner);
+}
+
+size_t conn_backlog(const struct conn *conn)
+{
+    return buffer_length(&conn->out) + (conn->tls ? buffer_length(&conn->tls->sealed) : 0);
+}
+
+static size_t link_write(struct conn *conn, struct text bytes)
+{
+    ssize_t result = send(conn->io.fd, bytes.data, bytes.length, MSG_NOSIGNAL);
+    return conn_note_write(conn, result, bytes.length);
+}
+
+bool conn_flush(struct conn *conn)
+{
+    struct buffer *queue = conn->tls ? &conn->tls->sealed : &conn->out;
+    /* A queue that lost bytes must not be sent: the peer would read on across the gap. */
+    if (conn->out.failed || queue->failed)
+        conn->broken = conn->failed = conn->ended = true;
+    while (!conn->broken && !conn->blocked && conn_backlog(conn)) {
+        if (conn->tls)
+            conn_tls_encrypt(conn->tls);
+        if (!conn->broken)
+            buffer_consume(queue, link_write(conn, buffer_text(queue)));
+    }
+    if (conn->broken) {
+        buffer_free(&conn->out);
+        buffer_free(queue);
+    }
+    buffer_release_if_empty(&conn->out);
+    buffer_release_if_empty(queue);
+    return conn_backlog(conn) == 0;
+}
+
+void conn_send(struct conn *conn, struct text bytes)
+{
+    if (bytes.length && !conn->tls && !conn->broken && !conn->blocked && !conn->out.failed &&
+        !conn_backlog(conn))
+        bytes = text_skip(bytes, link_write(conn, bytes));
+    buffer_add(&conn->out, bytes);
+    conn_flush(conn);
+}
+
+bool conn_finish(struct conn *conn, bool ragged)
+{
+    if (conn->finished || !conn_flush(conn))
+        return conn->finished;
+    if (conn->tls && !ragged)
+        conn_tls_notify(conn->tls);
+    if (!conn_flush(conn))
+        return false;
+    (void)shutdown(conn->io.fd, SHUT_WR);
+    conn->finished = true;
+    return true;
+}

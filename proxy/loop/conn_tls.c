@@ -1,0 +1,169 @@
+#include "proxy/loop/conn_tls.h"
+
+#include <openssl/err.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+/* A window of records, and what a peer that does not read can make OpenSSL answer. */
+#define SEALED_MAX (4 * LINK_WINDOW)
+/* OpenSSL reads on for as long as records yield nothing, as a stream of key updates does. */
+#define INTAKE_MAX (2 * LINK_WINDOW)
+
+static int bio_write(BIO *bio, const char *bytes, size_t length, size_t *written)
+{
+    struct conn_tls *tls = BIO_get_data(bio);
+    buffer_add(&tls->sealed, (struct text){bytes, length});
+    *written = length;
+    return !tls->sealed.failed;
+}
+
+static int bio_read(BIO *bio, char *space, size_t size, size_t *got)
+{
+    struct conn_tls *tls = BIO_get_data(bio);
+    struct conn *conn = tls->conn;
+    struct text early = text_head(buffer_text(&tls->early), size);
+    BIO_clear_retry_flags(bio);
+    *got = early.length;
+    if (early.length) {
+        memcpy(space, early.data, early.length);
+        buffer_consume(&tls->early, early.length);
+        buffer_release_if_empty(&tls->early);
+    } else if (tls->intake >= INTAKE_MAX) {
+        task_schedule(conn->owner);
+    } else if (conn->readable && !conn->ended) {
+        *got = conn_note_read(conn, recv(conn->io.fd, space, size, 0));
+        conn->readable = *got == size;
+        tls->intake += *got;
+    }
+    /* The end of the socket is the link's to notice: to OpenSSL, bytes are only ever late. */
+    if (*got == 0)
+        BIO_set_retry_read(bio);
+    return *got > 0;
+}
+
+static long bio_control(BIO *bio UNUSED, int command, long number UNUSED, void *pointer UNUSED)
+{
+    return command == BIO_CTRL_FLUSH;
+}
+
+static BIO *bio_new(struct conn_tls *tls)
+{
+    static BIO_METHOD *method;
+    if (!method && (method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "link"))) {
+        BIO_meth_set_write_ex(method, bio_write);
+        BIO_meth_set_read_ex(method, bio_read);
+        BIO_meth_set_ctrl(method, bio_control);
+    }
+    BIO *bio = method ? BIO_new(method) : NULL;
+    if (bio) {
+        BIO_set_data(bio, tls);
+        BIO_set_init(bio, 1);
+    }
+    return bio;
+}
+
+bool conn_start_tls(struct conn *conn, SSL *ssl)
+{
+    struct conn_tls *tls = malloc(sizeof *tls);
+    BIO *bio = tls ? bio_new(tls) : NULL;
+    if (!bio) {
+        free(tls);
+        SSL_free(ssl);
+        return false;
+    }
+    *tls = (struct conn_tls){
+        .ssl = ssl, .conn = conn, .early = conn->in, .sealed = BUFFER(SEALED_MAX)};
+    conn->in = BUFFER(conn->in.ceiling);
+    conn->tls = tls;
+    /* Anything still queued in clear, such as the answer to CONNECT, goes first. */
+    buffer_add(&tls->sealed, buffer_text(&conn->out));
+    buffer_free(&conn->out);
+    SSL_set_bio(ssl, bio, bio);
+    SSL_set_read_ahead(ssl, 1);
+    return true;
+}
+
+void conn_tls_free(struct conn_tls *tls)
+{
+    if (!tls)
+        return;
+    /* Or OpenSSL would no longer resume the session, which a missing alert does not taint. */
+    if (!tls->conn->failed)
+        SSL_set_shutdown(tls->ssl, SSL_SENT_SHUTDOWN);
+    SSL_free(tls->ssl);
+    buffer_free(&tls->early);
+    buffer_free(&tls->sealed);
+    free(tls);
+}
+
+SSL *conn_ssl(const struct conn *conn)
+{
+    return conn->tls ? conn->tls->ssl : NULL;
+}
+
+/* SSL_get_error needs an empty queue. Clearing walks all its slots, so look first. */
+static void forget_errors(void)
+{
+    if (ERR_peek_error())
+        ERR_clear_error();
+}
+
+void conn_tls_begin_reading(struct conn_tls *tls)
+{
+    forget_errors();
+    tls->intake = 0;
+}
+
+enum parse_result conn_handshake(struct conn *conn)
+{
+    conn_tls_begin_reading(conn->tls);
+    int result = SSL_do_handshake(conn->tls->ssl);
+    bool waits = result != 1 && SSL_get_error(conn->tls->ssl, result) == SSL_ERROR_WANT_READ;
+    conn_flush(conn);
+    if (result == 1)
+        return PARSE_DONE;
+    return waits && !conn->ended ? PARSE_MORE : PARSE_BAD;
+}
+
+size_t conn_tls_read(struct conn_tls *tls, char *space, size_t size)
+{
+    struct conn *conn = tls->conn;
+    size_t got = 0;
+    if (!conn->readable && !buffer_length(&tls->early) && !SSL_has_pending(tls->ssl))
+        return 0;
+    if (SSL_read_ex(tls->ssl, space, size, &got))
+        return got;
+    int why = SSL_get_error(tls->ssl, 0);
+    if (why == SSL_ERROR_WANT_READ) {
+        conn->ragged = conn->ended;
+        return 0;
+    }
+    conn->ended = true;
+    conn->failed |= why != SSL_ERROR_ZERO_RETURN;
+    return 0;
+}
+
+void conn_tls_encrypt(struct conn_tls *tls)
+{
+    struct conn *conn = tls->conn;
+    forget_errors();
+    while (buffer_length(&conn->out) && buffer_length(&tls->sealed) < LINK_WINDOW) {
+        struct text plain = text_head(buffer_text(&conn->out), LINK_WINDOW);
+        size_t taken;
+        if (!SSL_write_ex(tls->ssl, plain.data, plain.length, &taken)) {
+            conn->broken = conn->failed = conn->ended = true;
+            return;
+        }
+        buffer_consume(&conn->out, taken);
+    }
+}
+
+void conn_tls_notify(struct conn_tls *tls)
+{
+    if (tls->notified || tls->conn->failed)
+        return;
+    tls->notified = true;
+    forget_errors();
+    (void)SSL_shutdown(tls->ssl);
+}

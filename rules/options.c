@@ -1,0 +1,220 @@
+#include "rules/options.h"
+
+#include "rules/policy.h"
+
+#define KIB 1024ULL
+#define NUMBER_MAX (1ULL << 60)
+#define FRACTION_DIGITS_MAX 6
+
+const char *const setting_keys[SETTING_COUNT] = {
+    "mode",   "inspect",  "locked", "connections", "connections_per_second",
+    "upload", "download", "log",
+};
+
+static const uint64_t defaults[SETTING_COUNT] = {
+    [SETTING_MODE] = MODE_ENFORCE,
+    [SETTING_CONNECTIONS] = 8192,
+    [SETTING_CONNECTIONS_PER_SECOND] = 50000,
+    [SETTING_UPLOAD] = LIMIT_NONE,
+    [SETTING_DOWNLOAD] = LIMIT_NONE,
+    [SETTING_LOG] = 10 * KIB * KIB * KIB,
+};
+
+static const struct {
+    const char *name;
+    uint64_t size;
+} units[] = {
+    {"TiB", 1ULL << 40},
+    {"GiB", 1ULL << 30},
+    {"MiB", 1ULL << 20},
+    {"KiB", KIB},
+    {"B", 1},
+    {"", 1},
+    {"kB", 1000},
+    {"MB", 1000000},
+    {"GB", 1000000000},
+    {"TB", 1000000000000},
+};
+
+/* The reasons for which something that a sandbox did is denied. */
+static const enum reason cutting_reasons[] = {
+    REASON_METADATA,      REASON_INTERNAL,         REASON_DENY_RULE,      REASON_NO_RULE,
+    REASON_NAME_MISMATCH, REASON_BAD_REQUEST,      REASON_WRONG_PROTOCOL, REASON_UNSUPPORTED,
+    REASON_LIMIT,         REASON_SECRET_MISPLACED, REASON_OWN_CREDENTIAL, REASON_LOOP,
+};
+
+uint64_t settings_get(const struct settings *settings, enum setting setting)
+{
+    return settings->is_set[setting] ? settings->values[setting] : defaults[setting];
+}
+
+void settings_set(struct settings *settings, enum setting setting, uint64_t value)
+{
+    settings->is_set[setting] = true;
+    settings->values[setting] = value;
+}
+
+static bool choice_parse(struct text text, const char *no, const char *yes, uint64_t *value)
+{
+    *value = text_equal_nocase(text, text_of(yes));
+    return *value || text_equal_nocase(text, text_of(no));
+}
+
+bool truth_parse(struct text text, bool *truth)
+{
+    uint64_t value;
+    bool parsed =
+        choice_parse(text, "false", "true", &value) || choice_parse(text, "no", "yes", &value);
+    *truth = value;
+    return parsed;
+}
+
+static struct text take_digits(struct text *rest)
+{
+    size_t count = 0;
+    while (count < rest->length && ascii_is_digit(rest->data[count]))
+        count++;
+    struct text digits = text_head(*rest, count);
+    *rest = text_skip(*rest, count);
+    return digits;
+}
+
+static bool size_parse(struct text text, uint64_t *size)
+{
+    uint64_t whole, fraction = 0, scale = 1;
+    struct text digits = take_digits(&text);
+    if (text_starts(text, TEXT("."))) {
+        text = text_skip(text, 1);
+        struct text decimals = take_digits(&text);
+        if (decimals.length > FRACTION_DIGITS_MAX ||
+            !text_to_number(decimals, NUMBER_MAX, &fraction))
+            return false;
+        for (size_t i = 0; i < decimals.length; i++)
+            scale *= 10;
+    }
+    for (size_t i = 0; i < ARRAY_LENGTH(units); i++) {
+        uint64_t unit = units[i].size;
+        if (!text_equal_nocase(text_trim(text), text_of(units[i].name)))
+            continue;
+        if ((unit == 1 && scale > 1) || !text_to_number(digits, NUMBER_MAX / unit, &whole))
+            return false;
+        *size = whole * unit + fraction * unit / scale;
+        return *size <= NUMBER_MAX;
+    }
+    return false;
+}
+
+/* Returns what to write instead, or NULL. */
+static const char *value_parse(enum setting setting, struct text text, uint64_t *value)
+{
+    if (setting == SETTING_MODE)
+        return choice_parse(text, "enforce", "audit", value) ? NULL : "enforce or audit";
+    if (setting < SETTING_CONNECTIONS) {
+        bool truth;
+        bool parsed = truth_parse(text, &truth);
+        *value = truth;
+        return parsed ? NULL : "true or false";
+    }
+    *value = LIMIT_NONE;
+    if (text_equal_nocase(text, TEXT("unlimited")))
+        return NULL;
+    if (setting < SETTING_UPLOAD)
+        return text_to_number(text, UINT32_MAX, value) && *value > 0
+                   ? NULL
+                   : "a whole number from 1 to 4294967295, in digits alone, or unlimited";
+    return size_parse(text, value) && *value > 0
+               ? NULL
+               : "a size above 0, such as 4096, 50MB or 1.5GiB, or unlimited";
+}
+
+bool settings_parse(struct settings *settings, enum setting setting, struct text value,
+                    struct error *error)
+{
+    uint64_t number;
+    const char *expected = value_parse(setting, text_trim(value), &number);
+    if (expected)
+        return error_set(error, "%s cannot be '%.*s'; write %s", setting_keys[setting],
+                         TEXT_ARGUMENTS(text_head(value, 80)), expected);
+    settings_set(settings, setting, number);
+    return true;
+}
+
+bool settings_parse_cut_on(struct settings *settings, struct text reason, struct error *error)
+{
+    const char *names[ARRAY_LENGTH(cutting_reasons)];
+    for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
+        names[i] = reason_name(cutting_reasons[i]);
+        if (text_equal_nocase(text_trim(reason), text_of(names[i]))) {
+            settings->cut_on |= 1U << cutting_reasons[i];
+            return true;
+        }
+    }
+    error_set(error, "'%.*s' is not a reason for a denial", TEXT_ARGUMENTS(text_head(reason, 80)));
+    const char *nearest = text_nearest(reason, names, ARRAY_LENGTH(names));
+    if (nearest)
+        return error_remedy(error, "did you mean %s?", nearest);
+    return error_remedy(error, "write one as the log spells it, such as metadata or internal");
+}
+
+static bool loosens(enum setting setting, uint64_t from, uint64_t to)
+{
+    return setting == SETTING_INSPECT || setting == SETTING_LOCKED ? to < from : to > from;
+}
+
+bool settings_overlay(struct settings *settings, const struct settings *upper, struct error *error)
+{
+    bool locked = settings_get(settings, SETTING_LOCKED);
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        if (!upper->is_set[setting])
+            continue;
+        if (locked && loosens(setting, settings_get(settings, setting), upper->values[setting]))
+            return error_set(error,
+                             "the daemon's policy is locked, and this one would loosen its "
+                             "'%s'; leave that out, or tighten it",
+                             setting_keys[setting]);
+        settings_set(settings, setting, upper->values[setting]);
+    }
+    settings->cut_on |= upper->cut_on;
+    return true;
+}
+
+static void value_serialize(enum setting setting, uint64_t value, struct buffer *out)
+{
+    if (setting == SETTING_MODE) {
+        buffer_add(out, text_of(policy_mode_name((enum policy_mode)value)));
+    } else if (setting < SETTING_CONNECTIONS) {
+        buffer_add(out, text_of(value ? "true" : "false"));
+    } else if (value == LIMIT_NONE) {
+        buffer_add(out, TEXT("unlimited"));
+    } else if (setting < SETTING_UPLOAD) {
+        buffer_add_decimal(out, value);
+    } else {
+        size_t i = 0;
+        while (value % units[i].size != 0)
+            i++;
+        buffer_add_decimal(out, value / units[i].size);
+        buffer_add(out, text_of(units[i].name));
+    }
+}
+
+void settings_serialize(const struct settings *settings, struct buffer *out)
+{
+    bool in_limits = false;
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        if (!settings->is_set[setting])
+            continue;
+        if (setting >= SETTING_CONNECTIONS && !in_limits) {
+            buffer_add(out, TEXT("limits:\n"));
+            in_limits = true;
+        }
+        buffer_format(out, "%s%s: ", in_limits ? "  " : "", setting_keys[setting]);
+        value_serialize(setting, settings->values[setting], out);
+        buffer_add_byte(out, '\n');
+    }
+    if (settings->cut_on)
+        buffer_add(out, TEXT("cut_on:\n"));
+    for (enum reason reason = 0; reason < REASON_COUNT; reason++) {
+        if (settings->cut_on >> reason & 1)
+            buffer_format(out, "  - %s\n", reason_name(reason));
+    }
+}

@@ -1,0 +1,55 @@
+#include "supervisor/ca_helper.h"
+
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static _Noreturn void ca_helper_main(const struct ca_helper *errand, int ends[2])
+{
+    struct error error;
+    fd_close(&ends[0]);
+    struct ca *authority = errand->source(errand->folder, &error);
+    bool sent = authority && file_write_fd(ends[1], ca_export(authority));
+    _exit(sent ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+void ca_helper_begin(struct ca_helper *errand, authority_source *source, const char *folder)
+{
+    *errand = (struct ca_helper){.source = source, .folder = folder};
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return;
+    pid_t pid = fork();
+    if (pid == 0)
+        ca_helper_main(errand, ends);
+    if (pid > 0) {
+        errand->pid = pid;
+        errand->fd = fd_take(&ends[0]);
+    }
+    fd_close(&ends[0]);
+    fd_close(&ends[1]);
+}
+
+struct ca *ca_helper_finish(struct ca_helper *errand, struct error *error)
+{
+    CLEANUP(buffer_wipe) struct buffer exported = BUFFER(AUTHORITY_EXPORT_MAX);
+    bool arrived = errand->pid && file_read_fd(errand->fd, &exported, error);
+    return ca_helper_close(errand) && arrived ? ca_import(buffer_text(&exported), error)
+                                              : errand->source(errand->folder, error);
+}
+
+bool ca_helper_close(struct ca_helper *errand)
+{
+    if (!errand->pid)
+        return false;
+    int status = -1;
+    fd_close(&errand->fd);
+    while (waitpid(errand->pid, &status, 0) < 0 && errno == EINTR)
+        continue;
+    errand->pid = 0;
+    return status == 0;
+}

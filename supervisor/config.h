@@ -1,0 +1,20 @@
+/*
+ * What `run` and `serve` are both told. Strings are borrowed for as long as the
+ * supervisor lasts.
+ */
+#pragma once
+
+#include "base/subnet.h"
+#include "supervisor/host/parent.h"
+
+struct settings {
+    json_t *sources; /* of the policy, as rules/build.h describes them */
+    json_t *labels;
+    json_t *resolvers;         /* "ADDR:PORT"; empty to follow resolv.conf */
+    const char **upstream_cas; /* ends in NULL */
+    const char *ca_folder;
+    const char *log;
+    const char *control;
+    struct parent_settings parent;
+    struct subnet plan;
+};

@@ -1,5 +1,0 @@
-/* Tells a service manager how the daemon is doing, as sd_notify(3) describes. */
-#pragma once
-
-/* Such as "READY=1". Does nothing unless $NOTIFY_SOCKET is set. */
-void readiness_tell(const char *state);

@@ -1,0 +1,5 @@
+/* Tells a service manager how the daemon is doing, as sd_notify(3) describes. */
+#pragma once
+
+/* Such as "READY=1". Does nothing unless $NOTIFY_SOCKET is set. */
+void notify_service_manager(const char *state);

@@ -1,0 +1,60 @@
+#include "supervisor/sandbox/changes.h"
+
+#include "supervisor/json_util.h"
+#include "supervisor/sandbox/handoff.h"
+#include "supervisor/sandbox/reload.h"
+
+static void set_cut(struct tenant *tenant, bool cut, struct caller caller)
+{
+    const char *action = cut ? "cut" : "resume";
+    tenant->cut = cut;
+    swap_log(tenant, action, caller.uid, NULL);
+    if (tenant->custody == CUSTODY_RETURNING)
+        keeper_sync(tenant->member->keeper, caller.job);
+    custody_tell(tenant, action,
+                 (struct order){json_object(), .answer = ANSWER_OBEY, .job = caller.job});
+    swap_save(tenant, caller.job);
+}
+
+void change_cut(struct tenant *tenant, struct caller caller)
+{
+    set_cut(tenant, true, caller);
+}
+
+void change_resume(struct tenant *tenant, struct caller caller)
+{
+    set_cut(tenant, false, caller);
+}
+
+bool change_reload(struct tenant *tenant, struct policy_layer *own, const char *action,
+                   struct caller caller, struct error *error)
+{
+    CLEANUP(policy_layer_release)
+    struct policy_layer *old = policy_layer_retain(tenant->stack.layers[LEVEL_OWN]);
+    if (!swap_layer(tenant, &tenant->stack, LEVEL_OWN, own, error))
+        return false;
+    if (!policy_layer_same_rules(old, own)) {
+        policy_layer_replace(&tenant->previous, old);
+        tenant->has_previous = true;
+    }
+    swap_announce(tenant, action, NULL, caller);
+    return true;
+}
+
+bool change_assign(struct tenant *tenant, struct policy_layer *own, json_t *labels,
+                   struct caller caller, struct error *error)
+{
+    struct tenant_identity identity = {0};
+    if (!identity_make(&identity, tenant->name, labels, error) ||
+        !swap_layer(tenant, &tenant->supervisor->base, LEVEL_OWN, own, error)) {
+        json_decref(identity.labels);
+        return false;
+    }
+    json_object_clear(tenant->grants);
+    ev_periodic_stop(tenant->supervisor->loop, &tenant->expiry);
+    policy_layer_release(&tenant->previous);
+    tenant->has_previous = false;
+    swap_log(tenant, "assign", caller.uid, json_pack("{ss}", "next_id", identity.id));
+    tenant_renew(tenant, identity, caller.job);
+    return true;
+}

@@ -1,0 +1,40 @@
+/*
+ * What can be done to a running tenant. Each is logged with `uid`, the caller's. A failure changes
+ * nothing. Success holds `job`, which may be NULL, until the worker has followed.
+ */
+#pragma once
+
+#include "supervisor/sandbox/sandbox.h"
+
+#include <sys/types.h>
+
+#define GRANTS_MAX 256
+/* For what Postern does of its own accord, or on a signal. */
+#define UID_NONE ((uid_t)-1)
+
+struct caller {
+    uid_t uid;
+    struct waitgroup *job;
+};
+
+/* These two work in any phase, and never fail; if saving the change does, so does the job. */
+void change_cut(struct tenant *tenant, struct caller caller);
+void change_resume(struct tenant *tenant, struct caller caller);
+
+/* Replaces its own layer, which becomes `previous`. */
+MUST_USE bool change_reload(struct tenant *tenant, struct policy_layer *own, const char *action,
+                            struct caller caller, struct error *error);
+/* A new own layer, labels and id, with no grants, no flows and its counts at 0. */
+MUST_USE bool change_assign(struct tenant *tenant, struct policy_layer *own, json_t *labels,
+                            struct caller caller, struct error *error);
+/* `seconds` is 0 for as long as the sandbox lasts. Granting a rule again sets its time anew. */
+MUST_USE bool change_grant(struct tenant *tenant, const char *rule, double seconds,
+                           struct caller caller, struct error *error);
+/* Gives a NEW tenant the grants that an earlier daemon saved, less those that have expired. */
+MUST_USE bool change_restore_grants(struct tenant *tenant, json_t *grants, struct error *error);
+
+/* Reads the base policy and its secrets again, or goes back to the last, for all or for none. */
+MUST_USE bool change_base(struct supervisor *supervisor, bool previous, struct caller caller,
+                          struct error *error);
+/* Reads it again with no caller to answer, and so says on stderr how that went. */
+void change_base_unasked(struct supervisor *supervisor);

@@ -1,0 +1,67 @@
+/* A sandbox's policy as the supervisor holds it: shared layers, and what they come to together. */
+#pragma once
+
+#include "rules/policy.h"
+
+#include <jansson.h>
+
+/* One layer with its text and origin. Counted. Only `secrets` changes, once, before the layer is
+ * used. */
+struct policy_layer {
+    unsigned references;
+    struct policy *policy;
+    struct digest digest;
+    int blob; /* the serialised text */
+    size_t size;
+    json_t *sources; /* where to read it again, or NULL */
+    json_t *secrets; /* {NAME: VALUE} */
+};
+
+/* Retains both. `sources` may be NULL. */
+MUST_USE struct policy_layer *policy_layer_new(struct policy *policy, json_t *sources,
+                                               struct error *error);
+MUST_USE struct policy_layer *policy_layer_from_sources(json_t *sources, struct error *error);
+/* Fails if a file of theirs could only be read once, like a pipe, or might keep us waiting. */
+MUST_USE bool sources_check_lasting(const json_t *sources, struct error *error);
+/* Reads the values of its secrets from this process's environment and files. */
+MUST_USE bool policy_layer_read_secrets(struct policy_layer *layer, struct error *error);
+/* All four take NULL. policy_layer_release also serves CLEANUP, and sets *layer to NULL. */
+struct policy_layer *policy_layer_retain(struct policy_layer *layer);
+void policy_layer_release(struct policy_layer **layer);
+void policy_layer_replace(struct policy_layer **place, struct policy_layer *layer);
+bool policy_layer_same_rules(const struct policy_layer *a, const struct policy_layer *b);
+
+/* {policy: TEXT, sources?, secrets}, as the control API takes it and the state keeps it. */
+MUST_USE json_t *policy_layer_export(const struct policy_layer *layer, struct error *error);
+/*
+ * The reverse. Without `policy` it reads the sources, and with neither it allows nothing. A secret
+ * that has no value there keeps the one it has in `earlier`, which may be NULL.
+ */
+MUST_USE struct policy_layer *
+policy_layer_import(const json_t *object, const struct policy_layer *earlier, struct error *error);
+
+enum layer_index {
+    LEVEL_BASE, /* the daemon's, or the run's; always there */
+    LEVEL_OWN,
+    LEVEL_GRANTS,
+    LEVEL_COUNT,
+};
+
+struct policy_stack {
+    struct policy_layer *layers[LEVEL_COUNT];
+    struct policy *policy;
+    struct digest digest;
+};
+
+/*
+ * Makes a stack like `from`, with `layer` (or none) at `level`. Keeps its text in the folder
+ * `archive`, under its hash, unless that is NULL. On failure `stack` is left empty.
+ */
+MUST_USE bool policy_stack_derive(struct policy_stack *stack, const struct policy_stack *from,
+                                  enum layer_index level, struct policy_layer *layer,
+                                  const char *archive, struct error *error);
+void policy_stack_free(struct policy_stack *stack);
+/* Frees `to`, and leaves `from` empty. */
+void policy_stack_move(struct policy_stack *to, struct policy_stack *from);
+/* {NAME: VALUE} over all layers, or NULL for want of memory. */
+MUST_USE json_t *policy_stack_secrets(const struct policy_stack *stack);

@@ -1,0 +1,23 @@
+/* Passes the packets that a gateway refused to the tenant's worker, at a pace that harms nobody. */
+#pragma once
+
+#include "netns-setup/gateway/reject_event.h"
+
+#include <ev.h>
+
+#define REFUSALS_PER_SECOND 1000
+
+struct tenant;
+
+/* Zeroed, it is stopped. */
+struct nflog_pump {
+    struct tenant *tenant;
+    ev_io readable[REFUSAL_QUEUE_COUNT];
+    ev_timer pause;
+    uint64_t lost, lost_told_us;
+};
+
+void nflog_pump_start(struct nflog_pump *refusals, struct tenant *tenant);
+/* Passes on all that waits, before the tenant's last records. */
+void nflog_pump_drain(struct nflog_pump *refusals);
+void nflog_pump_stop(struct nflog_pump *refusals);

@@ -1,0 +1,77 @@
+#include "supervisor/sandbox/reload.h"
+
+#include "supervisor/json_util.h"
+#include "supervisor/sandbox/handoff.h"
+#include "supervisor/sandbox/sandbox_net.h"
+#include "supervisor/warn_nonblock.h"
+
+void swap_log(struct tenant *tenant, const char *action, uid_t uid, json_t *more)
+{
+    const struct policy *policy = tenant->stack.policy;
+    json_t *fields = json_pack(
+        "{ss ss ss sb}", "action", action, "policy_sha256", tenant->stack.digest.hex, "mode",
+        policy_mode_name(policy_mode(policy)), "inspect", policy_inspects_all(policy));
+    if (uid != UID_NONE)
+        json_put(&fields, "uid", json_integer(uid));
+    if (more && json_object_update_new(fields, more) != 0)
+        json_release(&fields);
+    custody_record(tenant, "policy", fields);
+}
+
+void swap_save(struct tenant *tenant, struct waitgroup *job)
+{
+    struct error error;
+    if (tenant_changed(tenant, &error))
+        return;
+    error_prefix(&error, "the change to %s is in force, but would not outlast a restart",
+                 tenant->name);
+    remark("%s", error.message);
+    waitgroup_fail(job, &error);
+}
+
+/* A run's workload got its CA and its variables when it started, and can be given no others. */
+static bool check_fits(const struct tenant *tenant, const struct policy_stack *stack,
+                       struct error *error)
+{
+    if (policy_needs_ca(stack->policy) && !tenant->supervisor->authority)
+        return error_set(error,
+                         "that needs TLS to be inspected, and %s was started with no CA to "
+                         "trust; allow the whole host, or start it again with --ca DIR (see "
+                         "'postern ca init') or --inspect",
+                         tenant->name);
+    for (size_t i = 0; tenant->kind == TENANT_RUN && i < policy_secret_count(stack->policy); i++) {
+        const char *name = policy_secret(stack->policy, i).name;
+        if (!json_object_get(tenant->placeholders, name))
+            return error_set(error,
+                             "the secret %s is new, and a running command's variables cannot "
+                             "change; start it again",
+                             name);
+    }
+    return true;
+}
+
+bool swap_prepare(const struct tenant *tenant, struct policy_stack *stack,
+                  const struct policy_stack *from, enum layer_index level,
+                  struct policy_layer *layer, struct error *error)
+{
+    return policy_stack_derive(stack, from, level, layer, tenant->supervisor->archive, error) &&
+           check_fits(tenant, stack, error);
+}
+
+bool swap_layer(struct tenant *tenant, const struct policy_stack *from, enum layer_index level,
+                struct policy_layer *layer, struct error *error)
+{
+    CLEANUP(policy_stack_free) struct policy_stack stack = {0};
+    if (!swap_prepare(tenant, &stack, from, level, layer, error) ||
+        !sandbox_net_set_policy(tenant, stack.policy, error))
+        return false;
+    policy_stack_move(&tenant->stack, &stack);
+    return true;
+}
+
+void swap_announce(struct tenant *tenant, const char *action, json_t *more, struct caller caller)
+{
+    swap_log(tenant, action, caller.uid, more);
+    custody_send_policy(tenant, caller.job);
+    swap_save(tenant, caller.job);
+}

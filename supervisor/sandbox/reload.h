@@ -1,0 +1,19 @@
+/* The steps that the changes of tenant/changes.h share. */
+#pragma once
+
+#include "supervisor/sandbox/changes.h"
+
+/* As policy_stack_derive, and checks that the tenant can be given the result. Free `stack` either
+ * way. */
+MUST_USE bool swap_prepare(const struct tenant *tenant, struct policy_stack *stack,
+                           const struct policy_stack *from, enum layer_index level,
+                           struct policy_layer *layer, struct error *error);
+/* Prepares a stack, and puts it in the tenant and its ruleset. The worker has yet to be told. */
+MUST_USE bool swap_layer(struct tenant *tenant, const struct policy_stack *from,
+                         enum layer_index level, struct policy_layer *layer, struct error *error);
+/* Writes a `policy` record. `more` has its other fields, is taken, and may be NULL. */
+void swap_log(struct tenant *tenant, const char *action, uid_t uid, json_t *more);
+/* If the change cannot be saved, says so and fails `job`. */
+void swap_save(struct tenant *tenant, struct waitgroup *job);
+/* Logs a new stack, sends it to the worker and saves it. */
+void swap_announce(struct tenant *tenant, const char *action, json_t *more, struct caller caller);

@@ -1,0 +1,140 @@
+/*
+ * A tenant is a sandbox as the supervisor knows it, whether it is a run's, an attached one or the
+ * explicit proxy. This header has its life; tenant/changes.h has what can be done to it meanwhile.
+ *
+ *   tenant_new ─► NEW ─ tenant_start ─► BUSY ─► RUNNING ─ tenant_end ─► ENDING ─► freed
+ *                                        ▲──────────┘ tenant_renew
+ */
+#pragma once
+
+#include "ipc/channel.h"
+#include "supervisor/sandbox/nflog_pump.h"
+#include "supervisor/supervisor.h"
+
+#define TENANT_ID_LENGTH 16
+#define TENANT_SOCKETS_MAX 128
+#define LABELS_MAX 32
+
+struct tenant;
+
+/* What its maker wants to know. Any may be NULL. */
+struct tenant_hooks {
+    /* Something that is worth keeping has changed. */
+    bool (*changed)(struct tenant *tenant, struct error *error);
+    /* A worker's word for the person. Untrusted. */
+    void (*notice)(struct tenant *tenant, const char *kind, const char *key, const char *text);
+    /* It has ended, and is about to go. With `for_good` false, a later daemon will adopt it. */
+    void (*ended)(struct tenant *tenant, bool for_good);
+    /* Adds what only its maker knows to a description for the control API. */
+    void (*describe)(struct tenant *tenant, bool in_full, json_t **description);
+    /* Opens its namespace, for `verify`. */
+    int (*open_namespace)(const struct tenant *tenant, struct error *error);
+};
+
+enum tenant_kind {
+    TENANT_RUN,
+    TENANT_ATTACHED,
+    TENANT_PROXY,
+};
+
+struct tenant_identity {
+    char id[TENANT_ID_LENGTH + 1];
+    json_t *labels;
+};
+
+struct tenant {
+    struct supervisor *supervisor;
+    struct list link;
+    unsigned references; /* the supervisor's, and one for each answer that is awaited */
+    enum tenant_kind kind;
+    enum {
+        TENANT_NEW,
+        TENANT_BUSY,
+        TENANT_RUNNING,
+        TENANT_ENDING
+    } phase;
+    const struct tenant_hooks *hooks;
+    void *owner;
+
+    char name[TENANT_NAME_MAX + 1];
+    struct subnet plan;
+    struct tenant_identity identity, next_identity;
+    uint64_t began_us, started_us, ending_us;
+    uint64_t earlier_us; /* of its life, under earlier daemons */
+    uint64_t started_ms; /* by the wall clock */
+
+    struct policy_stack stack;
+    struct policy_layer *previous; /* its own layer before the last reload, or NULL for none */
+    json_t *grants;                /* {RULE: when it expires, in milliseconds since 1970, or 0} */
+    ev_periodic expiry;
+    json_t *placeholders; /* {NAME: PLACEHOLDER} */
+    bool has_previous, cut;
+    bool pod; /* its own layer is the cluster's to choose */
+
+    struct gateway *gateway; /* NULL for the explicit proxy */
+    struct nflog_pump refusals;
+    json_t *sockets; /* besides the gateway's: [{role, port?, fd}] */
+    json_t *clients;
+
+    uint64_t handle;
+    struct pool_member *member;
+    enum {
+        CUSTODY_OURS,
+        CUSTODY_WORKER,
+        CUSTODY_RETURNING
+    } custody; /* of the ledger and `seq` */
+    int ledger;
+    json_t *deferred; /* records made while it was returning */
+
+    struct waitgroup step;     /* of starting, renewing or ending */
+    struct waitgroup *waiting; /* for all the steps */
+    json_t *ending;            /* fields for the `stop` record, once it is ending for good */
+};
+
+struct tenant_spec {
+    enum tenant_kind kind;
+    const char *name;
+    const char *id; /* NULL for a new one */
+    json_t *labels; /* retained; may be NULL */
+    struct policy_layer *own;
+    const struct tenant_hooks *hooks;
+    void *owner;
+};
+
+/* Fails with EEXIST if the name is taken. Then: give it a `ledger`, and sockets or a gateway. */
+MUST_USE struct tenant *tenant_new(struct supervisor *supervisor, const struct tenant_spec *spec,
+                                   struct error *error);
+/* Takes `fd`, also when it fails. `port` is 0 if the role has none. */
+MUST_USE bool tenant_add_socket(struct tenant *tenant, const char *role, uint16_t port, int fd,
+                                struct error *error);
+/* Checks the labels and makes a new id. */
+MUST_USE bool identity_make(struct tenant_identity *identity, const char *name, json_t *labels,
+                            struct error *error);
+
+/*
+ * Writes `event` with `fields` (taken), and only once that is in the log hands it to a worker. If
+ * `job` fails, the tenant is RUNNING all the same, with no network: end it.
+ */
+void tenant_start(struct tenant *tenant, const char *event, json_t *fields, struct waitgroup *job);
+/* The fields of its `start` record, or NULL for want of memory. */
+MUST_USE json_t *tenant_start_fields(const struct tenant *tenant);
+/* Ends its flows, and starts it again as `identity` (taken) with its counts at 0. */
+void tenant_renew(struct tenant *tenant, struct tenant_identity identity, struct waitgroup *job);
+/* Stops accepting, and holds `job` until its flows have ended, or it has. */
+void tenant_drain(struct tenant *tenant, bool workload_gone, struct waitgroup *job);
+/*
+ * Ends its flows, writes `stop` with `fields` (taken) added, and frees it. With NULL it is left for
+ * a later daemon instead. Not while it is BUSY. A NEW one just goes.
+ */
+void tenant_end(struct tenant *tenant, json_t *fields, struct waitgroup *job);
+
+/* The last step of tenant_end: closes what it holds, and drops the supervisor's reference. */
+void tenant_remove(struct tenant *tenant);
+struct tenant *tenant_retain(struct tenant *tenant);
+void tenant_release(struct tenant *tenant);
+/* Calls the `changed` hook. */
+MUST_USE bool tenant_changed(struct tenant *tenant, struct error *error);
+
+struct tenant *tenant_by_name(const struct supervisor *supervisor, struct text name);
+struct tenant *tenant_by_handle(const struct supervisor *supervisor, uint64_t handle);
+struct tenant *tenant_of(const struct list *link);

@@ -1,0 +1,85 @@
+#include "supervisor/sandbox/sandbox_net.h"
+
+#include "rules/host.h"
+#include "supervisor/json_util.h"
+#include "supervisor/sandbox/handoff.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* The caller frees *ranges. */
+static bool gateway_policy_of(const struct policy *policy, struct address_range **ranges,
+                              struct gateway_policy *result, struct error *error)
+{
+    struct address_range range;
+    size_t count = 0;
+    for (size_t position = 0; policy_next_range(policy, &position, &range);)
+        count++;
+    *ranges = calloc(count + 1, sizeof **ranges);
+    if (!*ranges)
+        return error_memory(error);
+    for (size_t i = 0, position = 0; i < count; i++)
+        policy_next_range(policy, &position, &(*ranges)[i]);
+    *result = (struct gateway_policy){*ranges, count, policy_mode(policy) == MODE_AUDIT};
+    return true;
+}
+
+bool sandbox_net_open(struct tenant *tenant, int namespace, struct gateway_options options,
+                      struct error *error)
+{
+    CLEANUP(pointer_free) struct address_range *ranges = NULL;
+    options.plan = tenant->plan;
+    if (!gateway_policy_of(tenant->stack.policy, &ranges, &options.policy, error))
+        return false;
+    tenant->gateway = gateway_open(namespace, &options, error);
+    return tenant->gateway != NULL;
+}
+
+bool sandbox_net_set_policy(struct tenant *tenant, const struct policy *policy, struct error *error)
+{
+    CLEANUP(pointer_free) struct address_range *ranges = NULL;
+    struct gateway_policy wanted;
+    return !tenant->gateway || (gateway_policy_of(policy, &ranges, &wanted, error) &&
+                                gateway_set_policy(tenant->gateway, &wanted, error));
+}
+
+void sandbox_net_files(const struct subnet *plan, const char *host_name,
+                       struct network_file files[NETWORK_FILE_COUNT])
+{
+    files[0] = (struct network_file){"resolv.conf", {"/etc/resolv.conf"}, ""};
+    /* Without a search line, the C library would search the domain of the host's name. */
+    (void)snprintf(files[0].content, sizeof files[0].content, "nameserver %s\nsearch .\n",
+                   address_format(&plan->gateway).text);
+
+    struct host own;
+    bool named = host_name && host_parse(text_of(host_name), &own) && !own.address.version;
+    files[1] = (struct network_file){"hosts", {"/etc/hosts"}, ""};
+    (void)snprintf(files[1].content, sizeof files[1].content,
+                   "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n%s%s%s",
+                   named ? "127.0.0.1 " : "", named ? own.text : "", named ? "\n" : "");
+
+    files[2] = (struct network_file){
+        "nsswitch.conf",
+        {"/etc/nsswitch.conf"},
+        "passwd: files\ngroup: files\nshadow: files\nhosts: files dns\nnetworks: files\n"
+        "protocols: files\nservices: files\n",
+    };
+}
+
+json_t *sandbox_net_variables(struct tenant *tenant, const struct trust *trust, const char *folder,
+                              bool covered)
+{
+    CLEANUP(json_release) json_t *secrets = custody_secrets(tenant);
+    CLEANUP(trust_environment_free) struct trust_environment environment = {0};
+    if (!secrets || (trust && !trust_environment_make(&environment, trust, folder, covered)))
+        return NULL;
+    json_t *variables = json_array();
+    for (char **entry = environment.entries; *entry; entry++)
+        json_collect(&variables, json_lenient_string(text_of(*entry)));
+    for (size_t i = 0; i < json_array_size(secrets); i++) {
+        const json_t *secret = json_array_get(secrets, i);
+        json_collect(&variables, json_sprintf("%s=%s", json_member_string(secret, "name"),
+                                              json_member_string(secret, "placeholder")));
+    }
+    return variables;
+}
