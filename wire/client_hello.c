@@ -4,8 +4,6 @@
  */
 #include "wire/client_hello.h"
 
-#include "base/buffer.h"
-
 #include <string.h>
 
 #define RECORD_CHANGE_CIPHER_SPEC 20
@@ -103,15 +101,15 @@ static enum hello_result read_message(struct text message, struct hello *hello)
 
 static enum hello_result read_scattered(struct text records, struct hello *hello)
 {
-    CLEANUP(buffer_free) struct buffer message = BUFFER(HELLO_SIZE_MAX);
+    /* On the stack, so that a hello is never refused for lack of memory. */
+    char message[HELLO_SIZE_MAX], *end = message;
+    INVARIANT(records.length <= sizeof message);
     struct cursor cursor = cursor_over(records);
     struct record record;
     while (take_record(&cursor, &record) == PARSE_DONE)
         if (record.type == RECORD_HANDSHAKE)
-            buffer_add(&message, record.content);
-    if (message.failed)
-        return refuse(hello, "the proxy is out of memory");
-    return read_message(buffer_text(&message), hello);
+            end = mempcpy(end, record.content.data, record.content.length);
+    return read_message((struct text){message, (size_t)(end - message)}, hello);
 }
 
 /* Counts a whole record. HELLO_DONE if the hello ends with it. */
