@@ -69,6 +69,7 @@ struct ledger {
     uint64_t allowed, audited, denied;
     uint64_t denied_for[32]; /* by enum reason */
     uint64_t cut;            /* set by the worker when cut_on fires, cleared by `resume` */
+    uint64_t last_request;   /* the last number that a request was given */
 };
 
 #define LEDGER_NAMES_OFFSET 4096

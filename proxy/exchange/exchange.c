@@ -1,5 +1,6 @@
 #include "proxy/exchange/exchange.h"
 
+#include "base/clock.h"
 #include "proxy/exchange/authorize.h"
 #include "proxy/exchange/conn_pool.h"
 #include "proxy/exchange/local_reply.h"
@@ -20,6 +21,7 @@ static struct entry exchange_entry(struct exchange *exchange)
         .address = &exchange->address,
         .request = exchange->facts.method.length ? &exchange->facts : NULL,
         .flow = exchange->flow->id,
+        .request_id = exchange->id,
         .via = exchange->flow->via,
         .parent = parent_dial_name(exchange->parent),
         .secret = buffer_length(&exchange->secrets) ? buffer_string(&exchange->secrets) : NULL,
@@ -51,6 +53,7 @@ static bool exchange_log(struct exchange *exchange, const struct entry *entry)
         kept = entry_write(flow->sandbox, &connect);
     }
     exchange->logged = true;
+    exchange->passed |= verdict_passes(entry->verdict);
     return entry_write(flow->sandbox, entry) && kept;
 }
 
@@ -70,6 +73,7 @@ static void exchange_give_up(struct exchange *exchange, const struct entry *entr
     struct body *download = &exchange->download;
     exchange_finish(exchange);
     exchange->why = why;
+    exchange->error = entry->error ? entry->error : why;
     if (exchange->head_sent || (exchange->responded && verdict_passes(entry->verdict))) {
         download->failed |= !download->ended || exchange->upgraded;
         return;
@@ -118,8 +122,10 @@ void exchange_fail(struct exchange *exchange, const char *error, const char *det
 
 bool exchange_spend(struct exchange *exchange, enum direction direction, size_t count)
 {
-    if (count == 0 || flow_charge_bytes(exchange->flow, direction, count))
+    if (count == 0 || flow_charge_bytes(exchange->flow, direction, count)) {
+        exchange->bytes[direction] += count;
         return true;
+    }
     exchange->verdict = verdict_deny(exchange->flow->sandbox->cut ? REASON_CUT : REASON_LIMIT);
     struct entry entry = exchange_entry(exchange);
     entry.detail = exchange->flow->sandbox->cut ? NULL : quota_detail(direction);
@@ -154,11 +160,28 @@ struct exchange *exchange_new(struct flow *flow,
     if (!exchange)
         return NULL;
     exchange->flow = flow;
+    exchange->id = ++flow->sandbox->ledger->last_request;
+    exchange->began_us = clock_monotonic_us();
     exchange->send_interim = send_interim;
     exchange->secrets = BUFFER(SECRET_NAMES_MAX);
     task_init(&exchange->task, &flow->sandbox->lane, exchange_run);
     flow->sandbox->exchange_count++;
     return exchange;
+}
+
+static void exchange_log_response(const struct exchange *exchange)
+{
+    bool whole = exchange->status && (exchange->download.ended || exchange->upgraded);
+    struct response_summary summary = {
+        .flow = exchange->flow->id,
+        .request_id = exchange->id,
+        .status = exchange->status,
+        .error = exchange->error || whole ? exchange->error : "abandoned",
+        .bytes_out = exchange->bytes[UPLOAD],
+        .bytes_in = exchange->bytes[DOWNLOAD],
+        .duration_ms = (clock_monotonic_us() - exchange->began_us) / 1000,
+    };
+    response_write(exchange->flow->sandbox, &summary);
 }
 
 void exchange_free(struct exchange *exchange)
@@ -171,6 +194,8 @@ void exchange_free(struct exchange *exchange)
         entry.quiet = true;
         exchange_log(exchange, &entry);
     }
+    if (exchange->passed)
+        exchange_log_response(exchange);
     pool_detach(exchange);
     task_cancel(&exchange->task);
     list_remove(&exchange->client_link);
@@ -246,6 +271,7 @@ void exchange_respond(struct exchange *exchange, struct message *response)
         exchange_fail(exchange, "bad-response",
                       "the origin switched to a protocol that was not asked for");
     } else if (response->status >= 200 || switches) {
+        exchange->status = response->status;
         exchange->response = *response;
         *response = (struct message){0};
         exchange->response.websocket = exchange->upgraded = switches;

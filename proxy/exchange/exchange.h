@@ -42,6 +42,12 @@ struct exchange {
     enum parent_dial parent;
     uint64_t mark;
 
+    /* For the `response` record, which every request that was logged as passing gets. */
+    bool passed;
+    uint64_t id, began_us, bytes[2];
+    unsigned status;
+    const char *error;
+
     /* The client's side. */
     struct list client_link;
     int32_t client_stream;

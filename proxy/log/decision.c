@@ -32,6 +32,8 @@ static void add_fields(struct record *record, const struct entry *entry)
     const struct request_info *request = entry->request;
     if (entry->flow)
         record_number(record, "flow", entry->flow);
+    if (entry->request_id)
+        record_number(record, "request", entry->request_id);
     record_string(record, "decision", decision_name(entry->verdict.decision));
     record_string(record, "reason", reason_name(entry->verdict.reason));
     add_destination(record, entry);
@@ -101,4 +103,18 @@ bool entry_write(struct sandbox *sandbox, const struct entry *entry)
     if (!verdict_passes(entry->verdict) && policy_cuts_on(sandbox->policy, entry->verdict.reason))
         sandbox_auto_cut(sandbox, entry->verdict.reason);
     return kept;
+}
+
+void response_write(struct sandbox *sandbox, const struct response_summary *summary)
+{
+    struct record record = scribe_begin(&sandbox->scribe, "response");
+    record_number(&record, "flow", summary->flow);
+    record_number(&record, "request", summary->request_id);
+    if (summary->status)
+        record_number(&record, "status", summary->status);
+    record_string(&record, "error", summary->error);
+    record_number(&record, "bytes_out", summary->bytes_out);
+    record_number(&record, "bytes_in", summary->bytes_in);
+    record_number(&record, "duration_ms", summary->duration_ms);
+    scribe_end(&sandbox->scribe, &record);
 }

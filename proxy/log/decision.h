@@ -21,7 +21,7 @@ struct entry {
     struct text unparsed;          /* what was given for a host, when it was none */
     const struct address *address; /* dialled, or refused */
     const struct request_info *request;
-    uint64_t flow;
+    uint64_t flow, request_id;
     const char *via, *parent, *secret;
     const char *packet_protocol;
     const char *error;  /* a code: it was allowed, but could not be reached */
@@ -36,3 +36,14 @@ struct entry {
 
 /* False if the record could not be kept, and then what it allows must not happen. */
 bool entry_write(struct sandbox *sandbox, const struct entry *entry);
+
+/* How a request that passed has ended. */
+struct response_summary {
+    uint64_t flow, request_id;
+    unsigned status;   /* the origin's, or 0 if none came */
+    const char *error; /* a code, if the response is missing or incomplete */
+    uint64_t bytes_out, bytes_in, duration_ms;
+};
+
+/* No traffic waits for this record. */
+void response_write(struct sandbox *sandbox, const struct response_summary *summary);

@@ -138,7 +138,7 @@ def test_bytes_of_log(postern, world):
     sizes = [len(line) + 1 for line in run.log.read_text().splitlines()]
     first_refusal = next(at for at, record in enumerate(run.records) if record.get("detail"))
     assert run.records[first_refusal]["detail"] == "limits.log is used up"
-    assert 20000 <= sum(sizes[1:first_refusal]) < 20000 + max(sizes)
+    assert 20000 <= sum(sizes[1:first_refusal]) < 20000 + 2 * max(sizes)
     assert len(origin.requests) == len(run.find("request", decision="allow"))
     assert sum(sizes) < 20000 + 64 * 1024 + 4096
     assert len(run.find("request")) + sum(lost["count"] for lost in run.find("lost")) == 1000
