@@ -6,6 +6,7 @@
 
 /* Every step leaves a path no longer than it was, so all work in place. */
 enum step {
+    STEP_DOTS, /* a segment that was sent as a lone dot is dropped (RFC 3986, section 5.2.4) */
     STEP_DECODE,
     STEP_SPLIT,      /* a decoded slash ends its segment */
     STEP_CUT,        /* a decoded ? or # ends the path, as behind a proxy that decodes */
@@ -16,12 +17,13 @@ enum step {
 
 /* A reading takes some of these, in this order: as sent, decoded once, and decoded twice. */
 static const enum step sequence[] = {
-    STEP_BACKSLASH, STEP_PARAMETERS, STEP_DECODE, STEP_SPLIT, STEP_CUT,
-    STEP_BACKSLASH, STEP_PARAMETERS, STEP_DECODE, STEP_SPLIT, STEP_CUT,
-    STEP_BACKSLASH, STEP_PARAMETERS, STEP_MERGE,
+    STEP_DOTS, STEP_BACKSLASH, STEP_PARAMETERS, STEP_DECODE, STEP_SPLIT,
+    STEP_CUT,  STEP_BACKSLASH, STEP_PARAMETERS, STEP_DECODE, STEP_SPLIT,
+    STEP_CUT,  STEP_BACKSLASH, STEP_PARAMETERS, STEP_MERGE,
 };
 
 #define STEP_COUNT ARRAY_LENGTH(sequence)
+#define READING_DROPS_DOTS 1U /* the bit for sequence[0] */
 
 /* The byte that the escape at `at` stands for, or -1 if there is none. */
 static int escape_at(struct text text, size_t at)
@@ -114,9 +116,31 @@ static void merge_slashes(struct path *path)
     path->length = kept;
 }
 
+/* Is the byte at `at` a whole segment, and a dot? */
+static bool is_dot_segment(struct text text, size_t at)
+{
+    return text.data[at] == '.' && at > 0 && text.data[at - 1] == '/' &&
+           (at + 1 == text.length || text.data[at + 1] == '/');
+}
+
+static void drop_dot_segments(struct path *path)
+{
+    size_t kept = 0;
+    for (size_t at = 0; at < path->length; at++) {
+        if (is_dot_segment(path_text(path), at))
+            at++; /* and the slash after it */
+        else
+            path->bytes[kept++] = path->bytes[at];
+    }
+    path->length = kept;
+}
+
 static void step_take(enum step step, struct path *path)
 {
     switch (step) {
+    case STEP_DOTS:
+        drop_dot_segments(path);
+        break;
     case STEP_DECODE:
         decode(path);
         break;
@@ -177,6 +201,8 @@ static unsigned steps_with_effect(struct text text)
             steps |= 1U << STEP_PARAMETERS;
         else if (byte == '/' && at > 0 && text.data[at - 1] == '/')
             steps |= 1U << STEP_MERGE;
+        else if (is_dot_segment(text, at))
+            steps |= 1U << STEP_DOTS;
     }
     return steps;
 }
@@ -213,7 +239,7 @@ static const char *reading_fault(struct text text, bool decoded)
     while (text.length > 0) {
         struct text segment = text_split(&text, '/');
         if (segment.length > 0 && without_trailing_dots(segment).length == 0)
-            return "holds a dot segment (. or .. in some spelling)";
+            return "holds a dot segment (.. in some spelling, or . in other than its plain one)";
     }
     return NULL;
 }
@@ -252,13 +278,18 @@ const char *path_readings(struct text sent, struct readings *readings)
     const char *fault = path_normalize(sent, false, &readings->sent);
     readings->each[0] = (struct reading){0};
     readings->count = 1;
+    bool has_dots = false;
     for (size_t i = 0; !fault && i < readings->count; i++) {
         struct path path;
         struct reading reading = readings->each[i];
         path_read(path_text(&readings->sent), reading, &path);
-        fault = reading_fault(path_text(&path), decodings(reading) > 0);
+        unsigned useful = steps_with_effect(path_text(&path));
+        has_dots |= i == 0 && (useful & 1U << STEP_DOTS);
+        /* A reading that keeps the plain dots has a twin that drops them, and shows any fault. */
+        if (!has_dots || (reading.steps & READING_DROPS_DOTS))
+            fault = reading_fault(path_text(&path), decodings(reading) > 0);
         if (!fault)
-            fault = readings_extend(readings, reading, steps_with_effect(path_text(&path)));
+            fault = readings_extend(readings, reading, useful);
     }
     return fault;
 }

@@ -1,8 +1,8 @@
 /*
  * The ways in which an origin might read a path. Paths are forwarded unchanged, and servers differ
- * in whether, and in what order, they decode escapes, take backslashes for slashes, drop
- * ;parameters and merge slashes. A reading is one such sequence of steps. An allow must hold under
- * every reading, and a deny under any.
+ * in whether, and in what order, they drop `.` segments, decode escapes, take backslashes for
+ * slashes, drop ;parameters and merge slashes. A reading is one such sequence of steps. An allow
+ * must hold under every reading, and a deny under any.
  */
 #pragma once
 
@@ -43,7 +43,7 @@ static inline struct text path_text(const struct path *path)
  * `keep_stars`. Returns what is wrong with the text, or NULL.
  */
 MUST_USE const char *path_normalize(struct text text, bool keep_stars, struct path *path);
-/* Returns what is wrong with the path under some reading, such as a dot segment, or NULL. */
+/* Returns what is wrong with the path under some reading, such as a `..` segment, or NULL. */
 MUST_USE const char *path_readings(struct text sent, struct readings *readings);
 /* `spelled` is a path in normal spelling, or a pattern. */
 void path_read(struct text spelled, struct reading reading, struct path *path);

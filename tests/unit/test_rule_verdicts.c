@@ -110,18 +110,32 @@ static void patterns(UNUSED void **state)
         "allow https://h/");
 }
 
+static void a_plain_dot_segment_is_one_more_reading(UNUSED void **state)
+{
+    expect_verdicts("allow: [h/flat/**, h/one/*, h/two/*/x, h/as/./sent, h/exact]",
+                    "allow https://h/flat/./InRelease\nallow https://h/flat/././a%2Bb.deb\n"
+                    "allow https://h/flat/.\nallow https://h/as/./sent\n"
+                    "no-rule https://h/one/.\nno-rule https://h/two/./x\n"
+                    "no-rule https://h/./exact\nbad-request https://h/flat/./..");
+}
+
 static void no_spelling_passes_a_deny_rule(UNUSED void **state)
 {
     static const char *const denied[] = {
-        "/a/secret",     "/A/SECRET",     "/a/secret/",      "//a///secret", "/a/%73ecret",
-        "/a/%2573ecret", "/a%2fsecret",   "/a%252Fsecret",   "/a\\secret",   "/a%5csecret",
-        "/a;x/secret;y", "/a%3bx/secret", "/a;x%2fy/secret", "/a;x\\secret", "/a/secret.",
-        "/a./secret%20", "/a/secret%3Fx", "/a/secret%23x",   "/;x/a/secret", "/%62/x%2fy/drop",
-        "/dir/",         "/@s/n",
+        "/a/secret",     "/A/SECRET",     "/a/secret/",      "//a///secret",    "/a/%73ecret",
+        "/a/%2573ecret", "/a%2fsecret",   "/a%252Fsecret",   "/a\\secret",      "/a%5csecret",
+        "/a;x/secret;y", "/a%3bx/secret", "/a;x%2fy/secret", "/a;x\\secret",    "/a/secret.",
+        "/a./secret%20", "/a/secret%3Fx", "/a/secret%23x",   "/;x/a/secret",    "/%62/x%2fy/drop",
+        "/dir/",         "/@s/n",         "/a/./secret",     "/././a/secret/.", "/a;x/./%73ecret",
     };
     static const char *const unreadable[] = {
         "/x/../a/secret",
-        "/a/./secret",
+        "/a/%2e/secret",
+        "/./a/%2e/secret",
+        "/a/.;x/secret",
+        "/a/./../secret",
+        "/a/.%2fsecret",
+        "/./a/secret%00",
         "/x/%2e%2E/y",
         "/x/.%252e/y",
         "/x/..;/y",
@@ -264,6 +278,7 @@ int main(void)
         cmocka_unit_test(audit_mode_lets_through_only_what_no_rule_names),
         cmocka_unit_test(methods),
         cmocka_unit_test(patterns),
+        cmocka_unit_test(a_plain_dot_segment_is_one_more_reading),
         cmocka_unit_test(no_spelling_passes_a_deny_rule),
         cmocka_unit_test(paths_have_a_limit_and_patterns_do_not_backtrack),
         cmocka_unit_test(only_what_needs_it_is_inspected),
