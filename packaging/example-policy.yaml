@@ -16,6 +16,3 @@ secrets:
   ANTHROPIC_API_KEY: {to: [api.anthropic.com], exclusive: true}
 
 limits: {upload: 500MiB}
-
-# Nothing honest asks for a cloud's metadata address.
-cut_on: [metadata]

@@ -6,18 +6,21 @@
 /* clang-format on */
 
 static const struct address_range metadata[] = {
-    V4(32, 100, 100, 100, 200),                                /* Alibaba */
-    V4(32, 168, 63, 129, 16),                                  /* Azure's wire server */
-    V4(16, 169, 254),                                          /* link-local: most clouds */
-    V4(32, 192, 0, 0, 192),                                    /* Oracle */
-    V6(32, 0xfd, 0x00, 0x0e, 0xc2),                            /* AWS */
-    V6(128, 0xfd, 0x20, 0x00, 0xce, [14] = 0x02, [15] = 0x54), /* Google */
+    V4(32, 100, 96, 0, 96),                                     /* Volcengine */
+    V4(32, 100, 100, 100, 200),                                 /* Alibaba */
+    V4(32, 168, 63, 129, 16),                                   /* Azure's wire server */
+    V4(16, 169, 254),                                           /* link-local: most clouds */
+    V4(32, 192, 0, 0, 192),                                     /* Oracle */
+    V6(128, 0xfd, 0x00, 0x00, 0x42, [15] = 0x42),               /* Scaleway */
+    V6(128, 0xfd, 0x00, 0x00, 0xc1, [12] = 169, 254, 169, 254), /* Oracle */
+    V6(128, 0xfd, 0x00, 0x01, 0x00, [12] = 0x01, 0, 0x02, 0),   /* Alibaba */
+    V6(32, 0xfd, 0x00, 0x0e, 0xc2),                             /* AWS */
+    V6(128, 0xfd, 0x00, 169, 254, 169, 254, [15] = 1),          /* Akamai */
+    V6(128, 0xfd, 0x20, 0x00, 0xce, [14] = 0x02, 0x54),         /* Google */
+    V6(128, 0xfe, 0x80, [12] = 169, 254, 169, 254),             /* OpenStack, Akamai */
 };
 
-/*
- * What IANA's special-purpose registries (RFC 6890) do not mark globally reachable, and multicast.
- * The few anycast services inside 192.0.0.0/24 and 2001::/23 answer from nearby, so they stay in.
- */
+/* IANA's special-purpose blocks (RFC 6890) that are not globally reachable, and multicast. */
 static const struct address_range internal[] = {
     V4(8, 0),
     V4(8, 10),
@@ -43,6 +46,17 @@ static const struct address_range internal[] = {
     V6(6, 0xfc),                       /* unique local, link-local, site-local and multicast */
 };
 
+/*
+ * The parts of those blocks that IANA marks globally reachable. It marks five single addresses too,
+ * in 192.0.0.0/24 and 2001:1::/32, but they lead to the nearest PCP, TURN or DNS-SD server, which
+ * is usually the local router, and so they stay internal.
+ */
+static const struct address_range reachable[] = {
+    V6(32, 0x20, 0x01, 0, 3),             /* AMT */
+    V6(48, 0x20, 0x01, 0, 4, 0x01, 0x12), /* AS112 */
+    V6(27, 0x20, 0x01, 0, 0x20),          /* ORCHIDv2 and drone identifiers */
+};
+
 static const struct address_range local_nat64 = V6(48, 0, 0x64, 0xff, 0x9b, 0, 1);
 
 static const struct {
@@ -63,6 +77,21 @@ struct range_list ranges_metadata(void)
 struct range_list ranges_internal(void)
 {
     return (struct range_list){internal, ARRAY_LENGTH(internal)};
+}
+
+struct range_list ranges_reachable(void)
+{
+    return (struct range_list){reachable, ARRAY_LENGTH(reachable)};
+}
+
+static bool list_overlaps(struct range_list list, const struct address_range *range)
+{
+    for (size_t i = 0; i < list.count; i++) {
+        if (range_contains(&list.ranges[i], &range->first) ||
+            range_contains(range, &list.ranges[i].first))
+            return true;
+    }
+    return false;
 }
 
 static bool list_covers(struct range_list list, const struct address_range *range)
@@ -106,7 +135,7 @@ enum address_class range_classify(const struct address_range *range)
         return ADDRESS_METADATA;
     /* In the local-use prefix the IPv4 address may lie elsewhere, so none makes it public. */
     bool is_internal =
-        list_covers(ranges_internal(), &inner) ||
+        (list_covers(ranges_internal(), &inner) && !list_overlaps(ranges_reachable(), &inner)) ||
         (range->prefix >= local_nat64.prefix && range_contains(&local_nat64, &range->first));
     return is_internal ? ADDRESS_INTERNAL : ADDRESS_PUBLIC;
 }

@@ -21,6 +21,8 @@ struct range_list {
  */
 struct range_list ranges_metadata(void);
 struct range_list ranges_internal(void);
+/* Public ranges that lie inside those of ranges_internal. */
+struct range_list ranges_reachable(void);
 
 /* The IPv4 address inside a mapped, NAT64 or 6to4 address; any other address as it is. */
 struct address address_unwrap(const struct address *address);

@@ -173,15 +173,18 @@ static void addresses_fall_into_classes(UNUSED void **state)
         [ADDRESS_METADATA] =
             "169.254.169.254 169.254.0.0 168.63.129.16 100.100.100.200 192.0.0.192 "
             "fd00:ec2::254 fd20:ce::254 ::ffff:169.254.169.254 64:ff9b::a9fe:a9fe "
-            "2002:a9fe:a9fe:: 64:ff9b:1::a9fe:a9fe",
+            "2002:a9fe:a9fe:: 64:ff9b:1::a9fe:a9fe fd00:c1::a9fe:a9fe fd00:a9fe:a9fe::1 "
+            "fd00:42::42 fe80::a9fe:a9fe fd00:100::100:200 100.96.0.96",
         [ADDRESS_INTERNAL] =
             "0.0.0.0 10.255.255.255 100.64.0.0 127.0.0.1 172.31.255.255 192.0.2.1 "
             "192.168.0.1 198.19.255.255 224.0.0.1 255.255.255.255 :: ::1 ::10.0.0.1 "
             "fc00::1 fe80::1 ff02::1 2001::1 2001:db8::1 2002:7f00:1:: 100::1 "
-            "64:ff9b::10.0.0.1 64:ff9b:1::8.8.8.8 fd20:ce::253",
+            "64:ff9b::10.0.0.1 64:ff9b:1::8.8.8.8 fd20:ce::253 fd00:42::43 "
+            "2001:1::1 2001:2::1 2001:4:111::1 2001:4:113:: 2001:1f::1 2001:40::",
         [ADDRESS_PUBLIC] =
             ("9.255.255.255 11.0.0.0 100.128.0.0 172.32.0.0 168.63.129.17 198.20.0.0 "
-             "192.175.48.1 2620:4f:8000::1 ::ffff:192.175.48.1 64:ff9b::c0af:3001"),
+             "192.175.48.1 2620:4f:8000::1 ::ffff:192.175.48.1 64:ff9b::c0af:3001 "
+             "2001:3::1 2001:4:112::1 2001:20:: 2001:3f::1"),
     };
     for (enum address_class class = 0; class < ARRAY_LENGTH(members); class ++) {
         for (struct text rest = text_of(members[class]); rest.length > 0;) {
@@ -191,6 +194,15 @@ static void addresses_fall_into_classes(UNUSED void **state)
                 fail_msg("%s is not of class %d", address_format(&address).text, class);
         }
     }
+}
+
+static void a_range_is_internal_only_if_all_of_it_is(UNUSED void **state)
+{
+    struct address_range range;
+    assert_true(range_parse(TEXT("2001::/31"), &range));
+    assert_int_equal(range_classify(&range), ADDRESS_INTERNAL);
+    assert_true(range_parse(TEXT("2001:4::/32"), &range));
+    assert_int_equal(range_classify(&range), ADDRESS_PUBLIC);
 }
 
 static void shared_hosting_is_known(UNUSED void **state)
@@ -251,6 +263,7 @@ int main(void)
         cmocka_unit_test(bad_rules_name_their_cause),
         cmocka_unit_test(a_rule_has_limits),
         cmocka_unit_test(addresses_fall_into_classes),
+        cmocka_unit_test(a_range_is_internal_only_if_all_of_it_is),
         cmocka_unit_test(shared_hosting_is_known),
         cmocka_unit_test(a_host_list_takes_names_and_ranges),
         cmocka_unit_test(the_words_of_the_log_read_back),
