@@ -2,7 +2,7 @@
 
 #include "netns-setup/caps.h"
 #include "netns-setup/confine_landlock.h"
-#include "netns-setup/gateway/diagnose.h"
+#include "netns-setup/diagnose.h"
 #include "netns-setup/worker_seccomp.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "netns-setup/gateway/gateway.h"
 
-#include "netns-setup/gateway/diagnose.h"
+#include "netns-setup/diagnose.h"
 #include "netns-setup/gateway/link_dump.h"
 #include "netns-setup/gateway/namespace.h"
 #include "netns-setup/gateway/nflog.h"

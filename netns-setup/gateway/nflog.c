@@ -1,6 +1,6 @@
 #include "netns-setup/gateway/nflog.h"
 
-#include "netns-setup/gateway/diagnose.h"
+#include "netns-setup/diagnose.h"
 #include "netns-setup/gateway/nflog_parser.h"
 
 #include <linux/netfilter/nfnetlink.h>

@@ -1,6 +1,6 @@
 #include "netns-setup/gateway/nft_commit.h"
 
-#include "netns-setup/gateway/diagnose.h"
+#include "netns-setup/diagnose.h"
 
 #include <libnftnl/common.h>
 #include <linux/netfilter.h>

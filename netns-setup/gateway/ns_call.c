@@ -1,7 +1,7 @@
 #include "netns-setup/gateway/ns_call.h"
 
 #include "base/file.h"
-#include "netns-setup/gateway/diagnose.h"
+#include "netns-setup/diagnose.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "netns-setup/gateway/tproxy.h"
 
 #include "base/subnet.h"
-#include "netns-setup/gateway/diagnose.h"
+#include "netns-setup/diagnose.h"
 
 #include <errno.h>
 #include <netinet/in.h>

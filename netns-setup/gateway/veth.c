@@ -1,6 +1,6 @@
 #include "netns-setup/gateway/veth.h"
 
-#include "netns-setup/gateway/diagnose.h"
+#include "netns-setup/diagnose.h"
 #include "netns-setup/gateway/tap.h"
 
 #include <errno.h>

@@ -12,7 +12,7 @@
 #include "netns-setup/workload/init.h"
 
 #include "netns-setup/caps.h"
-#include "netns-setup/gateway/diagnose.h"
+#include "netns-setup/diagnose.h"
 #include "netns-setup/workload/drop_privs.h"
 #include "netns-setup/workload/exec_spec.h"
 #include "netns-setup/workload/execute.h"

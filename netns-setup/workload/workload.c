@@ -1,6 +1,6 @@
 #include "netns-setup/workload/workload.h"
 
-#include "netns-setup/gateway/diagnose.h"
+#include "netns-setup/diagnose.h"
 #include "netns-setup/gateway/namespace.h"
 #include "netns-setup/workload/exec_spec.h"
 #include "netns-setup/workload/init.h"

@@ -1,4 +1,4 @@
-#include "netns-setup/gateway/diagnose.h"
+#include "netns-setup/diagnose.h"
 
 #include "base/file.h"
 
