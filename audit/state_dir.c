@@ -15,17 +15,16 @@
 /* Holds the run's id, a newline, and the absolute path of its log. */
 #define LATEST "latest"
 
-static bool join(char path[PATH_MAX], const char *folder, const char *name, struct error *error)
+static bool join(char path[PATH_MAX], const char *dir, const char *name, struct error *error)
 {
-    return snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX ||
+    return snprintf(path, PATH_MAX, "%s/%s", dir, name) < PATH_MAX ||
            error_set(error, "the state folder's path is too long; shorten XDG_STATE_HOME");
 }
 
 /* The XDG specification has relative paths ignored. `sudo -E` leaves root with a user's. */
-static bool join_usable(char path[PATH_MAX], const char *folder, const char *name)
+static bool join_usable(char path[PATH_MAX], const char *dir, const char *name)
 {
-    return folder && folder[0] == '/' &&
-           snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX &&
+    return dir && dir[0] == '/' && snprintf(path, PATH_MAX, "%s/%s", dir, name) < PATH_MAX &&
            !safe_open_is_foreign(path);
 }
 
@@ -41,12 +40,12 @@ bool state_folder(char path[PATH_MAX], struct error *error)
 
 static bool state_new_path(const char *name, char path[PATH_MAX], struct error *error)
 {
-    char folder[PATH_MAX];
-    if (!state_folder(folder, error))
+    char dir[PATH_MAX];
+    if (!state_folder(dir, error))
         return false;
-    if (!dir_make(folder, 0700, error))
+    if (!dir_make(dir, 0700, error))
         return error_remedy(error, "set XDG_STATE_HOME to a folder that you can write");
-    return join(path, folder, name, error);
+    return join(path, dir, name, error);
 }
 
 bool state_new_log(const char *id, char path[PATH_MAX], struct error *error)
@@ -80,14 +79,14 @@ bool state_note_latest(const char *id, const char *log, struct error *error)
 
 bool state_find_latest(struct latest_run *run, struct error *error)
 {
-    char folder[PATH_MAX];
+    char dir[PATH_MAX];
     char path[PATH_MAX];
-    if (!state_folder(folder, error) || !join(path, folder, LATEST, error))
+    if (!state_folder(dir, error) || !join(path, dir, LATEST, error))
         return false;
     CLEANUP(buffer_free) struct buffer note = BUFFER(RUN_ID_MAX + PATH_MAX);
     if (!file_read(path, &note, error)) {
         if (error->number == ENOENT)
-            error_set(error, "no run is on record in %s", folder);
+            error_set(error, "no run is on record in %s", dir);
         return error_remedy(error, "name a log, or use 'postern run' first");
     }
     struct text log = buffer_text(&note);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-void *keyed_get(struct hashmap *table, struct text key, size_t size)
+void *tally_get(struct hashmap *table, struct text key, size_t size)
 {
     struct text *value = hashmap_get(table, key);
     if (value)
@@ -21,7 +21,7 @@ void *keyed_get(struct hashmap *table, struct text key, size_t size)
     return NULL;
 }
 
-int keyed_compare(const void *a, const void *b)
+int tally_compare(const void *a, const void *b)
 {
     const struct text *first = *(void *const *)a;
     const struct text *second = *(void *const *)b;
@@ -29,7 +29,7 @@ int keyed_compare(const void *a, const void *b)
     return order ? order : (first->length > second->length) - (first->length < second->length);
 }
 
-void **keyed_sorted(const struct hashmap *table, int (*compare)(const void *, const void *))
+void **tally_sorted(const struct hashmap *table, int (*compare)(const void *, const void *))
 {
     void **values = calloc((size_t)table->count + 1, sizeof *values);
     if (!values)
@@ -37,6 +37,6 @@ void **keyed_sorted(const struct hashmap *table, int (*compare)(const void *, co
     size_t position = 0;
     for (size_t i = 0; i < table->count; i++)
         values[i] = hashmap_next(table, &position);
-    qsort(values, table->count, sizeof *values, compare ? compare : keyed_compare);
+    qsort(values, table->count, sizeof *values, compare ? compare : tally_compare);
     return values;
 }

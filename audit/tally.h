@@ -8,9 +8,9 @@
  * A value's first member is a `struct text`, which is set to a copy of the key that ends in NUL.
  * Value and copy are one allocation.
  */
-MUST_USE void *keyed_get(struct hashmap *table, struct text key, size_t size);
+MUST_USE void *tally_get(struct hashmap *table, struct text key, size_t size);
 /* The values, then NULL, in an array to be freed. `compare` is as for qsort; NULL sorts by key. */
-MUST_USE void **keyed_sorted(const struct hashmap *table,
+MUST_USE void **tally_sorted(const struct hashmap *table,
                              int (*compare)(const void *, const void *));
 /* For qsort, on an array of such values. */
-int keyed_compare(const void *a, const void *b);
+int tally_compare(const void *a, const void *b);

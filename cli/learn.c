@@ -17,13 +17,13 @@ static bool learn_to_file(const char *path, struct log_input *input, bool no_pre
 
 static bool learn_to_output(struct log_input *input, bool no_presets, struct error *error)
 {
-    CLEANUP(lesson_free) struct lesson lesson = {.path = "the policy", .no_presets = no_presets};
-    if (!lesson_learn(&lesson, input, error))
+    CLEANUP(learn_job_free) struct learn_job job = {.path = "the policy", .no_presets = no_presets};
+    if (!learn_job_run(&job, input, error))
         return false;
-    struct text policy = buffer_text(&lesson.policy);
+    struct text policy = buffer_text(&job.policy);
     if (fwrite(policy.data, 1, policy.length, stdout) != policy.length || fflush(stdout) != 0)
         return error_system(error, "cannot write the output");
-    lesson_tell(&lesson);
+    learn_job_print_summary(&job);
     return true;
 }
 

@@ -1,5 +1,5 @@
-#include "audit/pretty.h"
 #include "audit/read/line_reader.h"
+#include "audit/read/pretty.h"
 #include "cli/commands.h"
 #include "cli/log_flags.h"
 
@@ -7,18 +7,18 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-struct printer {
+struct log_printer {
     bool colour, denied_only;
     struct buffer line;
 };
 
-static bool print_entry(void *context, const struct entry *entry, struct error *error)
+static bool print_record(void *context, const struct log_record *record, struct error *error)
 {
-    struct printer *printer = context;
-    if (printer->denied_only && (!entry->judged || entry->decision == DECISION_ALLOW))
+    struct log_printer *printer = context;
+    if (printer->denied_only && (!record->judged || record->decision == DECISION_ALLOW))
         return true;
     buffer_truncate(&printer->line, 0);
-    pretty_entry(entry, printer->colour, &printer->line);
+    pretty_record(record, printer->colour, &printer->line);
     const char *line = buffer_string(&printer->line);
     if (!line)
         return error_memory(error);
@@ -45,10 +45,10 @@ static int log_run(const struct arguments *arguments)
     if (follow)
         (void)setvbuf(stdout, NULL, _IOLBF, 0);
     /* A byte that is not printable takes four. */
-    struct printer printer = {wants_colour(), arguments_has(arguments, "denied"),
-                              BUFFER(8 * SOURCE_LINE_MAX)};
+    struct log_printer printer = {wants_colour(), arguments_has(arguments, "denied"),
+                                  BUFFER(8 * LOG_LINE_MAX)};
     struct error error;
-    bool done = log_input_read(&choice.input, print_entry, &printer, &error);
+    bool done = log_input_read(&choice.input, print_record, &printer, &error);
     buffer_free(&printer.line);
     if (!done)
         warn_user("%s", error.message);

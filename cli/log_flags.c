@@ -1,6 +1,6 @@
 #include "cli/log_flags.h"
 
-#include "audit/read/rfc3339.h"
+#include "audit/rfc3339.h"
 #include "base/clock.h"
 
 #include <stdlib.h>
@@ -19,42 +19,41 @@ static bool read_terms(const struct arguments *arguments, const char *flag, cons
 {
     size_t position = 0;
     for (const char *term; (term = arguments_next(arguments, flag, &position));) {
-        if (*count == SELECTION_TERMS_MAX)
-            return error_set(error, "--%s can be given %d times at most", flag,
-                             SELECTION_TERMS_MAX);
+        if (*count == FILTER_TERMS_MAX)
+            return error_set(error, "--%s can be given %d times at most", flag, FILTER_TERMS_MAX);
         terms[(*count)++] = term;
     }
     return true;
 }
 
-static bool read_time(const struct arguments *arguments, const char *flag, uint64_t *moment,
+static bool read_time(const struct arguments *arguments, const char *flag, uint64_t *time_ms,
                       struct error *error)
 {
     const char *value = arguments_value(arguments, flag);
     if (!value)
         return true;
-    if (!moment_parse_relative(text_of(value), clock_wall_ms(), moment))
+    if (!rfc3339_parse_relative(text_of(value), clock_wall_ms(), time_ms))
         return error_set(error,
                          "--%s: '%s' is not a time; write 2026-01-05, 2026-01-05T10:00Z, "
                          "or a span before now, such as 30m, 2h or 7d",
                          flag, value);
     /* Zero would mean that the flag was not given. */
-    *moment += *moment == 0;
+    *time_ms += *time_ms == 0;
     return true;
 }
 
-static bool read_selection(const struct arguments *arguments, struct selection *selection,
-                           struct error *error)
+static bool read_filter(const struct arguments *arguments, struct log_filter *filter,
+                        struct error *error)
 {
-    if (!read_terms(arguments, "sandbox", selection->sandboxes, &selection->sandbox_count, error) ||
-        !read_terms(arguments, "label", selection->labels, &selection->label_count, error) ||
-        !read_time(arguments, "since", &selection->since, error) ||
-        !read_time(arguments, "until", &selection->until, error))
+    if (!read_terms(arguments, "sandbox", filter->sandboxes, &filter->sandbox_count, error) ||
+        !read_terms(arguments, "label", filter->labels, &filter->label_count, error) ||
+        !read_time(arguments, "since", &filter->since, error) ||
+        !read_time(arguments, "until", &filter->until, error))
         return false;
-    for (size_t i = 0; i < selection->label_count; i++)
-        if (!strchr(selection->labels[i], '='))
-            return error_set(error, "--label: write KEY=VALUE, not '%s'", selection->labels[i]);
-    return !selection->until || selection->since < selection->until ||
+    for (size_t i = 0; i < filter->label_count; i++)
+        if (!strchr(filter->labels[i], '='))
+            return error_set(error, "--label: write KEY=VALUE, not '%s'", filter->labels[i]);
+    return !filter->until || filter->since < filter->until ||
            error_set(error, "--since must be earlier than --until");
 }
 
@@ -65,7 +64,7 @@ int log_flags_choose(const struct arguments *arguments, struct log_choice *choic
     *input = (struct log_input){.paths = (const char *const *)arguments->operands,
                                 .path_count = arguments->operand_count,
                                 .progress = true};
-    if (!read_selection(arguments, &input->selection, &error))
+    if (!read_filter(arguments, &input->filter, &error))
         return arguments_misuse(arguments, "%s", error.message);
     if (input->path_count)
         return 0;
@@ -76,6 +75,6 @@ int log_flags_choose(const struct arguments *arguments, struct log_choice *choic
     choice->latest_path = choice->latest.log;
     input->paths = &choice->latest_path;
     input->path_count = 1;
-    input->selection.id = choice->latest.id;
+    input->filter.id = choice->latest.id;
     return 0;
 }

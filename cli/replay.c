@@ -1,4 +1,4 @@
-#include "audit/replay.h"
+#include "audit/report/replay.h"
 #include "audit/humanize.h"
 #include "cli/commands.h"
 #include "cli/log_flags.h"
@@ -17,10 +17,10 @@ static bool print_text(const struct replay *replay, size_t rows_most)
            policy_mode(replay->policy) == MODE_AUDIT ? ", as if audit mode were off" : "");
     if (replay->lost)
         printf("%s lost before reaching the log\n", amount_of(replay->lost, "record").text);
-    for (size_t i = 0; i < REPLAY_SECTIONS; i++)
-        if (!section_print(&replay->sections[i], rows_most, stdout))
+    for (size_t i = 0; i < REPLAY_TABLES; i++)
+        if (!table_print(&replay->tables[i], rows_most, stdout))
             return false;
-    if (!replay->sections[REPLAY_DENIED].rows[0])
+    if (!replay->tables[REPLAY_DENIED].rows[0])
         puts("\nNothing that the log shows would break.");
     return true;
 }
@@ -28,9 +28,9 @@ static bool print_text(const struct replay *replay, size_t rows_most)
 static bool print_json(const struct replay *replay)
 {
     printf("{\"judged\":%" PRIu64 ",\"lost\":%" PRIu64, replay->judged, replay->lost);
-    for (size_t i = 0; i < REPLAY_SECTIONS; i++) {
+    for (size_t i = 0; i < REPLAY_TABLES; i++) {
         puts(",");
-        if (!section_print_json(&replay->sections[i], stdout))
+        if (!table_print_json(&replay->tables[i], stdout))
             return false;
     }
     puts("}");
@@ -53,9 +53,9 @@ static int replay_run(const struct arguments *arguments)
     CLEANUP(policy_cleanup) struct policy *policy = policy_flags_load(arguments, &error);
     CLEANUP(replay_free) struct replay replay = {.policy = policy};
     if (policy && log_input_read(&choice.input, replay_add, &replay, &error) &&
-        log_input_found_some(&choice.input, &error) && replay_finish(&replay, &error) &&
+        log_input_check_selected(&choice.input, &error) && replay_finish(&replay, &error) &&
         (print(&replay, arguments) || error_memory(&error)))
-        return replay.sections[REPLAY_DENIED].rows[0] ? EXIT_BREAKS : EXIT_SUCCESS;
+        return replay.tables[REPLAY_DENIED].rows[0] ? EXIT_BREAKS : EXIT_SUCCESS;
     warn_user("%s", error.message);
     return EXIT_TROUBLE;
 }

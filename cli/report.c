@@ -25,7 +25,7 @@ static bool is_log(const char *path)
 static bool write_page(const struct summary *summary, const char *path, struct error *error)
 {
     if (strcmp(path, "-") == 0)
-        return page_write(summary, stdout) || error_memory(error);
+        return html_write(summary, stdout) || error_memory(error);
     /* It tells what the log tells, so it is as private. */
     int fd = safe_open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600, error);
     if (fd < 0)
@@ -35,7 +35,7 @@ static bool write_page(const struct summary *summary, const char *path, struct e
         fd_close(&fd);
         return error_system(error, "cannot write %s", path);
     }
-    bool written = page_write(summary, out) && !ferror(out);
+    bool written = html_write(summary, out) && !ferror(out);
     return (fclose(out) == 0 && written) || error_system(error, "cannot write %s", path);
 }
 
@@ -64,7 +64,7 @@ static int report_run(const struct arguments *arguments)
     struct error error;
     CLEANUP(summary_free) struct summary summary = {0};
     if (log_input_read(&choice.input, summary_add, &summary, &error) &&
-        log_input_found_some(&choice.input, &error) && summary_finish(&summary, &error) &&
+        log_input_check_selected(&choice.input, &error) && summary_finish(&summary, &error) &&
         write_report(&summary, arguments, &error))
         return EXIT_SUCCESS;
     warn_user("%s", error.message);

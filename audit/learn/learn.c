@@ -12,7 +12,8 @@
 #define SUMMARY_MAX (256 * 1024)
 #define INSPECTED_NAMED_MAX 200
 
-struct policy *lesson_load(struct text text, const char *path, bool audit, struct error *error)
+struct policy *learn_load_policy(struct text text, const char *path, bool audit,
+                                 struct error *error)
 {
     CLEANUP(builder_free) struct policy_builder *builder = builder_new();
     if (!builder) {
@@ -26,26 +27,27 @@ struct policy *lesson_load(struct text text, const char *path, bool audit, struc
     return builder_finish(&builder, error);
 }
 
-static bool is_newly_inspected(const struct site *site, const struct policy *learnt)
+static bool is_newly_inspected(const struct observed_host *host, const struct policy *learnt)
 {
     size_t position = 0;
-    for (const struct service *service; (service = hashmap_next(&site->services, &position));) {
-        struct destination to = site_destination(site, service);
+    for (const struct observed_service *service;
+         (service = hashmap_next(&host->services, &position));) {
+        struct destination to = observed_destination(host, service);
         if (service->tunnelled && policy_inspects(learnt, &to))
             return true;
     }
     return false;
 }
 
-static bool summarise_inspection(const struct evidence *evidence, const struct policy *learnt,
+static bool summarise_inspection(const struct observed *observed, const struct policy *learnt,
                                  struct buffer *out)
 {
-    CLEANUP(pointer_free) void **sites = keyed_sorted(&evidence->sites, NULL);
+    CLEANUP(pointer_free) void **hosts = tally_sorted(&observed->hosts, NULL);
     uint64_t count = 0;
-    for (size_t i = 0; sites && sites[i]; i++) {
-        const struct site *site = sites[i];
-        if (is_newly_inspected(site, learnt) && count++ < INSPECTED_NAMED_MAX)
-            buffer_format(out, "%s was tunnelled, and would now be inspected\n", site->name.data);
+    for (size_t i = 0; hosts && hosts[i]; i++) {
+        const struct observed_host *host = hosts[i];
+        if (is_newly_inspected(host, learnt) && count++ < INSPECTED_NAMED_MAX)
+            buffer_format(out, "%s was tunnelled, and would now be inspected\n", host->name.data);
     }
     if (count > INSPECTED_NAMED_MAX)
         buffer_format(out, "and so would %s; 'postern replay' lists them\n",
@@ -53,7 +55,7 @@ static bool summarise_inspection(const struct evidence *evidence, const struct p
     if (count)
         buffer_add(out, TEXT("a tunnel's requests are not in the log: learn under --inspect to "
                              "check them, or with 'postern learn --no-presets' to keep tunnels\n"));
-    return sites;
+    return hosts;
 }
 
 static void summarise_count(struct buffer *out, uint64_t count, const char *noun, const char *fate)
@@ -62,68 +64,68 @@ static void summarise_count(struct buffer *out, uint64_t count, const char *noun
         buffer_format(out, "%s %s\n", amount_of(count, noun).text, fate);
 }
 
-static void summarise(const struct evidence *evidence, const struct proposal *proposal,
+static void summarise(const struct observed *observed, const struct proposal *proposal,
                       const struct policy *learnt, struct buffer *out)
 {
     buffer_format(out, "learnt %s and %s\n", amount_of(proposal->presets.count, "preset").text,
                   amount_of(proposal->rules.count, "rule").text);
     summarise_count(out, proposal->to_review, "line", "to look at, marked REVIEW");
-    summarise_count(out, proposal->held.count, "rule", "left as a comment, marked NOT LEARNT");
-    summarise_count(out, evidence->metadata, "attempt",
+    summarise_count(out, proposal->commented.count, "rule", "left as a comment, marked NOT LEARNT");
+    summarise_count(out, observed->metadata, "attempt",
                     "on a metadata service, which is never learnt; see 'postern report'");
-    summarise_count(out, evidence->barred, "attempt", "that the existing policy forbids");
-    summarise_count(out, evidence->unsupported, "packet",
+    summarise_count(out, observed->forbidden, "attempt", "that the existing policy forbids");
+    summarise_count(out, observed->unsupported, "packet",
                     "of UDP, ICMP or the like, which no rule can allow");
-    summarise_count(out, evidence->lost, "record", "lost, so the policy may be incomplete");
+    summarise_count(out, observed->lost, "record", "lost, so the policy may be incomplete");
     if (policy_mode(learnt) == MODE_AUDIT)
         buffer_add(out, TEXT("the policy says 'mode: audit'; remove that to enforce it\n"));
 }
 
-static bool conclude(struct lesson *lesson, struct evidence *evidence, struct error *error)
+static bool propose_and_merge(struct learn_job *job, struct observed *observed, struct error *error)
 {
     CLEANUP(proposal_free) struct proposal proposal = proposal_empty();
-    if ((!lesson->no_presets && !propose_presets(evidence, &proposal, error)) ||
-        !propose_rules(evidence, &proposal, error))
+    if ((!job->no_presets && !propose_presets(observed, &proposal, error)) ||
+        !propose_rules(observed, &proposal, error))
         return false;
     if (proposal_failed(&proposal))
         return error_set(error, "there is too much to learn; select fewer sandboxes or less time");
     CLEANUP(buffer_free) struct buffer decoded = BUFFER(POLICY_TEXT_MAX);
-    bool utf16 = !utf8_valid(lesson->existing) || text_has(lesson->existing, '\0');
-    if ((utf16 && !charset_to_utf8(lesson->existing, &decoded, error)) ||
-        !merge_proposal(utf16 ? buffer_text(&decoded) : lesson->existing, &proposal,
-                        &lesson->policy, error))
-        return error_prefix(error, "cannot add to %s", lesson->path);
+    bool utf16 = !utf8_valid(job->existing) || text_has(job->existing, '\0');
+    if ((utf16 && !charset_to_utf8(job->existing, &decoded, error)) ||
+        !merge_proposal(utf16 ? buffer_text(&decoded) : job->existing, &proposal, &job->policy,
+                        error))
+        return error_prefix(error, "cannot add to %s", job->path);
     CLEANUP(policy_cleanup)
-    struct policy *learnt = lesson_load(buffer_text(&lesson->policy), lesson->path, false, error);
+    struct policy *learnt = learn_load_policy(buffer_text(&job->policy), job->path, false, error);
     if (!learnt) {
         error_prefix(error, "the learnt policy would not load, so nothing was written");
         return error_remedy(error, "print it with 'postern learn' and merge it by hand");
     }
-    summarise(evidence, &proposal, learnt, &lesson->summary);
-    return summarise_inspection(evidence, learnt, &lesson->summary) || error_memory(error);
+    summarise(observed, &proposal, learnt, &job->summary);
+    return summarise_inspection(observed, learnt, &job->summary) || error_memory(error);
 }
 
-bool lesson_learn(struct lesson *lesson, struct log_input *input, struct error *error)
+bool learn_job_run(struct learn_job *job, struct log_input *input, struct error *error)
 {
-    lesson->policy = BUFFER(POLICY_TEXT_MAX);
-    lesson->summary = BUFFER(SUMMARY_MAX);
+    job->policy = BUFFER(POLICY_TEXT_MAX);
+    job->summary = BUFFER(SUMMARY_MAX);
     CLEANUP(policy_cleanup)
-    struct policy *existing = lesson_load(lesson->existing, lesson->path, true, error);
-    CLEANUP(evidence_free) struct evidence evidence = {.existing = existing};
-    return existing && log_input_read(input, evidence_add, &evidence, error) &&
-           log_input_found_some(input, error) && conclude(lesson, &evidence, error);
+    struct policy *existing = learn_load_policy(job->existing, job->path, true, error);
+    CLEANUP(observed_free) struct observed observed = {.existing = existing};
+    return existing && log_input_read(input, observed_add, &observed, error) &&
+           log_input_check_selected(input, error) && propose_and_merge(job, &observed, error);
 }
 
-void lesson_tell(const struct lesson *lesson)
+void learn_job_print_summary(const struct learn_job *job)
 {
-    for (struct text lines = buffer_text(&lesson->summary); lines.length;) {
+    for (struct text lines = buffer_text(&job->summary); lines.length;) {
         struct text line = text_split(&lines, '\n');
         warn_user("%.*s", TEXT_ARGUMENTS(line));
     }
 }
 
-void lesson_free(struct lesson *lesson)
+void learn_job_free(struct learn_job *job)
 {
-    buffer_free(&lesson->policy);
-    buffer_free(&lesson->summary);
+    buffer_free(&job->policy);
+    buffer_free(&job->summary);
 }

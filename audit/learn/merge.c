@@ -1,29 +1,172 @@
 #include "audit/learn/merge.h"
 
 #include "audit/humanize.h"
-#include "audit/learn/yaml_spans.h"
+#include "base/error.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <yaml.h>
+
+/* Where the lists that learning adds to lie in a policy file's text, as byte offsets. */
+
+enum list_form {
+    LIST_ABSENT,
+    LIST_NULL,   /* the key has no value, or "~" or "null" */
+    LIST_SINGLE, /* one value in place of a list */
+    LIST_BLOCK,
+    LIST_FLOW, /* in square brackets */
+};
+
+struct list_span {
+    enum list_form form;
+    size_t key;        /* where the key starts */
+    size_t start, end; /* of the value; for a flow list, `end` is at its closing bracket */
+    size_t items, last_item_end;
+};
+
+struct yaml_spans {
+    struct list_span presets, allow;
+    bool flow;     /* the whole policy is in braces, as JSON is */
+    size_t keys;   /* at the top */
+    size_t indent; /* of those keys */
+    size_t body;   /* just inside the opening brace */
+    size_t end;    /* where another key could go, unless `flow` */
+};
+
+struct span_parser {
+    struct yaml_spans *layout;
+    struct list_span other; /* stands in for the keys that do not matter */
+    struct list_span *place;
+    size_t depth;
+    bool at_value;
+};
+
+static struct text scalar_text(const yaml_event_t *event)
+{
+    return (struct text){(const char *)event->data.scalar.value, event->data.scalar.length};
+}
+
+static void span_key(struct span_parser *spans, const yaml_event_t *event)
+{
+    struct yaml_spans *layout = spans->layout;
+    struct text key = scalar_text(event);
+    spans->place = text_equal(key, TEXT("allow"))     ? &layout->allow
+                   : text_equal(key, TEXT("presets")) ? &layout->presets
+                                                      : &spans->other;
+    spans->place->key = event->start_mark.index;
+    layout->indent = event->start_mark.column;
+    layout->keys++;
+    spans->at_value = true;
+}
+
+static void span_single(struct span_parser *spans, const yaml_event_t *event)
+{
+    struct list_span *place = spans->place;
+    struct text value = scalar_text(event);
+    bool plain = event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+    bool null = plain && (value.length == 0 || text_equal(value, TEXT("~")) ||
+                          text_equal_nocase(value, TEXT("null")));
+    place->form = null ? LIST_NULL : LIST_SINGLE;
+    place->start = event->start_mark.index;
+    place->end = event->end_mark.index;
+    spans->at_value = false;
+}
+
+static void span_scalar(struct span_parser *spans, const yaml_event_t *event)
+{
+    if (spans->depth == 1 && spans->at_value) {
+        span_single(spans, event);
+    } else if (spans->depth == 1) {
+        span_key(spans, event);
+    } else if (spans->depth == 2) {
+        spans->place->items++;
+        spans->place->last_item_end = event->end_mark.index;
+    }
+}
+
+static void span_open(struct span_parser *spans, const yaml_event_t *event)
+{
+    if (spans->depth == 0 && event->type == YAML_MAPPING_START_EVENT) {
+        spans->layout->flow = event->data.mapping_start.style == YAML_FLOW_MAPPING_STYLE;
+        spans->layout->body = event->end_mark.index;
+    } else if (spans->depth == 1 && event->type == YAML_SEQUENCE_START_EVENT) {
+        bool flow = event->data.sequence_start.style == YAML_FLOW_SEQUENCE_STYLE;
+        spans->place->form = flow ? LIST_FLOW : LIST_BLOCK;
+        spans->place->start = event->start_mark.index;
+    }
+    spans->depth++;
+}
+
+static void span_event(struct span_parser *spans, const yaml_event_t *event)
+{
+    switch (event->type) {
+    case YAML_SCALAR_EVENT:
+        span_scalar(spans, event);
+        break;
+    case YAML_MAPPING_START_EVENT:
+    case YAML_SEQUENCE_START_EVENT:
+        span_open(spans, event);
+        break;
+    case YAML_MAPPING_END_EVENT:
+    case YAML_SEQUENCE_END_EVENT:
+        if (--spans->depth == 1) {
+            spans->place->end = event->start_mark.index;
+            spans->at_value = false;
+        }
+        break;
+    case YAML_DOCUMENT_END_EVENT:
+        if (!event->data.document_end.implicit)
+            spans->layout->end = event->start_mark.index;
+        break;
+    default:
+        break;
+    }
+}
+
+/* `text` is a valid policy in UTF-8, with no byte order mark. */
+static bool yaml_spans_read(struct text text, struct yaml_spans *layout, struct error *error)
+{
+    /* libyaml's offsets count characters. In a copy that is all ASCII, those are bytes. */
+    CLEANUP(pointer_free) char *ascii = text_copy(text);
+    yaml_parser_t parser;
+    if (!ascii || !yaml_parser_initialize(&parser))
+        return error_memory(error);
+    for (size_t i = 0; i < text.length; i++)
+        ascii[i] = (char)((uint8_t)ascii[i] < 0x80 ? ascii[i] : 'x');
+    yaml_parser_set_input_string(&parser, (const unsigned char *)ascii, text.length);
+    *layout = (struct yaml_spans){.end = text.length};
+    struct span_parser spans = {.layout = layout, .place = &spans.other};
+    bool ended = false;
+    for (yaml_event_t event; !ended && yaml_parser_parse(&parser, &event);) {
+        span_event(&spans, &event);
+        ended = event.type == YAML_STREAM_END_EVENT;
+        yaml_event_delete(&event);
+    }
+    yaml_parser_delete(&parser);
+    return ended || error_set(error, "its layout cannot be edited");
+}
 
 #define BYTE_ORDER_MARK TEXT("\xef\xbb\xbf")
 #define HEADING \
     "# Learnt by Postern from what a run did. Review it before you trust it.\nversion: 1\n"
 
-struct editor {
+struct yaml_editor {
     struct text old;
     size_t copied; /* how much of `old` is in `out` */
     struct buffer *out;
-    struct outline outline;
+    struct yaml_spans layout;
     struct text newline;
     bool comma_due; /* a key was added to JSON that had none */
 };
 
-struct addition {
+struct list_addition {
     const char *key;
-    const struct list_place *place;
-    struct text items, held; /* as in a proposal_list */
-    uint64_t held_unlisted;
+    const struct list_span *place;
+    struct text items, commented; /* as in a proposal_list */
+    uint64_t comments_omitted;
 };
 
-static void copy_to(struct editor *editor, size_t offset)
+static void copy_to(struct yaml_editor *editor, size_t offset)
 {
     if (offset <= editor->copied)
         return;
@@ -39,13 +182,13 @@ static size_t line_start(struct text text, size_t offset)
 }
 
 /* Copies to the end of the line that `offset` is on, short of its newline. */
-static void copy_line(struct editor *editor, size_t offset)
+static void copy_line(struct yaml_editor *editor, size_t offset)
 {
     size_t end = offset + text_find(text_skip(editor->old, offset), '\n');
     copy_to(editor, end - text_ends(text_head(editor->old, end), TEXT("\r")));
 }
 
-static void new_line(struct editor *editor, size_t indent)
+static void new_line(struct yaml_editor *editor, size_t indent)
 {
     buffer_format(editor->out, "%.*s%*s", TEXT_ARGUMENTS(editor->newline), (int)indent, "");
 }
@@ -67,7 +210,7 @@ static bool needs_quotes(struct text value, bool preset)
  * A rule in the form that the list takes, such that a comment's "# " is all that
  * need be removed.
  */
-static void add_item(struct buffer *out, const struct addition *addition, struct text value)
+static void add_item(struct buffer *out, const struct list_addition *addition, struct text value)
 {
     if (addition->place->form == LIST_FLOW) {
         buffer_add_json(out, value);
@@ -81,29 +224,30 @@ static void add_item(struct buffer *out, const struct addition *addition, struct
         buffer_add(out, value);
 }
 
-static void add_lines(struct editor *editor, const struct addition *addition, size_t indent)
+static void add_lines(struct yaml_editor *editor, const struct list_addition *addition,
+                      size_t indent)
 {
     struct text value;
     struct text note;
-    for (int held = 0; held <= 1; held++) {
-        struct text lines = held ? addition->held : addition->items;
+    for (int commented = 0; commented <= 1; commented++) {
+        struct text lines = commented ? addition->commented : addition->items;
         while (proposal_next(&lines, &value, &note)) {
             new_line(editor, indent);
-            buffer_add(editor->out, held ? TEXT("# ") : TEXT(""));
+            buffer_add(editor->out, commented ? TEXT("# ") : TEXT(""));
             add_item(editor->out, addition, value);
-            buffer_format(editor->out, "  # %s%.*s", held ? "NOT LEARNT: " : "",
+            buffer_format(editor->out, "  # %s%.*s", commented ? "NOT LEARNT: " : "",
                           TEXT_ARGUMENTS(note));
         }
     }
-    if (addition->held.length && addition->held_unlisted) {
+    if (addition->commented.length && addition->comments_omitted) {
         new_line(editor, indent);
         buffer_format(editor->out, "# and %s; 'postern report' lists them",
-                      amount_of(addition->held_unlisted, "more such rule").text);
+                      amount_of(addition->comments_omitted, "more such rule").text);
     }
 }
 
 /* Does a comma follow the last item already? */
-static bool has_last_comma(struct text old, const struct list_place *place)
+static bool has_last_comma(struct text old, const struct list_span *place)
 {
     struct text after = text_skip(text_head(old, place->end), place->last_item_end);
     while (text_starts(after = text_trim(after), TEXT("#")))
@@ -112,38 +256,38 @@ static bool has_last_comma(struct text old, const struct list_place *place)
 }
 
 /* Copies up to the last thing before a flow list's closing bracket. */
-static void copy_flow_items(struct editor *editor, const struct list_place *place)
+static void copy_flow_items(struct yaml_editor *editor, const struct list_span *place)
 {
     struct text inside = text_trim(text_skip(text_head(editor->old, place->end), place->start));
     copy_to(editor, place->start + inside.length);
 }
 
-static void extend_flow(struct editor *editor, const struct addition *addition)
+static void extend_flow(struct yaml_editor *editor, const struct list_addition *addition)
 {
-    const struct list_place *place = addition->place;
+    const struct list_span *place = addition->place;
     copy_to(editor, place->last_item_end);
     if (place->items && !has_last_comma(editor->old, place))
         buffer_add_byte(editor->out, ',');
     copy_flow_items(editor, place);
-    add_lines(editor, addition, editor->outline.indent + 4);
-    new_line(editor, editor->outline.indent + 2);
+    add_lines(editor, addition, editor->layout.indent + 4);
+    new_line(editor, editor->layout.indent + 2);
     editor->copied = place->end;
 }
 
-static void append_key(struct editor *editor, const struct addition *addition)
+static void append_key(struct yaml_editor *editor, const struct list_addition *addition)
 {
-    copy_to(editor, editor->outline.end);
+    copy_to(editor, editor->layout.end);
     if (!text_ends(buffer_text(editor->out), TEXT("\n")))
         new_line(editor, 0);
-    buffer_format(editor->out, "%*s%s:", (int)editor->outline.indent, "", addition->key);
-    add_lines(editor, addition, editor->outline.indent + 2);
+    buffer_format(editor->out, "%*s%s:", (int)editor->layout.indent, "", addition->key);
+    add_lines(editor, addition, editor->layout.indent + 2);
     new_line(editor, 0);
 }
 
-static void extend_yaml(struct editor *editor, const struct addition *addition)
+static void extend_yaml(struct yaml_editor *editor, const struct list_addition *addition)
 {
-    const struct list_place *place = addition->place;
-    size_t indent = editor->outline.indent + 2;
+    const struct list_span *place = addition->place;
+    size_t indent = editor->layout.indent + 2;
     switch (place->form) {
     case LIST_ABSENT:
         append_key(editor, addition);
@@ -171,7 +315,7 @@ static void extend_yaml(struct editor *editor, const struct addition *addition)
     add_lines(editor, addition, indent);
 }
 
-static void add_json_items(struct editor *editor, struct text items, bool comma)
+static void add_json_items(struct yaml_editor *editor, struct text items, bool comma)
 {
     struct text value;
     struct text note;
@@ -182,16 +326,16 @@ static void add_json_items(struct editor *editor, struct text items, bool comma)
     }
 }
 
-static void extend_json(struct editor *editor, const struct addition *addition)
+static void extend_json(struct yaml_editor *editor, const struct list_addition *addition)
 {
-    const struct list_place *place = addition->place;
+    const struct list_span *place = addition->place;
     if (place->form == LIST_FLOW) {
         copy_to(editor, place->items ? place->last_item_end : place->start + 1);
         add_json_items(editor, addition->items, place->items > 0);
         return;
     }
     bool absent = place->form == LIST_ABSENT;
-    copy_to(editor, absent ? editor->outline.body : place->start);
+    copy_to(editor, absent ? editor->layout.body : place->start);
     if (absent) {
         buffer_add(editor->out, editor->comma_due ? TEXT(",") : TEXT(""));
         new_line(editor, 2);
@@ -202,15 +346,15 @@ static void extend_json(struct editor *editor, const struct addition *addition)
         editor->copied = place->end;
     copy_to(editor, place->end);
     add_json_items(editor, addition->items, place->form == LIST_SINGLE);
-    buffer_add(editor->out, absent && editor->outline.keys ? TEXT("],") : TEXT("]"));
-    editor->comma_due = absent && !editor->outline.keys;
+    buffer_add(editor->out, absent && editor->layout.keys ? TEXT("],") : TEXT("]"));
+    editor->comma_due = absent && !editor->layout.keys;
 }
 
 /* Leaves out the comments that an earlier merge wrote. */
-static void keep_new(struct text old, const struct addition *addition, struct buffer *fresh)
+static void keep_new(struct text old, const struct list_addition *addition, struct buffer *fresh)
 {
     CLEANUP(buffer_free) struct buffer comment = BUFFER(fresh->ceiling);
-    struct text lines = addition->held;
+    struct text lines = addition->commented;
     struct text value;
     struct text note;
     while (proposal_next(&lines, &value, &note)) {
@@ -223,20 +367,20 @@ static void keep_new(struct text old, const struct addition *addition, struct bu
     }
 }
 
-static void apply(struct editor *editor, const struct addition *addition)
+static void apply(struct yaml_editor *editor, const struct list_addition *addition)
 {
-    if (editor->outline.flow && addition->items.length)
+    if (editor->layout.flow && addition->items.length)
         extend_json(editor, addition);
-    else if (!editor->outline.flow && (addition->items.length || addition->held.length))
+    else if (!editor->layout.flow && (addition->items.length || addition->commented.length))
         extend_yaml(editor, addition);
 }
 
 /* Where an addition goes: edits are made in that order. */
-static size_t position_of(const struct editor *editor, const struct list_place *place)
+static size_t position_of(const struct yaml_editor *editor, const struct list_span *place)
 {
     if (place->form != LIST_ABSENT)
         return place->key;
-    return editor->outline.flow ? 0 : SIZE_MAX;
+    return editor->layout.flow ? 0 : SIZE_MAX;
 }
 
 bool merge_proposal(struct text old, const struct proposal *proposal, struct buffer *out,
@@ -247,21 +391,22 @@ bool merge_proposal(struct text old, const struct proposal *proposal, struct buf
         old = text_skip(old, BYTE_ORDER_MARK.length);
     }
     bool crlf = text_find_text(old, TEXT("\r\n")) < old.length;
-    struct editor editor = {.old = text_trim(old).length ? old : TEXT(HEADING),
-                            .out = out,
-                            .newline = crlf ? TEXT("\r\n") : TEXT("\n")};
-    if (!outline_read(editor.old, &editor.outline, error))
+    struct yaml_editor editor = {.old = text_trim(old).length ? old : TEXT(HEADING),
+                                 .out = out,
+                                 .newline = crlf ? TEXT("\r\n") : TEXT("\n")};
+    if (!yaml_spans_read(editor.old, &editor.layout, error))
         return false;
-    const struct proposal_list *held = &proposal->held;
-    struct addition presets = {.key = "presets",
-                               .place = &editor.outline.presets,
-                               .items = buffer_text(&proposal->presets.lines)};
-    struct addition allow = {"allow", &editor.outline.allow, buffer_text(&proposal->rules.lines),
-                             buffer_text(&held->lines),
-                             held->count > PROPOSAL_HELD_MAX ? held->count - PROPOSAL_HELD_MAX : 0};
-    CLEANUP(buffer_free) struct buffer fresh = BUFFER(held->lines.ceiling);
+    const struct proposal_list *commented = &proposal->commented;
+    struct list_addition presets = {.key = "presets",
+                                    .place = &editor.layout.presets,
+                                    .items = buffer_text(&proposal->presets.lines)};
+    struct list_addition allow = {
+        "allow", &editor.layout.allow, buffer_text(&proposal->rules.lines),
+        buffer_text(&commented->lines),
+        commented->count > PROPOSAL_COMMENTS_MAX ? commented->count - PROPOSAL_COMMENTS_MAX : 0};
+    CLEANUP(buffer_free) struct buffer fresh = BUFFER(commented->lines.ceiling);
     keep_new(old, &allow, &fresh);
-    allow.held = buffer_text(&fresh);
+    allow.commented = buffer_text(&fresh);
     bool allow_first = position_of(&editor, allow.place) < position_of(&editor, presets.place);
     apply(&editor, allow_first ? &allow : &presets);
     apply(&editor, allow_first ? &presets : &allow);

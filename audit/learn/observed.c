@@ -1,61 +1,130 @@
 #include "audit/learn/observed.h"
 
 #include "audit/humanize.h"
-#include "audit/learn/heuristics.h"
-#include "audit/learn/registry_detect.h"
+#include "audit/learn/path_patterns.h"
 #include "audit/tally.h"
+#include "base/buffer.h"
 #include "rules/addr_class.h"
+#include "rules/eval.h"
 #include "rules/url_path.h"
 
 #include <stdlib.h>
+
+/* Recognises a package registry, wherever it is hosted, by the paths that its clients ask for. */
+
+#define ROOT_LENGTH_MAX 128
+
+static const struct registry_signature {
+    const char *preset;
+    const char *marker, *ending;
+    unsigned segments_above; /* how many segments before the marker are not the registry's root */
+} signatures[] = {
+    {"apt", "/dists/", "/InRelease", 0}, {"apt", "/dists/", "/Release", 0},
+    {"conda", "/repodata.json", "", 1},  {"npm", "/-/", ".tgz", 1},
+    {"pypi", "/simple/", "/", 0},
+};
+
+static struct text parent_of(struct text path)
+{
+    while (path.length && path.data[--path.length] != '/')
+        continue;
+    return path;
+}
+
+static bool root_is_plain(struct text root)
+{
+    for (size_t i = 0; i < root.length; i++)
+        if (!ascii_is_letter(root.data[i]) && !ascii_is_digit(root.data[i]) &&
+            !text_has(TEXT("/-_."), root.data[i]))
+            return false;
+    return root.length <= ROOT_LENGTH_MAX;
+}
+
+static bool signature_root(const struct registry_signature *signature, struct text path,
+                           struct text *root)
+{
+    if (!text_ends(path, text_of(signature->ending)))
+        return false;
+    *root = text_head(path, text_find_text(path, text_of(signature->marker)));
+    if (root->length == path.length)
+        return false;
+    for (unsigned i = 0; i < signature->segments_above; i++)
+        *root = parent_of(*root);
+    /* An npm package's scope is part of its name. */
+    if (text_starts(text_skip(*root, parent_of(*root).length), TEXT("/@")))
+        *root = parent_of(*root);
+    return root_is_plain(*root);
+}
+
+/* Appends the NAME@URL that the request suggests. It is a guess, to be tried against the log. */
+static bool mirror_preset(const struct destination *to, const struct request_info *request,
+                          struct buffer *out)
+{
+    if (to->host.address.version || !text_equal(request->method, TEXT("GET")))
+        return false;
+    for (size_t i = 0; i < ARRAY_LENGTH(signatures); i++) {
+        struct text root;
+        if (!signature_root(&signatures[i], request->path, &root))
+            continue;
+        bool clear = to->protocol == PROTOCOL_HTTP;
+        buffer_format(out, "%s@%s://%s", signatures[i].preset, clear ? "http" : "https",
+                      to->host.text);
+        if (to->port != (clear ? 80 : 443))
+            buffer_format(out, ":%u", to->port);
+        buffer_format(out, "%.*s/", TEXT_ARGUMENTS(root));
+        return !out->failed;
+    }
+    return false;
+}
 
 /* Below this, a handshake and headers can outweigh a short answer. */
 #define UPLOAD_BYTES_LEAST 16384
 
 static void service_free(void *value)
 {
-    struct service *service = value;
-    for (size_t i = 0; i < ROUTE_CLASSES; i++)
-        routes_free(&service->routes[i]);
+    struct observed_service *service = value;
+    for (size_t i = 0; i < REQUEST_CLASSES; i++)
+        pattern_set_free(&service->patterns[i]);
     free(service);
 }
 
-static void site_free(void *value)
+static void observed_host_free(void *value)
 {
-    struct site *site = value;
-    hashmap_free(&site->services, service_free);
-    free(site);
+    struct observed_host *host = value;
+    hashmap_free(&host->services, service_free);
+    free(host);
 }
 
-void evidence_free(struct evidence *evidence)
+void observed_free(struct observed *observed)
 {
-    hashmap_free(&evidence->sites, site_free);
-    hashmap_free(&evidence->mirrors, free);
+    hashmap_free(&observed->hosts, observed_host_free);
+    hashmap_free(&observed->mirrors, free);
 }
 
-struct destination site_destination(const struct site *site, const struct service *service)
+struct destination observed_destination(const struct observed_host *host,
+                                        const struct observed_service *service)
 {
     struct destination to = {.port = service ? service->port : 0,
                              .protocol = service ? service->protocol : PROTOCOL_TCP};
     struct address address;
-    if (address_parse(site->name, &address))
+    if (address_parse(host->name, &address))
         host_from_address(&address, &to.host);
     else
-        INVARIANT(host_parse(site->name, &to.host));
+        INVARIANT(host_parse(host->name, &to.host));
     return to;
 }
 
-bool service_is_web(const struct service *service)
+bool service_is_web(const struct observed_service *service)
 {
     return (service->protocol == PROTOCOL_TLS && service->port == 443) ||
            (service->protocol == PROTOCOL_HTTP && service->port == 80);
 }
 
-bool service_is_whole(const struct evidence *evidence, const struct service *service)
+bool service_is_whole(const struct observed *observed, const struct observed_service *service)
 {
     /* Requests in clear are always logged, but only --inspect asks for rules about them. */
     return service->closed && (service->unseen || service->traffic.requests == 0 ||
-                               (service->protocol == PROTOCOL_HTTP && !evidence->inspecting));
+                               (service->protocol == PROTOCOL_HTTP && !observed->inspecting));
 }
 
 void traffic_add(struct traffic *sum, const struct traffic *more)
@@ -82,147 +151,209 @@ static struct service_key service_key(const struct destination *to)
     return (struct service_key){{(char)(to->port >> 8), (char)to->port, (char)to->protocol}};
 }
 
-static void note_close(struct evidence *evidence, const struct entry *entry,
+static void note_close(struct observed *observed, const struct log_record *record,
                        const struct destination *to)
 {
-    const struct site *site = hashmap_get(&evidence->sites, host_text(&to->host));
+    const struct observed_host *host = hashmap_get(&observed->hosts, host_text(&to->host));
     struct service_key key = service_key(to);
-    struct service *service =
-        site ? hashmap_get(&site->services, (struct text){key.bytes, sizeof key}) : NULL;
+    struct observed_service *service =
+        host ? hashmap_get(&host->services, (struct text){key.bytes, sizeof key}) : NULL;
     if (!service)
         return;
-    amount_add(&service->traffic.bytes_out, entry->bytes_out);
-    amount_add(&service->traffic.bytes_in, entry->bytes_in);
-    service->unseen |= text_equal(entry->why, TEXT("certificate-rejected"));
+    amount_add(&service->traffic.bytes_out, record->bytes_out);
+    amount_add(&service->traffic.bytes_in, record->bytes_in);
+    service->unseen |= text_equal(record->why, TEXT("certificate-rejected"));
 }
 
-static void note_address(const struct evidence *evidence, struct site *site,
-                         const struct attempt *attempt)
+static void note_address(const struct observed *observed, struct observed_host *host,
+                         const struct record_query *query)
 {
-    const struct address *address = &attempt->address;
-    struct verdict verdict = verdict_deny(attempt->internal ? REASON_INTERNAL : REASON_NO_RULE);
+    const struct address *address = &query->address;
+    struct verdict verdict = verdict_deny(query->internal ? REASON_INTERNAL : REASON_NO_RULE);
     if (address->version)
-        verdict =
-            policy_judge_address(evidence->existing, &attempt->to, address, attempt->internal);
-    site->reachable |= verdict_passes(verdict);
+        verdict = policy_judge_address(observed->existing, &query->to, address, query->internal);
+    host->reachable |= verdict_passes(verdict);
     if (verdict.reason != REASON_INTERNAL)
         return;
-    site->internal = true;
-    if (!site->internal_address.version)
-        site->internal_address = *address;
+    host->internal = true;
+    if (!host->internal_address.version)
+        host->internal_address = *address;
 }
 
-static enum route_class class_of(const struct entry *entry, uint32_t method)
+static enum request_class class_of(const struct log_record *record, uint32_t method)
 {
     /* A clone posts, but what it sends only says which objects it wants. */
-    bool clones = text_equal(entry->request.method, TEXT("POST")) &&
-                  text_ends(entry->request.path, TEXT("/git-upload-pack"));
-    if (route_methods_read_only(method))
-        return ROUTES_READING;
+    bool clones = text_equal(record->request.method, TEXT("POST")) &&
+                  text_ends(record->request.path, TEXT("/git-upload-pack"));
+    if (pattern_methods_read_only(method))
+        return REQUEST_READING;
     if (clones)
-        return ROUTES_CLONING;
-    return entry->decision == DECISION_DENY ? ROUTES_WRITING_REFUSED : ROUTES_WRITING;
+        return REQUEST_CLONING;
+    return record->decision == DECISION_DENY ? REQUEST_WRITING_REFUSED : REQUEST_WRITING;
 }
 
-static bool note_request(struct evidence *evidence, struct service *service,
-                         const struct entry *entry, const struct destination *to)
+static bool note_request(struct observed *observed, struct observed_service *service,
+                         const struct log_record *record, const struct destination *to)
 {
-    uint32_t method = route_method_bit(&entry->request);
+    uint32_t method = pattern_method_bit(&record->request);
     struct readings readings;
     /* Rules refuse dot segments and the like outright. */
-    if (!method || path_readings(entry->request.path, &readings)) {
-        amount_add(&service->unruly, entry->count);
+    if (!method || path_readings(record->request.path, &readings)) {
+        amount_add(&service->unmatchable, record->count);
         return true;
     }
     CLEANUP(buffer_free) struct buffer text = BUFFER(PATTERN_LENGTH_MAX);
-    pattern_from_path(entry->request.path, entry->truncated, &text);
-    struct routes *routes = &service->routes[class_of(entry, method)];
-    if (text.failed || !routes_add(routes, buffer_text(&text), method, entry->count))
+    pattern_from_path(record->request.path, record->truncated, &text);
+    struct pattern_set *patterns = &service->patterns[class_of(record, method)];
+    if (text.failed || !pattern_set_add(patterns, buffer_text(&text), method, record->count))
         return false;
     buffer_truncate(&text, 0);
-    return evidence->mirrors.count == MIRRORS_MAX || !mirror_preset(to, &entry->request, &text) ||
-           keyed_get(&evidence->mirrors, buffer_text(&text), sizeof(struct text));
+    return observed->mirrors.count == MIRRORS_MAX || !mirror_preset(to, &record->request, &text) ||
+           tally_get(&observed->mirrors, buffer_text(&text), sizeof(struct text));
 }
 
-static bool note_service(struct evidence *evidence, struct site *site, const struct entry *entry,
-                         const struct attempt *attempt, bool wanted)
+static bool note_service(struct observed *observed, struct observed_host *host,
+                         const struct log_record *record, const struct record_query *query,
+                         bool needs_rule)
 {
-    struct service_key key = service_key(&attempt->to);
-    struct service *service =
-        keyed_get(&site->services, (struct text){key.bytes, sizeof key}, sizeof *service);
+    struct service_key key = service_key(&query->to);
+    struct observed_service *service =
+        tally_get(&host->services, (struct text){key.bytes, sizeof key}, sizeof *service);
     if (!service)
         return false;
-    service->port = attempt->to.port;
-    service->protocol = attempt->to.protocol;
-    bool refused = entry->decision == DECISION_DENY;
-    if (wanted && !service->wanted)
+    service->port = query->to.port;
+    service->protocol = query->to.protocol;
+    bool refused = record->decision == DECISION_DENY;
+    if (needs_rule && !service->needs_rule)
         service->closed =
-            policy_judge_connection(evidence->existing, &attempt->to).decision != DECISION_ALLOW;
-    service->wanted |= wanted;
-    service->traffic.refused |= wanted && refused;
-    if (attempt->request) {
-        amount_add(&service->traffic.requests, entry->count);
-        return !wanted || note_request(evidence, service, entry, &attempt->to);
+            policy_judge_connection(observed->existing, &query->to).decision != DECISION_ALLOW;
+    service->needs_rule |= needs_rule;
+    service->traffic.refused |= needs_rule && refused;
+    if (query->request) {
+        amount_add(&service->traffic.requests, record->count);
+        return !needs_rule || note_request(observed, service, record, &query->to);
     }
-    amount_add(&service->traffic.connections, entry->count);
-    bool unopened = service->protocol == PROTOCOL_TLS && !entry->inspected;
+    amount_add(&service->traffic.connections, record->count);
+    bool unopened = service->protocol == PROTOCOL_TLS && !record->inspected;
     service->unseen |= unopened;
     service->tunnelled |= unopened && !refused;
     return true;
 }
 
-static bool note_attempt(struct evidence *evidence, const struct entry *entry,
-                         const struct attempt *attempt)
+static bool note_attempt(struct observed *observed, const struct log_record *record,
+                         const struct record_query *query)
 {
-    struct site *site = keyed_get(&evidence->sites, host_text(&attempt->to.host), sizeof *site);
-    if (!site)
+    struct observed_host *host =
+        tally_get(&observed->hosts, host_text(&query->to.host), sizeof *host);
+    if (!host)
         return false;
-    if (entry->reason == REASON_METADATA ||
-        (attempt->address.version && address_classify(&attempt->address) == ADDRESS_METADATA)) {
-        amount_add(&evidence->metadata, entry->count);
-        site->metadata = true;
+    if (record->reason == REASON_METADATA ||
+        (query->address.version && address_classify(&query->address) == ADDRESS_METADATA)) {
+        amount_add(&observed->metadata, record->count);
+        host->metadata = true;
         return true;
     }
-    struct verdict verdict = attempt_judge(attempt, evidence->existing);
+    struct verdict verdict = record_query_judge(query, observed->existing);
     if (verdict.decision == DECISION_DENY && verdict.reason != REASON_INTERNAL) {
-        amount_add(&evidence->barred, entry->count);
-        site->barred = true;
+        amount_add(&observed->forbidden, record->count);
+        host->forbidden = true;
         return true;
     }
     if (verdict.reason == REASON_INTERNAL)
-        verdict = attempt_judge_rules(attempt, evidence->existing);
-    bool wanted = verdict.decision != DECISION_ALLOW;
-    if (entry->reason == REASON_DENY_RULE) {
-        site->deny_ruled |= wanted;
+        verdict = record_query_judge_rules(query, observed->existing);
+    bool needs_rule = verdict.decision != DECISION_ALLOW;
+    if (record->reason == REASON_DENY_RULE) {
+        host->hit_deny_rule |= needs_rule;
         return true;
     }
-    note_address(evidence, site, attempt);
-    site->missing |= text_equal(entry->error, TEXT("not-found"));
-    if (!attempt->lookup)
-        return note_service(evidence, site, entry, attempt, wanted);
-    if (wanted && !entry->error.length && !attempt->address.version) {
-        amount_add(&site->lookups, entry->count);
-        site->lookup_refused |= entry->decision == DECISION_DENY;
+    note_address(observed, host, query);
+    host->missing |= text_equal(record->error, TEXT("not-found"));
+    if (!query->lookup)
+        return note_service(observed, host, record, query, needs_rule);
+    if (needs_rule && !record->error.length && !query->address.version) {
+        amount_add(&host->lookups, record->count);
+        host->lookup_refused |= record->decision == DECISION_DENY;
     }
     return true;
 }
 
-bool evidence_add(void *context, const struct entry *entry, struct error *error)
+bool observed_add(void *context, const struct log_record *record, struct error *error)
 {
-    struct evidence *evidence = context;
-    evidence->inspecting |= entry->event == EVENT_START && entry->inspect;
-    if (entry->event == EVENT_LOST)
-        amount_add(&evidence->lost, entry->count);
-    struct attempt attempt;
-    if (!attempt_from_entry(entry, &attempt)) {
-        if (entry->judged && entry->event == EVENT_PACKET)
-            amount_add(entry->reason == REASON_METADATA ? &evidence->metadata
-                                                        : &evidence->unsupported,
-                       entry->count);
+    struct observed *observed = context;
+    observed->inspecting |= record->event == EVENT_START && record->inspect;
+    if (record->event == EVENT_LOST)
+        amount_add(&observed->lost, record->count);
+    struct record_query query;
+    if (!record_query_init(record, &query)) {
+        if (record->judged && record->event == EVENT_PACKET)
+            amount_add(record->reason == REASON_METADATA ? &observed->metadata
+                                                         : &observed->unsupported,
+                       record->count);
         return true;
     }
-    if (entry->event == EVENT_CLOSE)
-        note_close(evidence, entry, &attempt.to);
-    return !entry_depends_on_policy(entry) || note_attempt(evidence, entry, &attempt) ||
+    if (record->event == EVENT_CLOSE)
+        note_close(observed, record, &query.to);
+    return !log_record_depends_on_policy(record) || note_attempt(observed, record, &query) ||
            error_memory(error);
+}
+
+bool observed_host_is_new(const struct observed_host *host)
+{
+    size_t position = 0;
+    for (const struct observed_service *service;
+         (service = hashmap_next(&host->services, &position));)
+        if (service->needs_rule)
+            return true;
+    return false;
+}
+
+enum eligibility host_eligibility(const struct observed_host *host)
+{
+    bool connected = observed_host_is_new(host);
+    struct address address;
+    if (host->metadata)
+        return HOST_METADATA;
+    if (host->internal && !host->reachable)
+        return HOST_INTERNAL;
+    if (!connected && !host->lookups && !host->hit_deny_rule)
+        return HOST_ALREADY_COVERED;
+    if (address_parse(host->name, &address))
+        return HOST_BARE_ADDRESS;
+    if (name_looks_encoded(host->name))
+        return HOST_LOOKS_ENCODED;
+    if (host->hit_deny_rule && !connected)
+        return HOST_HIT_DENY_RULE;
+    if (host->missing && !host->reachable)
+        return HOST_NOT_FOUND;
+    /* A client whose look-up was refused had no chance to connect. "_http._tcp" is no host. */
+    bool blocked_at_lookup = host->lookup_refused && !text_starts(host->name, TEXT("_"));
+    return connected || blocked_at_lookup ? HOST_ELIGIBLE : HOST_ONLY_LOOKED_UP;
+}
+
+static void explain_internal(const struct observed_host *host, struct buffer *out)
+{
+    struct address address;
+    if (address_parse(host->name, &address))
+        buffer_add(out, TEXT("an internal address"));
+    else if (host->internal_address.version)
+        buffer_format(out, "an internal host, which also needs internal: {%s: [\"%s\"]}",
+                      host->name.data, address_format(&host->internal_address).text);
+    else
+        buffer_add(out, TEXT("an internal host, which also needs an entry under internal:"));
+}
+
+void eligibility_explain(enum eligibility eligibility, const struct observed_host *host,
+                         struct buffer *out)
+{
+    static const char *const reasons[] = {
+        [HOST_BARE_ADDRESS] = "a bare address, which can change hands",
+        [HOST_LOOKS_ENCODED] = "the name looks like encoded data",
+        [HOST_HIT_DENY_RULE] = "a deny rule refused it",
+        [HOST_NOT_FOUND] = "the name did not exist, so anyone might register it",
+        [HOST_ONLY_LOOKED_UP] = "looked up, but never connected to",
+    };
+    if (eligibility == HOST_INTERNAL)
+        explain_internal(host, out);
+    else
+        buffer_add(out, text_of(reasons[eligibility]));
 }

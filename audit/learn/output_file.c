@@ -19,7 +19,7 @@
 struct learn_target {
     char path[PATH_MAX]; /* with links resolved, if it exists */
     const char *name;    /* its last part */
-    int folder;
+    int dir;
     bool placeholder; /* it did not exist; unless it is filled, it is removed again */
     struct stat status;
     struct buffer content;
@@ -37,27 +37,26 @@ static bool target_resolve(struct learn_target *target, const char *path, struct
            error_set(error, "the path of the policy file is too long");
 }
 
-static bool target_pin_folder(struct learn_target *target, const char *path, struct error *error)
+static bool target_open_dir(struct learn_target *target, const char *path, struct error *error)
 {
     if (!target_resolve(target, path, error))
         return false;
     const char *slash = strrchr(target->path, '/');
     target->name = slash ? slash + 1 : target->path;
-    char folder[PATH_MAX];
-    (void)snprintf(folder, sizeof folder, "%.*s.", (int)(target->name - target->path),
-                   target->path);
-    target->folder = safe_open(folder, O_RDONLY | O_DIRECTORY, 0, error);
-    if (target->folder < 0)
+    char dir[PATH_MAX];
+    (void)snprintf(dir, sizeof dir, "%.*s.", (int)(target->name - target->path), target->path);
+    target->dir = safe_open(dir, O_RDONLY | O_DIRECTORY, 0, error);
+    if (target->dir < 0)
         return error_prefix(error, "cannot write in the folder of %s", path);
-    return faccessat(target->folder, ".", W_OK, AT_EACCESS) == 0 ||
+    return faccessat(target->dir, ".", W_OK, AT_EACCESS) == 0 ||
            error_system(error, "cannot write in the folder of %s", path);
 }
 
 /* What does not exist cannot be made read-only, so a workload could supply it. */
-static bool target_hold_place(struct learn_target *target, struct error *error)
+static bool target_create_placeholder(struct learn_target *target, struct error *error)
 {
     CLEANUP(fd_close)
-    int fd = openat(target->folder, target->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    int fd = openat(target->dir, target->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     target->placeholder = fd >= 0;
     return fd >= 0 || errno == EEXIST || error_system(error, "cannot make %s", target->path);
 }
@@ -65,7 +64,7 @@ static bool target_hold_place(struct learn_target *target, struct error *error)
 static bool target_read(struct learn_target *target, struct buffer *content, struct error *error)
 {
     CLEANUP(fd_close)
-    int fd = openat(target->folder, target->name,
+    int fd = openat(target->dir, target->name,
                     O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NOFOLLOW | O_NONBLOCK);
     if (fd < 0)
         return error_system(error, "cannot open %s", target->path);
@@ -81,11 +80,11 @@ struct learn_target *learn_target_open(const char *path, struct error *error)
         error_memory(error);
         return NULL;
     }
-    *target = (struct learn_target){.folder = -1, .content = BUFFER(POLICY_TEXT_MAX)};
+    *target = (struct learn_target){.dir = -1, .content = BUFFER(POLICY_TEXT_MAX)};
     CLEANUP(policy_cleanup) struct policy *policy = NULL;
-    if (target_pin_folder(target, path, error) && target_hold_place(target, error) &&
+    if (target_open_dir(target, path, error) && target_create_placeholder(target, error) &&
         target_read(target, &target->content, error))
-        policy = lesson_load(buffer_text(&target->content), path, false, error);
+        policy = learn_load_policy(buffer_text(&target->content), path, false, error);
     if (policy)
         return target;
     learn_target_free(target);
@@ -97,10 +96,10 @@ void learn_target_free(struct learn_target *target)
     if (!target)
         return;
     struct stat now;
-    if (target->placeholder &&
-        fstatat(target->folder, target->name, &now, AT_SYMLINK_NOFOLLOW) == 0 && now.st_size == 0)
-        unlinkat(target->folder, target->name, 0);
-    fd_close(&target->folder);
+    if (target->placeholder && fstatat(target->dir, target->name, &now, AT_SYMLINK_NOFOLLOW) == 0 &&
+        now.st_size == 0)
+        unlinkat(target->dir, target->name, 0);
+    fd_close(&target->dir);
     buffer_free(&target->content);
     free(target);
 }
@@ -130,38 +129,38 @@ static bool target_replace(const struct learn_target *target, struct text conten
     char temporary[32] = ".postern-";
     random_hex(temporary + strlen(temporary), 17);
     CLEANUP(fd_close)
-    int fd = openat(target->folder, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int fd = openat(target->dir, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd >= 0 && inherit_access(fd, &target->status) && file_write_fd(fd, content) &&
-        fsync(fd) == 0 && renameat(target->folder, temporary, target->folder, target->name) == 0)
+        fsync(fd) == 0 && renameat(target->dir, temporary, target->dir, target->name) == 0)
         return true;
     error_system(error, "cannot write %s", target->path);
-    unlinkat(target->folder, temporary, 0);
+    unlinkat(target->dir, temporary, 0);
     return false;
 }
 
 /* Two learners must not both find it unchanged. Anyone can hold the lock, so give up soon. */
 static void target_lock(const struct learn_target *target)
 {
-    for (int i = 0;
-         i < 100 && flock(target->folder, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; i++)
+    for (int i = 0; i < 100 && flock(target->dir, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+         i++)
         usleep(20000);
 }
 
 bool learn_into(struct learn_target *target, struct log_input *input, bool no_presets, bool quiet,
                 struct error *error)
 {
-    CLEANUP(lesson_free)
-    struct lesson lesson = {
+    CLEANUP(learn_job_free)
+    struct learn_job job = {
         .existing = buffer_text(&target->content), .path = target->path, .no_presets = no_presets};
-    if (!lesson_learn(&lesson, input, error))
+    if (!learn_job_run(&job, input, error))
         return false;
     target_lock(target);
-    bool news = !text_equal(buffer_text(&lesson.policy), lesson.existing);
+    bool news = !text_equal(buffer_text(&job.policy), job.existing);
     bool done = target_is_unchanged(target, error) &&
-                (!news || target_replace(target, buffer_text(&lesson.policy), error));
-    flock(target->folder, LOCK_UN);
+                (!news || target_replace(target, buffer_text(&job.policy), error));
+    flock(target->dir, LOCK_UN);
     if (done && !quiet) {
-        lesson_tell(&lesson);
+        learn_job_print_summary(&job);
         warn_user(news ? "wrote %s" : "%s is unchanged", target->path);
     }
     return done;
@@ -170,7 +169,6 @@ bool learn_into(struct learn_target *target, struct log_input *input, bool no_pr
 bool learn_from_run(struct learn_target *target, const char *log, const char *id, bool quiet,
                     struct error *error)
 {
-    struct log_input input = {
-        .paths = &log, .path_count = 1, .selection.id = id, .progress = !quiet};
+    struct log_input input = {.paths = &log, .path_count = 1, .filter.id = id, .progress = !quiet};
     return learn_into(target, &input, false, quiet, error);
 }

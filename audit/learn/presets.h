@@ -5,5 +5,5 @@
 #include "audit/learn/proposal.h"
 
 /* Proposes them, and marks what they allow as covered, so that it gets no rule of its own. */
-MUST_USE bool propose_presets(struct evidence *evidence, struct proposal *proposal,
+MUST_USE bool propose_presets(struct observed *observed, struct proposal *proposal,
                               struct error *error);

@@ -1,24 +1,25 @@
 #include "audit/learn/proposal.h"
 
+#include "audit/humanize.h"
 #include "rules/policy.h"
 
 struct proposal proposal_empty(void)
 {
     struct proposal_list empty = {.lines = BUFFER(POLICY_TEXT_MAX)};
-    return (struct proposal){.presets = empty, .rules = empty, .held = empty};
+    return (struct proposal){.presets = empty, .rules = empty, .commented = empty};
 }
 
 void proposal_free(struct proposal *proposal)
 {
     buffer_free(&proposal->presets.lines);
     buffer_free(&proposal->rules.lines);
-    buffer_free(&proposal->held.lines);
+    buffer_free(&proposal->commented.lines);
 }
 
 bool proposal_failed(const struct proposal *proposal)
 {
     return proposal->presets.lines.failed || proposal->rules.lines.failed ||
-           proposal->held.lines.failed;
+           proposal->commented.lines.failed;
 }
 
 void proposal_add(struct proposal_list *list, const struct buffer *value, const struct buffer *note)
@@ -31,12 +32,13 @@ void proposal_add(struct proposal_list *list, const struct buffer *value, const 
     list->count++;
 }
 
-void proposal_hold(struct proposal *proposal, const struct buffer *rule, const struct buffer *note)
+void proposal_add_comment(struct proposal *proposal, const struct buffer *rule,
+                          const struct buffer *note)
 {
-    if (proposal->held.count < PROPOSAL_HELD_MAX)
-        proposal_add(&proposal->held, rule, note);
+    if (proposal->commented.count < PROPOSAL_COMMENTS_MAX)
+        proposal_add(&proposal->commented, rule, note);
     else
-        proposal->held.count++;
+        proposal->commented.count++;
 }
 
 bool proposal_next(struct text *lines, struct text *value, struct text *note)
@@ -44,4 +46,31 @@ bool proposal_next(struct text *lines, struct text *value, struct text *note)
     *note = text_split(lines, '\n');
     *value = text_split(note, '\t');
     return value->length > 0;
+}
+
+void note_traffic(const struct traffic *traffic, struct buffer *note)
+{
+    if (traffic->connections)
+        buffer_format(note, "%s", amount_of(traffic->connections, "connection").text);
+    if (traffic->requests)
+        buffer_format(note, "%s%s", traffic->connections ? ", " : "",
+                      amount_of(traffic->requests, "request").text);
+    if (traffic->bytes_out || traffic->bytes_in)
+        buffer_format(note, ", %s out, %s in", amount_bytes(traffic->bytes_out).text,
+                      amount_bytes(traffic->bytes_in).text);
+}
+
+const char *traffic_concern(const struct traffic *traffic)
+{
+    if (traffic_is_upload(traffic))
+        return "mostly uploads";
+    return traffic->refused ? "denied in the logged run" : NULL;
+}
+
+void note_concern(const char *concern, struct proposal *proposal, struct buffer *note)
+{
+    if (!concern)
+        return;
+    buffer_format(note, "; REVIEW: %s", concern);
+    proposal->to_review++;
 }

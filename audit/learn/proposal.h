@@ -1,9 +1,10 @@
 /* What learning would add to a policy. */
 #pragma once
 
+#include "audit/learn/observed.h"
 #include "base/buffer.h"
 
-#define PROPOSAL_HELD_MAX 500
+#define PROPOSAL_COMMENTS_MAX 500
 
 /* Each line is a value, a tab, a note and a newline. Values and notes are printable ASCII. */
 struct proposal_list {
@@ -13,8 +14,9 @@ struct proposal_list {
 
 struct proposal {
     struct proposal_list presets, rules;
-    struct proposal_list held; /* rules to write as comments; lines stop at PROPOSAL_HELD_MAX */
-    uint64_t to_review;        /* presets and rules whose note asks for it */
+    struct proposal_list
+        commented;      /* rules to write as comments; lines stop at PROPOSAL_COMMENTS_MAX */
+    uint64_t to_review; /* presets and rules whose note asks for it */
 };
 
 struct proposal proposal_empty(void);
@@ -24,6 +26,18 @@ bool proposal_failed(const struct proposal *proposal);
 /* A buffer that has failed fails the list. */
 void proposal_add(struct proposal_list *list, const struct buffer *value,
                   const struct buffer *note);
-void proposal_hold(struct proposal *proposal, const struct buffer *rule, const struct buffer *note);
+void proposal_add_comment(struct proposal *proposal, const struct buffer *rule,
+                          const struct buffer *note);
 /* Takes the first line off `lines`. */
 MUST_USE bool proposal_next(struct text *lines, struct text *value, struct text *note);
+
+/* The comments that give a learnt line's evidence. */
+
+#define NOTE_LENGTH_MAX 2048
+
+/* "3 connections, 1.2 KiB out, 4.0 MiB in" */
+void note_traffic(const struct traffic *traffic, struct buffer *note);
+/* What in the traffic a reviewer should look at, or NULL. */
+const char *traffic_concern(const struct traffic *traffic);
+/* Adds the concern, unless it is NULL, and counts it. */
+void note_concern(const char *concern, struct proposal *proposal, struct buffer *note);

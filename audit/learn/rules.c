@@ -1,22 +1,121 @@
 #include "audit/learn/rules.h"
 
 #include "audit/humanize.h"
-#include "audit/learn/comments.h"
-#include "audit/learn/eligibility.h"
-#include "audit/learn/wildcards.h"
+#include "audit/learn/observed.h"
+#include "audit/learn/proposal.h"
 #include "audit/tally.h"
 #include "rules/build.h"
+#include "rules/policy.h"
 #include "rules/psl.h"
 
 #include <stdlib.h>
 
+/* Finds the domains whose subdomains are so many, and so harmless, that one wildcard should do. */
+
+#define WILDCARD_NAMES_LEAST 5
+
+struct wildcard_domain {
+    struct text name;
+    uint64_t names; /* directly below it, that a wildcard would stand for */
+    struct traffic traffic;
+    bool proposed;
+    enum {
+        DOMAIN_UNDECIDED,
+        DOMAIN_INELIGIBLE,
+        DOMAIN_WILDCARD
+    } verdict;
+};
+
+static struct text parent_of(struct text name)
+{
+    text_split(&name, '.');
+    return name;
+}
+
+/* Reached, on the web ports only, with nothing about it to review or to narrow. */
+static bool host_fits_wildcard(const struct observed *observed, const struct observed_host *host)
+{
+    if (host_eligibility(host) != HOST_ELIGIBLE || host->in_preset || host->internal ||
+        host->forbidden || host->hit_deny_rule)
+        return false;
+    size_t position = 0;
+    for (const struct observed_service *service;
+         (service = hashmap_next(&host->services, &position));)
+        if (!service_is_web(service) || !service_is_whole(observed, service) ||
+            service->traffic.refused || traffic_is_upload(&service->traffic))
+            return false;
+    return host->services.count > 0;
+}
+
+static bool count_host(const struct observed_host *host, struct hashmap *domains)
+{
+    struct wildcard_domain *domain = tally_get(domains, parent_of(host->name), sizeof *domain);
+    if (!domain)
+        return false;
+    domain->names++;
+    size_t position = 0;
+    for (const struct observed_service *service;
+         (service = hashmap_next(&host->services, &position));)
+        traffic_add(&domain->traffic, &service->traffic);
+    return true;
+}
+
+/* A wildcard reaches any depth, so it would allow whole what was held back or narrowed below it. */
+static void exclude_parents(struct text name, const struct hashmap *domains)
+{
+    while ((name = parent_of(name)).length) {
+        struct wildcard_domain *domain = hashmap_get(domains, name);
+        if (domain)
+            domain->verdict = DOMAIN_INELIGIBLE;
+    }
+}
+
+/* The same goes for a rule of the existing policy about any name below it. */
+static void exclude_by_rules(const struct policy *existing, const struct hashmap *domains)
+{
+    struct rule_summary rule;
+    for (size_t position = 0; policy_next_rule(existing, &position, &rule);)
+        exclude_parents(host_in_rule(rule.text), domains);
+}
+
+/* Fills `domains`, whose values are to be freed. Fails for want of memory. */
+static bool wildcards_find(const struct observed *observed, struct hashmap *domains)
+{
+    const struct observed_host *host;
+    for (size_t position = 0; (host = hashmap_next(&observed->hosts, &position));)
+        if (host_fits_wildcard(observed, host) && !count_host(host, domains))
+            return false;
+    for (size_t position = 0; (host = hashmap_next(&observed->hosts, &position));)
+        if (!host_fits_wildcard(observed, host))
+            exclude_parents(host->name, domains);
+    exclude_by_rules(observed->existing, domains);
+    struct wildcard_domain *domain;
+    for (size_t position = 0; (domain = hashmap_next(domains, &position));)
+        if (domain->verdict == DOMAIN_UNDECIDED && domain->names >= WILDCARD_NAMES_LEAST &&
+            domain->name.length && !suffix_is_shared(domain->name.data))
+            domain->verdict = DOMAIN_WILDCARD;
+    return true;
+}
+
+/* The domain whose wildcard stands for this site, or NULL. */
+static struct wildcard_domain *wildcards_over(const struct hashmap *domains,
+                                              const struct observed_host *host)
+{
+    struct wildcard_domain *widest = NULL;
+    for (struct text name = parent_of(host->name); name.length; name = parent_of(name)) {
+        struct wildcard_domain *domain = hashmap_get(domains, name);
+        widest = domain && domain->verdict == DOMAIN_WILDCARD ? domain : widest;
+    }
+    return widest;
+}
+
 #define RULE_TEXT_MAX 2048
 
-struct writer {
-    const struct evidence *evidence;
+struct rule_writer {
+    const struct observed *observed;
     struct proposal *proposal;
-    const struct site *site;
-    enum standing standing;
+    const struct observed_host *host;
+    enum eligibility eligibility;
     struct buffer rule, note; /* of the line being written */
 };
 
@@ -29,30 +128,30 @@ static bool rule_is_valid(struct buffer *rule)
     return policy;
 }
 
-static void hold_line(struct writer *writer)
+static void finish_as_comment(struct rule_writer *writer)
 {
-    proposal_hold(writer->proposal, &writer->rule, &writer->note);
+    proposal_add_comment(writer->proposal, &writer->rule, &writer->note);
     buffer_truncate(&writer->rule, 0);
     buffer_truncate(&writer->note, 0);
 }
 
 /* Ends the line as a rule or, if its site or its spelling is unfit, as a comment. */
-static void finish_line(struct writer *writer, const char *concern)
+static void finish_line(struct rule_writer *writer, const char *concern)
 {
-    if (writer->standing != STANDING_GOOD) {
+    if (writer->eligibility != HOST_ELIGIBLE) {
         buffer_add(&writer->note, buffer_length(&writer->note) ? TEXT("; ") : TEXT(""));
-        standing_explain(writer->standing, writer->site, &writer->note);
-        hold_line(writer);
+        eligibility_explain(writer->eligibility, writer->host, &writer->note);
+        finish_as_comment(writer);
         return;
     }
     if (!rule_is_valid(&writer->rule)) {
         buffer_add(&writer->note, TEXT("; this is not a valid rule"));
-        hold_line(writer);
+        finish_as_comment(writer);
         return;
     }
-    if (!concern && writer->site->internal)
+    if (!concern && writer->host->internal)
         concern = "the name also led to an internal address";
-    if (!concern && writer->site->deny_ruled)
+    if (!concern && writer->host->hit_deny_rule)
         concern = "a deny rule refused part of this host";
     note_concern(concern, writer->proposal, &writer->note);
     proposal_add(&writer->proposal->rules, &writer->rule, &writer->note);
@@ -60,13 +159,13 @@ static void finish_line(struct writer *writer, const char *concern)
     buffer_truncate(&writer->note, 0);
 }
 
-static void add_host(struct writer *writer)
+static void add_host(struct rule_writer *writer)
 {
-    const struct text name = writer->site->name;
+    const struct text name = writer->host->name;
     buffer_format(&writer->rule, text_has(name, ':') ? "[%s]" : "%s", name.data);
 }
 
-static void add_origin(struct writer *writer, const struct service *service)
+static void add_origin(struct rule_writer *writer, const struct observed_service *service)
 {
     static const char *const schemes[] = {
         [PROTOCOL_TCP] = "tcp://", [PROTOCOL_TLS] = "https://", [PROTOCOL_HTTP] = "http://"};
@@ -77,54 +176,55 @@ static void add_origin(struct writer *writer, const struct service *service)
         buffer_format(&writer->rule, ":%u", service->port);
 }
 
-static void finish_whole(struct writer *writer, const struct traffic *traffic, const char *concern)
+static void finish_whole(struct rule_writer *writer, const struct traffic *traffic,
+                         const char *concern)
 {
     note_traffic(traffic, &writer->note);
-    if (!concern && host_is_shared(writer->site->name.data))
+    if (!concern && host_is_shared(writer->host->name.data))
         concern = "anyone can have a bucket on this host";
     finish_line(writer, traffic_concern(traffic) ? traffic_concern(traffic) : concern);
 }
 
-static void finish_route(struct writer *writer, const struct route *route, enum route_class class,
-                         const struct traffic *traffic)
+static void finish_pattern(struct rule_writer *writer, const struct path_pattern *entry,
+                           enum request_class class, const struct traffic *traffic)
 {
-    buffer_format(&writer->note, "%s", amount_of(route->requests, "request").text);
-    if (class == ROUTES_WRITING_REFUSED) {
+    buffer_format(&writer->note, "%s", amount_of(entry->requests, "request").text);
+    if (class == REQUEST_WRITING_REFUSED) {
         buffer_add(&writer->note, TEXT("; denied in the logged run, and can carry data out"));
-        hold_line(writer);
+        finish_as_comment(writer);
         return;
     }
-    bool writes = class == ROUTES_WRITING ||
-                  (class == ROUTES_CLONING && text_ends(route->pattern, TEXT("/**")));
+    bool writes = class == REQUEST_WRITING ||
+                  (class == REQUEST_CLONING && text_ends(entry->pattern, TEXT("/**")));
     finish_line(writer, writes ? "can carry data out" : traffic_concern(traffic));
 }
 
-static bool write_routes(struct writer *writer, const struct service *service,
-                         enum route_class class)
+static bool write_patterns(struct rule_writer *writer, const struct observed_service *service,
+                           enum request_class class)
 {
-    const struct routes *routes = &service->routes[class];
-    CLEANUP(pointer_free) void **sorted = keyed_sorted(&routes->by_pattern, NULL);
+    const struct pattern_set *patterns = &service->patterns[class];
+    CLEANUP(pointer_free) void **sorted = tally_sorted(&patterns->by_pattern, NULL);
     for (size_t i = 0; sorted && sorted[i]; i++) {
-        const struct route *route = sorted[i];
-        if (route->covered || routes_absorb(routes, route))
+        const struct path_pattern *entry = sorted[i];
+        if (entry->covered || pattern_set_has_wider(patterns, entry))
             continue;
-        for (size_t m = 0; route_method(m); m++)
-            if (route->methods & 1U << m)
-                buffer_format(&writer->rule, "%s%c", route_method(m),
-                              route->methods >> (m + 1) ? ',' : ' ');
+        for (size_t m = 0; pattern_method(m); m++)
+            if (entry->methods & 1U << m)
+                buffer_format(&writer->rule, "%s%c", pattern_method(m),
+                              entry->methods >> (m + 1) ? ',' : ' ');
         add_origin(writer, service);
-        buffer_add(&writer->rule, route->pattern);
-        finish_route(writer, route, class, &service->traffic);
+        buffer_add(&writer->rule, entry->pattern);
+        finish_pattern(writer, entry, class, &service->traffic);
     }
     return sorted;
 }
 
-static bool is_whole(const struct writer *writer, const struct service *service)
+static bool is_whole(const struct rule_writer *writer, const struct observed_service *service)
 {
-    return service_is_whole(writer->evidence, service) && !service->in_preset;
+    return service_is_whole(writer->observed, service) && !service->in_preset;
 }
 
-static bool write_service(struct writer *writer, const struct service *service)
+static bool write_service(struct rule_writer *writer, const struct observed_service *service)
 {
     if (is_whole(writer, service)) {
         add_origin(writer, service);
@@ -133,29 +233,30 @@ static bool write_service(struct writer *writer, const struct service *service)
         finish_whole(writer, &service->traffic, raw ? "not HTTP or TLS, on a web port" : NULL);
         return true;
     }
-    if (service->unruly) {
+    if (service->unmatchable) {
         add_origin(writer, service);
         buffer_format(&writer->note,
                       "%s that no method or path rule can allow: an ambiguous path, an unusual "
                       "method, a method override or a body on GET",
-                      amount_of(service->unruly, "request").text);
-        hold_line(writer);
+                      amount_of(service->unmatchable, "request").text);
+        finish_as_comment(writer);
     }
-    for (enum route_class class = 0; class < ROUTE_CLASSES; class ++)
-        if (!write_routes(writer, service, class))
+    for (enum request_class class = 0; class < REQUEST_CLASSES; class ++)
+        if (!write_patterns(writer, service, class))
             return false;
     return true;
 }
 
 /* The name alone allows both web ports, so it must not undo a narrower rule for either. */
-static bool name_alone_will_do(const struct writer *writer, void **services, struct traffic *web)
+static bool name_alone_will_do(const struct rule_writer *writer, void **services,
+                               struct traffic *web)
 {
-    struct destination to = site_destination(writer->site, NULL);
-    if (writer->site->in_preset || to.host.address.version ||
-        policy_judge_name(writer->evidence->existing, &to.host).decision == DECISION_ALLOW)
+    struct destination to = observed_destination(writer->host, NULL);
+    if (writer->host->in_preset || to.host.address.version ||
+        policy_judge_name(writer->observed->existing, &to.host).decision == DECISION_ALLOW)
         return false;
     for (; *services; services++) {
-        const struct service *service = *services;
+        const struct observed_service *service = *services;
         if (service_is_web(service) && !is_whole(writer, service))
             return false;
         if (service_is_web(service))
@@ -164,22 +265,22 @@ static bool name_alone_will_do(const struct writer *writer, void **services, str
     return web->connections || web->requests;
 }
 
-static void write_lookups(struct writer *writer)
+static void write_lookups(struct rule_writer *writer)
 {
-    if (writer->site->in_preset)
+    if (writer->host->in_preset)
         return;
     add_host(writer);
-    if (writer->site->lookups)
-        buffer_format(&writer->note, "%s", amount_of(writer->site->lookups, "look-up").text);
+    if (writer->host->lookups)
+        buffer_format(&writer->note, "%s", amount_of(writer->host->lookups, "look-up").text);
     finish_line(writer, "denied at the look-up, so the port is a guess");
 }
 
-static bool write_site(struct writer *writer)
+static bool write_host(struct rule_writer *writer)
 {
-    CLEANUP(pointer_free) void **services = keyed_sorted(&writer->site->services, NULL);
+    CLEANUP(pointer_free) void **services = tally_sorted(&writer->host->services, NULL);
     if (!services)
         return false;
-    uint64_t held_before = writer->proposal->held.count;
+    uint64_t comments_before = writer->proposal->commented.count;
     struct traffic web = {0};
     bool name_alone = name_alone_will_do(writer, services, &web);
     if (name_alone) {
@@ -187,47 +288,48 @@ static bool write_site(struct writer *writer)
         finish_whole(writer, &web, NULL);
     }
     for (size_t i = 0; services[i]; i++) {
-        const struct service *service = services[i];
-        if (service->wanted && !(name_alone && service_is_web(service)) &&
+        const struct observed_service *service = services[i];
+        if (service->needs_rule && !(name_alone && service_is_web(service)) &&
             !write_service(writer, service))
             return false;
     }
-    bool untold = writer->standing == STANDING_GOOD ? !site_is_wanted(writer->site)
-                                                    : writer->proposal->held.count == held_before;
-    if (untold)
+    bool unwritten = writer->eligibility == HOST_ELIGIBLE
+                         ? !observed_host_is_new(writer->host)
+                         : writer->proposal->commented.count == comments_before;
+    if (unwritten)
         write_lookups(writer);
     return true;
 }
 
-static void write_wildcard(struct writer *writer, struct domain *domain)
+static void write_wildcard(struct rule_writer *writer, struct wildcard_domain *domain)
 {
     if (domain->proposed)
         return;
     domain->proposed = true;
     buffer_format(&writer->rule, "*.%s", domain->name.data);
     buffer_format(&writer->note, "%s such as %s: ", amount_of(domain->names, "name").text,
-                  writer->site->name.data);
+                  writer->host->name.data);
     note_traffic(&domain->traffic, &writer->note);
     finish_line(writer, "a wildcard lets data out through DNS");
 }
 
-bool propose_rules(const struct evidence *evidence, struct proposal *proposal, struct error *error)
+bool propose_rules(const struct observed *observed, struct proposal *proposal, struct error *error)
 {
-    struct writer writer = {.evidence = evidence,
-                            .proposal = proposal,
-                            .rule = BUFFER(RULE_TEXT_MAX),
-                            .note = BUFFER(NOTE_LENGTH_MAX)};
+    struct rule_writer writer = {.observed = observed,
+                                 .proposal = proposal,
+                                 .rule = BUFFER(RULE_TEXT_MAX),
+                                 .note = BUFFER(NOTE_LENGTH_MAX)};
     struct hashmap domains = {0};
-    CLEANUP(pointer_free) void **sites = keyed_sorted(&evidence->sites, NULL);
-    bool done = sites && wildcards_find(evidence, &domains);
-    for (size_t i = 0; done && sites[i]; i++) {
-        writer.site = sites[i];
-        writer.standing = site_standing(writer.site);
-        struct domain *domain = wildcards_over(&domains, writer.site);
+    CLEANUP(pointer_free) void **hosts = tally_sorted(&observed->hosts, NULL);
+    bool done = hosts && wildcards_find(observed, &domains);
+    for (size_t i = 0; done && hosts[i]; i++) {
+        writer.host = hosts[i];
+        writer.eligibility = host_eligibility(writer.host);
+        struct wildcard_domain *domain = wildcards_over(&domains, writer.host);
         if (domain)
             write_wildcard(&writer, domain);
-        else if (writer.standing != STANDING_SETTLED && writer.standing != STANDING_METADATA)
-            done = write_site(&writer);
+        else if (writer.eligibility != HOST_ALREADY_COVERED && writer.eligibility != HOST_METADATA)
+            done = write_host(&writer);
     }
     hashmap_free(&domains, free);
     buffer_free(&writer.rule);

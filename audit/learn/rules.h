@@ -5,5 +5,5 @@
 #include "audit/learn/proposal.h"
 
 /* In order of host, port and path. */
-MUST_USE bool propose_rules(const struct evidence *evidence, struct proposal *proposal,
+MUST_USE bool propose_rules(const struct observed *observed, struct proposal *proposal,
                             struct error *error);

@@ -4,22 +4,22 @@
 #include "base/error.h"
 #include "base/text.h"
 
-#define SOURCE_LINE_MAX (64 * 1024)
+#define LOG_LINE_MAX (64 * 1024)
 
-struct source;
+struct line_reader;
 
-enum source_step {
-    SOURCE_FAILED,
-    SOURCE_LINE,
-    SOURCE_DAMAGE, /* a line that is too long was passed over, or compressed data ends early */
-    SOURCE_END,
+enum line_result {
+    LINE_FAILED,
+    LINE_READ,
+    LINE_DAMAGED, /* a line that is too long was passed over, or compressed data ends early */
+    LINE_END,
 };
 
 /* "-" is standard input. With `follow`, a plain file never ends, and may be rotated meanwhile. */
-MUST_USE struct source *source_open(const char *path, bool follow, struct error *error);
-void source_close(struct source **source);
+MUST_USE struct line_reader *line_reader_open(const char *path, bool follow, struct error *error);
+void line_reader_close(struct line_reader **reader);
 /* The line is without its newline, and lasts until the next call. */
-MUST_USE enum source_step source_next(struct source *source, struct text *line,
-                                      struct error *error);
+MUST_USE enum line_result line_reader_next(struct line_reader *reader, struct text *line,
+                                           struct error *error);
 /* How much of the file, as stored, has been read. */
-uint64_t source_position(const struct source *source);
+uint64_t line_reader_position(const struct line_reader *reader);

@@ -1,8 +1,8 @@
 #include "audit/read/log_record.h"
 
 #include "audit/read/json_scan.h"
-#include "audit/read/rfc3339.h"
 #include "audit/record.h"
+#include "audit/rfc3339.h"
 
 #include <string.h>
 
@@ -15,11 +15,11 @@ enum field_type {
 
 #define FIELD(key, type, member) \
     { \
-        key, sizeof(key) - 1, FIELD_##type, offsetof(struct entry, member) \
+        key, sizeof(key) - 1, FIELD_##type, offsetof(struct log_record, member) \
     }
 
 /* The commonest first. */
-static const struct field {
+static const struct record_field {
     const char *key;
     size_t length;
     enum field_type type;
@@ -62,9 +62,9 @@ static const struct field {
     FIELD("run_ms", NUMBER, run_ms),
 };
 
-static const struct field *field_find(struct text key)
+static const struct record_field *field_find(struct text key)
 {
-    for (const struct field *field = fields; field < fields + ARRAY_LENGTH(fields); field++)
+    for (const struct record_field *field = fields; field < fields + ARRAY_LENGTH(fields); field++)
         if (field->length == key.length && field->key[0] == key.data[0] &&
             memcmp(field->key, key.data, key.length) == 0)
             return field;
@@ -72,12 +72,13 @@ static const struct field *field_find(struct text key)
 }
 
 /* A value of the wrong type counts as absent. A fraction is dropped. */
-static void entry_set(struct entry *entry, const struct member *member, struct buffer *scratch)
+static void record_set(struct log_record *record, const struct member *member,
+                       struct buffer *scratch)
 {
-    const struct field *field = field_find(member->key);
+    const struct record_field *field = field_find(member->key);
     if (!field)
         return;
-    void *place = (char *)entry + field->offset;
+    void *place = (char *)record + field->offset;
     struct text value = member->value;
     uint64_t number;
     if (field->type == FIELD_TEXT && member->kind == MEMBER_STRING)
@@ -91,35 +92,35 @@ static void entry_set(struct entry *entry, const struct member *member, struct b
         *(uint64_t *)place = number;
 }
 
-static enum event event_named(struct text name)
+static enum log_event event_named(struct text name)
 {
     static const char *const names[] = {
         [EVENT_START] = "start",     [EVENT_STOP] = "stop",       [EVENT_DNS] = "dns",
         [EVENT_CONNECT] = "connect", [EVENT_REQUEST] = "request", [EVENT_PACKET] = "packet",
         [EVENT_CLOSE] = "close",     [EVENT_POLICY] = "policy",   [EVENT_LOST] = "lost",
     };
-    for (enum event event = EVENT_START; event < ARRAY_LENGTH(names); event++)
+    for (enum log_event event = EVENT_START; event < ARRAY_LENGTH(names); event++)
         if (text_equal(name, text_of(names[event])))
             return event;
     return EVENT_OTHER;
 }
 
-static void entry_interpret(struct entry *entry)
+static void record_interpret(struct log_record *record)
 {
-    entry->event = event_named(entry->event_name);
-    entry->count = entry->count ? entry->count : 1;
-    if (!moment_parse(entry->time, &entry->moment))
-        entry->moment = 0;
-    entry->judged = entry->decision_name.length > 0;
-    if (!decision_parse(entry->decision_name, &entry->decision))
-        entry->decision = DECISION_DENY;
-    if (!entry->judged || !reason_parse(entry->reason_name, &entry->reason))
-        entry->reason = REASON_COUNT;
+    record->event = event_named(record->event_name);
+    record->count = record->count ? record->count : 1;
+    if (!rfc3339_parse(record->time, &record->time_ms))
+        record->time_ms = 0;
+    record->judged = record->decision_name.length > 0;
+    if (!decision_parse(record->decision_name, &record->decision))
+        record->decision = DECISION_DENY;
+    if (!record->judged || !reason_parse(record->reason_name, &record->reason))
+        record->reason = REASON_COUNT;
 }
 
-bool entry_parse(struct text line, struct buffer *scratch, struct entry *entry)
+bool log_record_parse(struct text line, struct buffer *scratch, struct log_record *record)
 {
-    *entry = (struct entry){0};
+    *record = (struct log_record){0};
     buffer_truncate(scratch, 0);
     if (!buffer_reserve(scratch, line.length))
         return false;
@@ -127,52 +128,52 @@ bool entry_parse(struct text line, struct buffer *scratch, struct entry *entry)
     struct member member;
     enum parse_result result;
     while ((result = members_next(&members, &member)) == PARSE_MORE)
-        entry_set(entry, &member, scratch);
-    if (result != PARSE_DONE || entry->version > RECORD_VERSION || !entry->event_name.length)
+        record_set(record, &member, scratch);
+    if (result != PARSE_DONE || record->version > RECORD_VERSION || !record->event_name.length)
         return false;
-    entry_interpret(entry);
+    record_interpret(record);
     return true;
 }
 
-bool entry_opens_requests(const struct entry *entry)
+bool log_record_opens_requests(const struct log_record *record)
 {
-    return entry->event == EVENT_CONNECT && entry->decision != DECISION_DENY &&
-           (entry->inspected || text_equal(entry->proto, TEXT("http")));
+    return record->event == EVENT_CONNECT && record->decision != DECISION_DENY &&
+           (record->inspected || text_equal(record->proto, TEXT("http")));
 }
 
-static void add_place(const struct entry *entry, uint64_t usual_port, struct buffer *out)
+static void add_place(const struct log_record *record, uint64_t usual_port, struct buffer *out)
 {
-    struct text host = entry->host.length ? entry->host : entry->addr;
+    struct text host = record->host.length ? record->host : record->addr;
     struct address address;
     bool brackets = text_has(host, ':') && address_parse(host, &address);
     buffer_add(out, brackets ? TEXT("[") : TEXT(""));
     buffer_add_printable(out, host.length ? host : TEXT("(unknown)"));
     buffer_add(out, brackets ? TEXT("]") : TEXT(""));
-    if (entry->port && entry->port != usual_port) {
+    if (record->port && record->port != usual_port) {
         buffer_add_byte(out, ':');
-        buffer_add_decimal(out, entry->port);
+        buffer_add_decimal(out, record->port);
     }
 }
 
-void entry_describe_place(const struct entry *entry, struct buffer *out)
+void log_record_describe_destination(const struct log_record *record, struct buffer *out)
 {
-    add_place(entry, 0, out);
+    add_place(record, 0, out);
 }
 
-void entry_describe(const struct entry *entry, struct buffer *out)
+void log_record_describe(const struct log_record *record, struct buffer *out)
 {
-    if (entry->event == EVENT_REQUEST) {
-        bool clear = text_equal(entry->proto, TEXT("http"));
-        buffer_add_printable(out,
-                             entry->request.websocket ? TEXT("WEBSOCKET") : entry->request.method);
+    if (record->event == EVENT_REQUEST) {
+        bool clear = text_equal(record->proto, TEXT("http"));
+        buffer_add_printable(out, record->request.websocket ? TEXT("WEBSOCKET")
+                                                            : record->request.method);
         buffer_add(out, clear ? TEXT(" http://") : TEXT(" https://"));
-        add_place(entry, clear ? 80 : 443, out);
-        buffer_add_printable(out, entry->request.path);
+        add_place(record, clear ? 80 : 443, out);
+        buffer_add_printable(out, record->request.path);
         return;
     }
-    add_place(entry, 0, out);
-    if (entry->event == EVENT_PACKET && !text_equal(entry->proto, TEXT("tcp"))) {
+    add_place(record, 0, out);
+    if (record->event == EVENT_PACKET && !text_equal(record->proto, TEXT("tcp"))) {
         buffer_add_byte(out, '/');
-        buffer_add_printable(out, entry->proto);
+        buffer_add_printable(out, record->proto);
     }
 }

@@ -7,7 +7,7 @@
 #include "base/buffer.h"
 #include "rules/eval.h"
 
-enum event {
+enum log_event {
     EVENT_OTHER,
     EVENT_START,
     EVENT_STOP,
@@ -20,9 +20,9 @@ enum event {
     EVENT_LOST,
 };
 
-struct entry {
-    enum event event;
-    uint64_t moment;
+struct log_record {
+    enum log_event event;
+    uint64_t time_ms;
     uint64_t count;         /* at least 1 */
     bool judged;            /* it has a decision; if not, the next two mean nothing */
     enum decision decision; /* one that this build does not know is a denial */
@@ -37,10 +37,10 @@ struct entry {
 };
 
 /* The entry points into `line` and `scratch`, which is emptied first and must have room for it. */
-MUST_USE bool entry_parse(struct text line, struct buffer *scratch, struct entry *entry);
+MUST_USE bool log_record_parse(struct text line, struct buffer *scratch, struct log_record *record);
 /* Is it a connection that passed, and whose requests have records of their own? */
-bool entry_opens_requests(const struct entry *entry);
+bool log_record_opens_requests(const struct log_record *record);
 /* Appends what was tried, as printable ASCII: "GET https://host/path", "host:443", "host". */
-void entry_describe(const struct entry *entry, struct buffer *out);
+void log_record_describe(const struct log_record *record, struct buffer *out);
 /* Appends only the host or address, and the port if there is one. */
-void entry_describe_place(const struct entry *entry, struct buffer *out);
+void log_record_describe_destination(const struct log_record *record, struct buffer *out);

@@ -1,17 +1,100 @@
 #include "audit/read/reader.h"
 
+#include "audit/read/json_scan.h"
 #include "audit/read/line_reader.h"
-#include "audit/read/progress.h"
+#include "base/clock.h"
+#include "base/common.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
+
+static bool has_label(struct text labels, const char *term)
+{
+    struct text value = text_of(term);
+    struct text key = text_split(&value, '=');
+    CLEANUP(buffer_free) struct buffer scratch = BUFFER((uint32_t)labels.length);
+    struct members members = {.rest = labels};
+    struct member member;
+    while (members_next(&members, &member) == PARSE_MORE)
+        if (text_equal(members_unescape(member.key, &scratch), key))
+            return text_equal(members_unescape(member.value, &scratch), value);
+    return false;
+}
+
+static bool matches_sandbox(const struct log_filter *filter, const struct log_record *record)
+{
+    for (size_t i = 0; i < filter->sandbox_count; i++) {
+        struct text wanted = text_of(filter->sandboxes[i]);
+        if (text_equal(record->sandbox, wanted) || text_equal(record->id, wanted))
+            return true;
+    }
+    return filter->sandbox_count == 0;
+}
+
+static bool filter_matches(const struct log_filter *filter, const struct log_record *record)
+{
+    if (record->time_ms < filter->since || (filter->until && record->time_ms >= filter->until))
+        return false;
+    if (filter->id && !text_equal(record->id, text_of(filter->id)))
+        return false;
+    for (size_t i = 0; i < filter->label_count; i++)
+        if (!has_label(record->labels, filter->labels[i]))
+            return false;
+    return matches_sandbox(filter, record);
+}
+
+/* A progress bar on stderr, drawn only on a terminal and only once the work has lasted a while. */
+
+struct progress {
+    bool enabled, drawn;
+    uint64_t total; /* bytes, or 0 if unknown */
+    uint64_t due_us;
+};
+
+#define INTERVAL_US 100000
+#define BAR "##############################"
+#define BAR_WIDTH ((int)sizeof BAR - 1)
+#define WIPE_LINE "\r\033[K"
+
+static struct progress progress_begin(bool wanted, uint64_t total)
+{
+    return (struct progress){.enabled = wanted && isatty(STDERR_FILENO),
+                             .total = total,
+                             .due_us = clock_monotonic_us() + INTERVAL_US};
+}
+
+static void progress_show(struct progress *progress, uint64_t done, uint64_t records)
+{
+    uint64_t now = clock_monotonic_us();
+    if (!progress->enabled || now < progress->due_us)
+        return;
+    progress->due_us = now + INTERVAL_US;
+    progress->drawn = true;
+    if (progress->total == 0) {
+        (void)fprintf(stderr, WIPE_LINE "%" PRIu64 " records", records);
+        return;
+    }
+    int percent = done < progress->total ? (int)(done * 100 / progress->total) : 100;
+    (void)fprintf(stderr, WIPE_LINE "[%-*.*s] %3d%%  %" PRIu64 " records", BAR_WIDTH,
+                  percent * BAR_WIDTH / 100, BAR, percent, records);
+}
+
+/* Wipes the bar. A later progress_show draws it again. */
+static void progress_clear(struct progress *progress)
+{
+    if (progress->drawn)
+        (void)fputs(WIPE_LINE, stderr);
+    progress->drawn = false;
+}
 
 #define LINES_PER_PROGRESS 4096
 
-struct reader {
+struct log_reader {
     struct log_input *input;
-    entry_visitor *visit;
+    log_visitor *visit;
     void *context;
     struct buffer scratch;
     struct progress progress;
@@ -39,33 +122,33 @@ static struct text last_record_in(struct text line)
     return TEXT("");
 }
 
-static bool read_line(struct reader *reader, struct text line, struct file_counts *counts,
+static bool read_line(struct log_reader *reader, struct text line, struct file_counts *counts,
                       struct error *error)
 {
     if (text_starts(line, TEXT("\xef\xbb\xbf")))
         line = text_skip(line, 3);
     if (text_trim(line).length == 0)
         return true;
-    struct entry entry;
-    if (!entry_parse(line, &reader->scratch, &entry)) {
+    struct log_record record;
+    if (!log_record_parse(line, &reader->scratch, &record)) {
         if (reader->scratch.failed)
             return error_memory(error);
         count_damage(counts);
-        if (!entry_parse(last_record_in(line), &reader->scratch, &entry))
+        if (!log_record_parse(last_record_in(line), &reader->scratch, &record))
             return true;
     }
     struct log_input *input = reader->input;
     counts->records++;
     input->records++;
-    if (!selection_takes(&input->selection, &entry))
+    if (!filter_matches(&input->filter, &record))
         return true;
     input->selected++;
-    reader->stopped = input->follow && input->selection.id && entry.event == EVENT_STOP;
-    return reader->visit(reader->context, &entry, error);
+    reader->stopped = input->follow && input->filter.id && record.event == EVENT_STOP;
+    return reader->visit(reader->context, &record, error);
 }
 
-static bool tell_damage(struct reader *reader, const char *path, const struct file_counts *counts,
-                        struct error *error)
+static bool report_damage(struct log_reader *reader, const char *path,
+                          const struct file_counts *counts, struct error *error)
 {
     const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
     if (counts->damaged == 0)
@@ -82,25 +165,26 @@ static bool tell_damage(struct reader *reader, const char *path, const struct fi
     return true;
 }
 
-static bool read_file(struct reader *reader, const char *path, struct error *error)
+static bool read_file(struct log_reader *reader, const char *path, struct error *error)
 {
-    CLEANUP(source_close) struct source *source = source_open(path, reader->input->follow, error);
-    if (!source)
+    CLEANUP(line_reader_close)
+    struct line_reader *lines = line_reader_open(path, reader->input->follow, error);
+    if (!lines)
         return false;
     struct file_counts counts = {0};
     struct text line;
-    enum source_step step;
-    while (!reader->stopped && (step = source_next(source, &line, error)) != SOURCE_END) {
+    enum line_result step;
+    while (!reader->stopped && (step = line_reader_next(lines, &line, error)) != LINE_END) {
         if (++counts.lines % LINES_PER_PROGRESS == 0)
-            progress_show(&reader->progress, reader->bytes_before + source_position(source),
+            progress_show(&reader->progress, reader->bytes_before + line_reader_position(lines),
                           reader->input->records);
-        if (step == SOURCE_DAMAGE)
+        if (step == LINE_DAMAGED)
             count_damage(&counts);
-        else if (step == SOURCE_FAILED || !read_line(reader, line, &counts, error))
+        else if (step == LINE_FAILED || !read_line(reader, line, &counts, error))
             return false;
     }
-    reader->bytes_before += source_position(source);
-    return tell_damage(reader, path, &counts, error);
+    reader->bytes_before += line_reader_position(lines);
+    return report_damage(reader, path, &counts, error);
 }
 
 /* 0 unless all are files. */
@@ -116,14 +200,13 @@ static uint64_t total_size(const struct log_input *input)
     return total;
 }
 
-bool log_input_read(struct log_input *input, entry_visitor *visit, void *context,
-                    struct error *error)
+bool log_input_read(struct log_input *input, log_visitor *visit, void *context, struct error *error)
 {
-    struct reader reader = {.input = input,
-                            .visit = visit,
-                            .context = context,
-                            .scratch = BUFFER(SOURCE_LINE_MAX),
-                            .progress = progress_begin(input->progress, total_size(input))};
+    struct log_reader reader = {.input = input,
+                                .visit = visit,
+                                .context = context,
+                                .scratch = BUFFER(LOG_LINE_MAX),
+                                .progress = progress_begin(input->progress, total_size(input))};
     bool done = true;
     for (size_t i = 0; done && i < input->path_count; i++)
         done = read_file(&reader, input->paths[i], error);
@@ -132,7 +215,7 @@ bool log_input_read(struct log_input *input, entry_visitor *visit, void *context
     return done;
 }
 
-bool log_input_found_some(const struct log_input *input, struct error *error)
+bool log_input_check_selected(const struct log_input *input, struct error *error)
 {
     if (input->records == 0 && input->damaged)
         return error_set(error, "no record could be read; give a log in JSON Lines");

@@ -3,9 +3,9 @@
 #include "rules/addr_class.h"
 #include "rules/url.h"
 
-static bool entry_host(const struct entry *entry, struct host *host)
+static bool record_host(const struct log_record *record, struct host *host)
 {
-    struct text text = entry->host.length ? entry->host : entry->addr;
+    struct text text = record->host.length ? record->host : record->addr;
     struct address address;
     if (!address_parse(text, &address))
         return host_parse(text, host);
@@ -13,40 +13,40 @@ static bool entry_host(const struct entry *entry, struct host *host)
     return true;
 }
 
-static bool entry_protocol(const struct entry *entry, enum protocol *protocol)
+static bool record_protocol(const struct log_record *record, enum protocol *protocol)
 {
-    return protocol_parse(entry->proto, protocol) &&
-           (entry->event != EVENT_REQUEST || *protocol != PROTOCOL_TCP);
+    return protocol_parse(record->proto, protocol) &&
+           (record->event != EVENT_REQUEST || *protocol != PROTOCOL_TCP);
 }
 
-bool attempt_from_entry(const struct entry *entry, struct attempt *attempt)
+bool record_query_init(const struct log_record *record, struct record_query *query)
 {
-    attempt->request = entry->event == EVENT_REQUEST ? &entry->request : NULL;
-    attempt->to.port = (uint16_t)entry->port;
-    attempt->to.protocol = PROTOCOL_TCP;
-    if (entry->port > UINT16_MAX || !entry_host(entry, &attempt->to.host))
+    query->request = record->event == EVENT_REQUEST ? &record->request : NULL;
+    query->to.port = (uint16_t)record->port;
+    query->to.protocol = PROTOCOL_TCP;
+    if (record->port > UINT16_MAX || !record_host(record, &query->to.host))
         return false;
-    if (!address_parse(entry->addr, &attempt->address))
-        attempt->address = attempt->to.host.address;
-    attempt->internal =
-        entry->reason == REASON_INTERNAL ||
-        (attempt->address.version && address_classify(&attempt->address) == ADDRESS_INTERNAL);
-    attempt->lookup = entry->event == EVENT_DNS;
-    if (attempt->lookup)
-        return !attempt->to.host.address.version;
-    if (!entry->port || !entry_protocol(entry, &attempt->to.protocol))
+    if (!address_parse(record->addr, &query->address))
+        query->address = query->to.host.address;
+    query->internal =
+        record->reason == REASON_INTERNAL ||
+        (query->address.version && address_classify(&query->address) == ADDRESS_INTERNAL);
+    query->lookup = record->event == EVENT_DNS;
+    if (query->lookup)
+        return !query->to.host.address.version;
+    if (!record->port || !record_protocol(record, &query->to.protocol))
         return false;
     /* A refused packet never got to speak. */
-    if (entry->event == EVENT_PACKET)
-        attempt->to.protocol = protocol_of_port(attempt->to.port);
+    if (record->event == EVENT_PACKET)
+        query->to.protocol = protocol_of_port(query->to.port);
     return true;
 }
 
-bool entry_depends_on_policy(const struct entry *entry)
+bool log_record_depends_on_policy(const struct log_record *record)
 {
-    if (!entry->judged)
+    if (!record->judged)
         return false;
-    switch (entry->reason) {
+    switch (record->reason) {
     case REASON_NO_RULE:
     case REASON_RULE:
     case REASON_DENY_RULE:
@@ -55,28 +55,28 @@ bool entry_depends_on_policy(const struct entry *entry)
     case REASON_WRONG_PROTOCOL:
         return true;
     case REASON_COUNT:
-        return entry->decision != DECISION_DENY;
+        return record->decision != DECISION_DENY;
     default:
         return false;
     }
 }
 
-struct verdict attempt_judge_rules(const struct attempt *attempt, const struct policy *policy)
+struct verdict record_query_judge_rules(const struct record_query *query,
+                                        const struct policy *policy)
 {
-    if (attempt->request)
-        return policy_judge_request(policy, &attempt->to, attempt->request);
-    if (!attempt->lookup)
-        return policy_judge_connection(policy, &attempt->to);
-    return policy_judge_name(policy, &attempt->to.host);
+    if (query->request)
+        return policy_judge_request(policy, &query->to, query->request);
+    if (!query->lookup)
+        return policy_judge_connection(policy, &query->to);
+    return policy_judge_name(policy, &query->to.host);
 }
 
-struct verdict attempt_judge(const struct attempt *attempt, const struct policy *policy)
+struct verdict record_query_judge(const struct record_query *query, const struct policy *policy)
 {
-    struct verdict verdict = attempt_judge_rules(attempt, policy);
-    if (verdict.decision == DECISION_DENY || !attempt->address.version)
+    struct verdict verdict = record_query_judge_rules(query, policy);
+    if (verdict.decision == DECISION_DENY || !query->address.version)
         return verdict;
-    struct verdict at =
-        policy_judge_address(policy, &attempt->to, &attempt->address, attempt->internal);
+    struct verdict at = policy_judge_address(policy, &query->to, &query->address, query->internal);
     return verdict_passes(at) ? verdict : at;
 }
 

@@ -3,7 +3,7 @@
 
 #include "audit/read/log_record.h"
 
-struct attempt {
+struct record_query {
     struct destination to;
     bool lookup; /* `to` has no protocol, and a port only beside a dropped address */
     const struct request_info *request; /* or NULL; points into the entry */
@@ -12,13 +12,14 @@ struct attempt {
 };
 
 /* False unless the record names a valid host, with a port and a protocol that rules can name. */
-MUST_USE bool attempt_from_entry(const struct entry *entry, struct attempt *attempt);
+MUST_USE bool record_query_init(const struct log_record *record, struct record_query *query);
 /* Would another policy have changed the verdict? Not for a limit, bad bytes, --host-port... */
-bool entry_depends_on_policy(const struct entry *entry);
+bool log_record_depends_on_policy(const struct log_record *record);
 /* The verdict on the name, connection or request, whatever address the name led to. */
-MUST_USE struct verdict attempt_judge_rules(const struct attempt *attempt,
-                                            const struct policy *policy);
+MUST_USE struct verdict record_query_judge_rules(const struct record_query *query,
+                                                 const struct policy *policy);
 /* The verdict of all the gates that the attempt would meet. */
-MUST_USE struct verdict attempt_judge(const struct attempt *attempt, const struct policy *policy);
+MUST_USE struct verdict record_query_judge(const struct record_query *query,
+                                           const struct policy *policy);
 /* The host, name or wildcard, in a rule's canonical text. Of IPv6 it gives only the start. */
 struct text host_in_rule(const char *rule);

@@ -1,7 +1,7 @@
 #include "audit/report/html.h"
 
 #include "audit/humanize.h"
-#include "audit/read/rfc3339.h"
+#include "audit/rfc3339.h"
 
 #include <inttypes.h>
 #include <openssl/evp.h>
@@ -43,8 +43,8 @@ static bool write_head(const struct summary *summary, FILE *out)
                   style_hash.base64, script_hash.base64, style,
                   amount_of(summary->records, "record").text);
     if (summary->last)
-        (void)fprintf(out, ", %.19sZ to %.19sZ", moment_format(summary->first).text,
-                      moment_format(summary->last).text);
+        (void)fprintf(out, ", %.19sZ to %.19sZ", rfc3339_format(summary->first).text,
+                      rfc3339_format(summary->last).text);
     if (summary->lost)
         (void)fprintf(out, "; %" PRIu64 " more were lost", summary->lost);
     (void)fputs("</p><input id=\"filter\" type=\"search\" aria-label=\"Filter the tables\" "
@@ -61,7 +61,7 @@ static void write_count(const char *title, uint64_t count, bool alarm, FILE *out
 
 static void write_figures(const struct summary *summary, struct buffer *scratch, FILE *out)
 {
-    const struct totals *all = &summary->all;
+    const struct report_totals *all = &summary->all;
     (void)fputs("<dl>", out);
     write_count("Metadata, internal", summary->alarms, summary->alarms > 0, out);
     write_count("Denied", all->decisions[DECISION_DENY], false, out);
@@ -85,24 +85,24 @@ static void write_escaped(struct text text, FILE *out)
     }
 }
 
-static const char *class_of(const struct column *column)
+static const char *class_of(const struct table_column *column)
 {
     if (column_is_number(column))
         return " class=\"number\"";
     return column->type == COLUMN_CODE ? " class=\"code\"" : "";
 }
 
-static bool write_table(const struct section *section, struct buffer *cell, FILE *out)
+static bool write_table(const struct report_table *table, struct buffer *cell, FILE *out)
 {
     (void)fputs("<table><thead><tr>", out);
-    for (const struct column *column = section->columns; column->key; column++)
+    for (const struct table_column *column = table->columns; column->key; column++)
         (void)fprintf(out, "<th%s>%s</th>", class_of(column), column->title);
     (void)fputs("</tr></thead><tbody>\n", out);
-    for (size_t row = 0; row < PAGE_ROWS_MAX && section->rows[row]; row++) {
+    for (size_t row = 0; row < HTML_ROWS_MAX && table->rows[row]; row++) {
         (void)fputs("<tr>", out);
-        for (const struct column *column = section->columns; column->key; column++) {
+        for (const struct table_column *column = table->columns; column->key; column++) {
             buffer_truncate(cell, 0);
-            section_cell(section, row, column, cell);
+            table_cell(table, row, column, cell);
             if (cell->failed)
                 return false;
             (void)fprintf(out, "<td%s>", class_of(column));
@@ -116,18 +116,19 @@ static bool write_table(const struct section *section, struct buffer *cell, FILE
     return true;
 }
 
-static bool write_section(const struct section *section, bool alarm, struct buffer *cell, FILE *out)
+static bool write_section(const struct report_table *table, bool alarm, struct buffer *cell,
+                          FILE *out)
 {
-    size_t length = section_length(section);
-    (void)fprintf(out, "<section id=\"%s\"%s><h2>%s</h2>", section->key,
-                  alarm && length ? " class=\"alarm\"" : "", section->title);
+    size_t length = table_length(table);
+    (void)fprintf(out, "<section id=\"%s\"%s><h2>%s</h2>", table->key,
+                  alarm && length ? " class=\"alarm\"" : "", table->title);
     if (length == 0)
         (void)fputs("<p>None.</p>", out);
-    else if (!write_table(section, cell, out))
+    else if (!write_table(table, cell, out))
         return false;
-    if (length > PAGE_ROWS_MAX)
+    if (length > HTML_ROWS_MAX)
         (void)fprintf(out, "<p>And %zu more; <code>postern report --json</code> lists them.</p>",
-                      length - PAGE_ROWS_MAX);
+                      length - HTML_ROWS_MAX);
     (void)fputs("</section>\n", out);
     return true;
 }
@@ -143,7 +144,7 @@ static void write_bar(const struct timeline_step *step, size_t x, double tallest
     static const enum decision upwards[] = {DECISION_DENY, DECISION_AUDIT, DECISION_ALLOW};
     (void)fprintf(
         out, "<g><title>%s: %" PRIu64 " allowed, %" PRIu64 " audited, %" PRIu64 " denied</title>",
-        moment_format(step->start).text, step->decisions[DECISION_ALLOW],
+        rfc3339_format(step->start).text, step->decisions[DECISION_ALLOW],
         step->decisions[DECISION_AUDIT], step->decisions[DECISION_DENY]);
     double top = CHART_HEIGHT;
     for (size_t i = 0; i < ARRAY_LENGTH(upwards); i++) {
@@ -180,22 +181,22 @@ static void write_timeline(const struct timeline *timeline, FILE *out)
         "</svg><p class=\"axis\"><span>%.19sZ</span><span><b class=\"allow\">allowed</b>, "
         "<b class=\"audit\">audited</b> and <b class=\"deny\">denied</b>: up to %.0f in "
         "each %s</span><span>%.19sZ</span></p></section>\n",
-        moment_format(start).text, tallest, amount_span(timeline->width).text,
-        moment_format(start + timeline->length * timeline->width).text);
+        rfc3339_format(start).text, tallest, amount_span(timeline->width).text,
+        rfc3339_format(start + timeline->length * timeline->width).text);
 }
 
-bool page_write(const struct summary *summary, FILE *out)
+bool html_write(const struct summary *summary, FILE *out)
 {
-    CLEANUP(buffer_free) struct buffer scratch = BUFFER(SECTION_ROW_MAX);
+    CLEANUP(buffer_free) struct buffer scratch = BUFFER(TABLE_ROW_MAX);
     if (!write_head(summary, out))
         return false;
     write_figures(summary, &scratch, out);
-    for (size_t i = 0; i < SUMMARY_SECTIONS; i++) {
-        const struct section *section = &summary->sections[i];
-        if (i == SECTION_SANDBOXES)
+    for (size_t i = 0; i < SUMMARY_TABLES; i++) {
+        const struct report_table *table = &summary->tables[i];
+        if (i == SUMMARY_SANDBOXES)
             write_timeline(&summary->timeline, out);
-        if ((i != SECTION_AUDITED || section->rows[0]) &&
-            !write_section(section, i == SECTION_ALARMS, &scratch, out))
+        if ((i != SUMMARY_AUDITED || table->rows[0]) &&
+            !write_section(table, i == SUMMARY_ALARMS, &scratch, out))
             return false;
     }
     (void)fprintf(out, "<script>%s</script>\n</html>\n", script);

@@ -6,7 +6,7 @@
 
 #include "audit/report/summary.h"
 
-#define PAGE_ROWS_MAX 5000 /* in each table */
+#define HTML_ROWS_MAX 5000 /* in each table */
 
 /* Fails for want of memory. */
-MUST_USE bool page_write(const struct summary *summary, FILE *out);
+MUST_USE bool html_write(const struct summary *summary, FILE *out);

@@ -1,7 +1,7 @@
 #include "audit/report/print.h"
 
 #include "audit/humanize.h"
-#include "audit/read/rfc3339.h"
+#include "audit/rfc3339.h"
 
 #include <inttypes.h>
 
@@ -39,14 +39,14 @@ static void print_timeline(const struct timeline *timeline, FILE *out)
 
 bool summary_print(const struct summary *summary, size_t rows_most, FILE *out)
 {
-    const struct totals *all = &summary->all;
+    const struct report_totals *all = &summary->all;
     CLEANUP(buffer_free) struct buffer rate = BUFFER(RATE_LENGTH_MAX);
     rate_format(all->decisions[DECISION_DENY], all->runs, "-", &rate);
     (void)fprintf(out, "%s of %s", amount_of(summary->records, "record").text,
                   amount_of(all->runs, "run").text);
     if (summary->last)
-        (void)fprintf(out, ", from %.19sZ to %.19sZ", moment_format(summary->first).text,
-                      moment_format(summary->last).text);
+        (void)fprintf(out, ", from %.19sZ to %.19sZ", rfc3339_format(summary->first).text,
+                      rfc3339_format(summary->last).text);
     (void)fprintf(out,
                   "\n%" PRIu64 " allowed, %" PRIu64 " audited, %" PRIu64
                   " denied (%.*s per 1000 runs); %s in, %s out\n",
@@ -56,10 +56,10 @@ bool summary_print(const struct summary *summary, size_t rows_most, FILE *out)
     if (summary->lost)
         (void)fprintf(out, "%s lost before reaching the log\n",
                       amount_of(summary->lost, "record").text);
-    for (size_t i = 0; i < SUMMARY_SECTIONS; i++) {
-        if (i == SECTION_SANDBOXES)
+    for (size_t i = 0; i < SUMMARY_TABLES; i++) {
+        if (i == SUMMARY_SANDBOXES)
             print_timeline(&summary->timeline, out);
-        if (!section_print(&summary->sections[i], rows_most, out))
+        if (!table_print(&summary->tables[i], rows_most, out))
             return false;
     }
     return !rate.failed;
@@ -67,7 +67,7 @@ bool summary_print(const struct summary *summary, size_t rows_most, FILE *out)
 
 static bool print_timeline_json(const struct timeline *timeline, FILE *out)
 {
-    static const struct column columns[] = {
+    static const struct table_column columns[] = {
         {"start", "", COLUMN_TIME, STEP(start)},
         {"allowed", "", COLUMN_COUNT, STEP(decisions[DECISION_ALLOW])},
         {"audited", "", COLUMN_COUNT, STEP(decisions[DECISION_AUDIT])},
@@ -78,13 +78,13 @@ static bool print_timeline_json(const struct timeline *timeline, FILE *out)
     for (size_t i = 0; i < timeline->length; i++)
         rows[i] = (void *)&timeline->steps[i];
     (void)fprintf(out, "\"timeline_step_ms\":%" PRIu64 ",\n", timeline->width);
-    return section_print_json(
-        &(struct section){.key = "timeline", .columns = columns, .rows = rows}, out);
+    return table_print_json(
+        &(struct report_table){.key = "timeline", .columns = columns, .rows = rows}, out);
 }
 
 static void add_totals_json(const struct summary *summary, struct buffer *out)
 {
-    const struct totals *all = &summary->all;
+    const struct report_totals *all = &summary->all;
     const struct {
         const char *key;
         uint64_t value;
@@ -101,21 +101,21 @@ static void add_totals_json(const struct summary *summary, struct buffer *out)
     for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++)
         buffer_format(out, "\"%s\":%" PRIu64 ",", numbers[i].key, numbers[i].value);
     if (summary->last)
-        buffer_format(out, "\"first\":\"%s\",\"last\":\"%s\",", moment_format(summary->first).text,
-                      moment_format(summary->last).text);
+        buffer_format(out, "\"first\":\"%s\",\"last\":\"%s\",", rfc3339_format(summary->first).text,
+                      rfc3339_format(summary->last).text);
     buffer_add(out, TEXT("\"denials_per_thousand_runs\":"));
     rate_format(all->decisions[DECISION_DENY], all->runs, "null", out);
 }
 
 bool summary_print_json(const struct summary *summary, FILE *out)
 {
-    CLEANUP(buffer_free) struct buffer totals = BUFFER(SECTION_ROW_MAX);
+    CLEANUP(buffer_free) struct buffer totals = BUFFER(TABLE_ROW_MAX);
     add_totals_json(summary, &totals);
     if (!buffer_string(&totals))
         return false;
     (void)fprintf(out, "{\"totals\":{%s},\n", buffer_string(&totals));
-    for (size_t i = 0; i < SUMMARY_SECTIONS; i++) {
-        if (!section_print_json(&summary->sections[i], out))
+    for (size_t i = 0; i < SUMMARY_TABLES; i++) {
+        if (!table_print_json(&summary->tables[i], out))
             return false;
         (void)fputs(",\n", out);
     }

@@ -7,20 +7,66 @@
 
 #include <stdlib.h>
 
-#define FINDING(member) offsetof(struct finding, member)
-#define TOTALS(member) offsetof(struct totals, member)
+/* Each is a multiple of the one before, so that an old step falls wholly within a new one. */
+static uint64_t next_width(uint64_t width)
+{
+    static const uint64_t widths[] = {100,     500,      1000,     5000,     10000,
+                                      30000,   60000,    300000,   600000,   1800000,
+                                      3600000, 10800000, 21600000, 43200000, 86400000};
+    for (size_t i = 0; i < ARRAY_LENGTH(widths); i++)
+        if (widths[i] > width)
+            return widths[i];
+    return width * 2;
+}
 
-static const struct column finding_columns[] = {
+static struct timeline_step *step_at(struct timeline *timeline, uint64_t time_ms)
+{
+    return &timeline->steps[(time_ms - timeline->steps[0].start) / timeline->width];
+}
+
+static void timeline_span(struct timeline *timeline, uint64_t first, uint64_t last)
+{
+    const struct timeline old = *timeline;
+    uint64_t width = old.width ? old.width : next_width(0);
+    while (last / width - first / width >= TIMELINE_STEPS)
+        width = next_width(width);
+    *timeline = (struct timeline){.width = width, .length = last / width - first / width + 1};
+    for (size_t i = 0; i < timeline->length; i++)
+        timeline->steps[i].start = (first / width + i) * width;
+    for (size_t i = 0; i < old.length; i++)
+        for (size_t d = 0; d <= DECISION_AUDIT; d++)
+            amount_add(&step_at(timeline, old.steps[i].start)->decisions[d],
+                       old.steps[i].decisions[d]);
+}
+
+void timeline_add(struct timeline *timeline, uint64_t time_ms, enum decision decision,
+                  uint64_t count)
+{
+    if (timeline->length == 0)
+        timeline_span(timeline, time_ms, time_ms);
+    uint64_t first = timeline->steps[0].start;
+    uint64_t last = timeline->steps[timeline->length - 1].start;
+    if (time_ms < first)
+        timeline_span(timeline, time_ms, last);
+    else if (time_ms >= last + timeline->width)
+        timeline_span(timeline, first, time_ms);
+    amount_add(&step_at(timeline, time_ms)->decisions[decision], count);
+}
+
+#define FINDING(member) offsetof(struct finding, member)
+#define TOTALS(member) offsetof(struct report_totals, member)
+
+static const struct table_column finding_columns[] = {
     {"destination", "Destination", COLUMN_CODE, FINDING(what)},
     {"reason", "Reason", COLUMN_TEXT, FINDING(reason)},
     {"count", "Times", COLUMN_COUNT, FINDING(count)},
     {"per_thousand_runs", "Per 1000 runs", COLUMN_RATE, FINDING(count)},
     {"last", "Last seen", COLUMN_TIME, FINDING(last)},
-    {"allow_with", "To allow it", COLUMN_CODE, FINDING(remark)},
+    {"allow_with", "To allow it", COLUMN_CODE, FINDING(note)},
     {0},
 };
 
-static const struct column destination_columns[] = {
+static const struct table_column destination_columns[] = {
     {"destination", "Destination", COLUMN_CODE, TOTALS(name)},
     {"connections", "Connections", COLUMN_COUNT, TOTALS(connections)},
     {"requests", "Requests", COLUMN_COUNT, TOTALS(requests)},
@@ -29,7 +75,7 @@ static const struct column destination_columns[] = {
     {0},
 };
 
-static const struct column sandbox_columns[] = {
+static const struct table_column sandbox_columns[] = {
     {"sandbox", "Sandbox", COLUMN_CODE, TOTALS(name)},
     {"runs", "Runs", COLUMN_COUNT, TOTALS(runs)},
     {"allowed", "Allowed", COLUMN_COUNT, TOTALS(decisions[DECISION_ALLOW])},
@@ -40,7 +86,7 @@ static const struct column sandbox_columns[] = {
     {0},
 };
 
-static const struct section outlines[SUMMARY_SECTIONS] = {
+static const struct report_table table_headings[SUMMARY_TABLES] = {
     {.key = "metadata_and_internal",
      "Attempts on metadata and internal addresses",
      finding_columns},
@@ -51,140 +97,139 @@ static const struct section outlines[SUMMARY_SECTIONS] = {
 };
 
 /* A failed look-up has two records, and counts once. */
-static bool is_decision(const struct entry *entry)
+static bool is_decision(const struct log_record *record)
 {
-    return entry->judged && !(entry->event == EVENT_DNS && entry->error.length);
+    return record->judged && !(record->event == EVENT_DNS && record->error.length);
 }
 
-static void totals_add(struct totals *totals, const struct entry *entry)
+static void totals_add(struct report_totals *totals, const struct log_record *record)
 {
-    bool passed = entry->judged && entry->decision != DECISION_DENY;
-    totals->runs += entry->event == EVENT_START;
-    if (is_decision(entry))
-        amount_add(&totals->decisions[entry->decision], entry->count);
-    if (passed && entry->event == EVENT_CONNECT)
-        amount_add(&totals->connections, entry->count);
-    if (passed && entry->event == EVENT_REQUEST)
-        amount_add(&totals->requests, entry->count);
-    if (entry->event == EVENT_CLOSE) {
-        amount_add(&totals->bytes_out, entry->bytes_out);
-        amount_add(&totals->bytes_in, entry->bytes_in);
+    bool passed = record->judged && record->decision != DECISION_DENY;
+    totals->runs += record->event == EVENT_START;
+    if (is_decision(record))
+        amount_add(&totals->decisions[record->decision], record->count);
+    if (passed && record->event == EVENT_CONNECT)
+        amount_add(&totals->connections, record->count);
+    if (passed && record->event == EVENT_REQUEST)
+        amount_add(&totals->requests, record->count);
+    if (record->event == EVENT_CLOSE) {
+        amount_add(&totals->bytes_out, record->bytes_out);
+        amount_add(&totals->bytes_in, record->bytes_in);
     }
 }
 
-static bool add_to_sandbox(struct summary *summary, const struct entry *entry)
+static bool add_to_sandbox(struct summary *summary, const struct log_record *record)
 {
     /* The daemon's own records name no sandbox. */
-    if (!entry->sandbox.length)
+    if (!record->sandbox.length)
         return true;
-    struct totals *totals = hashmap_get(&summary->sandboxes, entry->sandbox);
+    struct report_totals *totals = hashmap_get(&summary->sandboxes, record->sandbox);
     bool full = summary->sandboxes.count >= SUMMARY_SANDBOXES_MAX;
     if (!totals)
-        totals = keyed_get(&summary->sandboxes, full ? TEXT("(all others)") : entry->sandbox,
+        totals = tally_get(&summary->sandboxes, full ? TEXT("(all others)") : record->sandbox,
                            sizeof *totals);
     if (totals)
-        totals_add(totals, entry);
+        totals_add(totals, record);
     return totals;
 }
 
-static bool add_to_destination(struct summary *summary, const struct entry *entry)
+static bool add_to_destination(struct summary *summary, const struct log_record *record)
 {
-    bool passed = (entry->event == EVENT_CONNECT || entry->event == EVENT_REQUEST) &&
-                  entry->decision != DECISION_DENY;
-    if (!passed && !(entry->event == EVENT_CLOSE && (entry->bytes_in || entry->bytes_out)))
+    bool passed = (record->event == EVENT_CONNECT || record->event == EVENT_REQUEST) &&
+                  record->decision != DECISION_DENY;
+    if (!passed && !(record->event == EVENT_CLOSE && (record->bytes_in || record->bytes_out)))
         return true;
-    CLEANUP(buffer_free) struct buffer name = BUFFER(SECTION_ROW_MAX);
-    entry_describe_place(entry, &name);
-    struct totals *totals =
-        name.failed ? NULL : keyed_get(&summary->destinations, buffer_text(&name), sizeof *totals);
+    CLEANUP(buffer_free) struct buffer name = BUFFER(TABLE_ROW_MAX);
+    log_record_describe_destination(record, &name);
+    struct report_totals *totals =
+        name.failed ? NULL : tally_get(&summary->destinations, buffer_text(&name), sizeof *totals);
     if (totals)
-        totals_add(totals, entry);
+        totals_add(totals, record);
     return totals;
 }
 
-static bool add_advice(struct finding *finding, const struct entry *entry)
+static bool add_advice(struct finding *finding, const struct log_record *record)
 {
     CLEANUP(buffer_free) struct buffer flag = BUFFER(ADVICE_LENGTH_MAX);
-    struct attempt attempt;
-    if (finding->lumped || entry->truncated || entry->reason == REASON_COUNT ||
-        !attempt_from_entry(entry, &attempt))
-        return finding_remark(finding, TEXT(""));
-    struct refusal refusal = {.verdict = verdict_deny(entry->reason),
-                              .to = &attempt.to,
-                              .request = attempt.request,
-                              .address = attempt.address.version ? &attempt.address : NULL};
+    struct record_query query;
+    if (finding->aggregated || record->truncated || record->reason == REASON_COUNT ||
+        !record_query_init(record, &query))
+        return finding_set_note(finding, TEXT(""));
+    struct refusal refusal = {.verdict = verdict_deny(record->reason),
+                              .to = &query.to,
+                              .request = query.request,
+                              .address = query.address.version ? &query.address : NULL};
     bool helps = suggest_flag(&refusal, &flag) && !flag.failed;
-    return finding_remark(finding, helps ? buffer_text(&flag) : TEXT(""));
+    return finding_set_note(finding, helps ? buffer_text(&flag) : TEXT(""));
 }
 
-static bool add_finding(struct summary *summary, const struct entry *entry)
+static bool add_finding(struct summary *summary, const struct log_record *record)
 {
-    if (!is_decision(entry) || entry->decision == DECISION_ALLOW)
+    if (!is_decision(record) || record->decision == DECISION_ALLOW)
         return true;
-    enum summary_section kind =
-        entry->decision == DECISION_DENY ? SECTION_DENIALS : SECTION_AUDITED;
-    if (entry->reason == REASON_METADATA || entry->reason == REASON_INTERNAL) {
-        kind = SECTION_ALARMS;
-        amount_add(&summary->alarms, entry->count);
+    enum summary_table kind = record->decision == DECISION_DENY ? SUMMARY_DENIALS : SUMMARY_AUDITED;
+    if (record->reason == REASON_METADATA || record->reason == REASON_INTERNAL) {
+        kind = SUMMARY_ALARMS;
+        amount_add(&summary->alarms, record->count);
     }
-    const char *reason = entry->reason < REASON_COUNT ? reason_name(entry->reason) : "other";
-    struct finding *finding = findings_add(&summary->findings, kind, entry, reason);
-    return finding && (finding->remark.data || add_advice(finding, entry));
+    const char *reason = record->reason < REASON_COUNT ? reason_name(record->reason) : "other";
+    struct finding *finding = findings_add(&summary->findings, kind, record, reason);
+    return finding && (finding->note.data || add_advice(finding, record));
 }
 
-bool summary_add(void *context, const struct entry *entry, struct error *error)
+bool summary_add(void *context, const struct log_record *record, struct error *error)
 {
     struct summary *summary = context;
     summary->records++;
-    if (entry->moment && (!summary->first || entry->moment < summary->first))
-        summary->first = entry->moment;
-    if (entry->moment > summary->last)
-        summary->last = entry->moment;
-    if (entry->event == EVENT_LOST)
-        amount_add(&summary->lost, entry->count);
-    if (entry->moment && is_decision(entry))
-        timeline_add(&summary->timeline, entry->moment, entry->decision, entry->count);
-    totals_add(&summary->all, entry);
-    return (add_to_sandbox(summary, entry) && add_to_destination(summary, entry) &&
-            add_finding(summary, entry)) ||
+    if (record->time_ms && (!summary->first || record->time_ms < summary->first))
+        summary->first = record->time_ms;
+    if (record->time_ms > summary->last)
+        summary->last = record->time_ms;
+    if (record->event == EVENT_LOST)
+        amount_add(&summary->lost, record->count);
+    if (record->time_ms && is_decision(record))
+        timeline_add(&summary->timeline, record->time_ms, record->decision, record->count);
+    totals_add(&summary->all, record);
+    return (add_to_sandbox(summary, record) && add_to_destination(summary, record) &&
+            add_finding(summary, record)) ||
            error_memory(error);
 }
 
 static int most_bytes_first(const void *a, const void *b)
 {
-    const struct totals *first = *(void *const *)a;
-    const struct totals *second = *(void *const *)b;
+    const struct report_totals *first = *(void *const *)a;
+    const struct report_totals *second = *(void *const *)b;
     uint64_t bytes[] = {first->bytes_in + first->bytes_out, second->bytes_in + second->bytes_out};
     if (bytes[0] != bytes[1])
         return bytes[0] > bytes[1] ? -1 : 1;
-    return keyed_compare(a, b);
+    return tally_compare(a, b);
 }
 
 static int most_denied_first(const void *a, const void *b)
 {
-    const struct totals *first = *(void *const *)a;
-    const struct totals *second = *(void *const *)b;
+    const struct report_totals *first = *(void *const *)a;
+    const struct report_totals *second = *(void *const *)b;
     if (first->decisions[DECISION_DENY] != second->decisions[DECISION_DENY])
         return first->decisions[DECISION_DENY] > second->decisions[DECISION_DENY] ? -1 : 1;
     return most_bytes_first(a, b);
 }
 
-static void **rows_of(const struct summary *summary, enum summary_section section)
+static void **rows_of(const struct summary *summary, enum summary_table table)
 {
-    if (section == SECTION_DESTINATIONS)
-        return keyed_sorted(&summary->destinations, most_bytes_first);
-    if (section == SECTION_SANDBOXES)
-        return keyed_sorted(&summary->sandboxes, most_denied_first);
-    return findings_list(&summary->findings, section, section == SECTION_AUDITED);
+    if (table == SUMMARY_DESTINATIONS)
+        return tally_sorted(&summary->destinations, most_bytes_first);
+    if (table == SUMMARY_SANDBOXES)
+        return tally_sorted(&summary->sandboxes, most_denied_first);
+    return findings_list(&summary->findings, table, table == SUMMARY_AUDITED);
 }
 
 bool summary_finish(struct summary *summary, struct error *error)
 {
-    for (enum summary_section i = 0; i < SUMMARY_SECTIONS; i++) {
-        summary->sections[i] = outlines[i];
-        summary->sections[i].runs = summary->all.runs;
-        summary->sections[i].rows = rows_of(summary, i);
-        if (!summary->sections[i].rows)
+    for (enum summary_table i = 0; i < SUMMARY_TABLES; i++) {
+        summary->tables[i] = table_headings[i];
+        summary->tables[i].runs = summary->all.runs;
+        summary->tables[i].rows = rows_of(summary, i);
+        if (!summary->tables[i].rows)
             return error_memory(error);
     }
     return true;
@@ -192,8 +237,8 @@ bool summary_finish(struct summary *summary, struct error *error)
 
 void summary_free(struct summary *summary)
 {
-    for (size_t i = 0; i < SUMMARY_SECTIONS; i++)
-        free(summary->sections[i].rows);
+    for (size_t i = 0; i < SUMMARY_TABLES; i++)
+        free(summary->tables[i].rows);
     findings_free(&summary->findings);
     hashmap_free(&summary->destinations, free);
     hashmap_free(&summary->sandboxes, free);

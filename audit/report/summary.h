@@ -1,40 +1,59 @@
-/* Adds up logs for a report. */
+/* Decisions over time, in a fixed number of steps that widen to fit. Records come in any order. */
 #pragma once
 
-#include "audit/findings.h"
+#include "audit/report/findings.h"
 #include "audit/report/table.h"
-#include "audit/report/timeline.h"
 #include "base/error.h"
+#include "rules/verdict.h"
+
+#define TIMELINE_STEPS 120
+
+struct timeline_step {
+    uint64_t start;
+    uint64_t decisions[DECISION_AUDIT + 1];
+};
+
+/* Zeroed, it is empty. */
+struct timeline {
+    uint64_t width; /* milliseconds */
+    size_t length;
+    struct timeline_step steps[TIMELINE_STEPS];
+};
+
+void timeline_add(struct timeline *timeline, uint64_t time_ms, enum decision decision,
+                  uint64_t count);
+
+/* Adds up logs for a report. */
 
 #define SUMMARY_SANDBOXES_MAX 10000
 
 /* Of a destination, a sandbox or everything. */
-struct totals {
+struct report_totals {
     struct text name;
     uint64_t runs, connections, requests, bytes_out, bytes_in;
     uint64_t decisions[DECISION_AUDIT + 1];
 };
 
-enum summary_section {
-    SECTION_ALARMS, /* attempts on metadata and internal addresses */
-    SECTION_DENIALS,
-    SECTION_AUDITED,
-    SECTION_DESTINATIONS,
-    SECTION_SANDBOXES,
-    SUMMARY_SECTIONS,
+enum summary_table {
+    SUMMARY_ALARMS, /* attempts on metadata and internal addresses */
+    SUMMARY_DENIALS,
+    SUMMARY_AUDITED,
+    SUMMARY_DESTINATIONS,
+    SUMMARY_SANDBOXES,
+    SUMMARY_TABLES,
 };
 
 /* Zeroed, it is empty. */
 struct summary {
-    struct totals all;
+    struct report_totals all;
     uint64_t records, alarms, lost, first, last;
     struct timeline timeline;
     struct findings findings;
     struct hashmap destinations, sandboxes;
-    struct section sections[SUMMARY_SECTIONS]; /* made by summary_finish */
+    struct report_table tables[SUMMARY_TABLES]; /* made by summary_finish */
 };
 
-/* An entry_visitor. */
-MUST_USE bool summary_add(void *summary, const struct entry *entry, struct error *error);
+/* An log_visitor. */
+MUST_USE bool summary_add(void *summary, const struct log_record *record, struct error *error);
 MUST_USE bool summary_finish(struct summary *summary, struct error *error);
 void summary_free(struct summary *summary);

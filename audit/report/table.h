@@ -5,8 +5,8 @@
 
 #include <stdio.h>
 
-#define SECTION_COLUMNS_MAX 8
-#define SECTION_ROW_MAX (8 * 1024 * 1024)
+#define TABLE_COLUMNS_MAX 8
+#define TABLE_ROW_MAX (8 * 1024 * 1024)
 
 enum column_type {
     COLUMN_TEXT, /* struct text */
@@ -17,29 +17,29 @@ enum column_type {
     COLUMN_RATE, /* a count, shown per thousand runs */
 };
 
-struct column {
+struct table_column {
     const char *key; /* in JSON; NULL ends a list */
     const char *title;
     enum column_type type;
     size_t offset;
 };
 
-struct section {
+struct report_table {
     const char *key, *title;
-    const struct column *columns;
+    const struct table_column *columns;
     void **rows; /* owned; ends in NULL */
     uint64_t runs;
 };
 
-size_t section_length(const struct section *section);
-bool column_is_number(const struct column *column);
+size_t table_length(const struct report_table *table);
+bool column_is_number(const struct table_column *column);
 /* Appends the cell for people, as printable ASCII. */
-void section_cell(const struct section *section, size_t row, const struct column *column,
-                  struct buffer *out);
+void table_cell(const struct report_table *table, size_t row, const struct table_column *column,
+                struct buffer *out);
 /* "12.5", or `none` if there were no runs. */
 void rate_format(uint64_t count, uint64_t runs, const char *none, struct buffer *out);
 
 /* Both fail for want of memory. The first shows `most` rows, and nothing of an empty section. */
-MUST_USE bool section_print(const struct section *section, size_t most, FILE *out);
+MUST_USE bool table_print(const struct report_table *table, size_t most, FILE *out);
 /* As a member of an object: "key": [{...}, ...] */
-MUST_USE bool section_print_json(const struct section *section, FILE *out);
+MUST_USE bool table_print_json(const struct report_table *table, FILE *out);

@@ -1,11 +1,11 @@
 #include "tests/unit/properties_log.h"
 
 #include "audit/learn/learn.h"
-#include "audit/pretty.h"
+#include "audit/read/pretty.h"
 #include "audit/read/record_query.h"
-#include "audit/replay.h"
 #include "audit/report/html.h"
 #include "audit/report/print.h"
+#include "audit/report/replay.h"
 #include "base/file.h"
 #include "rules/addr_class.h"
 
@@ -50,7 +50,7 @@ static void check_printable(struct text text)
 static struct policy *load(struct text text, bool audit)
 {
     struct error error;
-    struct policy *policy = lesson_load(text, "learnt", audit, &error);
+    struct policy *policy = learn_load_policy(text, "learnt", audit, &error);
     if (!policy)
         warn_user("%s", error.message);
     INVARIANT(policy);
@@ -77,42 +77,43 @@ struct check {
     size_t checked;
 };
 
-static bool note_metadata(void *context, const struct entry *entry, UNUSED struct error *error)
+static bool note_metadata(void *context, const struct log_record *record,
+                          UNUSED struct error *error)
 {
     struct check *check = context;
-    struct attempt attempt;
-    if (!entry_depends_on_policy(entry) || !attempt_from_entry(entry, &attempt) ||
-        (entry->reason != REASON_METADATA &&
-         !(attempt.address.version && address_classify(&attempt.address) == ADDRESS_METADATA)) ||
-        hashmap_get(&check->metadata_hosts, host_text(&attempt.to.host)))
+    struct record_query query;
+    if (!log_record_depends_on_policy(record) || !record_query_init(record, &query) ||
+        (record->reason != REASON_METADATA &&
+         !(query.address.version && address_classify(&query.address) == ADDRESS_METADATA)) ||
+        hashmap_get(&check->metadata_hosts, host_text(&query.to.host)))
         return true;
-    char *name = text_copy(host_text(&attempt.to.host));
+    char *name = text_copy(host_text(&query.to.host));
     return name && hashmap_put(&check->metadata_hosts, text_of(name), name);
 }
 
-static bool allows(const struct policy *policy, const struct attempt *attempt)
+static bool allows(const struct policy *policy, const struct record_query *query)
 {
-    return attempt_judge(attempt, policy).decision == DECISION_ALLOW;
+    return record_query_judge(query, policy).decision == DECISION_ALLOW;
 }
 
-static bool check_entry(void *context, const struct entry *entry, UNUSED struct error *error)
+static bool check_record(void *context, const struct log_record *record, UNUSED struct error *error)
 {
     struct check *check = context;
-    struct attempt attempt;
-    if (!entry_depends_on_policy(entry) || !attempt_from_entry(entry, &attempt) || attempt.lookup)
+    struct record_query query;
+    if (!log_record_depends_on_policy(record) || !record_query_init(record, &query) || query.lookup)
         return true;
-    struct verdict before = attempt_judge(&attempt, check->existing);
-    attempt.address.version = 0;
-    bool metadata = hashmap_get(&check->metadata_hosts, host_text(&attempt.to.host));
-    if (metadata || attempt.to.host.address.version)
-        INVARIANT(allows(check->learnt, &attempt) == allows(check->existing, &attempt));
-    if (metadata || entry->reason == REASON_DENY_RULE ||
+    struct verdict before = record_query_judge(&query, check->existing);
+    query.address.version = 0;
+    bool metadata = hashmap_get(&check->metadata_hosts, host_text(&query.to.host));
+    if (metadata || query.to.host.address.version)
+        INVARIANT(allows(check->learnt, &query) == allows(check->existing, &query));
+    if (metadata || record->reason == REASON_DENY_RULE ||
         (before.decision == DECISION_DENY && before.reason != REASON_INTERNAL))
         return true;
-    if (!allows(check->uncommented, &attempt))
-        warn_user("not allowed: %s:%u %.*s %.*s", attempt.to.host.text, attempt.to.port,
-                  TEXT_ARGUMENTS(entry->request.method), TEXT_ARGUMENTS(entry->request.path));
-    INVARIANT(allows(check->uncommented, &attempt));
+    if (!allows(check->uncommented, &query))
+        warn_user("not allowed: %s:%u %.*s %.*s", query.to.host.text, query.to.port,
+                  TEXT_ARGUMENTS(record->request.method), TEXT_ARGUMENTS(record->request.path));
+    INVARIANT(allows(check->uncommented, &query));
     check->checked++;
     return true;
 }
@@ -120,8 +121,8 @@ static bool check_entry(void *context, const struct entry *entry, UNUSED struct 
 static void check_nothing_more_is_learnt(struct log_input *input, struct text learnt)
 {
     struct error error;
-    CLEANUP(lesson_free) struct lesson again = {.existing = learnt, .path = "learnt"};
-    INVARIANT(lesson_learn(&again, input, &error));
+    CLEANUP(learn_job_free) struct learn_job again = {.existing = learnt, .path = "learnt"};
+    INVARIANT(learn_job_run(&again, input, &error));
     if (!text_starts(buffer_text(&again.summary), TEXT("learnt 0 presets and 0 rules"))) {
         warn_user("%.*s", TEXT_ARGUMENTS(learnt));
         warn_user("%.*s", TEXT_ARGUMENTS(buffer_text(&again.policy)));
@@ -129,8 +130,8 @@ static void check_nothing_more_is_learnt(struct log_input *input, struct text le
     INVARIANT(text_starts(buffer_text(&again.summary), TEXT("learnt 0 presets and 0 rules")));
 }
 
-static bool ignore_entry(UNUSED void *context, UNUSED const struct entry *entry,
-                         UNUSED struct error *error)
+static bool ignore_record(UNUSED void *context, UNUSED const struct log_record *record,
+                          UNUSED struct error *error)
 {
     return true;
 }
@@ -140,11 +141,11 @@ size_t property_learnt_policy(struct text log, struct text existing)
     struct error error;
     CLEANUP(log_file_close) struct log_file file;
     log_file_open(&file, log);
-    if (!log_input_read(&file.input, ignore_entry, NULL, &error) || !file.input.records)
+    if (!log_input_read(&file.input, ignore_record, NULL, &error) || !file.input.records)
         return 0;
-    CLEANUP(lesson_free) struct lesson lesson = {.existing = existing, .path = "existing"};
-    INVARIANT(lesson_learn(&lesson, &file.input, &error));
-    struct text learnt = buffer_text(&lesson.policy);
+    CLEANUP(learn_job_free) struct learn_job job = {.existing = existing, .path = "existing"};
+    INVARIANT(learn_job_run(&job, &file.input, &error));
+    struct text learnt = buffer_text(&job.policy);
     check_printable(learnt);
     /* Past their limit, not all comments are there to be made rules. */
     if (contains(learnt, TEXT("more such rule")))
@@ -153,7 +154,7 @@ size_t property_learnt_policy(struct text log, struct text existing)
         .existing = load(existing, true), load(learnt, false), load_uncommented(learnt)};
     INVARIANT(policy_mode(check.learnt) == MODE_ENFORCE);
     INVARIANT(log_input_read(&file.input, note_metadata, &check, &error));
-    INVARIANT(log_input_read(&file.input, check_entry, &check, &error));
+    INVARIANT(log_input_read(&file.input, check_record, &check, &error));
     check_nothing_more_is_learnt(&file.input, learnt);
     policy_release(check.existing);
     policy_release(check.learnt);
@@ -165,14 +166,14 @@ size_t property_learnt_policy(struct text log, struct text existing)
 static void check_against_jansson(struct text line)
 {
     CLEANUP(buffer_free) struct buffer scratch = BUFFER(ROOM);
-    struct entry entry;
-    if (!entry_parse(line, &scratch, &entry))
+    struct log_record record;
+    if (!log_record_parse(line, &scratch, &record))
         return;
     json_auto_t *object =
         json_loadb(line.data, line.length, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
     const json_t *path = json_object_get(object, "path");
     struct text expected = {json_string_value(path), json_string_length(path)};
-    INVARIANT(!object || !entry.request.path.length || text_equal(entry.request.path, expected));
+    INVARIANT(!object || !record.request.path.length || text_equal(record.request.path, expected));
 }
 
 struct readers {
@@ -181,12 +182,12 @@ struct readers {
     struct buffer lines;
 };
 
-static bool feed_readers(void *context, const struct entry *entry, struct error *error)
+static bool feed_readers(void *context, const struct log_record *record, struct error *error)
 {
     struct readers *readers = context;
-    pretty_entry(entry, false, &readers->lines);
-    INVARIANT(summary_add(&readers->summary, entry, error));
-    INVARIANT(replay_add(&readers->replay, entry, error));
+    pretty_record(record, false, &readers->lines);
+    INVARIANT(summary_add(&readers->summary, record, error));
+    INVARIANT(replay_add(&readers->replay, record, error));
     return true;
 }
 
@@ -211,7 +212,7 @@ static void check_reports(const struct summary *summary)
     CLEANUP(pointer_free) char *json = printed(summary_print_json, summary);
     json_auto_t *parsed = json_loads(json, JSON_ALLOW_NUL, NULL);
     INVARIANT(parsed);
-    CLEANUP(pointer_free) char *page = printed(page_write, summary);
+    CLEANUP(pointer_free) char *page = printed(html_write, summary);
     struct text text = text_of(page);
     text = text_skip(text, text_find_text(text, TEXT("<script")) + 1);
     INVARIANT(!contains(text, TEXT("<script")));

@@ -1,4 +1,3 @@
-#include "audit/learn/heuristics.h"
 #include "audit/learn/path_patterns.h"
 
 #include <setjmp.h>
@@ -61,18 +60,19 @@ static void encoded_names_are_told_from_ordinary_ones(UNUSED void **state)
 
 static void too_many_routes_are_cut_to_a_common_depth(UNUSED void **state)
 {
-    CLEANUP(routes_free) struct routes routes = {0};
-    for (int i = 0; i <= ROUTES_MAX; i++) {
-        assert_int_equal(routes.by_pattern.count, i);
+    CLEANUP(pattern_set_free) struct pattern_set patterns = {0};
+    for (int i = 0; i <= PATTERN_SET_MAX; i++) {
+        assert_int_equal(patterns.by_pattern.count, i);
         char pattern[32];
         (void)snprintf(pattern, sizeof pattern, "/pool/%c/p%d", 'a' + i % 2, i);
-        assert_true(routes_add(&routes, text_of(pattern), 1U << i % 2, 1));
+        assert_true(pattern_set_add(&patterns, text_of(pattern), 1U << i % 2, 1));
     }
-    assert_int_equal(routes.by_pattern.count, 2);
-    const struct route *route = hashmap_get(&routes.by_pattern, TEXT("/pool/b/**"));
-    assert_non_null(route);
-    assert_int_equal(route->methods, 2);
-    assert_int_equal(route->requests, ROUTES_MAX / 2);
+    assert_int_equal(patterns.by_pattern.count, 2);
+    const struct path_pattern *pattern_entry =
+        hashmap_get(&patterns.by_pattern, TEXT("/pool/b/**"));
+    assert_non_null(pattern_entry);
+    assert_int_equal(pattern_entry->methods, 2);
+    assert_int_equal(pattern_entry->requests, PATTERN_SET_MAX / 2);
 }
 
 int main(void)

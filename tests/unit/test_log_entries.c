@@ -1,7 +1,7 @@
 #include "audit/read/log_record.h"
-#include "audit/read/rfc3339.h"
 #include "audit/record.h"
-#include "audit/report/timeline.h"
+#include "audit/report/summary.h"
+#include "audit/rfc3339.h"
 #include "base/clock.h"
 
 #include <setjmp.h>
@@ -17,20 +17,20 @@ static void what_is_written_is_read_back(UNUSED void **state)
     CLEANUP(buffer_free) struct buffer line = BUFFER(RECORD_LINE_MAX);
     CLEANUP(buffer_free) struct buffer scratch = BUFFER(RECORD_LINE_MAX);
     uint64_t before = clock_wall_ms();
-    struct record record = record_begin(&line, TEXT(""), 1, "request");
-    record_string(&record, "decision", "audit");
-    record_string(&record, "reason", "no-rule");
-    record_number(&record, "port", 443);
-    record_text(&record, "path", path);
-    assert_true(record_end(&record));
-    struct entry entry;
-    assert_true(entry_parse(buffer_text(&line), &scratch, &entry));
-    assert_int_equal(entry.event, EVENT_REQUEST);
-    assert_int_equal(entry.decision, DECISION_AUDIT);
-    assert_int_equal(entry.reason, REASON_NO_RULE);
-    assert_int_equal(entry.port, 443);
-    assert_in_range(entry.moment, before, clock_wall_ms());
-    assert_true(text_equal(entry.request.path, path));
+    struct record written = record_begin(&line, TEXT(""), 1, "request");
+    record_string(&written, "decision", "audit");
+    record_string(&written, "reason", "no-rule");
+    record_number(&written, "port", 443);
+    record_text(&written, "path", path);
+    assert_true(record_end(&written));
+    struct log_record record;
+    assert_true(log_record_parse(buffer_text(&line), &scratch, &record));
+    assert_int_equal(record.event, EVENT_REQUEST);
+    assert_int_equal(record.decision, DECISION_AUDIT);
+    assert_int_equal(record.reason, REASON_NO_RULE);
+    assert_int_equal(record.port, 443);
+    assert_in_range(record.time_ms, before, clock_wall_ms());
+    assert_true(text_equal(record.request.path, path));
 }
 
 static void unknown_and_mistyped_fields_are_ignored(UNUSED void **state)
@@ -39,14 +39,14 @@ static void unknown_and_mistyped_fields_are_ignored(UNUSED void **state)
         TEXT(" { \"new\" : [{\"host\":\"}]\"}, -1.5e+3], \"event\":\"dns\", \"host\":7, "
              "\"port\":\"80\", \"count\":-1, \"bytes_in\":99999999999999999999, \"x\":null}\r");
     CLEANUP(buffer_free) struct buffer scratch = BUFFER(RECORD_LINE_MAX);
-    struct entry entry;
-    assert_true(entry_parse(line, &scratch, &entry));
-    assert_int_equal(entry.host.length + entry.port + entry.bytes_in + entry.judged, 0);
-    assert_int_equal(entry.count, 1);
+    struct log_record record;
+    assert_true(log_record_parse(line, &scratch, &record));
+    assert_int_equal(record.host.length + record.port + record.bytes_in + record.judged, 0);
+    assert_int_equal(record.count, 1);
     for (size_t length = 0; length < line.length - 1; length++)
-        assert_false(entry_parse(text_head(line, length), &scratch, &entry));
-    assert_false(entry_parse(TEXT("{\"v\":2,\"event\":\"dns\"}"), &scratch, &entry));
-    assert_false(entry_parse(TEXT("{\"event\":\"dns\"} x"), &scratch, &entry));
+        assert_false(log_record_parse(text_head(line, length), &scratch, &record));
+    assert_false(log_record_parse(TEXT("{\"v\":2,\"event\":\"dns\"}"), &scratch, &record));
+    assert_false(log_record_parse(TEXT("{\"event\":\"dns\"} x"), &scratch, &record));
 }
 
 static void times_are_read_in_their_usual_spellings(UNUSED void **state)
@@ -62,14 +62,14 @@ static void times_are_read_in_their_usual_spellings(UNUSED void **state)
     static const char *const bad[] = {
         "",           "h",          "2026-02-30", "2026-00-01", "2026-01-05T24:00", "2026-01-05T10",
         "1969-12-31", "2026-01-05x"};
-    uint64_t moment;
+    uint64_t time_ms;
     for (size_t i = 0; i < ARRAY_LENGTH(same); i++) {
-        assert_true(moment_parse_relative(text_of(same[i]), TEN_O_CLOCK + 7200000, &moment));
-        assert_int_equal(moment, TEN_O_CLOCK);
+        assert_true(rfc3339_parse_relative(text_of(same[i]), TEN_O_CLOCK + 7200000, &time_ms));
+        assert_int_equal(time_ms, TEN_O_CLOCK);
     }
     for (size_t i = 0; i < ARRAY_LENGTH(bad); i++)
-        assert_false(moment_parse_relative(text_of(bad[i]), TEN_O_CLOCK, &moment));
-    assert_string_equal(moment_format(TEN_O_CLOCK + 45).text, "2026-01-05T10:00:00.045Z");
+        assert_false(rfc3339_parse_relative(text_of(bad[i]), TEN_O_CLOCK, &time_ms));
+    assert_string_equal(rfc3339_format(TEN_O_CLOCK + 45).text, "2026-01-05T10:00:00.045Z");
 }
 
 static void a_timeline_widens_and_loses_nothing(UNUSED void **state)

@@ -1,17 +1,17 @@
 /* Judges old records by a new policy, as if it were enforced. */
 #pragma once
 
-#include "audit/findings.h"
+#include "audit/report/findings.h"
 #include "audit/report/table.h"
 #include "rules/policy.h"
 
-enum replay_section {
+enum replay_table {
     REPLAY_DENIED,
     REPLAY_ALLOWED,
     REPLAY_UNKNOWN,
     REPLAY_INSPECTED,
     REPLAY_UNUSED,
-    REPLAY_SECTIONS,
+    REPLAY_TABLES,
 };
 
 /* Zeroed, with the policy set, it is ready. */
@@ -22,10 +22,10 @@ struct replay {
     struct hashmap used;   /* the rules that decided something */
     struct hashmap hidden; /* the hosts whose requests were hidden in tunnels */
     struct hashmap unused;
-    struct section sections[REPLAY_SECTIONS]; /* made by replay_finish */
+    struct report_table tables[REPLAY_TABLES]; /* made by replay_finish */
 };
 
-/* An entry_visitor. */
-MUST_USE bool replay_add(void *replay, const struct entry *entry, struct error *error);
+/* An log_visitor. */
+MUST_USE bool replay_add(void *replay, const struct log_record *record, struct error *error);
 MUST_USE bool replay_finish(struct replay *replay, struct error *error);
 void replay_free(struct replay *replay);

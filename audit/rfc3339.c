@@ -1,4 +1,4 @@
-#include "audit/read/rfc3339.h"
+#include "audit/rfc3339.h"
 
 #include <stdio.h>
 #include <time.h>
@@ -72,7 +72,7 @@ static bool take_zone(struct text *rest, int64_t *ahead)
     return true;
 }
 
-bool moment_parse(struct text text, uint64_t *moment)
+bool rfc3339_parse(struct text text, uint64_t *time_ms)
 {
     int64_t date;
     int64_t clock = 0;
@@ -86,32 +86,32 @@ bool moment_parse(struct text text, uint64_t *moment)
         return false;
     if (text.length || date + clock - ahead < 0)
         return false;
-    *moment = (uint64_t)((date + clock - ahead) * 1000 + milliseconds);
+    *time_ms = (uint64_t)((date + clock - ahead) * 1000 + milliseconds);
     return true;
 }
 
-bool moment_parse_relative(struct text text, uint64_t now, uint64_t *moment)
+bool rfc3339_parse_relative(struct text text, uint64_t now, uint64_t *time_ms)
 {
     static const uint64_t seconds[] = {1, 60, 3600, 86400, 604800};
     uint64_t count;
     size_t unit = text.length ? text_find(TEXT("smhdw"), text.data[text.length - 1]) : SIZE_MAX;
     if (unit >= ARRAY_LENGTH(seconds) ||
         !text_to_number(text_head(text, text.length - 1), UINT32_MAX, &count))
-        return moment_parse(text, moment);
+        return rfc3339_parse(text, time_ms);
     uint64_t span = count * seconds[unit] * 1000;
-    *moment = span < now ? now - span : 0;
+    *time_ms = span < now ? now - span : 0;
     return true;
 }
 
-struct moment_string moment_format(uint64_t moment)
+struct rfc3339_string rfc3339_format(uint64_t time_ms)
 {
-    struct moment_string string = {""};
-    time_t seconds = (time_t)(moment / 1000);
+    struct rfc3339_string string = {""};
+    time_t seconds = (time_t)(time_ms / 1000);
     struct tm parts;
     if (!gmtime_r(&seconds, &parts))
         return string;
     size_t length = strftime(string.text, sizeof string.text, "%Y-%m-%dT%H:%M:%S", &parts);
     (void)snprintf(string.text + length, sizeof string.text - length, ".%03uZ",
-                   (unsigned)(moment % 1000));
+                   (unsigned)(time_ms % 1000));
     return string;
 }

@@ -1,4 +1,4 @@
-#include "audit/findings.h"
+#include "audit/report/findings.h"
 
 #include "audit/humanize.h"
 #include "audit/read/line_reader.h"
@@ -7,9 +7,9 @@
 #include <stdlib.h>
 
 /* A byte that is not printable takes four. */
-#define KEY_MAX (8 * SOURCE_LINE_MAX)
+#define KEY_MAX (8 * LOG_LINE_MAX)
 
-enum flow_ops {
+enum attempt_stage {
     STAGE_LOOKUP,
     STAGE_OPENING, /* a connection whose requests are logged */
     STAGE_FINAL,
@@ -22,80 +22,80 @@ struct finding_host {
     bool missing;
 };
 
-static enum flow_ops stage_of(const struct entry *entry)
+static enum attempt_stage stage_of(const struct log_record *record)
 {
-    if (entry->event == EVENT_DNS)
-        return entry->addr.length ? STAGE_FINAL : STAGE_LOOKUP;
-    return entry_opens_requests(entry) ? STAGE_OPENING : STAGE_FINAL;
+    if (record->event == EVENT_DNS)
+        return record->addr.length ? STAGE_FINAL : STAGE_LOOKUP;
+    return log_record_opens_requests(record) ? STAGE_OPENING : STAGE_FINAL;
 }
 
 /* What was tried, a tab, the reason, and the kind as one byte. */
-static void make_key(struct buffer *key, unsigned kind, const struct entry *entry,
-                     const char *reason, bool lumped)
+static void make_key(struct buffer *key, unsigned kind, const struct log_record *record,
+                     const char *reason, bool aggregated)
 {
     buffer_truncate(key, 0);
-    if (lumped) {
+    if (aggregated) {
         buffer_add(key, TEXT("other requests to "));
-        entry_describe_place(entry, key);
+        log_record_describe_destination(record, key);
     } else {
-        entry_describe(entry, key);
+        log_record_describe(record, key);
     }
     buffer_add_byte(key, '\t');
     buffer_add(key, text_of(reason));
     buffer_add_byte(key, (uint8_t)kind);
 }
 
-static void finding_count(struct finding *finding, const struct entry *entry)
+static void finding_count(struct finding *finding, const struct log_record *record)
 {
-    if (finding->count == 0 || entry->moment < finding->first)
-        finding->first = entry->moment;
-    if (entry->moment > finding->last)
-        finding->last = entry->moment;
-    amount_add(&finding->count, entry->count);
-    if (stage_of(entry) > finding->stage)
-        finding->stage = stage_of(entry);
+    if (finding->count == 0 || record->time_ms < finding->first)
+        finding->first = record->time_ms;
+    if (record->time_ms > finding->last)
+        finding->last = record->time_ms;
+    amount_add(&finding->count, record->count);
+    if (stage_of(record) > finding->stage)
+        finding->stage = stage_of(record);
     if (finding->stage > finding->host->stage[finding->kind])
         finding->host->stage[finding->kind] = finding->stage;
 }
 
-struct finding *findings_add(struct findings *findings, unsigned kind, const struct entry *entry,
-                             const char *reason)
+struct finding *findings_add(struct findings *findings, unsigned kind,
+                             const struct log_record *record, const char *reason)
 {
-    struct finding_host *host =
-        keyed_get(&findings->hosts, entry->host.length ? entry->host : entry->addr, sizeof *host);
+    struct finding_host *host = tally_get(
+        &findings->hosts, record->host.length ? record->host : record->addr, sizeof *host);
     if (!host)
         return NULL;
     CLEANUP(buffer_free) struct buffer key = BUFFER(KEY_MAX);
-    make_key(&key, kind, entry, reason, false);
+    make_key(&key, kind, record, reason, false);
     bool new_request =
-        entry->event == EVENT_REQUEST && !hashmap_get(&findings->all, buffer_text(&key));
-    bool lumped = new_request && host->requests[kind] == FINDING_REQUESTS_MAX;
-    if (lumped)
-        make_key(&key, kind, entry, reason, true);
-    host->requests[kind] += new_request && !lumped;
+        record->event == EVENT_REQUEST && !hashmap_get(&findings->all, buffer_text(&key));
+    bool aggregated = new_request && host->requests[kind] == FINDING_REQUESTS_MAX;
+    if (aggregated)
+        make_key(&key, kind, record, reason, true);
+    host->requests[kind] += new_request && !aggregated;
     struct finding *finding =
-        key.failed ? NULL : keyed_get(&findings->all, buffer_text(&key), sizeof *finding);
+        key.failed ? NULL : tally_get(&findings->all, buffer_text(&key), sizeof *finding);
     if (!finding)
         return NULL;
     finding->reason = text_head(finding->key, finding->key.length - 1);
     finding->what = text_split(&finding->reason, '\t');
     finding->kind = kind;
-    finding->lumped = lumped;
+    finding->aggregated = aggregated;
     finding->host = host;
-    finding_count(finding, entry);
+    finding_count(finding, record);
     return finding;
 }
 
-bool finding_remark(struct finding *finding, struct text remark)
+bool finding_set_note(struct finding *finding, struct text note)
 {
-    if (!finding->remark.data)
-        finding->remark = text_of(text_copy(remark));
-    return finding->remark.data;
+    if (!finding->note.data)
+        finding->note = text_of(text_copy(note));
+    return finding->note.data;
 }
 
-void findings_note_missing(struct findings *findings, const struct entry *entry)
+void findings_note_missing(struct findings *findings, const struct log_record *record)
 {
-    struct finding_host *host = hashmap_get(&findings->hosts, entry->host);
+    struct finding_host *host = hashmap_get(&findings->hosts, record->host);
     if (host)
         host->missing = true;
 }
@@ -106,7 +106,7 @@ static int commonest_first(const void *a, const void *b)
     const struct finding *second = *(void *const *)b;
     if (first->count != second->count)
         return first->count > second->count ? -1 : 1;
-    return keyed_compare(a, b);
+    return tally_compare(a, b);
 }
 
 void **findings_list(const struct findings *findings, unsigned kind, bool brief)
@@ -129,7 +129,7 @@ void **findings_list(const struct findings *findings, unsigned kind, bool brief)
 static void finding_free(void *value)
 {
     struct finding *finding = value;
-    free((char *)finding->remark.data);
+    free((char *)finding->note.data);
     free(finding);
 }
 

@@ -12,10 +12,10 @@
 struct finding {
     struct text key;
     struct text what, reason;
-    struct text remark; /* the caller's, set once by finding_remark */
+    struct text note; /* the caller's, set once by finding_set_note */
     uint64_t count, first, last;
     unsigned kind;
-    bool lumped; /* stands for many different requests */
+    bool aggregated; /* stands for many different requests */
     unsigned stage;
     struct finding_host *host;
 };
@@ -27,10 +27,10 @@ struct findings {
 
 /* Counts the record under `kind`, below FINDING_KINDS. NULL for want of memory. */
 MUST_USE struct finding *findings_add(struct findings *findings, unsigned kind,
-                                      const struct entry *entry, const char *reason);
-MUST_USE bool finding_remark(struct finding *finding, struct text remark);
+                                      const struct log_record *record, const char *reason);
+MUST_USE bool finding_set_note(struct finding *finding, struct text note);
 /* The name turned out not to exist, so its look-ups led nowhere. */
-void findings_note_missing(struct findings *findings, const struct entry *entry);
+void findings_note_missing(struct findings *findings, const struct log_record *record);
 /*
  * Those of one kind, the commonest first, then NULL, in an array to be freed. With `brief`, a
  * look-up or connection is left out if what it led to is listed, or if it led nowhere.
