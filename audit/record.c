@@ -1,5 +1,6 @@
 #include "audit/record.h"
 
+#include "audit/rfc3339.h"
 #include "base/clock.h"
 #include "base/json.h"
 
@@ -35,40 +36,6 @@ bool record_identity(struct buffer *identity, const char *name, const char *id,
                      RECORD_IDENTITY_MAX);
 }
 
-static void add_padded(struct buffer *out, uint64_t value, uint64_t first_place, char after)
-{
-    for (uint64_t place = first_place; place; place /= 10)
-        buffer_add_byte(out, (uint8_t)('0' + value / place % 10));
-    buffer_add_byte(out, (uint8_t)after);
-}
-
-/* gmtime would read the time zone's file, which a worker cannot. */
-void record_format_time(struct buffer *out, uint64_t milliseconds)
-{
-    static const uint8_t month_days[] = {31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 31, 29};
-    uint64_t seconds = milliseconds / 1000;
-    /* Years are counted from 1 March 1600, which puts each leap day last in its cycle. */
-    uint64_t day = seconds / 86400 + 135080;
-    uint64_t year = 1600 + day / 146097 * 400;
-    day %= 146097;
-    uint64_t centuries = size_min(day / 36524, 3);
-    day -= centuries * 36524;
-    year += centuries * 100 + day / 1461 * 4;
-    day %= 1461;
-    uint64_t years = size_min(day / 365, 3);
-    day -= years * 365;
-    size_t month = 0;
-    while (month < 11 && day >= month_days[month])
-        day -= month_days[month++];
-    add_padded(out, year + years + (month >= 10), 1000, '-');
-    add_padded(out, (month + 2) % 12 + 1, 10, '-');
-    add_padded(out, day + 1, 10, 'T');
-    add_padded(out, seconds / 3600 % 24, 10, ':');
-    add_padded(out, seconds / 60 % 60, 10, ':');
-    add_padded(out, seconds % 60, 10, '.');
-    add_padded(out, milliseconds % 1000, 100, 'Z');
-}
-
 struct record record_begin(struct buffer *out, struct text identity, uint64_t seq,
                            const char *event)
 {
@@ -76,7 +43,7 @@ struct record record_begin(struct buffer *out, struct text identity, uint64_t se
     buffer_add(out, TEXT("{\"v\":"));
     buffer_add_decimal(out, RECORD_VERSION);
     buffer_add(out, TEXT(",\"time\":\""));
-    record_format_time(out, clock_wall_ms());
+    buffer_add(out, text_of(rfc3339_format(clock_wall_ms()).text));
     buffer_add(out, TEXT("\",\"seq\":"));
     buffer_add_decimal(out, seq);
     buffer_add(out, identity);

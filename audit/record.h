@@ -17,9 +17,6 @@
 MUST_USE bool record_identity(struct buffer *identity, const char *name, const char *id,
                               const json_t *labels, struct error *error);
 
-/* Milliseconds since 1970 as RFC 3339, in UTC. */
-void record_format_time(struct buffer *out, uint64_t milliseconds);
-
 struct record {
     struct buffer *out;
     size_t start;

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <time.h>
 
+#define DAY_MS 86400000
+
 static bool take_one_of(struct text *rest, struct text bytes)
 {
     if (!rest->length || !text_has(bytes, rest->data[0]))
@@ -103,15 +105,27 @@ bool rfc3339_parse_relative(struct text text, uint64_t now, uint64_t *time_ms)
     return true;
 }
 
+/* gmtime() opens the time zone file, which a confined process may not do. */
 struct rfc3339_string rfc3339_format(uint64_t time_ms)
 {
-    struct rfc3339_string string = {""};
-    time_t seconds = (time_t)(time_ms / 1000);
-    struct tm parts;
-    if (!gmtime_r(&seconds, &parts))
-        return string;
-    size_t length = strftime(string.text, sizeof string.text, "%Y-%m-%dT%H:%M:%S", &parts);
-    (void)snprintf(string.text + length, sizeof string.text - length, ".%03uZ",
-                   (unsigned)(time_ms % 1000));
+    static const uint8_t month_days[] = {31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 31, 29};
+    /* Years are counted from 1 March 1600, which puts each leap day last in its cycle. */
+    uint64_t day = time_ms / DAY_MS + 135080;
+    uint64_t year = 1600 + day / 146097 * 400;
+    day %= 146097;
+    uint64_t centuries = size_min(day / 36524, 3);
+    day -= centuries * 36524;
+    year += centuries * 100 + day / 1461 * 4;
+    day %= 1461;
+    uint64_t years = size_min(day / 365, 3);
+    day -= years * 365;
+    unsigned month = 0;
+    while (month < 11 && day >= month_days[month])
+        day -= month_days[month++];
+    unsigned ms = (unsigned)(time_ms % DAY_MS);
+    struct rfc3339_string string;
+    (void)snprintf(string.text, sizeof string.text, "%04u-%02u-%02uT%02u:%02u:%02u.%03uZ",
+                   (unsigned)(year + years + (month >= 10)), (month + 2) % 12 + 1,
+                   (unsigned)day + 1, ms / 3600000, ms / 60000 % 60, ms / 1000 % 60, ms % 1000);
     return string;
 }

@@ -1,5 +1,7 @@
 #include "audit/state_dir.h"
 
+#include "audit/rfc3339.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/safe_open.h"
 
@@ -9,7 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 /* Holds the run's id, a newline, and the absolute path of its log. */
@@ -50,13 +51,11 @@ static bool state_new_path(const char *name, char path[PATH_MAX], struct error *
 
 bool state_new_log(const char *id, char path[PATH_MAX], struct error *error)
 {
-    time_t now = time(NULL);
-    struct tm parts;
-    char stamp[32];
-    if (!gmtime_r(&now, &parts) || !strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", &parts))
-        return error_set(error, "the clock is out of range; set the date");
-    char name[sizeof stamp + RUN_ID_MAX + sizeof "-.jsonl"];
-    (void)snprintf(name, sizeof name, "%s-%s.jsonl", stamp, id);
+    const struct rfc3339_string now = rfc3339_format(clock_wall_ms());
+    char name[sizeof now + RUN_ID_MAX + sizeof "-.jsonl"];
+    /* 2026-01-05T10:00:00.123Z becomes 20260105T100000Z. */
+    (void)snprintf(name, sizeof name, "%.4s%.2s%.5s%.2s%.2sZ-%s.jsonl", now.text, now.text + 5,
+                   now.text + 8, now.text + 14, now.text + 17, id);
     return state_new_path(name, path, error);
 }
 

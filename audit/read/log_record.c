@@ -92,22 +92,9 @@ static void record_set(struct log_record *record, const struct member *member,
         *(uint64_t *)place = number;
 }
 
-static enum log_event event_named(struct text name)
-{
-    static const char *const names[] = {
-        [EVENT_START] = "start",     [EVENT_STOP] = "stop",       [EVENT_DNS] = "dns",
-        [EVENT_CONNECT] = "connect", [EVENT_REQUEST] = "request", [EVENT_PACKET] = "packet",
-        [EVENT_CLOSE] = "close",     [EVENT_POLICY] = "policy",   [EVENT_LOST] = "lost",
-    };
-    for (enum log_event event = EVENT_START; event < ARRAY_LENGTH(names); event++)
-        if (text_equal(name, text_of(names[event])))
-            return event;
-    return EVENT_OTHER;
-}
-
 static void record_interpret(struct log_record *record)
 {
-    record->event = event_named(record->event_name);
+    record->event = log_event_parse(record->event_name);
     record->count = record->count ? record->count : 1;
     if (!rfc3339_parse(record->time, &record->time_ms))
         record->time_ms = 0;

@@ -4,21 +4,9 @@
  */
 #pragma once
 
+#include "audit/log_event.h"
 #include "base/buffer.h"
 #include "rules/eval.h"
-
-enum log_event {
-    EVENT_OTHER,
-    EVENT_START,
-    EVENT_STOP,
-    EVENT_DNS,
-    EVENT_CONNECT,
-    EVENT_REQUEST,
-    EVENT_PACKET,
-    EVENT_CLOSE,
-    EVENT_POLICY,
-    EVENT_LOST,
-};
 
 struct log_record {
     enum log_event event;

@@ -1,4 +1,5 @@
 #include "audit/record.h"
+#include "audit/rfc3339.h"
 #include "audit/sink.h"
 #include "base/file.h"
 
@@ -49,12 +50,10 @@ static void a_line_is_cut_to_its_limit_and_says_so(void **state UNUSED)
 static void dates_agree_with_the_c_library(void **state UNUSED)
 {
     for (time_t seconds = 0; seconds < 86400LL * 365 * 450; seconds += 86400 - 37) {
-        CLEANUP(buffer_free) struct buffer ours = BUFFER(64);
         char theirs[64];
         struct tm parts;
-        record_format_time(&ours, (uint64_t)seconds * 1000 + 7);
         strftime(theirs, sizeof theirs, "%FT%T.007Z", gmtime_r(&seconds, &parts));
-        assert_string_equal(buffer_string(&ours), theirs);
+        assert_string_equal(rfc3339_format((uint64_t)seconds * 1000 + 7).text, theirs);
     }
 }
 
