@@ -39,11 +39,17 @@ bool record_identity(struct buffer *identity, const char *name, const char *id,
 struct record record_begin(struct buffer *out, struct text identity, uint64_t seq,
                            const char *event)
 {
+    return record_begin_at(out, identity, seq, event, clock_wall_ms());
+}
+
+struct record record_begin_at(struct buffer *out, struct text identity, uint64_t seq,
+                              const char *event, uint64_t time_ms)
+{
     struct record record = {.out = out, .start = buffer_length(out)};
     buffer_add(out, TEXT("{\"v\":"));
     buffer_add_decimal(out, RECORD_VERSION);
     buffer_add(out, TEXT(",\"time\":\""));
-    buffer_add(out, text_of(rfc3339_format(clock_wall_ms()).text));
+    buffer_add(out, text_of(rfc3339_format(time_ms).text));
     buffer_add(out, TEXT("\",\"seq\":"));
     buffer_add_decimal(out, seq);
     buffer_add(out, identity);

@@ -26,6 +26,9 @@ struct record {
 /* Starts a line at the end of `out`, stamped with the time now. */
 struct record record_begin(struct buffer *out, struct text identity, uint64_t seq,
                            const char *event);
+/* The same for an earlier time, in milliseconds since 1970. */
+struct record record_begin_at(struct buffer *out, struct text identity, uint64_t seq,
+                              const char *event, uint64_t time_ms);
 /*
  * A value that does not fit is cut short, and the line gets "truncated":true.
  * Add long ones last.

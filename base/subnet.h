@@ -6,6 +6,11 @@
 #define ADDRESS_PLAN_DEFAULT "198.18.0.0/15"
 #define GATEWAY_DNS_PORT 53
 #define GATEWAY_PROXY_PORT 3128
+/*
+ * The one search domain in a sandbox's resolv.conf; no name under it exists. With none, glibc
+ * searches the domain of the host's name, and with "search ." it sends each failed query twice.
+ */
+#define GATEWAY_SEARCH_DOMAIN "no-search.invalid"
 
 struct subnet {
     struct address_range whole;

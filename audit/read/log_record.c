@@ -95,7 +95,6 @@ static void record_set(struct log_record *record, const struct member *member,
 static void record_interpret(struct log_record *record)
 {
     record->event = log_event_parse(record->event_name);
-    record->count = record->count ? record->count : 1;
     if (!rfc3339_parse(record->time, &record->time_ms))
         record->time_ms = 0;
     record->judged = record->decision_name.length > 0;
@@ -107,7 +106,7 @@ static void record_interpret(struct log_record *record)
 
 bool log_record_parse(struct text line, struct buffer *scratch, struct log_record *record)
 {
-    *record = (struct log_record){0};
+    *record = (struct log_record){.count = 1};
     buffer_truncate(scratch, 0);
     if (!buffer_reserve(scratch, line.length))
         return false;

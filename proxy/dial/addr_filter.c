@@ -30,15 +30,23 @@ struct verdict vet_answer(struct sandbox *sandbox, const struct destination *to,
     }
     *refused = answer->addresses[chosen];
     answer->count = 0;
+    /* One attempt is one denial: the caller's, or else the first address that is dropped. Metadata
+     * always counts. */
+    bool counted = !verdict_passes(verdicts[chosen]);
     for (size_t i = 0; i < count; i++) {
-        if (verdict_passes(verdicts[i]))
+        if (verdict_passes(verdicts[i])) {
             answer->addresses[answer->count++] = answer->addresses[i];
-        else if (i != chosen)
+        } else if (i != chosen) {
+            bool is_new_alarm =
+                verdicts[i].reason == REASON_METADATA && verdicts[chosen].reason != REASON_METADATA;
             entry_write(sandbox, &(struct entry){.event = EVENT_DNS,
                                                  .verdict = verdicts[i],
                                                  .to = to,
                                                  .address = &answer->addresses[i],
-                                                 .detail = "dropped from the answer"});
+                                                 .detail = "dropped from the answer",
+                                                 .uncounted = counted && !is_new_alarm});
+            counted = true;
+        }
     }
     return verdicts[chosen];
 }

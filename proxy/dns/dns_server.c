@@ -1,5 +1,6 @@
 #include "proxy/dns/dns_server.h"
 
+#include "proxy/dns/dns_attempts.h"
 #include "proxy/dns/fake_ip.h"
 #include "proxy/log/decision.h"
 #include "proxy/sandbox/quota.h"
@@ -8,6 +9,11 @@
 /* A stand-in never changes, but a new policy should be felt soon, and seen in the log. */
 #define STAND_IN_TTL 60
 
+static bool is_lasting(struct verdict denial)
+{
+    return denial.reason != REASON_LIMIT && denial.reason != REASON_CUT;
+}
+
 static bool question_log(const struct question *question, struct sandbox *sandbox,
                          struct entry entry)
 {
@@ -15,7 +21,10 @@ static bool question_log(const struct question *question, struct sandbox *sandbo
     struct dns_name spelled;
     entry.event = EVENT_DNS;
     entry.to = &to;
-    entry.uncounted |= question->query.type == DNS_TYPE_AAAA && question->name.length;
+    if (question->name.length && !entry.uncounted)
+        entry.uncounted = dns_attempts_add(
+            &sandbox->dns_attempts, &question->query, &question->name, entry.verdict,
+            verdict_passes(entry.verdict) || !is_lasting(entry.verdict));
     if (!question->name.length && question->query.labels_length)
         entry.unparsed = dns_query_name(&question->query, &spelled);
     return entry_write(sandbox, &entry);
@@ -24,24 +33,41 @@ static bool question_log(const struct question *question, struct sandbox *sandbo
 static enum dns_code question_deny(const struct question *question, struct sandbox *sandbox,
                                    struct verdict verdict, const char *detail)
 {
-    bool lasting = verdict.reason != REASON_LIMIT && verdict.reason != REASON_CUT;
-    /* Clients try reverse and service look-ups, as apt does SRV, and do well without an answer. */
-    bool is_aside = verdict.reason == REASON_UNSUPPORTED ||
-                    (question->name.text[0] == '_' && question->query.type != DNS_TYPE_A);
+    /* Clients try reverse look-ups, and do well without an answer. */
+    bool quiet = verdict.reason == REASON_UNSUPPORTED;
     question_log(question, sandbox,
-                 (struct entry){.verdict = verdict, .detail = detail, .quiet = is_aside});
-    return question->query.fault ? question->query.fault : lasting ? DNS_NXDOMAIN : DNS_SERVFAIL;
+                 (struct entry){.verdict = verdict, .detail = detail, .quiet = quiet});
+    if (question->query.fault)
+        return question->query.fault;
+    return is_lasting(verdict) ? DNS_NXDOMAIN : DNS_SERVFAIL;
+}
+
+/* A query such as SRV _http._tcp.NAME, which apt sends, is about NAME (RFC 8552). */
+static void question_strip_prefix(struct question *question)
+{
+    struct text rest = host_text(&question->name);
+    struct host name;
+    if (question->query.type == DNS_TYPE_A || question->query.type == DNS_TYPE_AAAA)
+        return;
+    while (text_starts(rest, TEXT("_")))
+        text_split(&rest, '.');
+    question->has_prefix =
+        rest.length < question->name.length && host_parse(rest, &name) && !name.address.version;
+    if (question->has_prefix)
+        question->name = name;
 }
 
 static bool question_read_name(struct question *question)
 {
     struct dns_name spelled;
-    if (!question->query.fault &&
-        host_parse(dns_query_name(&question->query, &spelled), &question->name) &&
-        !question->name.address.version)
-        return true;
-    question->name = (struct host){0};
-    return false;
+    if (question->query.fault ||
+        !host_parse(dns_query_name(&question->query, &spelled), &question->name) ||
+        question->name.address.version) {
+        question->name = (struct host){0};
+        return false;
+    }
+    question_strip_prefix(question);
+    return true;
 }
 
 /* DNS_NOERROR if the name may be looked up. Every outcome is logged. */
@@ -51,6 +77,9 @@ static enum dns_code question_judge(struct question *question, struct sandbox *s
         return question_deny(question, sandbox, verdict_deny(REASON_BAD_REQUEST),
                              "the query is not for a host name");
     struct text name = host_text(&question->name);
+    /* The client also asks for the name without this domain, and that query is the one judged. */
+    if (text_ends(name, TEXT("." GATEWAY_SEARCH_DOMAIN)))
+        return DNS_NXDOMAIN;
     if (question->query.class != DNS_CLASS_IN || text_ends(name, TEXT(".in-addr.arpa")) ||
         text_ends(name, TEXT(".ip6.arpa")))
         return question_deny(question, sandbox, verdict_deny(REASON_UNSUPPORTED),
@@ -100,6 +129,8 @@ bool question_step(struct question *question, struct sandbox *sandbox, struct ta
     if (!question->judged) {
         question->judged = true;
         enum dns_code code = question_judge(question, sandbox);
+        if (code == DNS_NOERROR && question->has_prefix)
+            code = DNS_NXDOMAIN;
         if (code != DNS_NOERROR) {
             dns_write_empty(out, &question->query, code);
             return true;

@@ -7,7 +7,8 @@
 /* Start it zeroed, with `query` filled in. */
 struct question {
     struct dns_query query;
-    struct host name;
+    struct host name; /* what is judged: without a prefix such as _http._tcp */
+    bool has_prefix;
     bool judged;
     struct lookup lookup;
 };

@@ -48,6 +48,7 @@ static bool exchange_log(struct exchange *exchange, const struct entry *entry)
         connect.parent = entry->parent;
         connect.error = entry->error;
         connect.quiet = true;
+        connect.uncounted = !verdict_passes(connect.verdict) && !verdict_passes(entry->verdict);
         flow->logged = true;
         flow->passed = verdict_passes(connect.verdict);
         kept = entry_write(flow->sandbox, &connect);

@@ -86,7 +86,7 @@ static bool entry_record(struct sandbox *sandbox, const struct entry *entry, uin
         return false;
     if (folds)
         scribe_remember(scribe, event, fields);
-    if (count > 1)
+    if (count > 1 || (count == 0 && !entry->error))
         record_number(&record, "count", count);
     scribe->journal->urgent = true;
     bool kept = scribe_end(scribe, &record);

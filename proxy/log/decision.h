@@ -29,7 +29,7 @@ struct entry {
     struct text sni;
     bool inspected, ech;
     uint64_t count;
-    bool uncounted;  /* more of the same look-up, such as the AAAA that goes with an A */
+    bool uncounted;  /* part of an attempt that another record counts */
     bool whole_host; /* no request at all is allowed there, so the advice is for the host */
     bool quiet;      /* the person is not told */
 };

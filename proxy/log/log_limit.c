@@ -16,6 +16,7 @@
 struct fold {
     const char *event;
     uint64_t repeats;
+    uint64_t first_repeat_ms;
     size_t length;
     char fields[];
 };
@@ -45,10 +46,15 @@ static void scribe_lose(struct scribe *scribe, uint64_t count)
     scribe_open_window(scribe);
 }
 
+static struct record scribe_begin_at(struct scribe *scribe, const char *event, uint64_t time_ms)
+{
+    return record_begin_at(&scribe->journal->lines, buffer_text(&scribe->identity),
+                           scribe->ledger->seq + 1, event, time_ms);
+}
+
 struct record scribe_begin(struct scribe *scribe, const char *event)
 {
-    return record_begin(&scribe->journal->lines, buffer_text(&scribe->identity),
-                        scribe->ledger->seq + 1, event);
+    return scribe_begin_at(scribe, event, clock_wall_ms());
 }
 
 bool scribe_end(struct scribe *scribe, struct record *record)
@@ -69,7 +75,7 @@ static void scribe_close_window(struct scribe *scribe, bool last)
     for (struct fold *fold; (fold = hashmap_next(&scribe->folds, &position));) {
         if (fold->repeats == 0)
             continue;
-        struct record record = scribe_begin(scribe, fold->event);
+        struct record record = scribe_begin_at(scribe, fold->event, fold->first_repeat_ms);
         buffer_add(record.out, (struct text){fold->fields, fold->length});
         record_number(&record, "count", fold->repeats);
         scribe_end(scribe, &record);
@@ -123,6 +129,8 @@ bool scribe_fold(struct scribe *scribe, struct record *record, const char *event
     if (record->out->failed || !fold || strcmp(fold->event, event) != 0)
         return false;
     buffer_truncate(record->out, record->start);
+    if (fold->repeats == 0)
+        fold->first_repeat_ms = clock_wall_ms();
     fold->repeats += count;
     return true;
 }

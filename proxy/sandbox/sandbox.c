@@ -186,6 +186,7 @@ void sandbox_free(struct sandbox *sandbox)
     task_cancel(&sandbox->task);
     lane_end(&sandbox->lane);
     dns_cache_free(&sandbox->pins);
+    free(sandbox->dns_attempts);
     stand_ins_free(sandbox->stand_ins);
     if (sandbox->sessions)
         tls_sessions_free(sandbox->sessions);

@@ -25,6 +25,7 @@ struct sandbox {
     struct vault *vault;
 
     struct stand_ins *stand_ins;
+    struct dns_attempts *dns_attempts;
     struct dns_cache pins;
     struct tls_sessions *sessions;
     struct address_range *clients; /* who may use an explicit listener; loopback if none */

@@ -47,8 +47,8 @@ void sandbox_net_files(const struct subnet *plan, const char *host_name,
                        struct network_file files[NETWORK_FILE_COUNT])
 {
     files[0] = (struct network_file){"resolv.conf", {"/etc/resolv.conf"}, ""};
-    /* Without a search line, the C library would search the domain of the host's name. */
-    (void)snprintf(files[0].content, sizeof files[0].content, "nameserver %s\nsearch .\n",
+    (void)snprintf(files[0].content, sizeof files[0].content,
+                   "nameserver %s\nsearch " GATEWAY_SEARCH_DOMAIN "\n",
                    address_format(&plan->gateway).text);
 
     struct host own;

@@ -37,8 +37,9 @@ def allowed_fetch(postern, world):
 
 def denied_host(postern, world):
     origin = world.origin("attacker.test")
-    show(postern, "2. A host that no rule allows.", "curl -sS https://attacker.test/")
-    conclude(not origin.connections and "attacker.test" not in world.dns.names,
+    run = show(postern, "2. A host that no rule allows.", "curl -sS https://attacker.test/")
+    conclude(not origin.connections and "attacker.test" not in world.dns.names
+             and len(run.find(decision="deny")) == 1 and "1 denial in" in run.stderr,
              "The origin saw no connection, and the DNS server never heard the name.")
 
 
