@@ -145,6 +145,14 @@ static bool obey_packet(struct order *order)
         .packet_protocol = protocol,
         .count = (uint64_t)number_of(order, "count"),
     };
+    /* A connection to a closed port has the same record whether nftables or the proxy refused it.
+     */
+    if (text_equal(text_of(string_of(order, "set")), TEXT("port")))
+        entry = (struct entry){.event = EVENT_CONNECT,
+                               .verdict = entry.verdict,
+                               .to = &to,
+                               .flow = ++sandbox->ledger->flows,
+                               .count = entry.count};
     entry_write(sandbox, &entry);
     return true;
 }

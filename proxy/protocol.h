@@ -33,7 +33,7 @@
  *   resume     handle
  *   record     handle, event, fields: {} Logs for the supervisor, so that `seq` stays in order.
  *   packet     handle, addr, port, proto: "tcp"|"udp"|"icmp"|"NUMBER", count,
- *              set: "metadata"|"internal"|"other"      nftables refused it; the worker logs it.
+ *              set: "metadata"|"internal"|"other"|"port"   nftables refused it; the worker logs it.
  *   publish    handle, port   [a connection from the host; one to `port` in the sandbox]
  *   drain      handle, gone?  Stops accepting; `done` follows when the last flow has ended. With
  *                             `gone` the workload has exited, so a flow ends as soon as what it

@@ -83,3 +83,10 @@ bool policy_next_rule(const struct policy *policy, size_t *position, struct rule
  * Ranges may overlap and repeat. Start *position at 0.
  */
 bool policy_next_range(const struct policy *policy, size_t *position, struct address_range *range);
+
+struct port_range {
+    uint16_t first, last; /* inclusive */
+};
+
+/* The ports that allow rules name. Ranges may repeat. Start *position at 0. */
+bool policy_next_ports(const struct policy *policy, size_t *position, struct port_range *ports);

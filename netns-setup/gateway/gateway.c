@@ -90,7 +90,7 @@ static bool open_sockets(void *context, struct error *error)
 static bool make_namespace(struct gateway *gateway, const struct gateway_options *options,
                            struct error *error)
 {
-    if (!layout_make(&gateway->layout, &options->plan, &options->policy))
+    if (!layout_make(&gateway->layout, &options->plan, options->policy))
         return error_memory(error);
     if (!ns_call_new(false, open_sockets, gateway, error))
         return false;
@@ -183,8 +183,7 @@ size_t gateway_sockets(const struct gateway *gateway,
     return gateway->listeners.dns6 < 0 ? 2 : 3;
 }
 
-bool gateway_set_policy(struct gateway *gateway, const struct gateway_policy *policy,
-                        struct error *error)
+bool gateway_set_policy(struct gateway *gateway, const struct policy *policy, struct error *error)
 {
     CLEANUP(layout_free) struct layout other;
     if (!layout_make(&other, &gateway->layout.plan, policy))
@@ -245,7 +244,10 @@ bool gateway_verify(struct gateway *gateway, int sandbox, struct buffer *finding
 
 bool gateway_probe(struct error *error)
 {
-    struct gateway_options options = {0};
+    CLEANUP(policy_cleanup) struct policy *policy = policy_parse(TEXT(""), error);
+    if (!policy)
+        return false;
+    struct gateway_options options = {.policy = policy};
     INVARIANT(subnet_parse(TEXT(ADDRESS_PLAN_DEFAULT), &options.plan));
     CLEANUP(fd_close) int sandbox = namespace_make(error);
     struct gateway *gateway = sandbox < 0 ? NULL : gateway_open(sandbox, &options, error);

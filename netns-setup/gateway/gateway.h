@@ -22,19 +22,13 @@
 #include "base/error.h"
 #include "base/subnet.h"
 #include "netns-setup/gateway/reject_event.h"
+#include "rules/policy.h"
 
 #define GATEWAY_SOCKETS_MAX 3
 
-/* The part of a policy that the ruleset knows. Ranges are copied, and may overlap. */
-struct gateway_policy {
-    const struct address_range *named; /* TCP to these reaches the proxy */
-    size_t named_count;
-    bool audit;
-};
-
 struct gateway_options {
     struct subnet plan;
-    struct gateway_policy policy;
+    const struct policy *policy; /* only borrowed for the call */
     /* NULL, or a tap device to make in the sandbox's namespace. The guest gets the addresses. */
     const char *tap;
     uid_t tap_user; /* who may open it; 0 for this process's user */
@@ -73,7 +67,7 @@ void gateway_unplug(struct gateway *gateway, int sandbox);
 size_t gateway_sockets(const struct gateway *gateway,
                        struct gateway_socket sockets[GATEWAY_SOCKETS_MAX]);
 /* Atomic; on failure the old policy stays. Costs nothing if the ruleset would not change. */
-MUST_USE bool gateway_set_policy(struct gateway *gateway, const struct gateway_policy *policy,
+MUST_USE bool gateway_set_policy(struct gateway *gateway, const struct policy *policy,
                                  struct error *error);
 
 /* Readable when refusals wait. If they are left waiting, the kernel drops and counts the rest. */

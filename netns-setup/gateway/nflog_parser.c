@@ -81,10 +81,9 @@ static bool read_packet(struct text bytes, struct refusal *refusal)
 
 static enum refusal_set set_named(struct text prefix)
 {
-    if (text_equal(prefix, text_of(refusal_set_name(REFUSAL_METADATA))))
-        return REFUSAL_METADATA;
-    if (text_equal(prefix, text_of(refusal_set_name(REFUSAL_INTERNAL))))
-        return REFUSAL_INTERNAL;
+    for (enum refusal_set set = 0; set < REFUSAL_SET_COUNT; set++)
+        if (text_equal(prefix, text_of(refusal_set_name(set))))
+            return set;
     return REFUSAL_OTHER;
 }
 

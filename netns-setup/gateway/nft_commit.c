@@ -10,12 +10,13 @@
 
 /* No element takes more than 32 bytes, and an interval is two. */
 #define ELEMENTS_SIZE_MAX ((size_t)INTERVALS_MAX * 64)
-#define BATCH_SIZE (2 * ELEMENTS_SIZE_MAX + 32768)
+#define BATCH_SIZE (3 * ELEMENTS_SIZE_MAX + 32768)
 #define MESSAGE_SIZE_MAX 2048 /* without elements */
 
 /* The numbers by which the nft command knows how to print a set's keys. */
 #define KEY_TYPE_IPV4 7
 #define KEY_TYPE_IPV6 8
+#define KEY_TYPE_PORT 13
 
 struct batch {
     char *bytes;
@@ -75,14 +76,17 @@ static bool batch_commit(struct batch *batch, struct mnl_socket *socket, struct 
 
 static void add_set(struct batch *batch, enum layout_set set)
 {
-    bool four = layout_sets[set].version == 4;
+    static const struct {
+        uint32_t type, size;
+    } keys[] = {[0] = {KEY_TYPE_PORT, 2}, [4] = {KEY_TYPE_IPV4, 4}, [6] = {KEY_TYPE_IPV6, 16}};
+    uint8_t version = layout_sets[set].version;
     struct nlmsghdr *message = batch_add(batch, NFT_MSG_NEWSET, NLM_F_CREATE);
     mnl_attr_put_strz(message, NFTA_SET_TABLE, FILTER_TABLE);
     mnl_attr_put_strz(message, NFTA_SET_NAME, layout_sets[set].name);
     mnl_attr_put_u32(message, NFTA_SET_ID, htonl(set));
     mnl_attr_put_u32(message, NFTA_SET_FLAGS, htonl(NFT_SET_INTERVAL));
-    mnl_attr_put_u32(message, NFTA_SET_KEY_TYPE, htonl(four ? KEY_TYPE_IPV4 : KEY_TYPE_IPV6));
-    mnl_attr_put_u32(message, NFTA_SET_KEY_LEN, htonl(four ? 4 : 16));
+    mnl_attr_put_u32(message, NFTA_SET_KEY_TYPE, htonl(keys[version].type));
+    mnl_attr_put_u32(message, NFTA_SET_KEY_LEN, htonl(keys[version].size));
 }
 
 static struct nlmsghdr *begin_elements(struct batch *batch, uint16_t type, enum layout_set set)
@@ -93,11 +97,11 @@ static struct nlmsghdr *begin_elements(struct batch *batch, uint16_t type, enum 
     return message;
 }
 
-static void put_element(struct nlmsghdr *message, const struct address *address, bool is_end)
+static void put_element(struct nlmsghdr *message, const struct set_key *bound, bool is_end)
 {
     struct nlattr *element = mnl_attr_nest_start(message, NFTA_LIST_ELEM);
     struct nlattr *key = mnl_attr_nest_start(message, NFTA_SET_ELEM_KEY);
-    netlink_put_address(message, NFTA_DATA_VALUE, address);
+    mnl_attr_put(message, NFTA_DATA_VALUE, bound->size, bound->bytes);
     mnl_attr_nest_end(message, key);
     if (is_end)
         mnl_attr_put_u32(message, NFTA_SET_ELEM_FLAGS, htonl(NFT_SET_ELEM_INTERVAL_END));
@@ -112,12 +116,8 @@ static void add_elements(struct batch *batch, const struct layout *layout, enum 
     struct nlmsghdr *message = begin_elements(batch, NFT_MSG_NEWSETELEM, set);
     (void)batch_end(batch, ELEMENTS_SIZE_MAX + MESSAGE_SIZE_MAX);
     struct nlattr *list = mnl_attr_nest_start(message, NFTA_SET_ELEM_LIST_ELEMENTS);
-    for (size_t i = 0; i < intervals->count; i++) {
-        struct address end;
-        put_element(message, &intervals->items[i].first, false);
-        if (interval_end(&intervals->items[i], &end))
-            put_element(message, &end, true);
-    }
+    for (size_t i = 0; i < intervals->count; i++)
+        put_element(message, &intervals->bounds[i], i % 2);
     mnl_attr_nest_end(message, list);
 }
 

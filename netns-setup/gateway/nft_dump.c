@@ -1,5 +1,7 @@
 #include "netns-setup/gateway/nft_dump.h"
 
+#include "base/cursor.h"
+
 #include <errno.h>
 #include <libnftnl/common.h>
 #include <libnftnl/expr.h>
@@ -34,12 +36,19 @@ static void list_hook(struct buffer *lines, uint32_t hook, int32_t priority, uin
                   policy == NF_DROP ? "drop" : "accept");
 }
 
-static void list_element(struct buffer *lines, struct text set, const struct address *address,
-                         bool is_end)
+static void list_element(struct buffer *lines, struct text set, struct text key, bool is_end)
 {
+    struct cursor cursor = cursor_over(key);
+    uint16_t port;
     list_name(lines, "in set", set);
-    buffer_format(lines, ": %s %s\n", is_end ? "end before" : "start at",
-                  address_format(address).text);
+    buffer_format(lines, ": %s ", is_end ? "end before" : "start at");
+    if (key.length == 4 || key.length == 16) {
+        struct address address = address_from_bytes(key.length == 4 ? AF_INET : AF_INET6, key.data);
+        buffer_add(lines, text_of(address_format(&address).text));
+    } else if (cursor_u16(&cursor, &port)) {
+        buffer_format(lines, "%u", port);
+    }
+    buffer_add_byte(lines, '\n');
 }
 
 static int list_expression(struct nftnl_expr *expression, void *lines)
@@ -74,11 +83,8 @@ static void expect_set(const struct layout *layout, enum layout_set set, struct 
 {
     struct text name = text_of(layout_sets[set].name);
     for (size_t i = 0; i < layout->sets[set].count; i++) {
-        const struct interval *interval = &layout->sets[set].items[i];
-        struct address end;
-        list_element(lines, name, &interval->first, false);
-        if (interval_end(interval, &end))
-            list_element(lines, name, &end, true);
+        const struct set_key *key = &layout->sets[set].bounds[i];
+        list_element(lines, name, (struct text){(const char *)key->bytes, key->size}, i % 2);
     }
 }
 
@@ -149,9 +155,8 @@ static void find_elements(const struct nlmsghdr *message, void *context)
     struct text list = netlink_find(attributes_of(message), NFTA_SET_ELEM_LIST_ELEMENTS);
     struct text element;
     while ((element = netlink_find(list, NFTA_LIST_ELEM)).data) {
-        struct address key =
-            netlink_find_address(netlink_find(element, NFTA_SET_ELEM_KEY), NFTA_DATA_VALUE);
-        list_element(reading->lines, set, &key,
+        struct text key = netlink_find(netlink_find(element, NFTA_SET_ELEM_KEY), NFTA_DATA_VALUE);
+        list_element(reading->lines, set, key,
                      find_number(element, NFTA_SET_ELEM_FLAGS) & NFT_SET_ELEM_INTERVAL_END);
         list = text_skip(list, (size_t)(element.data - list.data) + NLA_ALIGN(element.length));
     }

@@ -7,6 +7,7 @@
 #include <linux/netfilter/nf_tables.h>
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
+#include <netinet/tcp.h>
 #include <netinet/udp.h>
 
 /* After a failure, further steps do nothing: compile freely, then check once. */
@@ -77,6 +78,26 @@ static void compare_between(struct compiler *compiler, const uint8_t *first, con
     compare(compiler, NFT_CMP_LTE, last, size);
 }
 
+static void look_up(struct compiler *compiler, const struct filter_set *in, uint32_t flags)
+{
+    begin(compiler, "lookup");
+    set_u32(compiler, NFTNL_EXPR_LOOKUP_SREG, NFT_REG_1);
+    set_string(compiler, NFTNL_EXPR_LOOKUP_SET, in->name);
+    set_u32(compiler, NFTNL_EXPR_LOOKUP_FLAGS, flags); /* 0 too, to print as when read back */
+}
+
+static void match_syn(struct compiler *compiler)
+{
+    load_bytes(compiler, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, th_flags), 1);
+    begin(compiler, "bitwise");
+    set_u32(compiler, NFTNL_EXPR_BITWISE_SREG, NFT_REG_1);
+    set_u32(compiler, NFTNL_EXPR_BITWISE_DREG, NFT_REG_1);
+    set_u32(compiler, NFTNL_EXPR_BITWISE_LEN, 1);
+    set(compiler, NFTNL_EXPR_BITWISE_MASK, &(uint8_t){TH_SYN | TH_ACK}, 1);
+    set(compiler, NFTNL_EXPR_BITWISE_XOR, &(uint8_t){0}, 1);
+    compare(compiler, NFT_CMP_EQ, &(uint8_t){TH_SYN}, 1);
+}
+
 static void match_version(struct compiler *compiler, uint8_t version)
 {
     uint8_t family = version == 4 ? NFPROTO_IPV4 : NFPROTO_IPV6;
@@ -111,10 +132,7 @@ static void match_network(struct compiler *compiler, const struct filter *filter
     }
     if (filter->to_set) {
         load_destination(compiler, filter->to_set->version);
-        begin(compiler, "lookup");
-        set_u32(compiler, NFTNL_EXPR_LOOKUP_SREG, NFT_REG_1);
-        set_string(compiler, NFTNL_EXPR_LOOKUP_SET, filter->to_set->name);
-        set_u32(compiler, NFTNL_EXPR_LOOKUP_FLAGS, 0); /* so that it prints as when read back */
+        look_up(compiler, filter->to_set, 0);
     }
 }
 
@@ -128,6 +146,11 @@ static void match_transport(struct compiler *compiler, const struct filter *filt
         uint16_t port = htons(filter->port); /* TCP has it where UDP does */
         load_bytes(compiler, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct udphdr, uh_dport), 2);
         compare(compiler, NFT_CMP_EQ, &port, sizeof port);
+    }
+    if (filter->syn_not_to_set) {
+        match_syn(compiler);
+        load_bytes(compiler, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, th_dport), 2);
+        look_up(compiler, filter->syn_not_to_set, NFT_LOOKUP_F_INV);
     }
     if (filter->last_type) {
         load_bytes(compiler, NFT_PAYLOAD_TRANSPORT_HEADER, 0, 1);

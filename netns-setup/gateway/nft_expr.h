@@ -21,12 +21,13 @@ enum filter_action {
 
 struct filter_set {
     const char *name;
-    uint8_t version; /* of its addresses */
+    uint8_t version; /* of its addresses; 0 for a set of ports */
 };
 
 /* A condition left zero holds for every packet. */
 struct filter {
     const struct filter_set *to_set;
+    const struct filter_set *syn_not_to_set; /* a SYN without ACK, to a port outside this set */
     uint32_t not_from_link;
     uint16_t port;
     struct address from; /* IPv6 only */

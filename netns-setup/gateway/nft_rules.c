@@ -1,33 +1,79 @@
 #include "netns-setup/gateway/nft_rules.h"
 
+#include "netns-setup/gateway/reject_event.h"
 #include "netns-setup/gateway/veth.h"
 #include "rules/addr_class.h"
+#include "rules/url.h"
 
 #include <netinet/icmp6.h>
 #include <netinet/ip_icmp.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define AUDIT_CHAIN "audit"
+#define PROXY_CHAIN "to-proxy"
 #define MLD_V2_LISTENER_REPORT 143 /* RFC 3810, section 5.2 */
 
 const struct filter_set layout_sets[SET_COUNT] = {
     [SET_METADATA4] = {"metadata4", 4}, [SET_METADATA6] = {"metadata6", 6},
     [SET_INTERNAL4] = {"internal4", 4}, [SET_INTERNAL6] = {"internal6", 6},
     [SET_NAMED4] = {"named4", 4},       [SET_NAMED6] = {"named6", 6},
+    [SET_PORTS] = {"ports", 0},
 };
 
-bool layout_make(struct layout *layout, const struct subnet *plan,
-                 const struct gateway_policy *policy)
+static bool make_pair(struct intervals sets[2], struct range_list list)
 {
-    *layout = (struct layout){.plan = *plan, .audit = policy->audit};
-    for (size_t set = 0; set < SET_COUNT; set++) {
-        struct range_list list = {policy->named, policy->named_count};
-        if (set < SET_NAMED4)
-            list = set < SET_INTERNAL4 ? ranges_metadata() : ranges_internal();
-        if (!intervals_make(&layout->sets[set], layout_sets[set].version, list.ranges, list.count))
-            return false;
-    }
-    return true;
+    return intervals_of_addresses(&sets[0], 4, list.ranges, list.count) &&
+           intervals_of_addresses(&sets[1], 6, list.ranges, list.count);
+}
+
+static bool make_internal(struct intervals sets[2])
+{
+    struct range_list reachable = ranges_reachable();
+    bool made = make_pair(sets, ranges_internal());
+    for (size_t i = 0; made && i < reachable.count; i++)
+        made =
+            intervals_remove(&sets[reachable.ranges[i].first.version == 6], &reachable.ranges[i]);
+    return made;
+}
+
+static bool make_named(struct intervals sets[2], const struct policy *policy)
+{
+    struct address_range range;
+    size_t count = 0;
+    for (size_t position = 0; policy_next_range(policy, &position, &range);)
+        count++;
+    CLEANUP(pointer_free) struct address_range *ranges = calloc(count + 1, sizeof *ranges);
+    for (size_t i = 0, position = 0; ranges && i < count; i++)
+        policy_next_range(policy, &position, &ranges[i]);
+    return ranges && make_pair(sets, (struct range_list){ranges, count});
+}
+
+/* Port 80 is always in the set, so that the proxy can explain a denial in a 403. */
+static bool make_ports(struct intervals *set, const struct policy *policy)
+{
+    struct port_range range = {1, UINT16_MAX};
+    if (policy_mode(policy) == MODE_AUDIT)
+        return intervals_of_ports(set, &range, 1);
+    size_t count = 1;
+    for (size_t position = 0; policy_next_ports(policy, &position, &range);)
+        count++;
+    CLEANUP(pointer_free) struct port_range *ranges = calloc(count, sizeof *ranges);
+    if (!ranges)
+        return false;
+    ranges[0] = (struct port_range){PORT_HTTP, PORT_HTTP};
+    for (size_t i = 1, position = 0; i < count; i++)
+        policy_next_ports(policy, &position, &ranges[i]);
+    return intervals_of_ports(set, ranges, count);
+}
+
+bool layout_make(struct layout *layout, const struct subnet *plan, const struct policy *policy)
+{
+    *layout = (struct layout){.plan = *plan, .audit = policy_mode(policy) == MODE_AUDIT};
+    return make_pair(&layout->sets[SET_METADATA4], ranges_metadata()) &&
+           make_internal(&layout->sets[SET_INTERNAL4]) &&
+           make_named(&layout->sets[SET_NAMED4], policy) &&
+           make_ports(&layout->sets[SET_PORTS], policy);
 }
 
 void layout_free(struct layout *layout)
@@ -86,14 +132,14 @@ static struct chain prerouting_chain(const struct subnet *plan)
         {.protocol = IPPROTO_TCP, .port = GATEWAY_DNS_PORT, .action = FILTER_PROXY},
         refuse(SET_METADATA4, REFUSAL_METADATA),
         refuse(SET_METADATA6, REFUSAL_METADATA),
-        {.to = plan->stand_ins, .protocol = IPPROTO_TCP, .action = FILTER_PROXY},
+        {.to = plan->stand_ins, .action = FILTER_JUMP, .target = PROXY_CHAIN},
         {.to = plan->stand_ins, .action = FILTER_GOTO, .target = other},
         {.to = gateway,
          .protocol = IPPROTO_TCP,
          .port = GATEWAY_PROXY_PORT,
          .action = FILTER_PROXY},
-        {.to_set = &layout_sets[SET_NAMED4], .protocol = IPPROTO_TCP, .action = FILTER_PROXY},
-        {.to_set = &layout_sets[SET_NAMED6], .protocol = IPPROTO_TCP, .action = FILTER_PROXY},
+        {.to_set = &layout_sets[SET_NAMED4], .action = FILTER_JUMP, .target = PROXY_CHAIN},
+        {.to_set = &layout_sets[SET_NAMED6], .action = FILTER_JUMP, .target = PROXY_CHAIN},
         refuse(SET_INTERNAL4, REFUSAL_INTERNAL),
         refuse(SET_INTERNAL6, REFUSAL_INTERNAL),
         {.action = FILTER_JUMP, .target = AUDIT_CHAIN},
@@ -102,6 +148,21 @@ static struct chain prerouting_chain(const struct subnet *plan)
     struct chain chain = {
         "prerouting", {{.not_from_link = WIRE_GATEWAY_INDEX, .action = FILTER_DROP}}, 1};
     append_housekeeping(&chain);
+    append(&chain, filters, ARRAY_LENGTH(filters));
+    return chain;
+}
+
+/* Only a SYN is refused here: the proxy itself ends a flow whose rule has been removed. */
+static struct chain proxy_chain(void)
+{
+    const struct filter filters[] = {
+        {.protocol = IPPROTO_TCP,
+         .syn_not_to_set = &layout_sets[SET_PORTS],
+         .action = FILTER_GOTO,
+         .target = refusal_set_name(REFUSAL_PORT)},
+        {.protocol = IPPROTO_TCP, .action = FILTER_PROXY},
+    };
+    struct chain chain = {.name = PROXY_CHAIN};
     append(&chain, filters, ARRAY_LENGTH(filters));
     return chain;
 }
@@ -128,6 +189,10 @@ struct chain layout_chain(const struct layout *layout, enum layout_chain which)
         return refusing_chain(REFUSAL_INTERNAL);
     case CHAIN_OTHER:
         return refusing_chain(REFUSAL_OTHER);
+    case CHAIN_PORT:
+        return refusing_chain(REFUSAL_PORT);
+    case CHAIN_PROXY:
+        return proxy_chain();
     case CHAIN_AUDIT:
         return (struct chain){
             AUDIT_CHAIN, {{.protocol = IPPROTO_TCP, .action = FILTER_PROXY}}, layout->audit};

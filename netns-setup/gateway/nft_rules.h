@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/subnet.h"
-#include "netns-setup/gateway/gateway.h"
 #include "netns-setup/gateway/interval.h"
 #include "netns-setup/gateway/nft_expr.h"
 
@@ -16,6 +15,7 @@ enum layout_set {
     SET_INTERNAL6,
     SET_NAMED4, /* from here on, they depend on the policy */
     SET_NAMED6,
+    SET_PORTS,
     SET_COUNT,
 };
 
@@ -24,6 +24,8 @@ enum layout_chain {
     CHAIN_METADATA,
     CHAIN_INTERNAL,
     CHAIN_OTHER,
+    CHAIN_PORT,
+    CHAIN_PROXY,
     CHAIN_AUDIT, /* depends on the policy */
     CHAIN_PREROUTING,
     CHAIN_COUNT,
@@ -45,6 +47,6 @@ extern const struct filter_set layout_sets[SET_COUNT];
 
 /* Fails only for want of memory. Free the layout either way. */
 MUST_USE bool layout_make(struct layout *layout, const struct subnet *plan,
-                          const struct gateway_policy *policy);
+                          const struct policy *policy);
 void layout_free(struct layout *layout);
 struct chain layout_chain(const struct layout *layout, enum layout_chain which);

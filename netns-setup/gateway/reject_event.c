@@ -9,6 +9,7 @@ const char *refusal_set_name(enum refusal_set set)
         [REFUSAL_OTHER] = "other",
         [REFUSAL_METADATA] = "metadata",
         [REFUSAL_INTERNAL] = "internal",
+        [REFUSAL_PORT] = "port",
     };
     return names[set];
 }

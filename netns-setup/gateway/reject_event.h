@@ -9,6 +9,8 @@ enum refusal_set {
     REFUSAL_OTHER,
     REFUSAL_METADATA,
     REFUSAL_INTERNAL,
+    REFUSAL_PORT, /* a SYN for the proxy, to a port that no rule names */
+    REFUSAL_SET_COUNT,
 };
 
 /* Metadata has a queue in the kernel to itself, read first, so that no flood can crowd it out. */
@@ -35,7 +37,7 @@ struct protocol_string {
     char text[8];
 };
 
-/* "other", "metadata" or "internal". */
+/* "other", "metadata", "internal" or "port". */
 const char *refusal_set_name(enum refusal_set set);
 /* "tcp", "udp", "icmp" (either version) or the number. */
 struct protocol_string refusal_protocol_name(const struct refusal *refusal);

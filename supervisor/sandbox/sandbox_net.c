@@ -5,42 +5,19 @@
 #include "supervisor/sandbox/handoff.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-
-/* The caller frees *ranges. */
-static bool gateway_policy_of(const struct policy *policy, struct address_range **ranges,
-                              struct gateway_policy *result, struct error *error)
-{
-    struct address_range range;
-    size_t count = 0;
-    for (size_t position = 0; policy_next_range(policy, &position, &range);)
-        count++;
-    *ranges = calloc(count + 1, sizeof **ranges);
-    if (!*ranges)
-        return error_memory(error);
-    for (size_t i = 0, position = 0; i < count; i++)
-        policy_next_range(policy, &position, &(*ranges)[i]);
-    *result = (struct gateway_policy){*ranges, count, policy_mode(policy) == MODE_AUDIT};
-    return true;
-}
 
 bool sandbox_net_open(struct tenant *tenant, int namespace, struct gateway_options options,
                       struct error *error)
 {
-    CLEANUP(pointer_free) struct address_range *ranges = NULL;
     options.plan = tenant->plan;
-    if (!gateway_policy_of(tenant->stack.policy, &ranges, &options.policy, error))
-        return false;
+    options.policy = tenant->stack.policy;
     tenant->gateway = gateway_open(namespace, &options, error);
     return tenant->gateway != NULL;
 }
 
 bool sandbox_net_set_policy(struct tenant *tenant, const struct policy *policy, struct error *error)
 {
-    CLEANUP(pointer_free) struct address_range *ranges = NULL;
-    struct gateway_policy wanted;
-    return !tenant->gateway || (gateway_policy_of(policy, &ranges, &wanted, error) &&
-                                gateway_set_policy(tenant->gateway, &wanted, error));
+    return !tenant->gateway || gateway_set_policy(tenant->gateway, policy, error);
 }
 
 void sandbox_net_files(const struct subnet *plan, const char *host_name,

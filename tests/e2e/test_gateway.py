@@ -95,9 +95,10 @@ def test_the_ruleset_drops_by_default_and_holds_the_ranges(postern):
     sets = {item["set"]["name"]: item["set"].get("elem", []) for item in ruleset if "set" in item}
     for name, inside, outside in [
         ("metadata4", "169.254.169.254 168.63.129.16 100.100.100.200 192.0.0.192", "10.0.0.1"),
-        ("metadata6", "fd00:ec2::254 fd20:ce::254", "fd77::1"),
+        ("metadata6", "fd00:ec2::254 fd20:ce::254 fd00:42::42 fe80::a9fe:a9fe", "fd77::1"),
         ("internal4", "10.0.0.1 127.0.0.1 172.31.0.1 192.168.0.1 255.255.255.255", lab.HOST),
         ("internal6", "::1 fd77::1 fe80::1 ff02::1", lab.HOST6),
+        ("internal6", "2001:4:111::1 2001:4:113:: 2001:40::", "2001:4:112::1"),
         ("named4", "10.77.0.0 10.77.0.255", "10.77.1.0"),
     ]:
         assert all(set_holds(sets[name], address) for address in inside.split()), name

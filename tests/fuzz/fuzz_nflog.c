@@ -19,7 +19,7 @@ static void check(struct text datagram)
     INVARIANT(text_find_text(datagram, address) < datagram.length);
     INVARIANT(refusal->to.port == 0 || refusal->protocol == IPPROTO_TCP ||
               refusal->protocol == IPPROTO_UDP);
-    INVARIANT(refusal->count == 1 && refusal->set <= REFUSAL_INTERNAL);
+    INVARIANT(refusal->count == 1 && refusal->set < REFUSAL_SET_COUNT);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

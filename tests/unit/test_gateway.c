@@ -44,9 +44,16 @@ static int sandbox;
 
 #define must(condition) _assert_true((condition) != 0, error.message, __FILE__, __LINE__)
 
+static void choose_policy(const char *yaml)
+{
+    policy_release(options.policy);
+    must(options.policy = policy_parse(text_of(yaml), &error));
+}
+
 static int make_sandbox(UNUSED void **state)
 {
     options = (struct gateway_options){0};
+    choose_policy("allow: [a.test, 'a.test:22']");
     must(subnet_parse(TEXT(ADDRESS_PLAN_DEFAULT), &options.plan));
     must((sandbox = namespace_make(&error)) >= 0);
     return 0;
@@ -67,6 +74,7 @@ static int remove_sandbox(UNUSED void **state)
 {
     detach();
     fd_close(&sandbox);
+    policy_release(options.policy);
     return 0;
 }
 
@@ -202,12 +210,10 @@ static void assert_finding(const char *words)
         fail_msg("expected \"%s\" in:\n%s", words ? words : "", text);
 }
 
-static void set_policy(const char *range, bool audit)
+static void set_policy(const char *yaml)
 {
-    struct address_range named;
-    assert_true(!range || range_parse(text_of(range), &named));
-    must(gateway_set_policy(gateway, &(struct gateway_policy){&named, range != NULL, audit},
-                            &error));
+    choose_policy(yaml);
+    must(gateway_set_policy(gateway, options.policy, &error));
     assert_finding(NULL);
 }
 
@@ -246,35 +252,50 @@ static void the_rest_is_refused_and_logged_every_time(UNUSED void **state)
 static void the_policy_opens_named_ranges_but_never_metadata(UNUSED void **state)
 {
     attach();
-    set_policy("10.77.0.8/31", false);
+    set_policy("allow: 10.77.0.8/31");
     assert_proxied("10.77.0.9:80");
     assert_refused("10.77.0.10:80", SOCK_STREAM, REFUSAL_INTERNAL);
     assert_refused("10.77.0.9:80", SOCK_DGRAM, REFUSAL_INTERNAL);
-    set_policy("::/0", false);
+    set_policy("allow: '[::]/0'");
     assert_proxied(PUBLIC6 ":443");
     assert_refused("10.77.0.9:80", SOCK_STREAM, REFUSAL_INTERNAL);
-    set_policy("0.0.0.0/0", true);
+    set_policy("{allow: 0.0.0.0/0, mode: audit}");
     assert_refused("169.254.77.7:80", SOCK_STREAM, REFUSAL_METADATA);
-    set_policy(NULL, true);
+    set_policy("mode: audit");
     assert_proxied(PUBLIC ":443");
     assert_refused("10.77.0.9:80", SOCK_STREAM, REFUSAL_INTERNAL);
-    set_policy(NULL, false);
+    set_policy("");
     assert_refused(PUBLIC ":443", SOCK_STREAM, REFUSAL_OTHER);
+}
+
+static void only_the_ports_that_rules_name_reach_the_proxy(UNUSED void **state)
+{
+    attach();
+    assert_refused("198.19.0.1:23", SOCK_STREAM, REFUSAL_PORT);
+    set_policy("allow: ['10.77.0.9:23', '[fd77::9]:65535']");
+    assert_proxied("198.19.0.1:23");
+    assert_proxied("198.19.0.1:80");
+    assert_proxied("[fd77::9]:65535");
+    assert_refused("198.19.0.1:443", SOCK_STREAM, REFUSAL_PORT);
+    assert_refused("10.77.0.9:22", SOCK_STREAM, REFUSAL_PORT);
+    assert_refused("[fd77::9]:65534", SOCK_STREAM, REFUSAL_PORT);
+    set_policy("mode: audit");
+    assert_proxied("198.19.0.1:22");
+    set_policy("");
+    assert_refused("198.19.0.1:22", SOCK_STREAM, REFUSAL_PORT);
 }
 
 static void more_ranges_than_a_set_holds_all_reach_the_proxy(UNUSED void **state)
 {
-    static struct address_range named[4 * INTERVALS_MAX];
-    for (size_t i = 0; i < ARRAY_LENGTH(named); i++) {
-        assert_true(range_parse(i % 2 ? TEXT("10.77.0.0") : TEXT("fd77::"), &named[i]));
-        uint8_t *end = named[i].first.bytes + address_size(&named[i].first);
-        end[-2] = (uint8_t)(i >> 8);
-        end[-1] = (uint8_t)i;
-    }
-    options.policy = (struct gateway_policy){named, ARRAY_LENGTH(named), false};
+    CLEANUP(buffer_free) struct buffer yaml = BUFFER(POLICY_TEXT_MAX);
+    buffer_add(&yaml, TEXT("allow:\n"));
+    for (unsigned i = 0; i < 4 * INTERVALS_MAX; i += 2)
+        buffer_format(&yaml, "- '[fd77::%x]:%u'\n- 10.77.%u.%u\n", i, 1000 + i, i >> 8, i & 255);
+    choose_policy(buffer_string(&yaml));
     attach();
     assert_finding(NULL);
-    assert_proxied("[fd77::f9e]:80");
+    assert_proxied("[fd77::f9e]:4998");
+    assert_refused("[fd77::f9e]:4999", SOCK_STREAM, REFUSAL_PORT);
     assert_refused("[fd77::1]:80", SOCK_STREAM, REFUSAL_INTERNAL);
     assert_refused("[fd77::f9f]:80", SOCK_STREAM, REFUSAL_INTERNAL);
 }
@@ -352,6 +373,7 @@ static void verify_names_each_change(UNUSED void **state)
         {"nft 'chain inet postern prerouting { policy accept; }'", "policy accept"},
         {"nft flush set inet postern metadata4", "missing in set metadata4"},
         {"nft add element inet postern named4 { 10.77.0.9 }", "named4: start at 10.77.0.9"},
+        {"nft add element inet postern ports { 25 }", "ports: start at 25"},
         {"nft 'table inet postern { flags dormant; }'", "unexpected table postern"},
         {"nft flush ruleset", "missing table postern"},
         {"ip route del local default table main", "gateway: missing IPv4 local route to default"},
@@ -518,6 +540,7 @@ static int run_all(const char *as)
         TEST(names_and_the_proxys_ports_reach_the_proxy),
         TEST(the_rest_is_refused_and_logged_every_time),
         TEST(the_policy_opens_named_ranges_but_never_metadata),
+        TEST(only_the_ports_that_rules_name_reach_the_proxy),
         TEST(more_ranges_than_a_set_holds_all_reach_the_proxy),
         TEST(every_refusal_of_a_flood_is_described_or_counted),
         TEST(housekeeping_works_and_is_not_logged),
