@@ -14,7 +14,9 @@ VARIANT := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-fram
 else
 BUILD ?= build
 CFLAGS ?= -O2 -g
-VARIANT := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3
+# Level 3 needs gcc 12. With an older one, glibc warns of it.
+FORTIFY := $(shell echo '__has_builtin(__builtin_dynamic_object_size)' | $(CC) -E -P - 2>/dev/null)
+VARIANT := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=$(if $(filter 1,$(FORTIFY)),3,2)
 endif
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wundef -Wstrict-prototypes \

@@ -3,8 +3,9 @@
 #include "base/file.h"
 
 #include <fcntl.h>
+#include <linux/mount.h>
 #include <stdio.h>
-#include <sys/mount.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /*
@@ -14,10 +15,10 @@
  */
 static int open_proc(bool alone)
 {
-    CLEANUP(fd_close) int context = alone ? -1 : fsopen("proc", FSOPEN_CLOEXEC);
+    CLEANUP(fd_close) int context = alone ? -1 : (int)syscall(SYS_fsopen, "proc", FSOPEN_CLOEXEC);
     int own = -1;
-    if (context >= 0 && fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
-        own = fsmount(context, FSMOUNT_CLOEXEC, 0);
+    if (context >= 0 && syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
+        own = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, 0);
     return own >= 0 ? own : open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 

@@ -38,3 +38,11 @@ def test_no_code_is_writable():
 def test_libraries_come_from_the_system_unless_the_build_said_otherwise():
     searched = re.findall(r"\((?:RPATH|RUNPATH)\).*\[(.*)\]", readelf("--dynamic"))
     assert searched == os.environ.get("POSTERN_RUNPATH", "").split()
+
+
+def test_it_calls_nothing_newer_than_glibc_2_34():
+    """RHEL 9 has that version. `make test-old-libc` builds with it."""
+    imports = re.findall(r" UND (\w+)@GLIBC_2\.(\d+)", readelf("--dyn-syms"))
+    newer = {name for name, minor in imports if int(minor) > 34}
+    # Later headers give new names to old functions, such as __isoc23_strtol.
+    assert imports and not {name for name in newer if not name.startswith("__")}
