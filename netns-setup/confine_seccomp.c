@@ -40,16 +40,23 @@ static int filter_fill(scmp_filter_ctx context, const struct call_filter *filter
     return result;
 }
 
-bool call_filter_load(const struct call_filter *filter, struct error *error)
+bool call_filter_listen(const struct call_filter *filter, int *listener, struct error *error)
 {
     scmp_filter_ctx context = seccomp_init(filter->otherwise);
     int result = context ? filter_fill(context, filter) : -EINVAL;
     if (result == 0)
         result = seccomp_load(context);
+    *listener = result == 0 ? seccomp_notify_fd(context) : -1;
     seccomp_release(context);
     if (result == 0)
         return true;
     errno = -result;
     error_system(error, "cannot load a seccomp filter");
     return error_remedy(error, "Postern needs a kernel with CONFIG_SECCOMP_FILTER");
+}
+
+bool call_filter_load(const struct call_filter *filter, struct error *error)
+{
+    int none;
+    return call_filter_listen(filter, &none, error);
 }

@@ -36,3 +36,6 @@ struct call_filter {
 
 /* Needs no_new_privs. */
 MUST_USE bool call_filter_load(const struct call_filter *filter, struct error *error);
+/* The same. *listener receives the calls whose action is SCMP_ACT_NOTIFY, or is negative. */
+MUST_USE bool call_filter_listen(const struct call_filter *filter, int *listener,
+                                 struct error *error);

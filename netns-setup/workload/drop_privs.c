@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/kd.h>
+#include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -63,18 +64,18 @@ static const struct call_rule signalling_group[] = {
     {CALL(kill), {INT_IS(0, 0), {1, SCMP_CMP_NE, SIGTSTP, 0}}},
 };
 
-static bool restrict_calls(bool allow_mounts, struct error *error)
+static bool restrict_calls(bool allow_mounts, uint32_t on_mount, int *listener, struct error *error)
 {
     bool scoped = landlock_abi() >= LANDLOCK_ABI_SCOPES;
     const struct call_group groups[] = {
         {SCMP_ACT_ERRNO(ENOSYS), missing, ARRAY_LENGTH(missing)},
         {SCMP_ACT_ERRNO(EAFNOSUPPORT), foreign_sockets, ARRAY_LENGTH(foreign_sockets)},
         {SCMP_ACT_ERRNO(EPERM), forbidden, ARRAY_LENGTH(forbidden)},
-        {SCMP_ACT_ERRNO(EPERM), mounting, allow_mounts ? 0 : ARRAY_LENGTH(mounting)},
+        {on_mount, mounting, allow_mounts ? 0 : ARRAY_LENGTH(mounting)},
         {SCMP_ACT_ERRNO(EPERM), signalling_group, scoped ? 0 : ARRAY_LENGTH(signalling_group)},
     };
     const struct call_filter filter = {SCMP_ACT_ALLOW, true, groups, ARRAY_LENGTH(groups)};
-    return call_filter_load(&filter, error);
+    return call_filter_listen(&filter, listener, error);
 }
 
 /*
@@ -93,15 +94,31 @@ static bool restrict_reach(bool allow_mounts, const struct paths *sockets, struc
                             1 + sockets->count, error);
 }
 
-bool restrictions_apply(const struct identity *identity, bool allow_mounts,
-                        const struct paths *sockets, struct error *error)
+bool restrictions_apply(const struct identity *identity, const struct workload_spec *spec,
+                        const struct paths *sockets, int *mount_listener, struct error *error)
 {
     uint64_t kept = identity->uid == 0 ? ROOT_CAPABILITIES : 0;
     /*
      * The kernel will not run a program, such as ping, whose file capabilities are outside the
      * bound. Inside it, the program runs, and no_new_privs keeps it from gaining them.
      */
-    return privilege_bound(ROOT_CAPABILITIES, error) &&
-           restrict_reach(allow_mounts, sockets, error) && identity_assume(identity, error) &&
-           privilege_drop(kept, error) && restrict_calls(allow_mounts, error);
+    if (!privilege_bound(ROOT_CAPABILITIES, error) ||
+        !restrict_reach(spec->allow_mounts, sockets, error) || !identity_assume(identity, error) ||
+        !privilege_drop(kept, error))
+        return false;
+    /* A process can have only one seccomp listener, and a container may have taken it. */
+    if (spec->hint && !spec->allow_mounts &&
+        restrict_calls(false, SCMP_ACT_NOTIFY, mount_listener, error))
+        return true;
+    return restrict_calls(spec->allow_mounts, SCMP_ACT_ERRNO(EPERM), mount_listener, error);
+}
+
+bool restrictions_refuse_mount(int listener)
+{
+    struct seccomp_notif request = {0};
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &request) != 0)
+        return false;
+    struct seccomp_notif_resp refusal = {.id = request.id, .error = -EPERM};
+    (void)ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &refusal);
+    return true;
 }

@@ -1,7 +1,7 @@
 #include "netns-setup/workload/environment.h"
 
 #include "base/hashmap.h"
-#include "netns-setup/workload/paths.h"
+#include "netns-setup/workload/host_sockets.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -66,12 +66,14 @@ bool environment_holds_secret(const struct workload_launch *launch, struct text 
 static bool inherited(const struct workload_launch *launch, const char *entry)
 {
     struct text name = name_of(entry);
-    if (listed(launch->withhold, name) ||
-        environment_holds_secret(launch, text_skip(text_of(entry), name.length + 1)))
+    struct text value = text_skip(text_of(entry), name.length + 1);
+    if (listed(launch->withhold, name) || environment_holds_secret(launch, value))
         return false;
     if (listed(launch->keep, name))
         return true;
-    return launch->clear_env ? listed(basic_names, name) : !names_proxy(name);
+    if (!launch->clear_env)
+        return !names_proxy(name);
+    return listed(basic_names, name) || host_sockets_is_passed(launch->sockets, value);
 }
 
 /* The first offer of a name stands. */
@@ -89,7 +91,7 @@ bool environment_compose(const struct workload_launch *launch, const struct iden
 {
     struct composer composer = {.add = add, .context = context};
     CLEANUP(paths_free) struct paths login = {0};
-    if (identity->name) {
+    if (identity->other_user) {
         paths_add(&login, "HOME=%s", identity->home);
         paths_add(&login, "USER=%s", identity->name);
         paths_add(&login, "LOGNAME=%s", identity->name);

@@ -4,6 +4,7 @@
 #include "netns-setup/workload/environment.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -33,6 +34,27 @@ static void arguments_add(struct buffer *out, const struct workload_launch *laun
     }
 }
 
+static void file_add(struct buffer *out, const struct workload_file *file)
+{
+    item_add(out, LAUNCH_FILE_NAME, text_of(file->name));
+    item_add(out, LAUNCH_FILE_CONTENT, file->content);
+    for (const char *const *path = file->covers; path && *path; path++)
+        item_add(out, LAUNCH_FILE_COVER, text_of(*path));
+}
+
+static bool database_add(struct buffer *out, const char *path,
+                         bool (*compose)(const struct identity *, struct buffer *),
+                         const struct identity *identity)
+{
+    CLEANUP(buffer_free) struct buffer content = BUFFER(IDENTITY_DATABASE_MAX);
+    if (!compose(identity, &content))
+        return false;
+    if (buffer_length(&content))
+        file_add(out, &(struct workload_file){basename(path), buffer_text(&content),
+                                              (const char *[]){path, NULL}});
+    return true;
+}
+
 bool launch_write(int fd, const struct workload_launch *launch, const struct identity *identity,
                   struct error *error)
 {
@@ -40,14 +62,10 @@ bool launch_write(int fd, const struct workload_launch *launch, const struct ide
     arguments_add(&out, launch);
     if (!environment_compose(launch, identity, variable_add, &out))
         return error_memory(error);
-    for (size_t i = 0; i < launch->file_count; i++) {
-        const struct workload_file *file = &launch->files[i];
-        item_add(&out, LAUNCH_FILE_NAME, text_of(file->name));
-        item_add(&out, LAUNCH_FILE_CONTENT, file->content);
-        for (const char *const *path = file->covers; path && *path; path++)
-            item_add(&out, LAUNCH_FILE_COVER, text_of(*path));
-    }
-    if (out.failed)
+    for (size_t i = 0; i < launch->file_count; i++)
+        file_add(&out, &launch->files[i]);
+    if (!database_add(&out, "/etc/passwd", identity_passwd_file, identity) ||
+        !database_add(&out, "/etc/group", identity_group_file, identity) || out.failed)
         return error_memory(error);
     return file_write_fd(fd, buffer_text(&out)) ||
            error_system(error, "cannot pass the command to the sandbox");

@@ -3,11 +3,14 @@
 #include "base/file.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define LISTING_MAX (256 * 1024 * 1024)
 #define LISTING_FIELDS_BEFORE_PATH 7
+#define GUESS_WORDS_MAX 256
+#define BREAKS " \t\n\"'`;&|()<>=,"
 #define LETTER "[[:alnum:]]"
 #define TEN_LETTERS LETTER LETTER LETTER LETTER LETTER LETTER LETTER LETTER LETTER LETTER
 
@@ -66,12 +69,22 @@ static void add_runtime_folder(struct paths *places, const char *home)
         paths_add(places, "%s", folder);
 }
 
+/* The path in a socket's address, which is a path, a unix: URL or a D-Bus address. */
+static struct text address_path(struct text address)
+{
+    if (text_starts(address, TEXT("unix:path="))) {
+        address = text_skip(address, strlen("unix:path="));
+        return text_split(&address, ',');
+    }
+    if (text_starts(address, TEXT("unix://")))
+        return text_skip(address, strlen("unix://"));
+    return text_skip(address, text_starts(address, TEXT("unix:")) ? strlen("unix:") : 0);
+}
+
 static void add_from_variables(struct paths *files)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(socket_variables); i++) {
-        struct text value = text_of(getenv(socket_variables[i]));
-        if (text_starts(value, TEXT("unix://")))
-            value = text_skip(value, strlen("unix://"));
+        struct text value = address_path(text_of(getenv(socket_variables[i])));
         if (value.length)
             paths_add(files, "%.*s", TEXT_ARGUMENTS(value));
     }
@@ -134,4 +147,75 @@ void host_sockets_free(struct host_sockets *sockets)
 {
     paths_free(&sockets->folders);
     paths_free(&sockets->files);
+}
+
+/* Fills `path` and `file` if `address` names an existing socket by an absolute path. */
+static bool address_find(struct text address, char path[PATH_MAX], struct stat *file)
+{
+    struct text named = address_path(address);
+    return text_starts(named, TEXT("/")) &&
+           snprintf(path, PATH_MAX, "%.*s", TEXT_ARGUMENTS(named)) < PATH_MAX &&
+           stat(path, file) == 0 && S_ISSOCK(file->st_mode);
+}
+
+static bool is_passed(const char *const *passed, const struct stat *file)
+{
+    for (; passed && *passed; passed++)
+        if (path_is(*passed, file))
+            return true;
+    return false;
+}
+
+bool host_sockets_is_passed(const char *const *passed, struct text address)
+{
+    char path[PATH_MAX];
+    struct stat file;
+    return passed && *passed && address_find(address, path, &file) && is_passed(passed, &file);
+}
+
+/* The address that a well-known client uses, if `word` runs one; or else `word` itself. */
+static struct text address_for(struct text previous, struct text word)
+{
+    static const struct {
+        const char *program, *subcommand, *variable, *otherwise;
+    } clients[] = {
+        {"ssh", NULL, "SSH_AUTH_SOCK", NULL},
+        {"ssh-add", NULL, "SSH_AUTH_SOCK", NULL},
+        {"scp", NULL, "SSH_AUTH_SOCK", NULL},
+        {"sftp", NULL, "SSH_AUTH_SOCK", NULL},
+        {"git", "clone", "SSH_AUTH_SOCK", NULL},
+        {"git", "fetch", "SSH_AUTH_SOCK", NULL},
+        {"git", "pull", "SSH_AUTH_SOCK", NULL},
+        {"git", "push", "SSH_AUTH_SOCK", NULL},
+        {"docker", NULL, "DOCKER_HOST", "/var/run/docker.sock"},
+        {"podman", NULL, "CONTAINER_HOST", NULL},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(clients); i++) {
+        struct text program = clients[i].subcommand ? previous : word;
+        while (text_has(program, '/'))
+            (void)text_split(&program, '/');
+        if (text_equal(program, text_of(clients[i].program)) &&
+            (!clients[i].subcommand || text_equal(word, text_of(clients[i].subcommand))))
+            return text_of(getenv(clients[i].variable) ?: clients[i].otherwise);
+    }
+    return word;
+}
+
+char *host_sockets_guess_needed(char *const *argv, const char *const *passed)
+{
+    struct text previous = {0};
+    size_t words = 0;
+    for (; argv && *argv; argv++) {
+        /* An argument may be a shell script, or --flag=PATH. */
+        for (const char *at = *argv; *at && words++ < GUESS_WORDS_MAX; at += strspn(at, BREAKS)) {
+            struct text word = {at, strcspn(at, BREAKS)};
+            char path[PATH_MAX];
+            struct stat file;
+            if (address_find(address_for(previous, word), path, &file) && !is_passed(passed, &file))
+                return strdup(path);
+            previous = word;
+            at += word.length;
+        }
+    }
+    return NULL;
 }

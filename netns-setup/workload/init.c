@@ -11,6 +11,7 @@
  */
 #include "netns-setup/workload/init.h"
 
+#include "base/digest.h"
 #include "netns-setup/caps.h"
 #include "netns-setup/diagnose.h"
 #include "netns-setup/workload/drop_privs.h"
@@ -20,15 +21,19 @@
 #include "netns-setup/workload/mount_ns.h"
 #include "netns-setup/workload/mounts.h"
 #include "netns-setup/workload/proctitle.h"
+#include "netns-setup/workload/protected_paths.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -40,6 +45,9 @@
  */
 #define RENEW_FIRST_MS 10
 #define RENEW_LAST_MS 1000
+/* Pids stay below 32,768, which is the lowest usual pid_max. */
+#define PID_FIRST 300
+#define PID_SPREAD 30000
 /* To renew covers, and to signal a command of any uid. */
 #define INIT_CAPABILITIES \
     (CAPABILITY(CAP_SYS_ADMIN) | CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_KILL))
@@ -52,7 +60,37 @@ struct init {
     unsigned continues; /* SIGCONTs passed on so far */
     int stopped_by;     /* the signal, while the command is stopped */
     int renew_ms;
+    int mount_listener; /* see restrictions_apply */
+    bool mount_reported;
 };
+
+/* One byte, with the descriptor unless that is negative. */
+static void descriptor_send(int socket, int fd)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){"", 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = fd < 0 ? 0 : sizeof control};
+    struct cmsghdr *header = (struct cmsghdr *)control;
+    *header = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(header), &fd, sizeof fd);
+    (void)sendmsg(socket, &message, MSG_NOSIGNAL);
+}
+
+static int descriptor_receive(int socket)
+{
+    int fd = -1;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)];
+    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    if (recvmsg(socket, &message, MSG_CMSG_CLOEXEC) == 1 && CMSG_FIRSTHDR(&message))
+        memcpy(&fd, CMSG_DATA((struct cmsghdr *)control), sizeof fd);
+    return fd;
+}
 
 static _Noreturn void command_main(const struct init *init, int released)
 {
@@ -61,15 +99,19 @@ static _Noreturn void command_main(const struct init *init, int released)
     struct error error;
     struct text launch;
     char byte;
-    if (!restrictions_apply(inputs->identity, inputs->spec->allow_mounts, &init->view.passed.paths,
+    int listener;
+    if (!restrictions_apply(inputs->identity, inputs->spec, &init->view.passed.paths, &listener,
                             &error))
         message_fail(inputs->supervisor, WORKLOAD_SETUP_FAILED, &error);
+    descriptor_send(released, listener);
+    fd_close(&listener);
     if (limit && setrlimit(RLIMIT_NOFILE, limit) != 0) {
         error_system(&error, "cannot restore the limit on descriptors");
         message_fail(inputs->supervisor, WORKLOAD_SETUP_FAILED, &error);
     }
     if (read(released, &byte, 1) != 1)
         process_leave(WORKLOAD_SETUP_FAILED);
+    guarded_warn_of_policies(inputs->spec->policies);
     int status = launch_read(inputs->launch, &launch, &error) ? execute_launch(launch, &error)
                                                               : WORKLOAD_SETUP_FAILED;
     if (status != EXIT_SUCCESS)
@@ -80,7 +122,8 @@ static _Noreturn void command_main(const struct init *init, int released)
 static bool command_fork(struct init *init, struct error *error)
 {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0 || (init->command = fork()) < 0)
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0 ||
+        (init->command = fork()) < 0)
         return error_system(error, "cannot start the command's process");
     if (init->command == 0)
         command_main(init, ends[0]);
@@ -95,11 +138,31 @@ static bool command_fork(struct init *init, struct error *error)
     return true;
 }
 
+/* Should the supervisor have died before this, its end of the socket is closed. */
+static bool protect_self(struct error *error)
+{
+    return (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) == 0 &&
+            prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 && signal(SIGCHLD, SIG_DFL) != SIG_ERR) ||
+           error_system(error, "cannot set up the sandbox's init");
+}
+
+/*
+ * Every run would otherwise count from 3, and files in /tmp that are named by a pid would collide.
+ * Best effort: the setting may be missing or read-only.
+ */
+static void randomize_pids(int last_pid_setting)
+{
+    uint16_t random;
+    random_bytes(&random, sizeof random);
+    (void)dprintf(last_pid_setting, "%d", PID_FIRST + random % PID_SPREAD);
+}
+
 static bool set_up(struct init *init, struct error *error)
 {
     const struct init_inputs *inputs = init->inputs;
-    if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) != 0 || signal(SIGCHLD, SIG_DFL) == SIG_ERR)
-        return error_system(error, "cannot set up the sandbox's init");
+    CLEANUP(fd_close) int last_pid = open("/proc/sys/kernel/ns_last_pid", O_WRONLY | O_CLOEXEC);
+    if (!protect_self(error))
+        return false;
     if (!mounts_make_private(error))
         return diagnose_namespaces(error);
     mode_t mask = umask(0);
@@ -107,7 +170,11 @@ static bool set_up(struct init *init, struct error *error)
         return error->number == ENOSYS && error_remedy(error, "Postern needs Linux 5.12 or later");
     close(inputs->socket_listing);
     umask(mask);
-    return scrub_process("init", error) && command_fork(init, error);
+    /* A second time, because of identity_make_dir. */
+    if (!protect_self(error) || !scrub_process("init", error) || !command_fork(init, error))
+        return false;
+    randomize_pids(last_pid);
+    return true;
 }
 
 static bool start(struct init *init, struct error *error)
@@ -118,6 +185,7 @@ static bool start(struct init *init, struct error *error)
         !view_complete(&init->view, launch, error) || !privilege_bound(0, error) ||
         !privilege_drop(INIT_CAPABILITIES, error))
         return false;
+    init->mount_listener = descriptor_receive(init->release);
     /* If the command's process is gone, it has said why. */
     return write(init->release, "", 1) == 1 || errno == EPIPE ||
            error_system(error, "cannot release the command");
@@ -209,6 +277,16 @@ static void renew(struct init *init, bool mounts_changed)
     init->renew_ms = whole ? RENEW_LAST_MS : (int)size_min(next, RENEW_LAST_MS);
 }
 
+static void refuse_mount(struct init *init, short events)
+{
+    if (!(events & POLLIN)) {
+        fd_close(&init->mount_listener); /* no process has the filter any more */
+    } else if (restrictions_refuse_mount(init->mount_listener) && !init->mount_reported) {
+        init->mount_reported = true;
+        message_send(init->inputs->supervisor, &(struct message){.kind = MESSAGE_MOUNT_REFUSED});
+    }
+}
+
 /* Returns only on failure. */
 static bool serve(struct init *init, struct error *error)
 {
@@ -219,6 +297,7 @@ static bool serve(struct init *init, struct error *error)
         SUPERVISOR,
         CHILDREN,
         MOUNTS,
+        LISTENER,
         COUNT
     };
     struct pollfd watched[COUNT] = {
@@ -229,11 +308,14 @@ static bool serve(struct init *init, struct error *error)
     if (watched[CHILDREN].fd < 0 || watched[MOUNTS].fd < 0)
         return error_system(error, "cannot watch the sandbox");
     for (;;) {
+        watched[LISTENER] = (struct pollfd){.fd = init->mount_listener, .events = POLLIN};
         int ready = poll(watched, COUNT, init->renew_ms);
         if (ready < 0 && errno != EINTR)
             return error_system(error, "cannot watch the sandbox");
         /* On every waking, or a workload that kept init busy would never let the wait run out. */
         renew(init, watched[MOUNTS].revents != 0);
+        if (watched[LISTENER].revents)
+            refuse_mount(init, watched[LISTENER].revents);
         if (watched[CHILDREN].revents)
             reap(init, watched[CHILDREN].fd);
         if (watched[SUPERVISOR].revents && !obey(init, error))
@@ -243,12 +325,10 @@ static bool serve(struct init *init, struct error *error)
 
 void init_main(const struct init_inputs *inputs)
 {
-    struct init init = {.inputs = inputs, .renew_ms = RENEW_LAST_MS};
+    struct init init = {.inputs = inputs, .renew_ms = RENEW_LAST_MS, .mount_listener = -1};
     const int kept[] = {inputs->supervisor, inputs->launch, inputs->socket_listing};
     struct error error;
     struct message mapped;
-    /* Should the supervisor have died before this, its end of the socket is closed. */
-    prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
     if (!descriptors_keep_only(kept, ARRAY_LENGTH(kept), &error))
         message_fail(inputs->supervisor, WORKLOAD_SETUP_FAILED, &error);
     if (message_receive(inputs->supervisor, &mapped, true) <= 0)

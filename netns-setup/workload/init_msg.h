@@ -16,7 +16,8 @@ struct message {
         MESSAGE_FAILED,  /* `error`, and the status in `number` */
         MESSAGE_STOPPED, /* by signal `number`, after `continues` SIGCONTs were passed on */
         MESSAGE_CONTINUED,
-        MESSAGE_ENDED, /* with status `number`; nothing but init is left */
+        MESSAGE_MOUNT_REFUSED, /* sent once, and only if the spec takes hints */
+        MESSAGE_ENDED,         /* with status `number`; nothing but init is left */
     } kind;
     int number;
     bool from_terminal;

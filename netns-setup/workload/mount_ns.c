@@ -17,6 +17,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -47,6 +48,22 @@ static bool find_other_procs(struct survey *survey, struct error *error)
             paths_add(&survey->other_procs, "%s", entry->point);
     }
     return !survey->other_procs.failed || error_memory(error);
+}
+
+/* A JVM keeps a file here that is named by its pid, and removes those of pids that it cannot see.
+ */
+static bool find_jvm_folder(struct survey *survey, const struct identity *identity,
+                            struct error *error)
+{
+    char tmp[PATH_MAX], path[PATH_MAX];
+    struct stat status;
+    if (!identity->name || !realpath("/tmp", tmp))
+        return true;
+    (void)snprintf(path, sizeof path, "%s/hsperfdata_%s", tmp, identity->name);
+    identity_make_dir(identity, path);
+    if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        paths_add(&survey->sockets.folders, "%s", path);
+    return !survey->sockets.folders.failed || error_memory(error);
 }
 
 /* A mount does not hide anything from a process that is already underneath it. */
@@ -126,7 +143,8 @@ bool view_build(struct view *view, const struct workload_spec *spec,
         mount_table_read(&survey.table, error) && find_other_procs(&survey, error) &&
         guarded_find(&survey.guarded, spec, identity, table, error) &&
         host_sockets_find(&survey.sockets, socket_listing, identity->home, table, error) &&
-        vet_working_folder(&survey, error) && standard_streams_vet(&survey.guarded, error) &&
+        find_jvm_folder(&survey, identity, error) && vet_working_folder(&survey, error) &&
+        standard_streams_vet(&survey.guarded, error) &&
         passed_sockets_take(&view->passed, spec->sockets, &survey.guarded.hidden, error);
     return surveyed && mount_proc(error) &&
            (identity->uid != 0 || root_guard_apply(table, error)) &&

@@ -1,9 +1,13 @@
 #include "netns-setup/workload/protected_paths.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
 
 /* Sets *found unless `path` is a pipe, a device or a deleted file, which no mount could guard. */
 static bool examine(const char *path, struct stat *status, char real[PATH_MAX], bool *found)
@@ -61,16 +65,38 @@ static bool find_read_only(struct guarded *guarded, const char *path, uid_t uid,
     return true;
 }
 
+/* Makes the folder that is in effect. A default that is overridden counts only if it exists. */
+static struct paths dir_paths(const struct workload_dir *dir, const struct identity *identity)
+{
+    struct paths paths = {0};
+    if (dir->path)
+        paths_add(&paths, "%s", dir->path);
+    if (dir->at_home && identity->home && identity->home[0] == '/')
+        paths_add(&paths, "%s/%s", identity->home, dir->at_home);
+    for (size_t i = 0; i < paths.count && (i == 0 || identity->other_user); i++)
+        identity_make_dir(identity, paths.items[i]);
+    return paths;
+}
+
 bool guarded_find(struct guarded *guarded, const struct workload_spec *spec,
                   const struct identity *identity, const struct mount_table *table,
                   struct error *error)
 {
-    char at_home[PATH_MAX];
-    if (identity->home && spec->hidden_at_home &&
-        snprintf(at_home, sizeof at_home, "%s/%s", identity->home, spec->hidden_at_home) <
-            PATH_MAX &&
-        !find_hidden(guarded, at_home, table, error))
-        return false;
+    CLEANUP(paths_free) struct paths hidden = dir_paths(&spec->hidden_dir, identity);
+    CLEANUP(paths_free) struct paths read_only = dir_paths(&spec->read_only_dir, identity);
+    if (hidden.failed || read_only.failed)
+        return error_memory(error);
+    for (size_t i = 0; i < hidden.count; i++)
+        if (!find_hidden(guarded, hidden.items[i], table, error))
+            return false;
+    for (size_t i = 0; i < read_only.count; i++) {
+        const char *path = read_only.items[i];
+        /* Whatever kept the folder from being made must stay in its way. */
+        if (access(path, F_OK) != 0)
+            paths_add_trail(&guarded->pinned, path);
+        else if (!find_read_only(guarded, path, identity->uid, table, error))
+            return false;
+    }
     for (const char *const *path = spec->hidden; path && *path; path++)
         if (!find_hidden(guarded, *path, table, error))
             return false;
@@ -103,4 +129,30 @@ void guarded_free(struct guarded *guarded)
     paths_free(&guarded->hidden);
     paths_free(&guarded->read_only);
     paths_free(&guarded->pinned);
+}
+
+/* The owner of a folder can give itself the permission. */
+static bool can_write_dir(const char *dir)
+{
+    struct stat status;
+    struct statvfs mount;
+    return stat(dir, &status) == 0 && statvfs(dir, &mount) == 0 && !(mount.f_flag & ST_RDONLY) &&
+           (status.st_uid == geteuid() || access(dir, W_OK) == 0);
+}
+
+void guarded_warn_of_policies(const char *const *policies)
+{
+    for (const char *const *path = policies; path && *path; path++) {
+        char given[PATH_MAX], real[PATH_MAX];
+        struct stat status;
+        if (!realpath(*path, real) || stat(real, &status) != 0 || !S_ISREG(status.st_mode))
+            continue;
+        (void)snprintf(given, sizeof given, "%s", *path);
+        const char *dir = dirname(real);
+        if (can_write_dir(dir) || (dir = dirname(given), can_write_dir(dir)))
+            warn_user("warning: the command can write to %s, so it could change the policy file "
+                      "%s if you replace that file during the run; keep policies in "
+                      "~/.config/postern, which is read-only in every run",
+                      dir, strrchr(*path, '/') + 1);
+    }
 }

@@ -17,3 +17,5 @@ MUST_USE bool guarded_find(struct guarded *guarded, const struct workload_spec *
 MUST_USE bool guarded_cover(const struct guarded *guarded, struct covers *covers,
                             struct error *error);
 void guarded_free(struct guarded *guarded);
+/* Warns of each of these absolute paths whose folder the calling process can write. */
+void guarded_warn_of_policies(const char *const *policies);

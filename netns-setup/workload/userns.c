@@ -4,11 +4,14 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <libgen.h>
 #include <limits.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define ID_MAX (UINT32_MAX - 1)
@@ -39,6 +42,16 @@ static bool choose_group(struct identity *identity, const char *group, struct er
     return true;
 }
 
+static bool take_names(struct identity *identity, const struct passwd *entry, struct error *error)
+{
+    const char *home = getenv("HOME");
+    if (entry && (identity->other_user || !home))
+        home = entry->pw_dir;
+    return ((!home || (identity->home = strdup(home))) &&
+            (!entry || (identity->name = strdup(entry->pw_name)))) ||
+           error_memory(error);
+}
+
 static bool choose_user(struct identity *identity, const char *user, struct error *error)
 {
     uint64_t number;
@@ -48,12 +61,8 @@ static bool choose_user(struct identity *identity, const char *user, struct erro
         return error_set(error, "there is no user '%s'; give a name or a number", user);
     identity->uid = entry ? entry->pw_uid : (uid_t)number;
     identity->gid = entry ? entry->pw_gid : (gid_t)number;
-    if (!entry || identity->uid == geteuid())
-        return true;
-    free(identity->home);
-    identity->home = strdup(entry->pw_dir);
-    identity->name = strdup(entry->pw_name);
-    return (identity->home && identity->name) || error_memory(error);
+    identity->other_user = entry && identity->uid != geteuid();
+    return take_names(identity, entry, error);
 }
 
 static bool choose_named(struct identity *identity, const char *user, const char *group,
@@ -66,15 +75,12 @@ static bool choose_named(struct identity *identity, const char *user, const char
     identity->changes = identity->uid != geteuid() || identity->gid != getegid();
     if (identity->changes && !identity->maps_all)
         return error_set(error, "only root can run a command as another user; leave the flag out");
-    return !identity->name || choose_groups(identity, error);
+    return !identity->other_user || choose_groups(identity, error);
 }
 
 bool identity_choose(struct identity *identity, const char *user, struct error *error)
 {
     *identity = (struct identity){.uid = geteuid(), .gid = getegid(), .maps_all = geteuid() == 0};
-    const char *home = getenv("HOME");
-    if (home && !(identity->home = strdup(home)))
-        return error_memory(error);
     if (user) {
         char name[LOGIN_NAME_MAX];
         (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(user, ":"), user);
@@ -83,7 +89,9 @@ bool identity_choose(struct identity *identity, const char *user, struct error *
                error_prefix(error, "--user %s", user);
     }
     const char *sudo_uid = identity->maps_all ? getenv("SUDO_UID") : NULL;
-    return !sudo_uid || choose_named(identity, sudo_uid, getenv("SUDO_GID"), error) ||
+    if (!sudo_uid)
+        return take_names(identity, getpwuid(identity->uid), error);
+    return choose_named(identity, sudo_uid, getenv("SUDO_GID"), error) ||
            error_prefix(error, "SUDO_UID and SUDO_GID");
 }
 
@@ -146,4 +154,87 @@ bool identity_assume(const struct identity *identity, struct error *error)
     return (setresgid(identity->gid, identity->gid, identity->gid) == 0 &&
             setresuid(identity->uid, identity->uid, identity->uid) == 0) ||
            error_system(error, "cannot change to uid %u, gid %u", identity->uid, identity->gid);
+}
+
+void identity_make_dir(const struct identity *identity, const char *path)
+{
+    struct stat owner = {.st_uid = identity->uid, .st_gid = identity->gid};
+    char copy[PATH_MAX];
+    (void)snprintf(copy, sizeof copy, "%s", path);
+    /* Under `sudo -E`, root must not leave folders of its own in the caller's home. */
+    for (char *above = copy; identity->uid == 0 && stat(above, &owner) != 0 && above[1];)
+        above = dirname(above);
+    struct error ignored;
+    setfsgid(owner.st_gid);
+    setfsuid(owner.st_uid);
+    bool made UNUSED = dir_make(path, 0700, &ignored);
+    setfsuid(geteuid());
+    setfsgid(getegid());
+}
+
+/* The id is the third field in both passwd(5) and group(5). */
+static bool database_has(const struct buffer *content, unsigned id)
+{
+    for (struct text rest = buffer_text(content); rest.length;) {
+        struct text line = text_split(&rest, '\n');
+        bool comment = text_starts(text_split(&line, ':'), TEXT("#"));
+        (void)text_split(&line, ':');
+        uint64_t found;
+        if (!comment && text_to_number(text_split(&line, ':'), ID_MAX, &found) && found == id)
+            return true;
+    }
+    return false;
+}
+
+static bool is_field(const char *text)
+{
+    return text && !strpbrk(text, ":\n");
+}
+
+/* The password is never copied: some services give its hash. */
+static void add_user(struct buffer *out, const struct passwd *user)
+{
+    if (user && is_field(user->pw_name) && is_field(user->pw_dir) && is_field(user->pw_shell))
+        buffer_format(out, "%s:x:%u:%u:%s:%s:%s\n", user->pw_name, user->pw_uid, user->pw_gid,
+                      is_field(user->pw_gecos) ? user->pw_gecos : "", user->pw_dir, user->pw_shell);
+}
+
+static void add_group(struct buffer *out, const struct group *group, const char *member)
+{
+    if (group && is_field(group->gr_name))
+        buffer_format(out, "%s:x:%u:%s\n", group->gr_name, group->gr_gid,
+                      is_field(member) ? member : "");
+}
+
+static bool database_extend(struct buffer *content, struct buffer *entries)
+{
+    if (!buffer_length(entries))
+        buffer_truncate(content, 0);
+    else if (buffer_length(content) && !text_ends(buffer_text(content), TEXT("\n")))
+        buffer_add_byte(content, '\n');
+    buffer_add(content, buffer_text(entries));
+    return !content->failed && !entries->failed;
+}
+
+bool identity_passwd_file(const struct identity *identity, struct buffer *content)
+{
+    CLEANUP(buffer_free) struct buffer entries = BUFFER(IDENTITY_DATABASE_MAX);
+    struct error unreadable;
+    if (file_read("/etc/passwd", content, &unreadable) && !database_has(content, identity->uid))
+        add_user(&entries, getpwuid(identity->uid));
+    return database_extend(content, &entries);
+}
+
+/* Without root, supplementary groups are not mapped, so they have no id inside to be named. */
+bool identity_group_file(const struct identity *identity, struct buffer *content)
+{
+    CLEANUP(buffer_free) struct buffer entries = BUFFER(IDENTITY_DATABASE_MAX);
+    struct error unreadable;
+    bool readable = file_read("/etc/group", content, &unreadable);
+    for (int i = -1; readable && i < identity->group_count; i++) {
+        gid_t gid = i < 0 ? identity->gid : identity->groups[i];
+        if ((i < 0 || gid != identity->gid) && !database_has(content, gid))
+            add_group(&entries, getgrgid(gid), identity->name);
+    }
+    return database_extend(content, &entries);
 }

@@ -3,12 +3,14 @@
 #include "netns-setup/diagnose.h"
 #include "netns-setup/gateway/namespace.h"
 #include "netns-setup/workload/exec_spec.h"
+#include "netns-setup/workload/host_sockets.h"
 #include "netns-setup/workload/init.h"
 #include "netns-setup/workload/jobctl.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -30,7 +32,9 @@ struct workload {
     struct message failure; /* of kind MESSAGE_FAILED, if there was one */
     workload_ended *ended;
     bool (*may_stop)(void *owner);
+    void (*hint)(void *owner, const char *text);
     void *owner;
+    char *needed_socket; /* to suggest if the command fails */
 };
 
 /* The kernel lets init be reaped only when every other process of its namespace is gone. */
@@ -42,6 +46,16 @@ static void init_reap(struct workload *workload)
     while (waitpid(workload->init, NULL, __WALL) < 0 && errno == EINTR)
         continue;
     workload->init = 0;
+}
+
+static void hint_socket(const struct workload *workload)
+{
+    char text[1024];
+    (void)snprintf(text, sizeof text,
+                   "the host's Unix sockets are out of reach; if the command failed for that "
+                   "reason, add --socket %s",
+                   workload->needed_socket);
+    workload->hint(workload->owner, text);
 }
 
 static void report_end(struct workload *workload, int status)
@@ -67,7 +81,14 @@ static void on_message(UNUSED struct ev_loop *loop, ev_io *watcher, UNUSED int e
         init_reap(workload);
         report_end(workload, EXIT_KILLED);
     } else if (message.kind == MESSAGE_ENDED) {
+        if (message.number != 0 && workload->needed_socket &&
+            workload->failure.kind != MESSAGE_FAILED)
+            hint_socket(workload);
         report_end(workload, message.number);
+    } else if (message.kind == MESSAGE_MOUNT_REFUSED) {
+        workload->hint(workload->owner,
+                       "refused a mount; if the command makes a sandbox of its own, "
+                       "as bubblewrap does, add --allow-mounts");
     } else if (message.kind == MESSAGE_FAILED) {
         workload->failure = message;
     } else if (message.kind == MESSAGE_STOPPED && mirror_stop_is_due(&workload->mirror, &message) &&
@@ -140,6 +161,7 @@ struct workload *workload_prepare(struct ev_loop *loop, const struct workload_sp
                                   .mirror.signals = -1,
                                   .ended = ended,
                                   .may_stop = spec->may_stop,
+                                  .hint = spec->hint,
                                   .owner = owner};
     workload->socket = workload->launch = workload->network = -1;
     if (!identity_choose(&workload->identity, spec->user, error) ||
@@ -165,6 +187,8 @@ bool workload_start(struct workload *workload, const struct workload_launch *lau
     if (!launch_write(workload->launch, launch, &workload->identity, error))
         return false;
     fd_close(&workload->launch);
+    if (workload->hint)
+        workload->needed_socket = host_sockets_guess_needed(launch->argv, launch->sockets);
     mirror_pass_signals(&workload->mirror);
     message_send(workload->socket, &(struct message){.kind = MESSAGE_START});
     return true;
@@ -188,5 +212,6 @@ void workload_free(struct workload *workload)
     fd_close(&workload->launch);
     fd_close(&workload->network);
     identity_free(&workload->identity);
+    free(workload->needed_socket);
     free(workload);
 }

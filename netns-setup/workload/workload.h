@@ -30,12 +30,19 @@ struct workload_spec {
     const char *const *sockets; /* Unix sockets of the host that stay within reach */
     /* Files and folders that it cannot read. Those that do not exist yet are passed over. */
     const char *const *hidden;
-    const char *hidden_at_home; /* one more, within the home of the user that it runs as */
     /* Files that it cannot change or replace. They must exist; pipes and devices are skipped. */
     const char *const *read_only;
+    /* Folders that are made if they are missing, so that it cannot make them. Each may be NULL. */
+    struct workload_dir {
+        const char *path;    /* absolute */
+        const char *at_home; /* the default, relative to the home of the user that it runs as */
+    } hidden_dir, read_only_dir;
+    const char *const *policies;           /* files to warn of, if it can write their folders */
     const struct rlimit *descriptor_limit; /* NULL keeps this process's */
     /* Asked just before this process stops along with the command. May be NULL. */
     bool (*may_stop)(void *owner);
+    /* Receives advice on a flag that the command seems to need. May be NULL. */
+    void (*hint)(void *owner, const char *text);
 };
 
 struct workload_file {
@@ -51,6 +58,7 @@ struct workload_launch {
     const char *const *withhold; /* NAMEs never to inherit */
     const char *const *secrets;  /* values: no variable that holds one is inherited */
     const char *const *set;      /* NAME=VALUE, over all the above */
+    const char *const *sockets;  /* as in the spec */
     const struct workload_file *files;
     size_t file_count;
 };

@@ -51,15 +51,15 @@ static void add_origins(struct strings *strings, const struct settings *settings
 }
 
 struct own_places {
-    struct path state, runtime, daemon_socket, daemon_state;
+    struct path state, config, runtime, daemon_socket, daemon_state;
 };
 
 /* The folders are made now, since what does not exist cannot be hidden, and could be planted. */
 static void add_own_places(struct strings *hidden, struct own_places *places)
 {
     struct error absent;
-    if (state_folder(places->state.text, &absent) && dir_make(places->state.text, 0700, &absent))
-        strings_add(hidden, places->state.text);
+    if (!state_folder(places->state.text, &absent) || !dir_make(places->state.text, 0700, &absent))
+        places->state.text[0] = '\0';
     if (default_runtime_dir(&places->runtime, &absent) &&
         strcmp(places->runtime.text, WORKLOAD_FOLDER) != 0 &&
         dir_make(places->runtime.text, 0700, &absent))
@@ -69,12 +69,22 @@ static void add_own_places(struct strings *hidden, struct own_places *places)
         strings_add(hidden, places->daemon_state.text);
 }
 
+/* NULL for the default. The XDG specification has a relative path ignored. */
+static const char *config_dir(struct path *path)
+{
+    const char *base = getenv("XDG_CONFIG_HOME");
+    struct error too_long;
+    return base && base[0] == '/' && path_format(path, &too_long, "%s/postern", base) ? path->text
+                                                                                      : NULL;
+}
+
 struct workload *launch_prepare(const struct run_settings *settings,
                                 const struct supervisor *supervisor, const char *log,
                                 struct launch_hooks hooks, struct error *error)
 {
     CLEANUP(strings_free) struct strings hidden = STRINGS;
     CLEANUP(strings_free) struct strings read_only = STRINGS;
+    CLEANUP(strings_free) struct strings policies = STRINGS;
     struct own_places places;
     add_own_places(&hidden, &places);
     strings_add(&hidden, settings->shared.control);
@@ -84,8 +94,10 @@ struct workload *launch_prepare(const struct run_settings *settings,
     strings_add(&read_only, log);
     strings_add(&read_only, settings->learn);
     const char *file;
-    for (size_t position = 0; (file = sources_next_file(settings->shared.sources, &position));)
+    for (size_t position = 0; (file = sources_next_file(settings->shared.sources, &position));) {
         strings_add(&read_only, file);
+        strings_add(&policies, settings->quiet ? NULL : file);
+    }
     for (const char *const *roots = settings->shared.upstream_cas; *roots; roots++)
         strings_add(&read_only, *roots);
 
@@ -94,12 +106,15 @@ struct workload *launch_prepare(const struct run_settings *settings,
         .allow_mounts = settings->allow_mounts,
         .sockets = settings->sockets,
         .hidden = strings_end(&hidden),
-        .hidden_at_home = STATE_IN_HOME,
+        .hidden_dir = {places.state.text[0] ? places.state.text : NULL, STATE_IN_HOME},
+        .read_only_dir = {config_dir(&places.config), ".config/postern"},
+        .policies = strings_end(&policies),
+        .hint = settings->quiet ? NULL : hooks.hint,
         .read_only = strings_end(&read_only),
         .descriptor_limit = &supervisor->descriptor_limit,
         .may_stop = hooks.may_stop,
     };
-    if (spec.hidden && spec.read_only)
+    if (spec.hidden && spec.read_only && spec.policies)
         return workload_prepare(supervisor->loop, &spec, hooks.ended, hooks.owner, error);
     error_memory(error);
     return NULL;
@@ -163,6 +178,7 @@ bool launch_start(struct workload *workload, const struct run_settings *settings
         .withhold = strings_end(&withhold),
         .secrets = strings_end(&values),
         .set = strings_end(&set),
+        .sockets = settings->sockets,
         .files = files.all,
         .file_count = files.count,
     };

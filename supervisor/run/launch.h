@@ -8,6 +8,7 @@
 struct launch_hooks {
     workload_ended *ended;
     bool (*may_stop)(void *owner);
+    void (*hint)(void *owner, const char *text);
     void *owner;
 };
 

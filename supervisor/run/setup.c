@@ -45,6 +45,11 @@ static void on_notice(struct tenant *tenant, const char *kind, const char *key, 
     hints_add(((struct run *)tenant->owner)->hints, kind, key, text);
 }
 
+static void on_hint(void *owner, const char *text)
+{
+    hints_add(((struct run *)owner)->hints, "workload", text, text);
+}
+
 static void on_tenant_ended(struct tenant *tenant, bool for_good UNUSED)
 {
     struct run *run = tenant->owner;
@@ -137,8 +142,9 @@ static bool fork_children(struct run *run, struct error *error)
         return false;
     if (!claim_name(run, error) || !open_log(run, error))
         return false;
-    run->workload = launch_prepare(settings, &run->supervisor, run_log_file(run),
-                                   (struct launch_hooks){on_workload_ended, may_stop, run}, error);
+    run->workload =
+        launch_prepare(settings, &run->supervisor, run_log_file(run),
+                       (struct launch_hooks){on_workload_ended, may_stop, on_hint, run}, error);
     run->workload_alive = run->workload != NULL;
     return run->workload != NULL;
 }
