@@ -23,7 +23,7 @@ static bool add_rules(const char *asked, struct buffer *out, struct error *error
     CLEANUP(policy_cleanup) struct policy *policy = policy_from_preset(text_of(asked), error);
     size_t position = 0;
     for (struct rule_summary rule; policy && policy_next_rule(policy, &position, &rule);)
-        buffer_format(out, "%s\n", rule.text);
+        buffer_format(out, "%s%s\n", rule.denies ? "# but --deny " : "", rule.text);
     return policy != NULL;
 }
 

@@ -59,6 +59,8 @@ static bool url_spell(const struct preset_file *file, struct text typed, struct 
                       struct error *error)
 {
     struct url url;
+    if (text_starts(typed, text_of(file->url_prefix)))
+        typed = text_skip(typed, strlen(file->url_prefix));
     if (!url_parse(typed, &url, error))
         return error_prefix(error, "the URL of the preset %s", file->summary.name);
     if (!url.has_scheme || url.websocket || url.to.protocol == PROTOCOL_TCP)
@@ -107,7 +109,10 @@ static bool add_filled(struct policy_builder *builder, const struct preset_file 
         fill(text_split(&templates, '\n'), filling, &rule);
         if (rule.failed)
             return error_memory(error);
-        if (!builder_allow(builder, buffer_text(&rule), error))
+        struct text text = buffer_text(&rule);
+        if (text_starts(text, TEXT("deny "))
+                ? !builder_deny(builder, text_skip(text, strlen("deny ")), error)
+                : !builder_allow(builder, text, error))
             return false;
     }
     return true;
@@ -133,6 +138,56 @@ static bool add_narrowed(struct policy_builder *builder, const struct preset_fil
             return false;
     } while (names.length > 0);
     return true;
+}
+
+static bool has_line(const char *lines, struct text wanted)
+{
+    for (struct text rest = text_of(lines); rest.length > 0;) {
+        if (text_equal(text_split(&rest, '\n'), wanted))
+            return true;
+    }
+    return false;
+}
+
+/* `names` has no data unless the preset is narrowed. An empty `url` is the public service. */
+static bool add_form(struct policy_builder *builder, const struct preset_file *file,
+                     struct text url, struct text names, struct error *error)
+{
+    return names.data ? add_narrowed(builder, file, url, names, error)
+                      : add_filled(builder, file, (struct filling){.url = url}, error);
+}
+
+/* A client that has no mirror prints the public URL, which needs the service's other hosts too. */
+static bool add_url(struct policy_builder *builder, const struct preset_file *file,
+                    struct text typed, struct text names, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer url = BUFFER(RULE_LENGTH_MAX);
+    CLEANUP(buffer_free) struct buffer public_url = BUFFER(RULE_LENGTH_MAX);
+    if (!url_spell(file, typed, &url, error) ||
+        (file->public_url[0] && !url_spell(file, text_of(file->public_url), &public_url, error)))
+        return false;
+    bool is_public = text_equal(buffer_text(&url), buffer_text(&public_url));
+    return add_form(builder, file, is_public ? TEXT("") : buffer_text(&url), names, error);
+}
+
+static bool add_urls(struct policy_builder *builder, const struct preset_file *file,
+                     struct text urls, struct text names, struct error *error)
+{
+    bool any = false;
+    do {
+        size_t end = urls.length;
+        for (const char *separator = file->url_separators; *separator; separator++)
+            end = size_min(end, text_find(urls, *separator));
+        struct text item = text_trim(text_head(urls, end));
+        urls = text_skip(urls, end + 1);
+        if (item.length == 0 || has_line(file->url_keywords, item))
+            continue;
+        if (!add_url(builder, file, item, names, error))
+            return false;
+        any = true;
+    } while (urls.length > 0);
+    return any || error_set(error, "the preset %s has no URL after its @; give a mirror's URL",
+                            file->summary.name);
 }
 
 /* The @ of an npm scope follows a colon, a comma or a space; that of the URL does not. */
@@ -164,14 +219,12 @@ bool builder_preset(struct policy_builder *builder, struct text preset, struct e
                          "URL that this prints: %s",
                          summary->name, TEXT_ARGUMENTS(text_head(preset, 80)),
                          summary->url_command);
-    CLEANUP(buffer_free) struct buffer url = BUFFER(RULE_LENGTH_MAX);
-    if (has_url && !url_spell(&file, text_trim(text_skip(preset, mark + 1)), &url, error))
-        return false;
+    if (!is_narrowed)
+        names = (struct text){0};
     struct origin outer = builder->origin;
     bool added = builder_set_origin(builder, preset, true, error) &&
-                 (is_narrowed ? add_narrowed(builder, &file, buffer_text(&url), names, error)
-                              : add_filled(builder, &file,
-                                           (struct filling){.url = buffer_text(&url)}, error));
+                 (has_url ? add_urls(builder, &file, text_skip(preset, mark + 1), names, error)
+                          : add_form(builder, &file, TEXT(""), names, error));
     builder->origin = outer;
     return added;
 }

@@ -34,15 +34,18 @@ static bool read_field(struct yaml_reader *reader, size_t key, void *fields)
 
 static bool preset_file_read(size_t index, struct preset_file *file, struct error *error)
 {
-    static const char *const keys[] = {"description", "narrowing",   "names",
-                                       "url_command", "url_endings", "allow",
-                                       "narrowed",    "mirror",      "narrowed_mirror"};
+    static const char *const keys[] = {
+        "description", "narrowing",   "names",          "public_url",   "url_command",
+        "url_prefix",  "url_endings", "url_separators", "url_keywords", "allow",
+        "narrowed",    "mirror",      "narrowed_mirror"};
     static const struct yaml_fields shape = {keys, ARRAY_LENGTH(keys), read_field};
     struct preset_summary *summary = &file->summary;
     struct field fields[ARRAY_LENGTH(keys)] = {
         FIELD(summary->description),  FIELD(summary->narrowing),    FIELD(file->names),
-        FIELD(summary->url_command),  FIELD(file->url_endings),     FIELD(file->templates[0][0]),
-        FIELD(file->templates[0][1]), FIELD(file->templates[1][0]), FIELD(file->templates[1][1]),
+        FIELD(file->public_url),      FIELD(summary->url_command),  FIELD(file->url_prefix),
+        FIELD(file->url_endings),     FIELD(file->url_separators),  FIELD(file->url_keywords),
+        FIELD(file->templates[0][0]), FIELD(file->templates[0][1]), FIELD(file->templates[1][0]),
+        FIELD(file->templates[1][1]),
     };
     *file = (struct preset_file){.summary.name = built_in[index].name};
     if (!yaml_read_document(text_of(built_in[index].text), summary->name, &shape, fields, error))

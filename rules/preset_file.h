@@ -11,9 +11,11 @@
 /* Lists hold one item a line. */
 struct preset_file {
     struct preset_summary summary;
-    char names[16]; /* how to read what narrows it */
-    char url_endings[64];
-    char templates[2][2][PRESET_LIST_SIZE]; /* by whether it has a mirror, and is narrowed */
+    char names[16];      /* how to read what narrows it */
+    char public_url[64]; /* the URL that stands for the service itself, and not a mirror */
+    char url_prefix[16], url_endings[64];     /* dropped from a URL */
+    char url_separators[4], url_keywords[32]; /* of a list of URLs; its items that are no URL */
+    char templates[2][2][PRESET_LIST_SIZE];   /* by whether it has a mirror, and is narrowed */
 };
 
 /* In any case. The error suggests the nearest name. */

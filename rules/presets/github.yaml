@@ -21,9 +21,14 @@ narrowed:
   - GET,HEAD https://raw.githubusercontent.com/{name}/**
   - https://objects.githubusercontent.com
   - https://release-assets.githubusercontent.com
+public_url: https://github.com
+# Longer paths reach routes that end in a name of the caller's choice, such as Gitea's
+# POST /api/v1/repos/OWNER/REPO/contents/FILE and POST /OWNER/REPO/wiki/PAGE.
 mirror:
   - GET,HEAD {url}/**
-  - POST {url}/**/git-upload-pack
+  - POST {url}/*/git-upload-pack
+  - POST {url}/*/*/git-upload-pack
+  - POST {url}/*/*/*.git/git-upload-pack
 narrowed_mirror:
   - GET,HEAD {url}/{name}/**
   - GET,HEAD {url}/{name}.git/**

@@ -9,6 +9,7 @@ narrowed:
   - GET,HEAD https://pypi.org/simple/{name}/**
   - GET,HEAD https://pypi.org/pypi/{name}/**
   - https://files.pythonhosted.org
+public_url: https://pypi.org
 url_command: pip config get global.index-url
 # A mirror keeps its files beside the index, not below it.
 url_endings: [/simple, /+simple]
