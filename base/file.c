@@ -114,3 +114,23 @@ int blob_make(struct text content, struct error *error)
     error_system(error, "cannot make a memory file");
     return -1;
 }
+
+bool blob_map(int fd, struct text *content, struct error *error)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return error_system(error, "cannot read a memory file");
+    size_t size = (size_t)status.st_size;
+    void *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : NULL;
+    if (data == MAP_FAILED)
+        return error_system(error, "cannot map a memory file");
+    *content = (struct text){data, size};
+    return true;
+}
+
+void blob_unmap(struct text *content)
+{
+    if (content->length)
+        munmap((void *)content->data, content->length);
+    *content = (struct text){0};
+}

@@ -21,3 +21,6 @@ MUST_USE bool dir_make(const char *path, mode_t mode, struct error *error);
 MUST_USE int blob_make(struct text content, struct error *error);
 /* Reads from the start without moving the shared offset. */
 MUST_USE bool blob_read(int fd, struct buffer *content, struct error *error);
+/* Maps a blob read-only, so that its pages are shared. The mapping outlives the descriptor. */
+MUST_USE bool blob_map(int fd, struct text *content, struct error *error);
+void blob_unmap(struct text *content);

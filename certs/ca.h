@@ -1,31 +1,39 @@
-/* The certificate authority that signs for inspected hosts. */
+/* The certificate authority, which signs a leaf certificate for each inspected host. */
 #pragma once
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "certs/leaf.h"
 
-/* The files of a CA's folder. */
-#define AUTHORITY_CERTIFICATE_FILE "ca.pem" /* the signing certificate, then any above it */
-#define AUTHORITY_KEY_FILE "ca.key"
-#define AUTHORITY_EXPORT_MAX (256 * 1024)
+#include <time.h>
 
-/* All four return NULL on failure. This one makes a new P-256 CA, in memory. */
+/* The files in a CA's folder. */
+#define CA_CERTIFICATE_FILE "ca.pem" /* the signing certificate, then its issuers */
+#define CA_KEY_FILE "ca.key"
+#define CA_EXPORT_MAX (256 * 1024)
+
+/* These four return NULL on failure. ca_make makes a new P-256 CA in memory. */
 MUST_USE struct ca *ca_make(struct error *error);
-/* Makes a new CA and saves it in `folder`, which is made if need be. Never overwrites one. */
+/* Makes a new CA and saves it in `folder`, which is created if needed. Never overwrites a CA. */
 MUST_USE struct ca *ca_create(const char *folder, struct error *error);
-/* Reads a folder from ca_create, or one with an organisation's RSA or EC intermediate. */
+/*
+ * Reads a folder written by ca_create, or one with an organisation's RSA or EC intermediate. Warns
+ * on stderr if the CA expires within 30 days.
+ */
 MUST_USE struct ca *ca_load(const char *folder, struct error *error);
-/* Takes what ca_export gave. Cheap: it is parsed when first needed. Touches no file. */
+/* Copies the result of ca_export. Does not start OpenSSL: parsing waits for the first leaf. */
 MUST_USE struct ca *ca_import(struct text exported, struct error *error);
-void ca_free(struct ca *authority);
+void ca_free(struct ca *ca);
 
-/* PEM with the private key in it. Both texts last as long as the authority. */
-struct text ca_export(const struct ca *authority);
-/* What a client must trust, as PEM: the last certificate of the chain. */
-struct text ca_anchor(const struct ca *authority);
+/* PEM that includes the private key. Both texts last as long as the CA. */
+struct text ca_export(const struct ca *ca);
+/* The certificate that a client must trust, as PEM: the last of the chain. */
+struct text ca_anchor(const struct ca *ca);
 
 /*
- * For this folder: the parsed key and chain, which last as long as the
- * authority. NULL on failure.
+ * Signs a leaf for `host`, a canonical name or an address without brackets, and appends the chain
+ * to send: at most LEAF_CHAIN_MAX bytes. `key` may come from an untrusted process. The caller
+ * decides whether `host` may have a leaf. Opens no file.
  */
-MUST_USE const struct signer *ca_signer(struct ca *authority, struct error *error);
+MUST_USE bool ca_sign_leaf(struct ca *ca, struct text host, const struct leaf_public_key *key,
+                           time_t now, struct buffer *chain, struct error *error);

@@ -1,20 +1,35 @@
 #include "certs/ca_bundle.h"
 
 #include "base/file.h"
-#include "certs/bundle.h"
+#include "certs/cert_list.h"
 #include "certs/java_store.h"
 
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-/* Most replace a client's roots, so they name the bundle, which keeps what they named before. */
-static const struct variable {
+/* Many variables usually name one file. This many files are remembered, so each is read once. */
+#define FILES_REMEMBERED 32
+
+static const char *const system_bundles[] = {
+    "/etc/ssl/certs/ca-certificates.crt",                /* Debian, Ubuntu, Alpine, Arch */
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", /* Fedora, RHEL */
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem", /* SUSE */
+    "/etc/ssl/cert.pem",
+};
+
+/* Most of these replace a client's roots, so the bundle includes the files they named before. */
+static const struct trust_variable {
     const char *name;
     enum trust_file file;
-    bool only_if_set; /* the client falls back on another of these */
+    bool only_if_set; /* the client falls back on another variable */
 } variables[] = {
     {"SSL_CERT_FILE", TRUST_BUNDLE, false},
     {"CURL_CA_BUNDLE", TRUST_BUNDLE, false},
@@ -38,16 +53,134 @@ static const struct variable {
 
 _Static_assert(ARRAY_LENGTH(variables) < TRUST_VARIABLES_MAX, "room for these and Java's");
 
-bool trust_gather_roots(const char *const *extra_files, struct buffer *roots, struct error *error)
+/* Collects the certificates of PEM files. */
+struct collector {
+    struct buffer list;
+    struct {
+        dev_t device;
+        ino_t inode;
+    } files[FILES_REMEMBERED];
+    size_t file_count;
+};
+
+#define COLLECTOR_EMPTY ((struct collector){.list = BUFFER(TRUST_BUNDLE_MAX)})
+
+static void collector_free(struct collector *collector)
 {
-    struct bundle bundle = {.out = roots};
-    bundle_add_system(&bundle);
-    bundle_add_file(&bundle, getenv("SSL_CERT_FILE"));
-    bundle_add_folders(&bundle, getenv("SSL_CERT_DIR"));
-    return bundle_add_named(&bundle, extra_files, error) && bundle_check(&bundle, error);
+    buffer_free(&collector->list);
 }
 
-/* Returns the resolved path, or NULL if there is no such file or it is covered already. */
+/* A PEM file may hold keys too. Unlike buffer_wipe, this does not touch pages that were unused. */
+static void content_wipe(struct buffer *content)
+{
+    if (content->data)
+        explicit_bzero(content->data, content->end);
+    buffer_free(content);
+}
+
+static bool was_read(const struct collector *collector, const struct stat *status)
+{
+    for (size_t i = 0; i < collector->file_count; i++)
+        if (collector->files[i].device == status->st_dev &&
+            collector->files[i].inode == status->st_ino)
+            return true;
+    return false;
+}
+
+/* Skips a file that is missing or unreadable, as clients do. `path` may be NULL. */
+static void collect_file(struct collector *collector, const char *path)
+{
+    struct stat status;
+    if (!path || stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0 ||
+        was_read(collector, &status))
+        return;
+    if (collector->file_count < FILES_REMEMBERED) {
+        collector->files[collector->file_count].device = status.st_dev;
+        collector->files[collector->file_count++].inode = status.st_ino;
+    }
+    CLEANUP(content_wipe) struct buffer content = BUFFER(TRUST_BUNDLE_MAX);
+    struct error unreadable;
+    if (file_read(path, &content, &unreadable))
+        cert_list_add_pem(&collector->list, buffer_text(&content));
+    collector->list.failed |= content.failed || status.st_size > TRUST_BUNDLE_MAX;
+}
+
+/* A folder as `openssl rehash` leaves it. */
+static void collect_folder(struct collector *collector, struct text name)
+{
+    /* The system's folder repeats its bundle, in some hundreds of files. */
+    char path[PATH_MAX];
+    struct stat status;
+    (void)snprintf(path, sizeof path, "%.*s/ca-certificates.crt", TEXT_ARGUMENTS(name));
+    if (stat(path, &status) == 0 && was_read(collector, &status))
+        return;
+    (void)snprintf(path, sizeof path, "%.*s", TEXT_ARGUMENTS(name));
+    DIR *folder = opendir(path);
+    if (!folder) {
+        collector->list.failed |= errno == ENOMEM;
+        return;
+    }
+    for (struct dirent *entry; (entry = readdir(folder));)
+        if (fnmatch("????????.[0-9]*", entry->d_name, 0) == 0 &&
+            snprintf(path, sizeof path, "%.*s/%s", TEXT_ARGUMENTS(name), entry->d_name) < PATH_MAX)
+            collect_file(collector, path);
+    closedir(folder);
+}
+
+/* The operator named these files, so each must hold a certificate. */
+static bool collect_extra_files(struct collector *collector, const char *const *paths,
+                                struct error *error)
+{
+    for (; paths && *paths; paths++) {
+        CLEANUP(content_wipe) struct buffer content = BUFFER(TRUST_BUNDLE_MAX);
+        size_t before = buffer_length(&collector->list);
+        if (!file_read(*paths, &content, error))
+            return false;
+        cert_list_add_pem(&collector->list, buffer_text(&content));
+        if (buffer_length(&collector->list) == before && !collector->list.failed)
+            return error_set(error,
+                             "%s holds no PEM certificate; `openssl x509 -inform DER` converts a "
+                             "binary one",
+                             *paths);
+    }
+    return true;
+}
+
+static void collect_system_roots(struct collector *collector)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(system_bundles); i++)
+        collect_file(collector, system_bundles[i]);
+    collect_file(collector, getenv("SSL_CERT_FILE"));
+    for (struct text rest = text_of(getenv("SSL_CERT_DIR")); rest.length;)
+        collect_folder(collector, text_split(&rest, ':'));
+}
+
+static void collect_variables(struct collector *collector, enum trust_file file)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(variables); i++)
+        if (variables[i].file == file)
+            collect_file(collector, getenv(variables[i].name));
+}
+
+/* Fails if the buffer has failed. */
+static bool check_fit(const struct buffer *buffer, struct error *error)
+{
+    return !buffer->failed ||
+           error_set(error, "the trusted certificates come to more than 16 MiB, or memory has run "
+                            "out; check the files that SSL_CERT_FILE and similar variables name");
+}
+
+bool trust_gather_roots(const char *const *extra_files, struct buffer *roots, struct error *error)
+{
+    CLEANUP(collector_free) struct collector collector = COLLECTOR_EMPTY;
+    if (!collect_extra_files(&collector, extra_files, error))
+        return false;
+    collect_system_roots(&collector);
+    buffer_add(roots, buffer_text(&collector.list));
+    return check_fit(&collector.list, error) && check_fit(roots, error);
+}
+
+/* Returns the resolved path, or NULL if there is no such file or it already has a cover. */
 static const char *add_cover(struct trust *trust, const char *path, enum trust_file file)
 {
     struct stat status;
@@ -68,98 +201,102 @@ static const char *add_cover(struct trust *trust, const char *path, enum trust_f
     return resolved;
 }
 
-/* `ours` comes first, so that a client that gives up at a damaged certificate has seen it. */
-static bool compose_pem(struct trust *trust, enum trust_file file, struct text ours,
-                        struct error *error)
-{
-    struct bundle bundle = {.out = &trust->files[file].content};
-    buffer_add(bundle.out, ours);
-    if (file == TRUST_BUNDLE)
-        bundle_add_system(&bundle);
-    for (size_t i = 0; i < ARRAY_LENGTH(variables); i++)
-        if (variables[i].file == file)
-            bundle_add_file(&bundle, getenv(variables[i].name));
-    return bundle_check(&bundle, error);
-}
-
-static void adopt_java_store(struct trust *trust, struct java_store *store, const char *path)
+static void add_java_store(struct trust *trust, struct java_store *store, const char *path)
 {
     CLEANUP(buffer_free) struct buffer content = BUFFER(TRUST_BUNDLE_MAX);
     struct error unreadable;
     path = add_cover(trust, path, TRUST_JAVA);
     if (path && file_read(path, &content, &unreadable))
         java_store_add_store(store, buffer_text(&content));
+    store->failed |= content.failed;
 }
 
-static void adopt_java_home(struct trust *trust, struct java_store *store, struct text home)
+static void add_java_home(struct trust *trust, struct java_store *store, struct text home)
 {
     static const char *const places[] = {"lib/security/cacerts", "jre/lib/security/cacerts"};
     char path[PATH_MAX];
     for (size_t i = 0; home.length && i < ARRAY_LENGTH(places); i++)
         if (snprintf(path, sizeof path, "%.*s/%s", TEXT_ARGUMENTS(home), places[i]) < PATH_MAX)
-            adopt_java_store(trust, store, path);
+            add_java_store(trust, store, path);
 }
 
-/* The home of the `java` that PATH leads to, or nothing. The text lives in `resolved`. */
-static struct text find_java_home(char resolved[PATH_MAX])
+/* The real path of the program that PATH gives for `name`, in `resolved`; or empty. */
+static struct text find_program(const char *name, char resolved[PATH_MAX])
 {
     char path[PATH_MAX];
     for (struct text rest = text_of(getenv("PATH")); rest.length;) {
         struct text folder = text_split(&rest, ':');
-        if (snprintf(path, sizeof path, "%.*s/java", TEXT_ARGUMENTS(folder)) < PATH_MAX &&
-            access(path, X_OK) == 0 && realpath(path, resolved) &&
-            text_ends(text_of(resolved), TEXT("/bin/java")))
-            return (struct text){resolved, strlen(resolved) - TEXT("/bin/java").length};
+        if (snprintf(path, sizeof path, "%.*s/%s", TEXT_ARGUMENTS(folder), name) < PATH_MAX &&
+            access(path, X_OK) == 0 && realpath(path, resolved))
+            return text_of(resolved);
     }
     return TEXT("");
 }
 
-/* Java keeps the roots of its own stores, or gets the bundle's if it has none here. */
-static bool compose_java(struct trust *trust, struct text ours, struct error *error)
+/* Java keeps the roots of its own stores, or gets `all` if no store is found. */
+static void compose_java(struct trust *trust, struct text added, struct text all)
 {
-    struct java_store store = java_store_start(&trust->files[TRUST_JAVA].content);
-    char home[PATH_MAX];
-    adopt_java_store(trust, &store, "/etc/ssl/certs/java/cacerts");
-    adopt_java_store(trust, &store, "/etc/pki/java/cacerts");
-    adopt_java_home(trust, &store, text_of(getenv("JAVA_HOME")));
-    adopt_java_home(trust, &store, find_java_home(home));
-    java_store_add_pem(&store,
-                       store.count ? ours : buffer_text(&trust->files[TRUST_BUNDLE].content));
-    return java_store_finish(&store, error);
+    struct java_store store = {0};
+    char path[PATH_MAX];
+    struct text java = find_program("java", path), suffix = TEXT("/bin/java");
+    add_java_store(trust, &store, "/etc/ssl/certs/java/cacerts");
+    add_java_store(trust, &store, "/etc/pki/java/cacerts");
+    add_java_home(trust, &store, text_of(getenv("JAVA_HOME")));
+    if (text_ends(java, suffix))
+        add_java_home(trust, &store, text_head(java, java.length - suffix.length));
+    java_store_add_list(&store, store.count ? added : all);
+    java_store_finish(&store, &trust->files[TRUST_JAVA].content);
 }
 
+/* The CA comes first in each file, for clients that stop reading at a certificate they reject. */
 bool trust_compose(struct trust *trust, struct text anchor, const char *const *extra_files,
                    struct error *error)
 {
-    *trust = (struct trust){.files = {
-                                [TRUST_BUNDLE] = {"ca-bundle.pem", BUFFER(TRUST_BUNDLE_MAX)},
-                                [TRUST_AUTHORITY] = {"ca.pem", BUFFER(TRUST_BUNDLE_MAX)},
-                                [TRUST_ADDITIONS] = {"ca-additions.pem", BUFFER(TRUST_BUNDLE_MAX)},
-                                [TRUST_JAVA] = {"cacerts", BUFFER(TRUST_BUNDLE_MAX)},
-                            }};
+    *trust =
+        (struct trust){.files =
+                           {
+                               [TRUST_BUNDLE] = {"ca-bundle.pem", BUFFER(TRUST_BUNDLE_MAX)},
+                               [TRUST_AUTHORITY] = {"ca.pem", BUFFER(TRUST_BUNDLE_MAX)},
+                               [TRUST_ADDITIONS] = {"ca-additions.pem", BUFFER(TRUST_BUNDLE_MAX)},
+                               [TRUST_JAVA] = {"cacerts", BUFFER(TRUST_BUNDLE_MAX)},
+                           },
+                       .roots = BUFFER(TRUST_BUNDLE_MAX)};
+    CLEANUP(collector_free) struct collector all = COLLECTOR_EMPTY, additions = COLLECTOR_EMPTY;
+    cert_list_add_pem(&all.list, anchor);
+    size_t anchor_length = buffer_length(&all.list);
+    if (!collect_extra_files(&all, extra_files, error))
+        return false;
+    size_t added_length = buffer_length(&all.list);
+    buffer_add(&additions.list, buffer_text(&all.list));
+    collect_variables(&additions, TRUST_ADDITIONS);
+    collect_system_roots(&all);
+    buffer_add(&trust->roots, text_skip(buffer_text(&all.list), anchor_length));
+    collect_variables(&all, TRUST_BUNDLE);
+
+    struct text list = buffer_text(&all.list);
+    for (size_t i = 0; i < ARRAY_LENGTH(system_bundles); i++)
+        add_cover(trust, system_bundles[i], TRUST_BUNDLE);
     buffer_add(&trust->files[TRUST_AUTHORITY].content, anchor);
-    if (trust->files[TRUST_AUTHORITY].content.failed)
-        return error_memory(error);
-    for (const char *const *path = bundle_system_paths; *path; path++)
-        add_cover(trust, *path, TRUST_BUNDLE);
-    CLEANUP(buffer_free) struct buffer ours = BUFFER(TRUST_BUNDLE_MAX);
-    struct bundle bundle = {.out = &ours};
-    buffer_add(&ours, anchor);
-    return bundle_add_named(&bundle, extra_files, error) && bundle_check(&bundle, error) &&
-           compose_pem(trust, TRUST_BUNDLE, buffer_text(&ours), error) &&
-           compose_pem(trust, TRUST_ADDITIONS, buffer_text(&ours), error) &&
-           compose_java(trust, buffer_text(&ours), error);
+    cert_list_write_pem(list, &trust->files[TRUST_BUNDLE].content);
+    cert_list_write_pem(buffer_text(&additions.list), &trust->files[TRUST_ADDITIONS].content);
+    compose_java(trust, text_head(list, added_length), list);
+    for (size_t i = 0; i < TRUST_FILE_COUNT; i++)
+        if (!check_fit(&trust->files[i].content, error))
+            return false;
+    return check_fit(&all.list, error) && check_fit(&additions.list, error) &&
+           check_fit(&trust->roots, error);
 }
 
 void trust_free(struct trust *trust)
 {
     for (size_t i = 0; i < TRUST_FILE_COUNT; i++)
         buffer_free(&trust->files[i].content);
+    buffer_free(&trust->roots);
     while (trust->cover_count)
         free(trust->covers[--trust->cover_count].path);
 }
 
-/* Where covers can do the job, the user's own options are not replaced. */
+/* The user's JAVA_TOOL_OPTIONS is kept if covers are mounted, and not needed if one is Java's. */
 static bool java_needs_options(const struct trust *trust, bool covered)
 {
     if (!covered)
@@ -187,7 +324,7 @@ bool trust_environment_make(struct trust_environment *environment, const struct 
 {
     *environment = (struct trust_environment){0};
     for (size_t i = 0; i < ARRAY_LENGTH(variables); i++) {
-        const struct variable *variable = &variables[i];
+        const struct trust_variable *variable = &variables[i];
         if ((!variable->only_if_set || getenv(variable->name)) &&
             !add_entry(environment, variable->name, "", folder, trust->files[variable->file].name))
             return false;

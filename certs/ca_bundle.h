@@ -1,7 +1,7 @@
 /*
- * Whom to trust: the roots that origins are verified against, and the files and variables that
- * make a sandbox trust our CA as well as all that it trusted before. Reads the files that this
- * process's environment names, and takes nothing from them but certificates.
+ * The roots that origins are verified against, and the files and variables that make a sandbox
+ * trust Postern's CA in addition to its previous roots. Reads the files that this process's
+ * environment names, and copies only certificates from them.
  */
 #pragma once
 
@@ -13,8 +13,9 @@
 #define TRUST_VARIABLES_MAX 24
 
 /*
- * Appends PEM for tls_upstream_new: the system's bundle, SSL_CERT_FILE, SSL_CERT_DIR, and
- * `extra_files` (--upstream-ca; ends in NULL, or is NULL), each of which must hold a certificate.
+ * Appends a certificate list for tls_upstream_new: the system's bundle, SSL_CERT_FILE,
+ * SSL_CERT_DIR, and `extra_files` (--upstream-ca; ends in NULL, or is NULL), each of which must
+ * hold a certificate.
  */
 MUST_USE bool trust_gather_roots(const char *const *extra_files, struct buffer *roots,
                                  struct error *error);
@@ -32,7 +33,8 @@ struct trust {
         const char *name; /* a constant, with no folder */
         struct buffer content;
     } files[TRUST_FILE_COUNT];
-    /* Files of this system, with symbolic links resolved, to mount one of ours over. */
+    struct buffer roots; /* as from trust_gather_roots */
+    /* The system's files, with symbolic links resolved, over which one of `files` is mounted. */
     struct {
         char *path;
         enum trust_file file;
@@ -54,8 +56,8 @@ struct trust_environment {
 
 /*
  * The variables to set, given the folder where the sandbox sees the files. `covered` says that
- * the covers will be mounted, which spares Java a variable that it announces at every start.
- * Fails only for want of memory. Call trust_environment_free in every case.
+ * the covers will be mounted, so Java needs no JAVA_TOOL_OPTIONS, which it prints at every start.
+ * Fails only if memory runs out. Call trust_environment_free in every case.
  */
 MUST_USE bool trust_environment_make(struct trust_environment *environment,
                                      const struct trust *trust, const char *folder, bool covered);

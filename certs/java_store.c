@@ -1,64 +1,54 @@
-/*
- * JKS is a header, entries, and a SHA-1 of the password, a fixed phrase and all before it. That
- * sum guards nothing here, but Java checks it when it is given a password.
- */
-#define OPENSSL_SUPPRESS_DEPRECATED /* for the reason given in base/digest.c */
-
 #include "certs/java_store.h"
 
-#include "certs/pem.h"
+#include "base/cursor.h"
+#include "certs/cert_list.h"
+#include "certs/tls.h"
 
-#include <arpa/inet.h>
-#include <openssl/sha.h>
-#include <stdio.h>
-#include <string.h>
+#include <openssl/err.h>
 
-#define JKS_OPENING TEXT("\xfe\xed\xfe\xed\0\0\0\2")
+/* Java trusts only certificates that have this attribute of Oracle's. */
+#define OID_TRUSTED_KEY_USAGE "2.16.840.1.113894.746875.1.1"
+
+#define JKS_MAGIC_AND_VERSION TEXT("\xfe\xed\xfe\xed\0\0\0\2")
 #define JKS_TRUSTED_CERTIFICATE 2
 #define JKS_DATE_SIZE 8
-#define JKS_SUM_OPENING TEXT("\0c\0h\0a\0n\0g\0e\0i\0tMighty Aphrodite")
-/* RFC 7292 section 4.2.3: the identifier that precedes each certificate. */
-#define PKCS12_CERTIFICATE TEXT("\x06\x0a\x2a\x86\x48\x86\xf7\x0d\x01\x09\x16\x01")
 
-struct java_store java_store_start(struct buffer *out)
+/* Takes `bag`, which is NULL if memory ran out. */
+static void add_bag(struct java_store *store, PKCS12_SAFEBAG *bag)
 {
-    buffer_add(out, JKS_OPENING);
-    buffer_add_u32(out, 0);
-    return (struct java_store){.out = out};
+    if (!store->bags)
+        store->bags = sk_PKCS12_SAFEBAG_new_null();
+    if (bag && store->bags && sk_PKCS12_SAFEBAG_push(store->bags, bag) > 0) {
+        store->count++;
+    } else {
+        PKCS12_SAFEBAG_free(bag);
+        store->failed = true;
+    }
 }
 
-static void add_string(struct buffer *out, struct text string)
+/* Packs the DER as an opaque value, because PKCS12_SAFEBAG_create_cert needs it parsed. */
+static PKCS12_SAFEBAG *make_bag(struct text der)
 {
-    buffer_add_u16(out, (uint16_t)string.length);
-    buffer_add(out, string);
+    ASN1_STRING bytes = {(int)der.length, V_ASN1_SEQUENCE, (uint8_t *)der.data, 0};
+    ASN1_TYPE value = {V_ASN1_SEQUENCE, {.sequence = &bytes}};
+    PKCS12_SAFEBAG *bag = PKCS12_item_pack_safebag(&value, ASN1_ITEM_rptr(ASN1_ANY),
+                                                   NID_x509Certificate, NID_certBag);
+    const void *usage = OBJ_nid2obj(NID_anyExtendedKeyUsage);
+    if (bag && PKCS12_add1_attr_by_txt(bag, OID_TRUSTED_KEY_USAGE, V_ASN1_OBJECT, usage, -1))
+        return bag;
+    PKCS12_SAFEBAG_free(bag);
+    return NULL;
 }
 
-/* One damaged entry would make Java refuse the whole store. */
-static void add_certificate(struct java_store *store, struct text der)
+void java_store_add_list(struct java_store *store, struct text list)
 {
-    struct text subject;
-    if (!der_find_subject(der, &subject))
-        return;
-    static const char date[JKS_DATE_SIZE];
-    char alias[24];
-    (void)snprintf(alias, sizeof alias, "root-%u", ++store->count);
-    buffer_add_u32(store->out, JKS_TRUSTED_CERTIFICATE);
-    add_string(store->out, text_of(alias));
-    buffer_add(store->out, (struct text){date, sizeof date});
-    add_string(store->out, TEXT("X.509"));
-    buffer_add_u32(store->out, (uint32_t)der.length);
-    buffer_add(store->out, der);
+    openssl_begin(OPENSSL_USE_ENCODING);
+    for (struct listed_cert cert; cert_list_next(&list, &cert);)
+        add_bag(store, make_bag(cert.der));
+    store->failed |= openssl_out_of_memory();
 }
 
-void java_store_add_pem(struct java_store *store, struct text pem)
-{
-    CLEANUP(buffer_free) struct buffer der = BUFFER(CERTIFICATE_SIZE_MAX);
-    for (struct text block; pem_next_certificate(&pem, &block);)
-        if (pem_decode(block, &der))
-            add_certificate(store, buffer_text(&der));
-}
-
-/* Stops at a private key, which a truststore does not have. */
+/* OpenSSL cannot read JKS, which Debian and Fedora use. Stops at a private key. */
 static void add_jks(struct java_store *store, struct cursor entries)
 {
     uint32_t left, kind;
@@ -68,39 +58,65 @@ static void add_jks(struct java_store *store, struct cursor entries)
     while (left-- && cursor_u32(&entries, &kind) && kind == JKS_TRUSTED_CERTIFICATE &&
            cursor_vector(&entries, 2, &alias) && cursor_skip(&entries, JKS_DATE_SIZE) &&
            cursor_vector(&entries, 2, &type) && cursor_vector(&entries, 4, &der))
-        add_certificate(store, der.rest);
+        java_store_add_list(store, der.rest);
 }
 
-static void add_pkcs12(struct java_store *store, struct cursor rest)
+/* Moves the certificates, without their aliases: Java keeps only one entry for each alias. */
+static void add_bags(struct java_store *store, STACK_OF(PKCS12_SAFEBAG) * bags)
 {
-    while (cursor_skip(&rest,
-                       text_find_text(rest.rest, PKCS12_CERTIFICATE) + PKCS12_CERTIFICATE.length)) {
-        struct cursor value, der;
-        if (der_take(&rest, DER_CONTEXT_0, &value) && der_take(&value, DER_OCTET_STRING, &der))
-            add_certificate(store, der.rest);
+    for (PKCS12_SAFEBAG *bag; (bag = sk_PKCS12_SAFEBAG_shift(bags));) {
+        STACK_OF(X509_ATTRIBUTE) *attributes = (void *)PKCS12_SAFEBAG_get0_attrs(bag);
+        int alias = X509at_get_attr_by_NID(attributes, NID_friendlyName, -1);
+        if (alias >= 0)
+            X509_ATTRIBUTE_free(X509at_delete_attr(attributes, alias));
+        if (PKCS12_SAFEBAG_get_nid(bag) == NID_certBag)
+            add_bag(store, bag);
+        else
+            PKCS12_SAFEBAG_free(bag);
     }
+    sk_PKCS12_SAFEBAG_free(bags);
+}
+
+static void add_pkcs12(struct java_store *store, struct text content)
+{
+    openssl_begin(OPENSSL_USE_ENCODING);
+    const uint8_t *der = (const uint8_t *)content.data;
+    PKCS12 *other = d2i_PKCS12(NULL, &der, (long)content.length);
+    STACK_OF(PKCS7) *safes = other ? PKCS12_unpack_authsafes(other) : NULL;
+    for (int i = 0; i < sk_PKCS7_num(safes); i++) {
+        STACK_OF(PKCS12_SAFEBAG) *bags = PKCS12_unpack_p7data(sk_PKCS7_value(safes, i));
+        if (bags)
+            add_bags(store, bags);
+    }
+    sk_PKCS7_pop_free(safes, PKCS7_free);
+    PKCS12_free(other);
+    ERR_clear_error();
+    store->failed |= openssl_out_of_memory();
 }
 
 void java_store_add_store(struct java_store *store, struct text content)
 {
-    if (text_starts(content, JKS_OPENING))
-        add_jks(store, cursor_over(text_skip(content, JKS_OPENING.length)));
+    if (text_starts(content, JKS_MAGIC_AND_VERSION))
+        add_jks(store, cursor_over(text_skip(content, JKS_MAGIC_AND_VERSION.length)));
     else
-        add_pkcs12(store, cursor_over(content));
+        add_pkcs12(store, content);
 }
 
-bool java_store_finish(struct java_store *store, struct error *error)
+void java_store_finish(struct java_store *store, struct buffer *out)
 {
-    struct buffer *out = store->out;
-    uint8_t *sum = (uint8_t *)buffer_reserve(out, SHA_DIGEST_LENGTH);
-    if (!sum)
-        return error_set(error, "Java's truststore is larger than 16 MiB, or memory has run out");
-    uint32_t count = htonl(store->count);
-    memcpy(out->data + JKS_OPENING.length, &count, sizeof count);
-    SHA_CTX context;
-    INVARIANT(SHA1_Init(&context) &&
-              SHA1_Update(&context, JKS_SUM_OPENING.data, JKS_SUM_OPENING.length) &&
-              SHA1_Update(&context, out->data, buffer_length(out)) && SHA1_Final(sum, &context));
-    buffer_commit(out, SHA_DIGEST_LENGTH);
-    return true;
+    openssl_begin(OPENSSL_USE_ENCODING);
+    STACK_OF(PKCS7) *safes = NULL;
+    uint8_t *der = NULL;
+    bool packed = !store->failed && PKCS12_add_safe(&safes, store->bags, -1, 0, NULL);
+    sk_PKCS12_SAFEBAG_pop_free(store->bags, PKCS12_SAFEBAG_free);
+    *store = (struct java_store){0};
+    PKCS12 *whole = packed ? PKCS12_add_safes(safes, 0) : NULL;
+    sk_PKCS7_pop_free(safes, PKCS7_free);
+    int length = whole ? i2d_PKCS12(whole, &der) : 0;
+    PKCS12_free(whole);
+    if (length > 0 && !openssl_out_of_memory())
+        buffer_add(out, (struct text){(const char *)der, (size_t)length});
+    else
+        out->failed = true;
+    OPENSSL_free(der);
 }

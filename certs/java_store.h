@@ -1,18 +1,20 @@
-/* Java's truststores: writes the JKS format, which every version reads. Free of I/O. */
+/* Builds a Java truststore: PKCS #12 with no password, which Java reads from 8u60. Does no I/O. */
 #pragma once
 
 #include "base/buffer.h"
-#include "base/error.h"
 
+#include <openssl/pkcs12.h>
+
+/* Start it zeroed. */
 struct java_store {
-    struct buffer *out;
-    uint32_t count;
+    STACK_OF(PKCS12_SAFEBAG) * bags;
+    size_t count;
+    bool failed; /* memory ran out */
 };
 
-/* `out` is empty. */
-struct java_store java_store_start(struct buffer *out);
-void java_store_add_pem(struct java_store *store, struct text pem);
-/* Adds the certificates of another store: JKS, or PKCS #12 with no password, as Java 18 has. */
+/* Adds a certificate list. */
+void java_store_add_list(struct java_store *store, struct text list);
+/* Adds the certificates of another truststore: JKS, or PKCS #12 that is not encrypted. */
 void java_store_add_store(struct java_store *store, struct text content);
-/* Seals it with Java's default password, "changeit". */
-MUST_USE bool java_store_finish(struct java_store *store, struct error *error);
+/* Appends the store to `out`, or sets out->failed. Frees the store. */
+void java_store_finish(struct java_store *store, struct buffer *out);

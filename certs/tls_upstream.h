@@ -1,4 +1,4 @@
-/* TLS towards an origin, always verified. Touches no file. */
+/* TLS towards an origin, always verified. Opens no file. */
 #pragma once
 
 #include "base/error.h"
@@ -6,16 +6,18 @@
 
 #include <openssl/ssl.h>
 
-#define TLS_SESSIONS_MAX 64 /* origins in one cache; the one longest unused makes room */
+#define TLS_SESSIONS_MAX 64 /* origins in one cache; the least recently used is evicted */
 
 enum tls_offer {
     TLS_OFFER_HTTP1,
     TLS_OFFER_HTTP2, /* h2 and http/1.1 */
 };
 
-/* Copies `roots`, which is PEM. Cheap: a root is parsed when a chain first needs it. */
+/*
+ * `roots` is from trust_gather_roots. It is borrowed, so that processes can share one mapping, and
+ * a root is parsed only when a chain first names it. The result must outlive its handshakes.
+ */
 MUST_USE struct tls_upstream *tls_upstream_new(struct text roots, struct error *error);
-/* Connections that it made stay usable. */
 void tls_upstream_free(struct tls_upstream *client);
 
 /*

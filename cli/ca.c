@@ -25,9 +25,8 @@ const struct command command_ca = {
     .operands = "init DIR",
     .summary = "make a lasting certificate authority for inspection",
     .description =
-        "Writes a new P-256 key to DIR/" AUTHORITY_KEY_FILE " and its certificate to "
-        "DIR/" AUTHORITY_CERTIFICATE_FILE
-        ", and never replaces either. Without --ca, Postern makes "
+        "Writes a new P-256 key to DIR/" CA_KEY_FILE " and its certificate to "
+        "DIR/" CA_CERTIFICATE_FILE ", and never replaces either. Without --ca, Postern makes "
         "a CA of its own when it needs one; a lasting one is for clients that must be told of it "
         "ahead, such as a browser profile or a VM image. To use your organisation's intermediate "
         "instead, save its key and its chain under those two names.",

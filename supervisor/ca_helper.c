@@ -36,7 +36,7 @@ void ca_helper_begin(struct ca_helper *errand, authority_source *source, const c
 
 struct ca *ca_helper_finish(struct ca_helper *errand, struct error *error)
 {
-    CLEANUP(buffer_wipe) struct buffer exported = BUFFER(AUTHORITY_EXPORT_MAX);
+    CLEANUP(buffer_wipe) struct buffer exported = BUFFER(CA_EXPORT_MAX);
     bool arrived = errand->pid && file_read_fd(errand->fd, &exported, error);
     return ca_helper_close(errand) && arrived ? ca_import(buffer_text(&exported), error)
                                               : errand->source(errand->folder, error);

@@ -7,7 +7,6 @@
 
 #include <openssl/err.h>
 #include <stdio.h>
-#include <time.h>
 
 static const char rejected_advice[] =
     "the client did not accept Postern's certificate; it pins certificates or has its own trust "
@@ -62,11 +61,9 @@ void inspect_start(struct flow *flow)
 {
     static const struct flow_ops stage = {inspect_step, NULL, downstream_rejudge, false};
     struct error error;
-    struct tls_downstream *server = worker_trust_server(&flow->sandbox->worker->trust, &error);
     struct text name = flow->seen ? text_of(flow->seen) : host_text(&flow->to.host);
-    SSL *ssl =
-        server ? tls_downstream_open(server, name, text_of(flow->sandbox->id), time(NULL), &error)
-               : NULL;
+    SSL *ssl = worker_trust_accept(&flow->sandbox->worker->trust, name, text_of(flow->sandbox->id),
+                                   &error);
     flow->inspected = true;
     if (!ssl)
         inspect_fail(flow, "tls", error.message);

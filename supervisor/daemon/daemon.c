@@ -119,7 +119,7 @@ static bool load_policy(struct daemon *daemon, struct error *error)
 static struct ca *load_or_create_authority(const char *folder, struct error *error)
 {
     struct path certificate;
-    if (!path_format(&certificate, error, "%s/" AUTHORITY_CERTIFICATE_FILE, folder))
+    if (!path_format(&certificate, error, "%s/" CA_CERTIFICATE_FILE, folder))
         return NULL;
     return access(certificate.text, F_OK) == 0 ? ca_load(folder, error) : ca_create(folder, error);
 }

@@ -1,12 +1,13 @@
 /* Our client against our server, over a pair of BIOs. */
 #include "certs/tls.h"
-#include "certs/tls_downstream.h"
-#include "certs/tls_upstream.h"
 #include "tests/unit/certs_fixture.h"
+#include "tests/unit/tls_fixture.h"
 
 #include <openssl/err.h>
 
 struct peers {
+    struct ca *ca;
+    struct buffer roots;
     struct tls_downstream *server;
     struct tls_upstream *client;
     struct tls_sessions *sessions;
@@ -30,6 +31,8 @@ static void peers_free(struct peers *peers)
     tls_downstream_free(peers->server);
     tls_upstream_free(peers->client);
     tls_sessions_free(peers->sessions);
+    ca_free(peers->ca);
+    buffer_free(&peers->roots);
 }
 
 /* The client trusts `roots`, or the server's own anchor if that is NULL. */
@@ -38,8 +41,9 @@ static struct peers peers_of(struct ca *authority, const char *roots)
     assert_non_null(authority);
     save("anchor.pem", ca_anchor(authority));
     CLEANUP(buffer_free) struct buffer pem = content_of(roots ? roots : "anchor.pem");
-    return (struct peers){tls_downstream_new(authority, &error),
-                          tls_upstream_new(buffer_text(&pem), &error), tls_sessions_new()};
+    struct buffer list = list_of(buffer_text(&pem));
+    return (struct peers){authority, list, tls_downstream_new(&error),
+                          tls_upstream_new(buffer_text(&list), &error), tls_sessions_new()};
 }
 
 static struct outcome shake_hands(SSL *client, SSL *server)
@@ -72,8 +76,7 @@ static SSL *open_client(struct peers *peers, const char *host, enum tls_offer of
 static struct outcome dial(struct peers *peers, struct call call)
 {
     SSL *client = open_client(peers, call.asked, call.offer);
-    SSL *server =
-        tls_downstream_open(peers->server, text_of(call.shown ? call.shown : call.asked),
+    SSL *server = accept_as(peers->server, peers->ca, text_of(call.shown ? call.shown : call.asked),
                             text_of(call.scope), time(NULL) + call.server_clock_ahead, &error);
     assert_true(SSL_set_max_proto_version(client, call.version));
     if (call.protocols.length)
@@ -170,16 +173,51 @@ static void the_session_longest_unused_makes_room(void **state UNUSED)
     assert_false(DIAL(&peers, "a.example").resumed);
 }
 
-static void connections_outlive_what_made_them(void **state UNUSED)
+static void connections_outlive_the_server_and_the_session_cache(void **state UNUSED)
 {
-    struct peers peers = peers_of(ca_make(&error), NULL);
+    CLEANUP(peers_free) struct peers peers = peers_of(ca_make(&error), NULL);
     SSL *client = open_client(&peers, "a.example", TLS_OFFER_HTTP2);
     SSL *server =
-        tls_downstream_open(peers.server, TEXT("a.example"), TEXT(""), time(NULL), &error);
-    peers_free(&peers);
+        accept_as(peers.server, peers.ca, TEXT("a.example"), TEXT(""), time(NULL), &error);
+    tls_downstream_free(peers.server);
+    tls_sessions_free(peers.sessions);
+    peers.server = NULL;
+    peers.sessions = NULL;
     assert_true(shake_hands(client, server).http2);
     SSL_free(client);
     SSL_free(server);
+}
+
+static void a_wildcard_matches_one_label_with_underscores_too(void **state UNUSED)
+{
+    CLEANUP(peers_free) struct peers peers = peers_of(ca_make(&error), NULL);
+    assert_true(DIAL(&peers, "my_db.a.example", .shown = "*.a.example").connected);
+    assert_true(DIAL(&peers, "db.my_zone.example", .shown = "*.my_zone.example").connected);
+    const char *const wrong[][2] = {
+        {"my_db.b.example", "*.a.example"},   {"x.my_db.a.example", "*.a.example"},
+        {"my_db.example", "*.example"},       {"my_db.c.example", "my-db.c.example"},
+        {"my_db.d.example", "my*.d.example"},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(wrong); i++)
+        expect_rejected(DIAL(&peers, wrong[i][0], .shown = wrong[i][1]), "hostname mismatch");
+}
+
+static void an_intermediate_is_sent_with_the_leaf(void **state UNUSED)
+{
+    make_with_openssl("root", KEY_P256, MAY_SIGN);
+    make_with_openssl("middle", KEY_P256, MAY_SIGN BY_ROOT);
+    shell("cat root/ca.pem >> middle/ca.pem");
+    CLEANUP(peers_free) struct peers peers = peers_of(ca_load("middle", &error), "root/ca.pem");
+    assert_true(DIAL(&peers, "a.example").connected);
+}
+
+static void a_root_is_found_when_its_name_is_encoded_differently(void **state UNUSED)
+{
+    make_with_openssl("root", KEY_P256, MAY_SIGN);
+    shell("openssl req -config /dev/null -x509 -key root/ca.key -subj /CN=ROOT " MAY_SIGN
+          "-out reissued.pem");
+    CLEANUP(peers_free) struct peers peers = peers_of(ca_load("root", &error), "reissued.pem");
+    assert_true(DIAL(&peers, "a.example").connected);
 }
 
 int main(void)
@@ -190,7 +228,10 @@ int main(void)
         cmocka_unit_test(only_the_given_roots_are_trusted),
         cmocka_unit_test(sessions_stay_with_their_host_sandbox_and_roots),
         cmocka_unit_test(the_session_longest_unused_makes_room),
-        cmocka_unit_test(connections_outlive_what_made_them),
+        cmocka_unit_test(connections_outlive_the_server_and_the_session_cache),
+        cmocka_unit_test(a_wildcard_matches_one_label_with_underscores_too),
+        cmocka_unit_test(an_intermediate_is_sent_with_the_leaf),
+        cmocka_unit_test(a_root_is_found_when_its_name_is_encoded_differently),
     };
     return cmocka_run_group_tests(tests, enter_folder, leave_folder);
 }

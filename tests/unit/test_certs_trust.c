@@ -1,8 +1,7 @@
 /* What origins are verified against, and what a sandbox is given to trust. */
-#include "certs/bundle.h"
 #include "certs/ca_bundle.h"
-#include "certs/pem.h"
 #include "tests/unit/certs_fixture.h"
+#include "tests/unit/tls_fixture.h"
 
 #include <limits.h>
 #include <string.h>
@@ -19,20 +18,18 @@ static void start_with(const char *const *folders)
 /* Does it hold the first certificate of that file, as PEM or DER? */
 static bool holds(const struct buffer *content, const char *path)
 {
-    CLEANUP(buffer_free) struct buffer pem = content_of(path), der = BUFFER(CERTIFICATE_SIZE_MAX);
-    struct text rest = buffer_text(&pem), block = {0};
-    assert_true(pem_next_certificate(&rest, &block) && pem_decode(block, &der));
-    return contains(buffer_text(content), block) ||
-           contains(buffer_text(content), buffer_text(&der));
+    CLEANUP(buffer_free) struct buffer pem = content_of(path), list = list_of(buffer_text(&pem));
+    CLEANUP(buffer_free) struct buffer decoded = list_of(buffer_text(content));
+    struct text rest = buffer_text(&list);
+    struct listed_cert first = {0};
+    assert_true(cert_list_next(&rest, &first));
+    return contains(buffer_text(content), first.der) || contains(buffer_text(&decoded), first.der);
 }
 
 static const char *system_bundle(void)
 {
-    const char *const *path = bundle_system_paths;
-    while (*path && access(*path, R_OK) != 0)
-        path++;
-    assert_non_null(*path);
-    return *path;
+    const char *debian = "/etc/ssl/certs/ca-certificates.crt";
+    return access(debian, R_OK) == 0 ? debian : "/etc/pki/tls/certs/ca-bundle.crt";
 }
 
 static void upstream_roots_come_from_every_source(void **state UNUSED)
@@ -57,6 +54,17 @@ static void a_named_file_must_hold_a_certificate(void **state UNUSED)
     expect_error("named/ca.key holds no PEM certificate");
     assert_false(trust_gather_roots((const char *[]){"missing", NULL}, &roots, &error));
     expect_error("cannot open missing");
+}
+
+static void files_are_read_however_they_were_joined(void **state UNUSED)
+{
+    start_with((const char *[]){"one", "two", "three", NULL});
+    shell("{ printf '\\357\\273\\277%%s' \"$(cat one/ca.pem)\"; sed 's/$/\\r/' two/ca.pem; "
+          "head -n 3 one/ca.pem; printf %%s \"$(cat three/ca.pem)\"; } > joined");
+    CLEANUP(buffer_free) struct buffer roots = BUFFER(TRUST_BUNDLE_MAX);
+    assert_true(trust_gather_roots((const char *[]){"joined", NULL}, &roots, &error));
+    assert_true(holds(&roots, "one/ca.pem") && holds(&roots, "two/ca.pem"));
+    assert_true(holds(&roots, "three/ca.pem"));
 }
 
 static void a_bundle_past_the_limit_is_an_error(void **state UNUSED)
@@ -95,6 +103,8 @@ static void a_sandbox_keeps_its_roots_and_gets_no_key(void **state UNUSED)
     }
     assert_true(holds(&trust.files[TRUST_BUNDLE].content, "pip/ca.pem"));
     assert_true(holds(&trust.files[TRUST_BUNDLE].content, system_bundle()));
+    assert_true(holds(&trust.roots, "named/ca.pem") && holds(&trust.roots, system_bundle()));
+    assert_false(holds(&trust.roots, "ours/ca.pem") || holds(&trust.roots, "pip/ca.pem"));
     assert_string_equal(trust.covers[0].path, realpath(system_bundle(), (char[PATH_MAX]){0}));
 }
 
@@ -113,9 +123,9 @@ static void java_reads_its_store_and_keeps_its_own_roots(void **state UNUSED)
         compose(&trust, NULL);
         assert_true(holds(&trust.files[TRUST_JAVA].content, "added/ca.pem"));
         save("store", buffer_text(&trust.files[TRUST_JAVA].content));
+        shell("keytool -list -v -storepass changeit -keystore store > listed && "
+              "grep -q CN=ours listed && grep -q CN=added listed");
     }
-    shell("keytool -list -v -storepass changeit -keystore store > listed && "
-          "grep -q CN=ours listed && grep -q CN=added listed");
 }
 
 static bool sets(const struct trust *trust, bool covered, const char *start)
@@ -149,6 +159,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(upstream_roots_come_from_every_source),
         cmocka_unit_test(a_named_file_must_hold_a_certificate),
+        cmocka_unit_test(files_are_read_however_they_were_joined),
         cmocka_unit_test(a_bundle_past_the_limit_is_an_error),
         cmocka_unit_test(a_sandbox_keeps_its_roots_and_gets_no_key),
         cmocka_unit_test(java_reads_its_store_and_keeps_its_own_roots),

@@ -1,7 +1,6 @@
-#include "certs/tls_downstream.h"
-#include "certs/tls_upstream.h"
 #include "tests/unit/expect.h"
 #include "tests/unit/properties.h"
+#include "tests/unit/tls_fixture.h"
 #include "wire/client_hello.h"
 
 #define SNI "\0\0\0\6\0\4\0\0\1a"
@@ -135,11 +134,11 @@ static void a_real_retry_is_seen_and_its_second_name_read(void **state UNUSED)
     struct error error;
     struct text host = TEXT("first.example");
     struct tls_upstream *clients = tls_upstream_new(TEXT(""), &error);
-    struct tls_downstream *servers = tls_downstream_new(ca_make(&error), &error);
+    struct ca *ca = ca_make(&error);
+    struct tls_downstream *servers = tls_downstream_new(&error);
     SSL *client = with_groups(tls_upstream_open(clients, host, 443, TLS_OFFER_HTTP2, NULL, &error),
                               "X25519:P-256");
-    SSL *server =
-        with_groups(tls_downstream_open(servers, host, TEXT(""), time(NULL), &error), "P-256");
+    SSL *server = with_groups(accept_as(servers, ca, host, TEXT(""), time(NULL), &error), "P-256");
     struct hello hello;
     struct text first = exchange(client, TEXT(""));
     assert_int_equal(read_bytes(first, &hello), HELLO_DONE);
@@ -159,6 +158,7 @@ static void a_real_retry_is_seen_and_its_second_name_read(void **state UNUSED)
     SSL_free(server);
     tls_upstream_free(clients);
     tls_downstream_free(servers);
+    ca_free(ca);
 }
 
 static void other_answers_are_no_retry(void **state UNUSED)

@@ -1,9 +1,8 @@
 /* Nothing that a peer sends keeps a worker from coming back to its loop. */
-#include "certs/tls_downstream.h"
-#include "certs/tls_upstream.h"
 #include "proxy/dial/resolver.h"
 #include "proxy/loop/conn.h"
 #include "tests/unit/expect.h"
+#include "tests/unit/tls_fixture.h"
 
 #include <net/if.h>
 #include <netinet/in.h>
@@ -42,8 +41,9 @@ static void send_key_updates(SSL *client, int fd)
 static void records_that_yield_nothing_are_read_in_steps(void **state UNUSED)
 {
     struct ca *authority = ca_make(&error);
-    struct tls_upstream *trusting = tls_upstream_new(ca_anchor(authority), &error);
-    struct tls_downstream *server = tls_downstream_new(authority, &error);
+    CLEANUP(buffer_free) struct buffer roots = list_of(ca_anchor(authority));
+    struct tls_upstream *trusting = tls_upstream_new(buffer_text(&roots), &error);
+    struct tls_downstream *server = tls_downstream_new(&error);
     struct turn turn;
     struct lane lane;
     struct task task;
@@ -55,7 +55,7 @@ static void records_that_yield_nothing_are_read_in_steps(void **state UNUSED)
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
     conn_open(&conn, fds[0], &task, NULL);
     assert_true(conn_start_tls(
-        &conn, tls_downstream_open(server, TEXT("a"), TEXT(""), time(NULL), &error)));
+        &conn, accept_as(server, authority, TEXT("a"), TEXT(""), time(NULL), &error)));
     SSL *client = tls_upstream_open(trusting, TEXT("a"), 443, TLS_OFFER_HTTP1, NULL, &error);
     assert_true(SSL_set_fd(client, fds[1]));
     for (int round = 0; round < 2; round++) {
@@ -76,6 +76,7 @@ static void records_that_yield_nothing_are_read_in_steps(void **state UNUSED)
     conn_close(&conn, false);
     tls_upstream_free(trusting);
     tls_downstream_free(server);
+    ca_free(authority);
     ev_loop_destroy(turn.loop);
 }
 
