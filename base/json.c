@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 /* jansson gives its allocator no context. */
@@ -29,6 +30,8 @@ json_t *json_from_text(struct text text, size_t flags, json_error_t *fault)
     json_set_alloc_funcs(allocate, release);
     if (exhausted && fault)
         (void)snprintf(fault->text, sizeof fault->text, "there is no memory to read it");
+    if (!value)
+        errno = exhausted ? ENOMEM : EINVAL;
     return value;
 }
 

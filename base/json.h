@@ -8,6 +8,6 @@
 
 #include <jansson.h>
 
-/* Both return NULL on failure. `fault` may be NULL. */
+/* Both return NULL on failure; the first sets errno to ENOMEM or EINVAL. `fault` may be NULL. */
 MUST_USE json_t *json_from_text(struct text text, size_t flags, json_error_t *fault);
 MUST_USE char *json_to_text(const json_t *value, size_t flags);

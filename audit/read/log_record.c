@@ -1,28 +1,27 @@
 #include "audit/read/log_record.h"
 
-#include "audit/read/json_scan.h"
 #include "audit/record.h"
 #include "audit/rfc3339.h"
+#include "base/json.h"
 
+#include <errno.h>
 #include <string.h>
 
-enum field_type {
+enum record_field_type {
     FIELD_TEXT,
     FIELD_NUMBER,
     FIELD_FLAG,
-    FIELD_OBJECT,
 };
 
 #define FIELD(key, type, member) \
     { \
-        key, sizeof(key) - 1, FIELD_##type, offsetof(struct log_record, member) \
+        key, FIELD_##type, offsetof(struct log_record, member) \
     }
 
 /* The commonest first. */
 static const struct record_field {
     const char *key;
-    size_t length;
-    enum field_type type;
+    enum record_field_type type;
     size_t offset;
 } fields[] = {
     FIELD("v", NUMBER, version),
@@ -37,7 +36,9 @@ static const struct record_field {
     FIELD("reason", TEXT, reason_name),
     FIELD("rule", TEXT, rule),
     FIELD("addr", TEXT, addr),
-    FIELD("labels", OBJECT, labels),
+    FIELD("flow", NUMBER, flow),
+    FIELD("request", NUMBER, request_number),
+    FIELD("status", NUMBER, status),
     FIELD("method", TEXT, request.method),
     FIELD("path", TEXT, request.path),
     FIELD("bytes_out", NUMBER, bytes_out),
@@ -60,36 +61,28 @@ static const struct record_field {
     FIELD("action", TEXT, action),
     FIELD("exit_status", NUMBER, exit_status),
     FIELD("run_ms", NUMBER, run_ms),
+    FIELD("policy_sha256", TEXT, policy_sha256),
 };
 
-static const struct record_field *field_find(struct text key)
+static struct text string_of(const json_t *value)
 {
-    for (const struct record_field *field = fields; field < fields + ARRAY_LENGTH(fields); field++)
-        if (field->length == key.length && field->key[0] == key.data[0] &&
-            memcmp(field->key, key.data, key.length) == 0)
-            return field;
-    return NULL;
+    return (struct text){json_string_value(value), json_string_length(value)};
 }
 
-/* A value of the wrong type counts as absent. A fraction is dropped. */
-static void record_set(struct log_record *record, const struct member *member,
-                       struct buffer *scratch)
+static void record_set(struct log_record *record, const char *key, const json_t *value)
 {
-    const struct record_field *field = field_find(member->key);
-    if (!field)
-        return;
-    void *place = (char *)record + field->offset;
-    struct text value = member->value;
-    uint64_t number;
-    if (field->type == FIELD_TEXT && member->kind == MEMBER_STRING)
-        *(struct text *)place = members_unescape(value, scratch);
-    else if (field->type == FIELD_OBJECT && member->kind == MEMBER_NESTED)
-        *(struct text *)place = value;
-    else if (field->type == FIELD_FLAG && member->kind == MEMBER_WORD)
-        *(bool *)place = text_equal(value, TEXT("true"));
-    else if (field->type == FIELD_NUMBER && member->kind == MEMBER_WORD &&
-             text_to_number(text_split(&value, '.'), INT64_MAX, &number))
-        *(uint64_t *)place = number;
+    const struct record_field *field = fields;
+    while (field->key[0] != key[0] || strcmp(field->key, key) != 0)
+        if (++field == fields + ARRAY_LENGTH(fields))
+            return;
+    void *member = (char *)record + field->offset;
+    double number = json_number_value(value);
+    if (field->type == FIELD_TEXT)
+        *(struct text *)member = string_of(value);
+    else if (field->type == FIELD_FLAG)
+        *(bool *)member = json_is_true(value);
+    else if (json_is_number(value) && number >= 0 && number < (double)INT64_MAX)
+        *(uint64_t *)member = (uint64_t)number;
 }
 
 static void record_interpret(struct log_record *record)
@@ -104,21 +97,33 @@ static void record_interpret(struct log_record *record)
         record->reason = REASON_COUNT;
 }
 
-bool log_record_parse(struct text line, struct buffer *scratch, struct log_record *record)
+bool log_record_parse(struct text line, struct log_record *record)
 {
-    *record = (struct log_record){.count = 1};
-    buffer_truncate(scratch, 0);
-    if (!buffer_reserve(scratch, line.length))
+    /* Without the second flag, one integer beyond 64 bits would cost the whole record. */
+    *record = (struct log_record){
+        .count = 1, .json = json_from_text(line, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL)};
+    if (!record->json)
         return false;
-    struct members members = {.rest = line};
-    struct member member;
-    enum parse_result result;
-    while ((result = members_next(&members, &member)) == PARSE_MORE)
-        record_set(record, &member, scratch);
-    if (result != PARSE_DONE || record->version > RECORD_VERSION || !record->event_name.length)
-        return false;
+    const char *key;
+    json_t *value;
+    json_object_foreach (record->json, key, value)
+        record_set(record, key, value);
+    value = json_object_get(record->json, "labels");
+    record->labels = json_is_object(value) ? value : NULL;
     record_interpret(record);
-    return true;
+    errno = EINVAL;
+    return record->version <= RECORD_VERSION && record->event_name.length;
+}
+
+void log_record_free(struct log_record *record)
+{
+    json_decref(record->json);
+    record->json = NULL;
+}
+
+struct text log_record_label(const struct log_record *record, struct text key)
+{
+    return string_of(json_object_getn(record->labels, key.data, key.length));
 }
 
 bool log_record_opens_requests(const struct log_record *record)
@@ -127,7 +132,8 @@ bool log_record_opens_requests(const struct log_record *record)
            (record->inspected || text_equal(record->proto, TEXT("http")));
 }
 
-static void add_place(const struct log_record *record, uint64_t usual_port, struct buffer *out)
+static void add_destination(const struct log_record *record, uint64_t usual_port,
+                            struct buffer *out)
 {
     struct text host = record->host.length ? record->host : record->addr;
     struct address address;
@@ -143,7 +149,7 @@ static void add_place(const struct log_record *record, uint64_t usual_port, stru
 
 void log_record_describe_destination(const struct log_record *record, struct buffer *out)
 {
-    add_place(record, 0, out);
+    add_destination(record, 0, out);
 }
 
 void log_record_describe(const struct log_record *record, struct buffer *out)
@@ -153,13 +159,27 @@ void log_record_describe(const struct log_record *record, struct buffer *out)
         buffer_add_printable(out, record->request.websocket ? TEXT("WEBSOCKET")
                                                             : record->request.method);
         buffer_add(out, clear ? TEXT(" http://") : TEXT(" https://"));
-        add_place(record, clear ? 80 : 443, out);
+        add_destination(record, clear ? 80 : 443, out);
         buffer_add_printable(out, record->request.path);
         return;
     }
-    add_place(record, 0, out);
+    add_destination(record, 0, out);
     if (record->event == EVENT_PACKET && !text_equal(record->proto, TEXT("tcp"))) {
         buffer_add_byte(out, '/');
         buffer_add_printable(out, record->proto);
+    }
+}
+
+void log_record_describe_labels(const struct log_record *record, struct buffer *out)
+{
+    const char *separator = "";
+    const char *key;
+    json_t *value;
+    json_object_foreach (record->labels, key, value) {
+        buffer_add(out, text_of(separator));
+        buffer_add_printable(out, text_of(key));
+        buffer_add_byte(out, '=');
+        buffer_add_printable(out, string_of(value));
+        separator = " ";
     }
 }

@@ -1,6 +1,6 @@
 /*
- * One record of a log, as read back. The run may have been hostile and the file may be damaged:
- * any text here can hold any bytes, and any field can be absent (empty, zero or false).
+ * One record of a log, as read back. The run may have been hostile and the file may be damaged, so
+ * any text can hold any bytes. A field that is absent or has the wrong type is empty, 0 or false.
  */
 #pragma once
 
@@ -8,27 +8,37 @@
 #include "base/buffer.h"
 #include "rules/eval.h"
 
+#include <jansson.h>
+
 struct log_record {
+    json_t *json;   /* owns `labels` and every text */
+    json_t *labels; /* an object, or NULL */
     enum log_event event;
     uint64_t time_ms;
-    uint64_t count;         /* at least 1 */
-    bool judged;            /* it has a decision; if not, the next two mean nothing */
-    enum decision decision; /* one that this build does not know is a denial */
-    enum reason reason;     /* REASON_COUNT for one that this build does not know */
+    uint64_t count;         /* of attempts; 0 if another record counts this attempt */
+    bool judged;            /* whether `decision` and `reason` are set */
+    enum decision decision; /* an unknown decision is read as DECISION_DENY */
+    enum reason reason;     /* an unknown reason is read as REASON_COUNT */
     struct request_info request;
-    struct text labels; /* a JSON object */
     struct text time, event_name, decision_name, reason_name;
     struct text sandbox, id, host, addr, proto, sni, rule, detail, error, via, secret, why, mode,
-        action;
-    uint64_t version, port, bytes_out, bytes_in, duration_ms, run_ms, exit_status;
+        action, policy_sha256;
+    uint64_t version, flow, request_number, port, status, bytes_out, bytes_in, duration_ms, run_ms,
+        exit_status;
     bool inspect, inspected, truncated;
 };
 
-/* The entry points into `line` and `scratch`, which is emptied first and must have room for it. */
-MUST_USE bool log_record_parse(struct text line, struct buffer *scratch, struct log_record *record);
-/* Is it a connection that passed, and whose requests have records of their own? */
+/* Fails with errno ENOMEM, or EINVAL if the line is not a record. Free `record` in either case. */
+MUST_USE bool log_record_parse(struct text line, struct log_record *record);
+void log_record_free(struct log_record *record);
+/* The value of a label; `data` is NULL if the record has no such label. */
+struct text log_record_label(const struct log_record *record, struct text key);
+/* Is this an allowed connection whose requests have records of their own? */
 bool log_record_opens_requests(const struct log_record *record);
-/* Appends what was tried, as printable ASCII: "GET https://host/path", "host:443", "host". */
+
+/* These append printable ASCII. The attempt: "GET https://host/path", "host:443" or "host". */
 void log_record_describe(const struct log_record *record, struct buffer *out);
-/* Appends only the host or address, and the port if there is one. */
+/* The host or address, and the port if there is one. */
 void log_record_describe_destination(const struct log_record *record, struct buffer *out);
+/* "job=7 team=web" */
+void log_record_describe_labels(const struct log_record *record, struct buffer *out);

@@ -57,7 +57,8 @@ static void add_summary(const struct log_record *record, struct buffer *out)
         buffer_add_printable(out, record->mode);
         buffer_add(out, record->inspect ? TEXT(" mode, inspecting") : TEXT(" mode"));
         add_note(out, "id: ", record->id);
-        add_note(out, "labels: ", record->labels);
+        buffer_add(out, json_object_size(record->labels) ? TEXT("  labels: ") : TEXT(""));
+        log_record_describe_labels(record, out);
         break;
     case EVENT_STOP:
         buffer_format(out, "status %" PRIu64 " after %" PRIu64 " ms", record->exit_status,

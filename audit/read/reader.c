@@ -1,27 +1,20 @@
 #include "audit/read/reader.h"
 
-#include "audit/read/json_scan.h"
 #include "audit/read/line_reader.h"
 #include "base/clock.h"
-#include "base/common.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool has_label(struct text labels, const char *term)
+static bool has_label(const struct log_record *record, const char *term)
 {
-    struct text value = text_of(term);
-    struct text key = text_split(&value, '=');
-    CLEANUP(buffer_free) struct buffer scratch = BUFFER((uint32_t)labels.length);
-    struct members members = {.rest = labels};
-    struct member member;
-    while (members_next(&members, &member) == PARSE_MORE)
-        if (text_equal(members_unescape(member.key, &scratch), key))
-            return text_equal(members_unescape(member.value, &scratch), value);
-    return false;
+    struct text wanted = text_of(term);
+    struct text value = log_record_label(record, text_split(&wanted, '='));
+    return value.data && text_equal(value, wanted);
 }
 
 static bool matches_sandbox(const struct log_filter *filter, const struct log_record *record)
@@ -41,7 +34,7 @@ static bool filter_matches(const struct log_filter *filter, const struct log_rec
     if (filter->id && !text_equal(record->id, text_of(filter->id)))
         return false;
     for (size_t i = 0; i < filter->label_count; i++)
-        if (!has_label(record->labels, filter->labels[i]))
+        if (!has_label(record, filter->labels[i]))
             return false;
     return matches_sandbox(filter, record);
 }
@@ -96,7 +89,6 @@ struct log_reader {
     struct log_input *input;
     log_visitor *visit;
     void *context;
-    struct buffer scratch;
     struct progress progress;
     uint64_t bytes_before; /* in the files that are finished */
     bool stopped;
@@ -129,12 +121,13 @@ static bool read_line(struct log_reader *reader, struct text line, struct file_c
         line = text_skip(line, 3);
     if (text_trim(line).length == 0)
         return true;
-    struct log_record record;
-    if (!log_record_parse(line, &reader->scratch, &record)) {
-        if (reader->scratch.failed)
+    CLEANUP(log_record_free) struct log_record record;
+    if (!log_record_parse(line, &record)) {
+        if (errno == ENOMEM)
             return error_memory(error);
         count_damage(counts);
-        if (!log_record_parse(last_record_in(line), &reader->scratch, &record))
+        log_record_free(&record);
+        if (!log_record_parse(last_record_in(line), &record))
             return true;
     }
     struct log_input *input = reader->input;
@@ -205,13 +198,12 @@ bool log_input_read(struct log_input *input, log_visitor *visit, void *context, 
     struct log_reader reader = {.input = input,
                                 .visit = visit,
                                 .context = context,
-                                .scratch = BUFFER(LOG_LINE_MAX),
+
                                 .progress = progress_begin(input->progress, total_size(input))};
     bool done = true;
     for (size_t i = 0; done && i < input->path_count; i++)
         done = read_file(&reader, input->paths[i], error);
     progress_clear(&reader.progress);
-    buffer_free(&reader.scratch);
     return done;
 }
 

@@ -163,19 +163,6 @@ size_t property_learnt_policy(struct text log, struct text existing)
     return check.checked;
 }
 
-static void check_against_jansson(struct text line)
-{
-    CLEANUP(buffer_free) struct buffer scratch = BUFFER(ROOM);
-    struct log_record record;
-    if (!log_record_parse(line, &scratch, &record))
-        return;
-    json_auto_t *object =
-        json_loadb(line.data, line.length, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
-    const json_t *path = json_object_get(object, "path");
-    struct text expected = {json_string_value(path), json_string_length(path)};
-    INVARIANT(!object || !record.request.path.length || text_equal(record.request.path, expected));
-}
-
 struct readers {
     struct summary summary;
     struct replay replay;
@@ -220,8 +207,6 @@ static void check_reports(const struct summary *summary)
 
 bool property_log(struct text log)
 {
-    for (struct text lines = log; lines.length;)
-        check_against_jansson(text_split(&lines, '\n'));
     struct error error;
     CLEANUP(log_file_close) struct log_file file;
     log_file_open(&file, log);

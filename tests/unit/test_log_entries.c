@@ -11,11 +11,16 @@
 
 #define TEN_O_CLOCK 1767607200000 /* on 2026-01-05, UTC */
 
+static bool is_record(struct text line)
+{
+    CLEANUP(log_record_free) struct log_record record;
+    return log_record_parse(line, &record);
+}
+
 static void what_is_written_is_read_back(UNUSED void **state)
 {
     const struct text path = TEXT("/\"\\\0\n\x1b\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80");
     CLEANUP(buffer_free) struct buffer line = BUFFER(RECORD_LINE_MAX);
-    CLEANUP(buffer_free) struct buffer scratch = BUFFER(RECORD_LINE_MAX);
     uint64_t before = clock_wall_ms();
     struct record written = record_begin(&line, TEXT(""), 1, "request");
     record_string(&written, "decision", "audit");
@@ -23,8 +28,8 @@ static void what_is_written_is_read_back(UNUSED void **state)
     record_number(&written, "port", 443);
     record_text(&written, "path", path);
     assert_true(record_end(&written));
-    struct log_record record;
-    assert_true(log_record_parse(buffer_text(&line), &scratch, &record));
+    CLEANUP(log_record_free) struct log_record record;
+    assert_true(log_record_parse(buffer_text(&line), &record));
     assert_int_equal(record.event, EVENT_REQUEST);
     assert_int_equal(record.decision, DECISION_AUDIT);
     assert_int_equal(record.reason, REASON_NO_RULE);
@@ -38,15 +43,14 @@ static void unknown_and_mistyped_fields_are_ignored(UNUSED void **state)
     const struct text line =
         TEXT(" { \"new\" : [{\"host\":\"}]\"}, -1.5e+3], \"event\":\"dns\", \"host\":7, "
              "\"port\":\"80\", \"count\":-1, \"bytes_in\":99999999999999999999, \"x\":null}\r");
-    CLEANUP(buffer_free) struct buffer scratch = BUFFER(RECORD_LINE_MAX);
-    struct log_record record;
-    assert_true(log_record_parse(line, &scratch, &record));
+    CLEANUP(log_record_free) struct log_record record;
+    assert_true(log_record_parse(line, &record));
     assert_int_equal(record.host.length + record.port + record.bytes_in + record.judged, 0);
     assert_int_equal(record.count, 1);
     for (size_t length = 0; length < line.length - 1; length++)
-        assert_false(log_record_parse(text_head(line, length), &scratch, &record));
-    assert_false(log_record_parse(TEXT("{\"v\":2,\"event\":\"dns\"}"), &scratch, &record));
-    assert_false(log_record_parse(TEXT("{\"event\":\"dns\"} x"), &scratch, &record));
+        assert_false(is_record(text_head(line, length)));
+    assert_false(is_record(TEXT("{\"v\":2,\"event\":\"dns\"}")));
+    assert_false(is_record(TEXT("{\"event\":\"dns\"} x")));
 }
 
 static void times_are_read_in_their_usual_spellings(UNUSED void **state)
