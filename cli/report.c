@@ -48,12 +48,19 @@ static bool write_report(const struct summary *summary, const struct arguments *
     if (arguments_has(arguments, "json"))
         return summary_print_json(summary, stdout) || error_memory(error);
     size_t rows = arguments_has(arguments, "all") ? SIZE_MAX : ROWS_SHOWN;
+    if (arguments_has(arguments, "markdown"))
+        return summary_print_markdown(summary, rows, stdout) || error_memory(error);
     return html || summary_print(summary, rows, stdout) || error_memory(error);
 }
 
 static int report_run(const struct arguments *arguments)
 {
     const char *html = arguments_value(arguments, "html");
+    int outputs = arguments_has(arguments, "json") + arguments_has(arguments, "markdown") +
+                  text_equal(text_of(html), TEXT("-"));
+    if (arguments_has(arguments, "markdown") && outputs > 1)
+        return arguments_misuse(
+            arguments, "--markdown needs standard output to itself; leave out --json or --html -");
     if (html && is_log(html))
         return arguments_misuse(arguments, "%s looks like a log; --html takes the page to write",
                                 html);
@@ -74,6 +81,7 @@ static int report_run(const struct arguments *arguments)
 static const struct flag flags[] = {
     {"html", "FILE", false, "write one self-contained page; - is standard output"},
     {"json", NULL, false, "print one JSON object"},
+    {"markdown", NULL, false, "print Markdown, as for a CI job's summary"},
     {"all", NULL, false, "show every row of each table"},
     {0},
 };
@@ -87,7 +95,7 @@ static const struct flag_group groups[] = {
 const struct command command_report = {
     .name = "report",
     .operands = "[LOG...]",
-    .summary = "summarise logs as tables, JSON or a page",
+    .summary = "summarise logs as tables, Markdown, JSON or a page",
     .description = "Lists attempts on metadata and internal addresses, denials with the flag that "
                    "would allow each, destinations by bytes, a timeline, and totals for each "
                    "sandbox. A LOG may be gzip, or - for standard input. With none, takes the "

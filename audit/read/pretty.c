@@ -33,6 +33,8 @@ static void add_note(struct buffer *out, const char *label, struct text value)
 
 static void add_attempt(const struct log_record *record, struct buffer *out)
 {
+    if (record->request_number)
+        buffer_format(out, "#%" PRIu64 "  ", record->request_number);
     log_record_describe(record, out);
     if (record->event == EVENT_CONNECT)
         add_note(out, "", record->proto);
@@ -50,6 +52,12 @@ static void add_attempt(const struct log_record *record, struct buffer *out)
         buffer_format(out, "  x%" PRIu64, record->count);
 }
 
+static void add_transfer(const struct log_record *record, struct buffer *out)
+{
+    buffer_format(out, "  %s out, %s in, %" PRIu64 " ms", amount_bytes(record->bytes_out).text,
+                  amount_bytes(record->bytes_in).text, record->duration_ms);
+}
+
 static void add_summary(const struct log_record *record, struct buffer *out)
 {
     switch (record->event) {
@@ -61,13 +69,21 @@ static void add_summary(const struct log_record *record, struct buffer *out)
         log_record_describe_labels(record, out);
         break;
     case EVENT_STOP:
-        buffer_format(out, "status %" PRIu64 " after %" PRIu64 " ms", record->exit_status,
-                      record->run_ms);
+        /* Only `run` has a command, and so an exit status. */
+        if (json_object_get(record->json, "exit_status"))
+            buffer_format(out, "status %" PRIu64 " ", record->exit_status);
+        buffer_format(out, "after %" PRIu64 " ms", record->run_ms);
+        add_note(out, "", record->why);
+        break;
+    case EVENT_RESPONSE:
+        buffer_format(out, "#%" PRIu64, record->request_number);
+        if (record->status)
+            buffer_format(out, "  status %" PRIu64, record->status);
+        add_transfer(record, out);
         break;
     case EVENT_CLOSE:
         log_record_describe_destination(record, out);
-        buffer_format(out, "  %s out, %s in, %" PRIu64 " ms", amount_bytes(record->bytes_out).text,
-                      amount_bytes(record->bytes_in).text, record->duration_ms);
+        add_transfer(record, out);
         add_note(out, "", record->why);
         break;
     case EVENT_LOST:
@@ -76,6 +92,7 @@ static void add_summary(const struct log_record *record, struct buffer *out)
     case EVENT_POLICY:
     case EVENT_OTHER:
         buffer_add_printable(out, record->action);
+        add_note(out, "", record->reason_name);
         add_note(out, "rule: ", record->rule);
         break;
     default:
@@ -91,7 +108,7 @@ void pretty_record(const struct log_record *record, bool colour, struct buffer *
     add_column(out, record->sandbox, 10, NULL);
     add_column(out, record->decision_name, 5,
                colour && record->judged ? colours[record->decision] : NULL);
-    add_column(out, record->event_name, 7, NULL);
+    add_column(out, record->event_name, 8, NULL);
     add_summary(record, out);
     add_note(out, "error: ", record->error);
     add_note(out, "", record->detail);

@@ -4,10 +4,12 @@
 #include "audit/read/line_reader.h"
 #include "audit/tally.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 /* A byte that is not printable takes four. */
 #define KEY_MAX (8 * LOG_LINE_MAX)
+#define SANDBOXES_SHOWN 3
 
 enum attempt_stage {
     STAGE_LOOKUP,
@@ -20,6 +22,13 @@ struct finding_host {
     unsigned requests[FINDING_KINDS];
     unsigned stage[FINDING_KINDS]; /* the latest that was found */
     bool missing;
+};
+
+struct finding_sandbox {
+    /* Shared between findings: "NAME (LABELS)", a NUL, then the same as members of a JSON object.
+     */
+    const struct text *identity;
+    uint64_t count;
 };
 
 static enum attempt_stage stage_of(const struct log_record *record)
@@ -47,10 +56,8 @@ static void make_key(struct buffer *key, unsigned kind, const struct log_record 
 
 static void finding_count(struct finding *finding, const struct log_record *record)
 {
-    if (finding->count == 0 || record->time_ms < finding->first)
-        finding->first = record->time_ms;
-    if (record->time_ms > finding->last)
-        finding->last = record->time_ms;
+    if (record->time_ms > finding->last_ms)
+        finding->last_ms = record->time_ms;
     amount_add(&finding->count, record->count);
     if (stage_of(record) > finding->stage)
         finding->stage = stage_of(record);
@@ -84,6 +91,78 @@ struct finding *findings_add(struct findings *findings, unsigned kind,
     finding->host = host;
     finding_count(finding, record);
     return finding;
+}
+
+static void make_identity_key(const struct log_record *record, struct buffer *key)
+{
+    buffer_add_printable(key, record->sandbox);
+    if (json_object_size(record->labels)) {
+        buffer_add(key, TEXT(" ("));
+        log_record_describe_labels(record, key);
+        buffer_add_byte(key, ')');
+    }
+    buffer_add(key, TEXT("\0\"sandbox\":"));
+    buffer_add_json(key, record->sandbox);
+    buffer_add(key, TEXT(",\"labels\":{"));
+    const char *name;
+    json_t *value;
+    json_object_foreach (record->labels, name, value) {
+        buffer_add(key, text_ends(buffer_text(key), TEXT("{")) ? TEXT("") : TEXT(","));
+        buffer_add_json(key, text_of(name));
+        buffer_add_byte(key, ':');
+        buffer_add_json(key, (struct text){json_string_value(value), json_string_length(value)});
+    }
+    buffer_add_byte(key, '}');
+}
+
+bool findings_add_sandbox(struct findings *findings, struct finding *finding,
+                          const struct log_record *record)
+{
+    CLEANUP(buffer_free) struct buffer key = BUFFER(2 * KEY_MAX);
+    make_identity_key(record, &key);
+    if (key.failed)
+        return false;
+    const struct text *identity = hashmap_get(&findings->identities, buffer_text(&key));
+    size_t i = 0;
+    while (i < finding->sandbox_count && finding->sandboxes[i].identity != identity)
+        i++;
+    if (i == FINDING_SANDBOXES_MAX) {
+        finding->more_sandboxes = true;
+        return true;
+    }
+    if (i == finding->sandbox_count) {
+        identity = tally_get(&findings->identities, buffer_text(&key), sizeof *identity);
+        struct finding_sandbox *grown =
+            identity ? reallocarray(finding->sandboxes, i + 1, sizeof *grown) : NULL;
+        if (!grown)
+            return false;
+        finding->sandboxes = grown;
+        grown[finding->sandbox_count++] = (struct finding_sandbox){.identity = identity};
+    }
+    amount_add(&finding->sandboxes[i].count, record->count);
+    return true;
+}
+
+void finding_format_sandboxes(const void *row, bool json, struct buffer *out)
+{
+    const struct finding *finding = row;
+    size_t shown = size_min(finding->sandbox_count, json ? SIZE_MAX : SANDBOXES_SHOWN);
+    buffer_add(out, json ? TEXT("[") : TEXT(""));
+    for (size_t i = 0; i < shown; i++) {
+        struct text members = *finding->sandboxes[i].identity;
+        struct text name = text_split(&members, '\0');
+        buffer_add(out, i ? TEXT(", ") : TEXT(""));
+        if (json)
+            buffer_format(out, "{%s,\"count\":%" PRIu64 "}", members.data,
+                          finding->sandboxes[i].count);
+        else
+            buffer_add(out, name);
+    }
+    if (json)
+        buffer_add_byte(out, ']');
+    else if (shown < finding->sandbox_count)
+        buffer_format(out, " and %s%zu more", finding->more_sandboxes ? "over " : "",
+                      finding->sandbox_count - shown);
 }
 
 bool finding_set_note(struct finding *finding, struct text note)
@@ -130,6 +209,7 @@ static void finding_free(void *value)
 {
     struct finding *finding = value;
     free((char *)finding->note.data);
+    free(finding->sandboxes);
     free(finding);
 }
 
@@ -137,4 +217,5 @@ void findings_free(struct findings *findings)
 {
     hashmap_free(&findings->all, finding_free);
     hashmap_free(&findings->hosts, free);
+    hashmap_free(&findings->identities, free);
 }

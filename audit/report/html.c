@@ -47,6 +47,9 @@ static bool write_head(const struct summary *summary, FILE *out)
                       rfc3339_format(summary->last).text);
     if (summary->lost)
         (void)fprintf(out, "; %" PRIu64 " more were lost", summary->lost);
+    if (summary->all.open_flows)
+        (void)fprintf(out, "; %s " OPEN_FLOWS_NOTE,
+                      amount_of(summary->all.open_flows, "flow").text);
     (void)fputs("</p><input id=\"filter\" type=\"search\" aria-label=\"Filter the tables\" "
                 "placeholder=\"Filter by host, reason, sandbox\"></header>\n",
                 out);
@@ -59,7 +62,7 @@ static void write_count(const char *title, uint64_t count, bool alarm, FILE *out
                   alarm ? " class=\"alarm\"" : "", title, count);
 }
 
-static void write_figures(const struct summary *summary, struct buffer *scratch, FILE *out)
+static void write_figures(const struct summary *summary, FILE *out)
 {
     const struct report_totals *all = &summary->all;
     (void)fputs("<dl>", out);
@@ -68,11 +71,11 @@ static void write_figures(const struct summary *summary, struct buffer *scratch,
     write_count("Audited", all->decisions[DECISION_AUDIT], false, out);
     write_count("Allowed", all->decisions[DECISION_ALLOW], false, out);
     write_count("Runs", all->runs, false, out);
-    rate_format(all->decisions[DECISION_DENY], all->runs, "-", scratch);
-    (void)fprintf(out,
-                  "<div><dt>Denied / 1000 runs</dt><dd>%.*s</dd></div>"
-                  "<div><dt>Bytes out</dt><dd>%s</dd></div></dl>\n",
-                  TEXT_ARGUMENTS(buffer_text(scratch)), amount_bytes(all->bytes_out).text);
+    if (all->runs >= RATE_RUNS_LEAST)
+        (void)fprintf(out, "<div><dt>Denied / 1000 runs</dt><dd>%.1f</dd></div>",
+                      rate_per_thousand(all->decisions[DECISION_DENY], all->runs));
+    (void)fprintf(out, "<div><dt>Bytes out</dt><dd>%s</dd></div></dl>\n",
+                  amount_bytes(all->bytes_out).text);
 }
 
 static void write_escaped(struct text text, FILE *out)
@@ -94,14 +97,14 @@ static const char *class_of(const struct table_column *column)
 
 static bool write_table(const struct report_table *table, struct buffer *cell, FILE *out)
 {
+    const struct table_column *column = NULL;
     (void)fputs("<table><thead><tr>", out);
-    for (const struct table_column *column = table->columns; column->key; column++)
+    while ((column = table_next_column(table, column)))
         (void)fprintf(out, "<th%s>%s</th>", class_of(column), column->title);
     (void)fputs("</tr></thead><tbody>\n", out);
     for (size_t row = 0; row < HTML_ROWS_MAX && table->rows[row]; row++) {
         (void)fputs("<tr>", out);
-        for (const struct table_column *column = table->columns; column->key; column++) {
-            buffer_truncate(cell, 0);
+        while ((column = table_next_column(table, column))) {
             table_cell(table, row, column, cell);
             if (cell->failed)
                 return false;
@@ -190,7 +193,7 @@ bool html_write(const struct summary *summary, FILE *out)
     CLEANUP(buffer_free) struct buffer scratch = BUFFER(TABLE_ROW_MAX);
     if (!write_head(summary, out))
         return false;
-    write_figures(summary, &scratch, out);
+    write_figures(summary, out);
     for (size_t i = 0; i < SUMMARY_TABLES; i++) {
         const struct report_table *table = &summary->tables[i];
         if (i == SUMMARY_SANDBOXES)

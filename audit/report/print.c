@@ -6,7 +6,6 @@
 #include <inttypes.h>
 
 #define STEP(member) offsetof(struct timeline_step, member)
-#define RATE_LENGTH_MAX 64
 
 static void print_sparkline(const struct timeline *timeline, enum decision decision,
                             const char *label, FILE *out)
@@ -37,41 +36,60 @@ static void print_timeline(const struct timeline *timeline, FILE *out)
     print_sparkline(timeline, DECISION_DENY, "denied", out);
 }
 
-bool summary_print(const struct summary *summary, size_t rows_most, FILE *out)
+/* `bullet` starts each line. Nothing here is text from the log. */
+static void print_totals(const struct summary *summary, const char *bullet, FILE *out)
 {
     const struct report_totals *all = &summary->all;
-    CLEANUP(buffer_free) struct buffer rate = BUFFER(RATE_LENGTH_MAX);
-    rate_format(all->decisions[DECISION_DENY], all->runs, "-", &rate);
-    (void)fprintf(out, "%s of %s", amount_of(summary->records, "record").text,
+    (void)fprintf(out, "%s%s of %s", bullet, amount_of(summary->records, "record").text,
                   amount_of(all->runs, "run").text);
     if (summary->last)
         (void)fprintf(out, ", from %.19sZ to %.19sZ", rfc3339_format(summary->first).text,
                       rfc3339_format(summary->last).text);
-    (void)fprintf(out,
-                  "\n%" PRIu64 " allowed, %" PRIu64 " audited, %" PRIu64
-                  " denied (%.*s per 1000 runs); %s in, %s out\n",
+    (void)fprintf(out, "\n%s%" PRIu64 " allowed, %" PRIu64 " audited, %" PRIu64 " denied", bullet,
                   all->decisions[DECISION_ALLOW], all->decisions[DECISION_AUDIT],
-                  all->decisions[DECISION_DENY], TEXT_ARGUMENTS(buffer_text(&rate)),
-                  amount_bytes(all->bytes_in).text, amount_bytes(all->bytes_out).text);
+                  all->decisions[DECISION_DENY]);
+    if (all->runs >= RATE_RUNS_LEAST)
+        (void)fprintf(out, " (%.1f per 1000 runs)",
+                      rate_per_thousand(all->decisions[DECISION_DENY], all->runs));
+    (void)fprintf(out, "; %s in, %s out\n", amount_bytes(all->bytes_in).text,
+                  amount_bytes(all->bytes_out).text);
+    if (all->open_flows)
+        (void)fprintf(out, "%s%s " OPEN_FLOWS_NOTE "\n", bullet,
+                      amount_of(all->open_flows, "flow").text);
     if (summary->lost)
-        (void)fprintf(out, "%s lost before reaching the log\n",
+        (void)fprintf(out, "%s%s lost before reaching the log\n", bullet,
                       amount_of(summary->lost, "record").text);
+}
+
+bool summary_print(const struct summary *summary, size_t rows_most, FILE *out)
+{
+    print_totals(summary, "", out);
     for (size_t i = 0; i < SUMMARY_TABLES; i++) {
         if (i == SUMMARY_SANDBOXES)
             print_timeline(&summary->timeline, out);
         if (!table_print(&summary->tables[i], rows_most, out))
             return false;
     }
-    return !rate.failed;
+    return true;
+}
+
+bool summary_print_markdown(const struct summary *summary, size_t rows_most, FILE *out)
+{
+    (void)fputs("## Postern report\n\n", out);
+    print_totals(summary, "- ", out);
+    for (size_t i = 0; i < SUMMARY_TABLES; i++)
+        if (!table_print_markdown(&summary->tables[i], rows_most, out))
+            return false;
+    return true;
 }
 
 static bool print_timeline_json(const struct timeline *timeline, FILE *out)
 {
     static const struct table_column columns[] = {
-        {"start", "", COLUMN_TIME, STEP(start)},
-        {"allowed", "", COLUMN_COUNT, STEP(decisions[DECISION_ALLOW])},
-        {"audited", "", COLUMN_COUNT, STEP(decisions[DECISION_AUDIT])},
-        {"denied", "", COLUMN_COUNT, STEP(decisions[DECISION_DENY])},
+        {"start", "", COLUMN_TIME, .offset = STEP(start)},
+        {"allowed", "", COLUMN_COUNT, .offset = STEP(decisions[DECISION_ALLOW])},
+        {"audited", "", COLUMN_COUNT, .offset = STEP(decisions[DECISION_AUDIT])},
+        {"denied", "", COLUMN_COUNT, .offset = STEP(decisions[DECISION_DENY])},
         {0},
     };
     void *rows[TIMELINE_STEPS + 1] = {0};
@@ -104,7 +122,7 @@ static void add_totals_json(const struct summary *summary, struct buffer *out)
         buffer_format(out, "\"first\":\"%s\",\"last\":\"%s\",", rfc3339_format(summary->first).text,
                       rfc3339_format(summary->last).text);
     buffer_add(out, TEXT("\"denials_per_thousand_runs\":"));
-    rate_format(all->decisions[DECISION_DENY], all->runs, "null", out);
+    rate_format(all->decisions[DECISION_DENY], all->runs, out);
 }
 
 bool summary_print_json(const struct summary *summary, FILE *out)
@@ -113,7 +131,8 @@ bool summary_print_json(const struct summary *summary, FILE *out)
     add_totals_json(summary, &totals);
     if (!buffer_string(&totals))
         return false;
-    (void)fprintf(out, "{\"totals\":{%s},\n", buffer_string(&totals));
+    (void)fprintf(out, "{\"totals\":{%s},\n\"open_flows\":%" PRIu64 ",\n", buffer_string(&totals),
+                  summary->all.open_flows);
     for (size_t i = 0; i < SUMMARY_TABLES; i++) {
         if (!table_print_json(&summary->tables[i], out))
             return false;

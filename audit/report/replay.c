@@ -14,29 +14,29 @@ struct unused_rule {
 };
 
 static const struct table_column judged_columns[] = {
-    {"destination", "Destination", COLUMN_CODE, FINDING(what)},
-    {"count", "Times", COLUMN_COUNT, FINDING(count)},
-    {"reason", "Reason", COLUMN_TEXT, FINDING(reason)},
-    {"rule", "Rule", COLUMN_CODE, FINDING(note)},
+    {"destination", "Destination", COLUMN_CODE, .offset = FINDING(what)},
+    {"count", "Times", COLUMN_COUNT, .offset = FINDING(count)},
+    {"reason", "Reason", COLUMN_TEXT, .offset = FINDING(reason)},
+    {"rule", "Rule", COLUMN_CODE, .offset = FINDING(note)},
     {0},
 };
 
 static const struct table_column unknown_columns[] = {
-    {"destination", "Destination", COLUMN_CODE, FINDING(what)},
-    {"count", "Times", COLUMN_COUNT, FINDING(count)},
-    {"why", "Why", COLUMN_TEXT, FINDING(reason)},
+    {"destination", "Destination", COLUMN_CODE, .offset = FINDING(what)},
+    {"count", "Times", COLUMN_COUNT, .offset = FINDING(count)},
+    {"why", "Why", COLUMN_TEXT, .offset = FINDING(reason)},
     {0},
 };
 
 static const struct table_column inspected_columns[] = {
-    {"destination", "Destination", COLUMN_CODE, FINDING(what)},
-    {"count", "Times", COLUMN_COUNT, FINDING(count)},
+    {"destination", "Destination", COLUMN_CODE, .offset = FINDING(what)},
+    {"count", "Times", COLUMN_COUNT, .offset = FINDING(count)},
     {0},
 };
 
 static const struct table_column unused_columns[] = {
-    {"kind", "Kind", COLUMN_TEXT, offsetof(struct unused_rule, kind)},
-    {"rule", "Rule", COLUMN_CODE, offsetof(struct unused_rule, text)},
+    {"kind", "Kind", COLUMN_TEXT, .offset = offsetof(struct unused_rule, kind)},
+    {"rule", "Rule", COLUMN_CODE, .offset = offsetof(struct unused_rule, text)},
     {0},
 };
 

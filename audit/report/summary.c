@@ -5,6 +5,7 @@
 #include "audit/tally.h"
 #include "rules/suggest.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 /* Each is a multiple of the one before, so that an old step falls wholly within a new one. */
@@ -57,32 +58,35 @@ void timeline_add(struct timeline *timeline, uint64_t time_ms, enum decision dec
 #define TOTALS(member) offsetof(struct report_totals, member)
 
 static const struct table_column finding_columns[] = {
-    {"destination", "Destination", COLUMN_CODE, FINDING(what)},
-    {"reason", "Reason", COLUMN_TEXT, FINDING(reason)},
-    {"count", "Times", COLUMN_COUNT, FINDING(count)},
-    {"per_thousand_runs", "Per 1000 runs", COLUMN_RATE, FINDING(count)},
-    {"last", "Last seen", COLUMN_TIME, FINDING(last)},
-    {"allow_with", "To allow it", COLUMN_CODE, FINDING(note)},
+    {"destination", "Destination", COLUMN_CODE, .offset = FINDING(what)},
+    {"reason", "Reason", COLUMN_TEXT, .offset = FINDING(reason)},
+    {"count", "Times", COLUMN_COUNT, .offset = FINDING(count)},
+    {"per_thousand_runs", "Per 1000 runs", COLUMN_RATE, .offset = FINDING(count)},
+    {"last", "Last seen", COLUMN_TIME, .offset = FINDING(last_ms)},
+    {"sandboxes", "Sandbox", COLUMN_CODE, .format = finding_format_sandboxes},
+    {"allow_with", "To allow it", COLUMN_CODE, .offset = FINDING(note)},
     {0},
 };
 
 static const struct table_column destination_columns[] = {
-    {"destination", "Destination", COLUMN_CODE, TOTALS(name)},
-    {"connections", "Connections", COLUMN_COUNT, TOTALS(connections)},
-    {"requests", "Requests", COLUMN_COUNT, TOTALS(requests)},
-    {"bytes_in", "In", COLUMN_BYTES, TOTALS(bytes_in)},
-    {"bytes_out", "Out", COLUMN_BYTES, TOTALS(bytes_out)},
+    {"destination", "Destination", COLUMN_CODE, .offset = TOTALS(name)},
+    {"connections", "Connections", COLUMN_COUNT, .offset = TOTALS(connections)},
+    {"open_flows", "Still open", COLUMN_COUNT, .offset = TOTALS(open_flows)},
+    {"requests", "Requests", COLUMN_COUNT, .offset = TOTALS(requests)},
+    {"failed_requests", "Failed", COLUMN_COUNT, .offset = TOTALS(failed_requests)},
+    {"bytes_in", "In", COLUMN_BYTES, .offset = TOTALS(bytes_in)},
+    {"bytes_out", "Out", COLUMN_BYTES, .offset = TOTALS(bytes_out)},
     {0},
 };
 
 static const struct table_column sandbox_columns[] = {
-    {"sandbox", "Sandbox", COLUMN_CODE, TOTALS(name)},
-    {"runs", "Runs", COLUMN_COUNT, TOTALS(runs)},
-    {"allowed", "Allowed", COLUMN_COUNT, TOTALS(decisions[DECISION_ALLOW])},
-    {"audited", "Audited", COLUMN_COUNT, TOTALS(decisions[DECISION_AUDIT])},
-    {"denied", "Denied", COLUMN_COUNT, TOTALS(decisions[DECISION_DENY])},
-    {"bytes_in", "In", COLUMN_BYTES, TOTALS(bytes_in)},
-    {"bytes_out", "Out", COLUMN_BYTES, TOTALS(bytes_out)},
+    {"sandbox", "Sandbox", COLUMN_CODE, .offset = TOTALS(name)},
+    {"runs", "Runs", COLUMN_COUNT, .offset = TOTALS(runs)},
+    {"allowed", "Allowed", COLUMN_COUNT, .offset = TOTALS(decisions[DECISION_ALLOW])},
+    {"audited", "Audited", COLUMN_COUNT, .offset = TOTALS(decisions[DECISION_AUDIT])},
+    {"denied", "Denied", COLUMN_COUNT, .offset = TOTALS(decisions[DECISION_DENY])},
+    {"bytes_in", "In", COLUMN_BYTES, .offset = TOTALS(bytes_in)},
+    {"bytes_out", "Out", COLUMN_BYTES, .offset = TOTALS(bytes_out)},
     {0},
 };
 
@@ -118,34 +122,96 @@ static void totals_add(struct report_totals *totals, const struct log_record *re
     }
 }
 
+static struct report_totals *sandbox_totals(struct summary *summary, struct text name)
+{
+    struct report_totals *totals = hashmap_get(&summary->sandboxes, name);
+    bool full = summary->sandboxes.count >= SUMMARY_SANDBOXES_MAX;
+    return totals
+               ? totals
+               : tally_get(&summary->sandboxes, full ? TEXT("(all others)") : name, sizeof *totals);
+}
+
 static bool add_to_sandbox(struct summary *summary, const struct log_record *record)
 {
     /* The daemon's own records name no sandbox. */
     if (!record->sandbox.length)
         return true;
-    struct report_totals *totals = hashmap_get(&summary->sandboxes, record->sandbox);
-    bool full = summary->sandboxes.count >= SUMMARY_SANDBOXES_MAX;
-    if (!totals)
-        totals = tally_get(&summary->sandboxes, full ? TEXT("(all others)") : record->sandbox,
-                           sizeof *totals);
+    struct report_totals *totals = sandbox_totals(summary, record->sandbox);
     if (totals)
         totals_add(totals, record);
     return totals;
+}
+
+/*
+ * A flow of which the `connect` or the `close` record has not been read yet. Either can come first,
+ * since rotated logs may be given in any order. A `response` names only its flow, not its host.
+ */
+struct pending_flow {
+    struct text key;
+    struct report_totals *destination, *sandbox; /* NULL until known */
+    bool connected, closed;
+    uint64_t failed_requests, bytes_out, bytes_in; /* of its responses */
+};
+
+static bool track_flow(struct summary *summary, const struct log_record *record,
+                       struct report_totals *destination)
+{
+    if (!record->flow || record->event == EVENT_REQUEST)
+        return true;
+    CLEANUP(buffer_free) struct buffer key = BUFFER(TABLE_ROW_MAX);
+    buffer_format(&key, "%" PRIu64 " %.*s", record->flow, TEXT_ARGUMENTS(record->id));
+    struct pending_flow *flow =
+        key.failed ? NULL : tally_get(&summary->flows, buffer_text(&key), sizeof *flow);
+    if (!flow)
+        return false;
+    if (record->event == EVENT_RESPONSE) {
+        flow->failed_requests += record->error.length || record->status >= 400;
+        amount_add(&flow->bytes_out, record->bytes_out);
+        amount_add(&flow->bytes_in, record->bytes_in);
+        return true;
+    }
+    flow->destination = destination ? destination : flow->destination;
+    flow->sandbox = record->sandbox.length ? sandbox_totals(summary, record->sandbox) : NULL;
+    flow->connected |= record->event == EVENT_CONNECT;
+    flow->closed |= record->event == EVENT_CLOSE;
+    if (flow->connected && flow->closed) {
+        flow->destination->failed_requests += flow->failed_requests;
+        free(hashmap_remove(&summary->flows, flow->key));
+    }
+    return true;
+}
+
+/* A flow with no `close` has moved at least the bytes of its finished requests. */
+static void add_open_flows(struct summary *summary)
+{
+    size_t position = 0;
+    for (const struct pending_flow *flow; (flow = hashmap_next(&summary->flows, &position));) {
+        if (!flow->destination)
+            continue;
+        flow->destination->failed_requests += flow->failed_requests;
+        struct report_totals *sums[] = {&summary->all, flow->destination, flow->sandbox};
+        for (size_t i = 0; !flow->closed && i < ARRAY_LENGTH(sums) && sums[i]; i++) {
+            sums[i]->open_flows++;
+            amount_add(&sums[i]->bytes_out, flow->bytes_out);
+            amount_add(&sums[i]->bytes_in, flow->bytes_in);
+        }
+    }
 }
 
 static bool add_to_destination(struct summary *summary, const struct log_record *record)
 {
     bool passed = (record->event == EVENT_CONNECT || record->event == EVENT_REQUEST) &&
                   record->decision != DECISION_DENY;
-    if (!passed && !(record->event == EVENT_CLOSE && (record->bytes_in || record->bytes_out)))
-        return true;
+    bool closes = record->event == EVENT_CLOSE;
+    if (!passed && !(closes && (record->bytes_in || record->bytes_out)))
+        return (!closes && record->event != EVENT_RESPONSE) || track_flow(summary, record, NULL);
     CLEANUP(buffer_free) struct buffer name = BUFFER(TABLE_ROW_MAX);
     log_record_describe_destination(record, &name);
     struct report_totals *totals =
         name.failed ? NULL : tally_get(&summary->destinations, buffer_text(&name), sizeof *totals);
     if (totals)
         totals_add(totals, record);
-    return totals;
+    return totals && track_flow(summary, record, totals);
 }
 
 static bool add_advice(struct finding *finding, const struct log_record *record)
@@ -171,10 +237,13 @@ static bool add_finding(struct summary *summary, const struct log_record *record
     if (record->reason == REASON_METADATA || record->reason == REASON_INTERNAL) {
         kind = SUMMARY_ALARMS;
         amount_add(&summary->alarms, record->count);
+    } else if (record->count == 0) {
+        return true;
     }
     const char *reason = record->reason < REASON_COUNT ? reason_name(record->reason) : "other";
     struct finding *finding = findings_add(&summary->findings, kind, record, reason);
-    return finding && (finding->note.data || add_advice(finding, record));
+    return finding && findings_add_sandbox(&summary->findings, finding, record) &&
+           (finding->note.data || add_advice(finding, record));
 }
 
 bool summary_add(void *context, const struct log_record *record, struct error *error)
@@ -225,6 +294,7 @@ static void **rows_of(const struct summary *summary, enum summary_table table)
 
 bool summary_finish(struct summary *summary, struct error *error)
 {
+    add_open_flows(summary);
     for (enum summary_table i = 0; i < SUMMARY_TABLES; i++) {
         summary->tables[i] = table_headings[i];
         summary->tables[i].runs = summary->all.runs;
@@ -242,4 +312,5 @@ void summary_free(struct summary *summary)
     findings_free(&summary->findings);
     hashmap_free(&summary->destinations, free);
     hashmap_free(&summary->sandboxes, free);
+    hashmap_free(&summary->flows, free);
 }

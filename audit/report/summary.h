@@ -1,4 +1,4 @@
-/* Decisions over time, in a fixed number of steps that widen to fit. Records come in any order. */
+/* Adds up the records of logs, in any order, for `postern report`. */
 #pragma once
 
 #include "audit/report/findings.h"
@@ -13,7 +13,7 @@ struct timeline_step {
     uint64_t decisions[DECISION_AUDIT + 1];
 };
 
-/* Zeroed, it is empty. */
+/* Decisions over time, in a fixed number of steps that widen to fit. A zeroed struct is empty. */
 struct timeline {
     uint64_t width; /* milliseconds */
     size_t length;
@@ -23,14 +23,13 @@ struct timeline {
 void timeline_add(struct timeline *timeline, uint64_t time_ms, enum decision decision,
                   uint64_t count);
 
-/* Adds up logs for a report. */
-
 #define SUMMARY_SANDBOXES_MAX 10000
+#define OPEN_FLOWS_NOTE "still open where the log ends, so not all bytes are counted"
 
 /* Of a destination, a sandbox or everything. */
 struct report_totals {
     struct text name;
-    uint64_t runs, connections, requests, bytes_out, bytes_in;
+    uint64_t runs, connections, open_flows, requests, failed_requests, bytes_out, bytes_in;
     uint64_t decisions[DECISION_AUDIT + 1];
 };
 
@@ -49,7 +48,7 @@ struct summary {
     uint64_t records, alarms, lost, first, last;
     struct timeline timeline;
     struct findings findings;
-    struct hashmap destinations, sandboxes;
+    struct hashmap destinations, sandboxes, flows;
     struct report_table tables[SUMMARY_TABLES]; /* made by summary_finish */
 };
 

@@ -48,7 +48,7 @@ def test_json_holds_every_part(postern):
 
 def test_the_tables_put_metadata_first(postern):
     text = postern("report", "-", input=LOG).stdout
-    order = ["3000.0 per 1000 runs", "169.254.77.7", "--allow evil.test", "2.0 KiB  10 B",
+    order = ["6 denied; ", "169.254.77.7", "--allow evil.test", "2.0 KiB  10 B",
              "Timeline", "other"]
     assert re.search(".*".join(map(re.escape, order)), text, re.DOTALL)
 

@@ -183,6 +183,11 @@ static bool print_table(const struct summary *summary, FILE *out)
     return summary_print(summary, SIZE_MAX, out);
 }
 
+static bool print_markdown(const struct summary *summary, FILE *out)
+{
+    return summary_print_markdown(summary, SIZE_MAX, out);
+}
+
 static char *printed(bool (*print)(const struct summary *, FILE *), const struct summary *summary)
 {
     char *text = NULL;
@@ -196,6 +201,7 @@ static char *printed(bool (*print)(const struct summary *, FILE *), const struct
 static void check_reports(const struct summary *summary)
 {
     free(printed(print_table, summary));
+    free(printed(print_markdown, summary));
     CLEANUP(pointer_free) char *json = printed(summary_print_json, summary);
     json_auto_t *parsed = json_loads(json, JSON_ALLOW_NUL, NULL);
     INVARIANT(parsed);
