@@ -37,11 +37,8 @@ static inline void sip_absorb(uint64_t v[4], uint64_t word)
     v[0] ^= word;
 }
 
-static uint32_t hash_of(struct text key)
+uint32_t siphash(const uint64_t secret[2], struct text key)
 {
-    static uint64_t secret[2];
-    if (!secret[0] && !secret[1])
-        random_bytes(secret, sizeof secret);
     uint64_t v[4] = {secret[0] ^ 0x736f6d6570736575, secret[1] ^ 0x646f72616e646f6d,
                      secret[0] ^ 0x6c7967656e657261, secret[1] ^ 0x7465646279746573};
     size_t at = 0;
@@ -57,6 +54,14 @@ static uint32_t hash_of(struct text key)
     for (int i = 0; i < 3; i++)
         sip_round(v);
     return (uint32_t)(v[0] ^ v[1] ^ v[2] ^ v[3]);
+}
+
+static uint32_t hash_of(struct text key)
+{
+    static uint64_t secret[2];
+    if (!secret[0] && !secret[1])
+        random_bytes(secret, sizeof secret);
+    return siphash(secret, key);
 }
 
 /* The slot that holds `key`, or the free one where it belongs. */

@@ -20,3 +20,6 @@ void *hashmap_remove(struct hashmap *table, struct text key);
 void *hashmap_next(const struct hashmap *table, size_t *position);
 /* Empties the table, passing each value to `release` unless that is NULL. */
 void hashmap_free(struct hashmap *table, void (*release)(void *));
+
+/* The hash function, for a table with a layout of its own. */
+uint32_t siphash(const uint64_t secret[2], struct text key);

@@ -71,6 +71,7 @@ static const struct call_rule needed[] = {
     {CALL(fcntl), {INT_IS(1, F_SETPIPE_SZ)}},
     {CALL(fcntl), {INT_IS(1, F_DUPFD_CLOEXEC)}}, /* descriptors queued on the channel */
     {CALL(fcntl), {INT_IS(1, F_SETFD)}},         /* libev marks its own close-on-exec */
+    {CALL(fcntl), {INT_IS(1, F_GET_SEALS)}},     /* policy images */
     {CALL(fcntl), {INT_IS(1, F_GETFL)}},
     {CALL(fcntl), {INT_IS(1, F_SETFL), BITS_ARE(2, O_APPEND, O_APPEND)}},
 

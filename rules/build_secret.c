@@ -30,30 +30,25 @@ static bool variable_check(struct text name, struct error *error)
                      WORD_LENGTH_MAX);
 }
 
-struct layer_secret *builder_secret_named(struct policy_builder *builder, struct text name,
+struct secret_draft *builder_secret_named(struct policy_builder *builder, struct text name,
                                           struct error *error)
 {
-    struct layer *layer = builder->layer;
     if (!variable_check(name, error))
         return NULL;
-    for (size_t i = 0; i < layer->secret_count; i++) {
-        if (text_equal(name, text_of(layer->secrets[i].name)))
-            return &layer->secrets[i];
+    for (size_t i = 0; i < builder->secret_count; i++) {
+        if (text_equal(name, text_of(image_at(&builder->image, builder->secrets[i].name))))
+            return &builder->secrets[i];
     }
-    if (layer->secret_count == SECRETS_MAX) {
+    if (builder->secret_count == SECRETS_MAX) {
         error_set(error, "the policy has more than %d secrets; remove some", SECRETS_MAX);
         return NULL;
     }
-    const char *kept = layer_keep(layer, name, error);
-    struct layer_secret *secrets =
-        kept ? reallocarray(layer->secrets, layer->secret_count + 1, sizeof *secrets) : NULL;
-    if (!secrets) {
-        error_memory(error);
+    uint32_t kept = builder_keep(builder, name, error);
+    if (!kept)
         return NULL;
-    }
-    layer->secrets = secrets;
-    secrets[layer->secret_count] = (struct layer_secret){.name = kept, .location = kept};
-    return &secrets[layer->secret_count++];
+    struct secret_draft *secret = &builder->secrets[builder->secret_count++];
+    *secret = (struct secret_draft){.name = kept, .location = kept, .to = BUFFER(IMAGE_SIZE_MAX)};
+    return secret;
 }
 
 static bool anchor_path(const char *policy_path, struct text path, struct buffer *out,
@@ -75,14 +70,15 @@ static bool anchor_path(const char *policy_path, struct text path, struct buffer
     return true;
 }
 
-bool builder_secret_from(struct policy_builder *builder, struct layer_secret *secret,
+bool builder_secret_from(struct policy_builder *builder, struct secret_draft *secret,
                          struct text from, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer path = BUFFER(PATH_MAX);
     struct text kind = text_trim(text_split(&from, ':'));
     struct text location = text_trim(from);
     if (text_equal_nocase(kind, TEXT("file"))) {
-        if (!anchor_path(builder->origin.name, location, &path, error))
+        uint32_t origin = builder->origin.name;
+        if (!anchor_path(origin ? image_at(&builder->image, origin) : NULL, location, &path, error))
             return false;
         secret->source = SECRET_FROM_FILE;
         location = buffer_text(&path);
@@ -92,24 +88,24 @@ bool builder_secret_from(struct policy_builder *builder, struct layer_secret *se
     } else if (!variable_check(location, error)) {
         return false;
     }
-    secret->location = layer_keep(builder->layer, location, error);
-    return secret->location != NULL;
+    secret->location = builder_keep(builder, location, error);
+    return secret->location != 0;
 }
 
-bool builder_secret_to(struct policy_builder *builder, struct layer_secret *secret,
+bool builder_secret_to(struct policy_builder *builder, struct secret_draft *secret,
                        struct text rule, struct error *error)
 {
-    struct rule *parsed = rule_parse(rule, error);
-    if (!builder_add(builder, &secret->to, parsed, error))
+    const struct rule *parsed = builder_add(builder, &secret->to, rule, NULL, error);
+    if (!parsed)
         return false;
-    return parsed->port == 0 || parsed->protocol == PROTOCOL_TLS ||
+    return !rule_names_ports(parsed) || parsed->protocol == PROTOCOL_TLS ||
            error_set(error,
                      "rule '%s': a secret is sent only over TLS; write https:// before "
                      "the host",
                      parsed->text);
 }
 
-bool builder_secret_header(struct policy_builder *builder, struct layer_secret *secret,
+bool builder_secret_header(struct policy_builder *builder, struct secret_draft *secret,
                            struct text header, struct error *error)
 {
     header = text_trim(header);
@@ -118,24 +114,22 @@ bool builder_secret_header(struct policy_builder *builder, struct layer_secret *
                                 "Authorization");
     if (methods_have(TEXT("host,content-length,transfer-encoding,connection,upgrade,te"), header))
         return error_set(error, "this header frames or routes the request; name another");
-    char *lower = layer_keep(builder->layer, header, error);
-    if (!lower)
+    uint32_t kept = builder_keep(builder, header, error);
+    if (!kept)
         return false;
+    char *lower = image_at(&builder->image, kept);
     for (char *byte = lower; *byte; byte++)
         *byte = ascii_lower(*byte);
-    const char **slot = secret->headers;
-    while (*slot && strcmp(*slot, lower) < 0)
+    uint32_t *slot = secret->headers;
+    while (*slot && strcmp(image_at(&builder->image, *slot), lower) < 0)
         slot++;
-    if (*slot && strcmp(*slot, lower) == 0)
+    if (*slot && strcmp(image_at(&builder->image, *slot), lower) == 0)
         return true;
     if (secret->headers[SECRET_HEADERS_MAX - 1])
         return error_set(error, "a secret has more than %d headers; remove some",
                          SECRET_HEADERS_MAX);
-    for (const char *moving = lower; moving; slot++) {
-        const char *displaced = *slot;
-        *slot = moving;
-        moving = displaced;
-    }
+    memmove(slot + 1, slot, (size_t)(&secret->headers[SECRET_HEADERS_MAX] - slot) * sizeof *slot);
+    *slot = kept;
     return true;
 }
 
@@ -144,7 +138,7 @@ bool builder_secret(struct policy_builder *builder, struct text assignment, stru
     if (!text_has(assignment, '='))
         return error_set(error, "the rule is missing; write VAR=RULE, as in "
                                 "GITHUB_TOKEN=api.github.com");
-    struct layer_secret *secret =
+    struct secret_draft *secret =
         builder_secret_named(builder, text_trim(text_split(&assignment, '=')), error);
     return secret && builder_secret_to(builder, secret, assignment, error);
 }

@@ -4,27 +4,51 @@
 #include "rules/build.h"
 #include "rules/layer.h"
 
-struct policy_builder {
-    struct layer *layer;
-    struct origin origin; /* of the rules now being added */
-    size_t rule_count;
-    size_t text_size; /* at least what they take when serialised */
+/* Where a rule was written. */
+struct origin {
+    uint32_t name; /* the offset of a file's path or a preset's name in the image; 0 for a flag */
+    uint32_t line;
+    bool is_preset;
 };
 
-/* Takes the rule, as rule_set_add does, and holds the policy to its limits. */
-MUST_USE bool builder_add(struct policy_builder *builder, struct rule_set *set, struct rule *rule,
-                          struct error *error);
+/* A secret while it is defined. Its strings are offsets in the image. */
+struct secret_draft {
+    uint32_t name, location;
+    uint32_t headers[SECRET_HEADERS_MAX + 1];
+    struct buffer to; /* as for rule_set_stage */
+    enum secret_source source;
+    bool exclusive;
+};
+
+/* Rules and strings are appended to the image as they are read, and the indexes at the end. */
+struct policy_builder {
+    struct buffer image;
+    struct settings settings;
+    struct buffer lists[LIST_COUNT]; /* as for rule_set_stage */
+    struct secret_draft secrets[SECRETS_MAX];
+    size_t secret_count;
+    struct origin origin; /* of the rules now being added */
+    size_t rule_count;
+    size_t text_size; /* at least what the rules take when serialised */
+};
+
+/* Copies a string to the image, and returns its offset, or 0. */
+MUST_USE uint32_t builder_keep(struct policy_builder *builder, struct text text,
+                               struct error *error);
+/* Parses a rule, as rule_parse_with does, and adds it. The result lasts until the next call. */
+MUST_USE struct rule *builder_add(struct policy_builder *builder, struct buffer *list,
+                                  struct text typed, const struct text *range, struct error *error);
 /* Notes where the following rules come from. */
 MUST_USE bool builder_set_origin(struct policy_builder *builder, struct text name, bool is_preset,
                                  struct error *error);
 
-/* Finds or makes the secret of that name. The pointer lasts until the next call. */
-MUST_USE struct layer_secret *builder_secret_named(struct policy_builder *builder, struct text name,
+/* Finds or makes the secret of that name. */
+MUST_USE struct secret_draft *builder_secret_named(struct policy_builder *builder, struct text name,
                                                    struct error *error);
 /* env:NAME or file:PATH. A relative path is taken from the folder of the builder's origin. */
-MUST_USE bool builder_secret_from(struct policy_builder *builder, struct layer_secret *secret,
+MUST_USE bool builder_secret_from(struct policy_builder *builder, struct secret_draft *secret,
                                   struct text from, struct error *error);
-MUST_USE bool builder_secret_to(struct policy_builder *builder, struct layer_secret *secret,
+MUST_USE bool builder_secret_to(struct policy_builder *builder, struct secret_draft *secret,
                                 struct text rule, struct error *error);
-MUST_USE bool builder_secret_header(struct policy_builder *builder, struct layer_secret *secret,
+MUST_USE bool builder_secret_header(struct policy_builder *builder, struct secret_draft *secret,
                                     struct text header, struct error *error);

@@ -1,6 +1,7 @@
 /*
  * The questions that the gates ask of a policy. None allocates, and none costs more as rules for
- * other hosts are added. In audit mode what no rule allows is DECISION_AUDIT, REASON_NO_RULE.
+ * other hosts are added. In audit mode what no rule allows is DECISION_AUDIT, REASON_NO_RULE. A
+ * question that takes more than VERDICT_STEPS_MAX steps is denied with REASON_LIMIT in either mode.
  */
 #pragma once
 

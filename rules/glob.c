@@ -28,15 +28,18 @@ bool glob_compile(struct path *pattern)
     return true;
 }
 
-static bool segment_matches(struct text pattern, struct text segment, bool lax)
+static bool bytes_match(struct text pattern, char star, struct text segment, struct budget *budget)
 {
-    if (segment.length == 0 && !lax)
-        return pattern.length == 0;
+    budget_spend(budget, STEPS_PER_ITEM + (pattern.length + segment.length) / 16);
     size_t want = 0, at = 0;
     size_t after_star = 0, star_end = 0;
     while (at < segment.length) {
-        if (want < pattern.length && pattern.data[want] == MARK_STAR) {
+        if (!budget_spend(budget, 1))
+            return false;
+        if (want < pattern.length && pattern.data[want] == star) {
             after_star = ++want;
+            if (want == pattern.length)
+                return true;
             star_end = at;
         } else if (want < pattern.length && pattern.data[want] == segment.data[at]) {
             want++;
@@ -48,9 +51,21 @@ static bool segment_matches(struct text pattern, struct text segment, bool lax)
             return false;
         }
     }
-    while (want < pattern.length && pattern.data[want] == MARK_STAR)
+    while (want < pattern.length && pattern.data[want] == star)
         want++;
     return want == pattern.length;
+}
+
+bool glob_matches_label(struct text pattern, struct text label, struct budget *budget)
+{
+    return bytes_match(pattern, '*', label, budget);
+}
+
+static bool segment_matches(struct text pattern, struct text segment, bool lax,
+                            struct budget *budget)
+{
+    return bytes_match(pattern, MARK_STAR, segment, budget) &&
+           (lax || segment.length > 0 || pattern.length == 0);
 }
 
 /* Takes "/segment" from the front, and returns it without the slash. */
@@ -70,11 +85,11 @@ static bool take_double_star(struct text *pattern)
     return true;
 }
 
-bool glob_matches(struct text pattern, struct text path, bool lax)
+bool glob_matches(struct text pattern, struct text path, bool lax, struct budget *budget)
 {
     bool starred = false;
     struct text after_star = {0}, star_end = {0};
-    for (;;) {
+    while (budget_spend(budget, 1)) {
         if (take_double_star(&pattern)) {
             if (pattern.length == 0)
                 return true;
@@ -84,7 +99,7 @@ bool glob_matches(struct text pattern, struct text path, bool lax)
         } else if (path.length == 0) {
             return pattern.length == 0;
         } else if (pattern.length == 0 ||
-                   !segment_matches(segment_take(&pattern), segment_take(&path), lax)) {
+                   !segment_matches(segment_take(&pattern), segment_take(&path), lax, budget)) {
             if (!starred)
                 return false;
             segment_take(&star_end);
@@ -92,18 +107,37 @@ bool glob_matches(struct text pattern, struct text path, bool lax)
             path = star_end;
         }
     }
+    return false;
+}
+
+bool glob_has_escapes(struct text pattern)
+{
+    return text_has(pattern, '%') || text_has(pattern, ';') || text_has(pattern, '\\');
+}
+
+static bool is_literal(struct text segment)
+{
+    return !text_has(segment, MARK_STAR) && !text_has(segment, MARK_DOUBLE_STAR) &&
+           !glob_has_escapes(segment);
 }
 
 struct text glob_fixed_prefix(struct text pattern)
 {
-    static const char unfixed[] = {MARK_STAR, MARK_DOUBLE_STAR, '%', ';', '\\'};
     size_t length = 0;
-    for (struct text rest = pattern; rest.length > 0; length = pattern.length - rest.length) {
-        struct text segment = segment_take(&rest);
-        for (size_t i = 0; i < segment.length; i++) {
-            if (memchr(unfixed, segment.data[i], sizeof unfixed))
-                return text_head(pattern, length);
-        }
+    for (struct text rest = pattern; rest.length > 0 && is_literal(segment_take(&rest));)
+        length = pattern.length - rest.length;
+    return text_head(pattern, length);
+}
+
+bool glob_next_literal(struct text *rest, struct text *segment)
+{
+    while (rest->length > 0) {
+        *segment = segment_take(rest);
+        if (is_literal(*segment))
+            return true;
+        /* The escape may be a ? or a #, at which some readings end the pattern. */
+        if (text_has(*segment, '%'))
+            break;
     }
-    return pattern;
+    return false;
 }

@@ -57,6 +57,16 @@ bool host_parse(struct text text, struct host *host)
     return true;
 }
 
+bool host_parse_ascii(struct text text, struct host *host, struct error *error)
+{
+    if (host_parse(text, host))
+        return true;
+    if (text.length == 0)
+        return error_set(error, "the host is missing; write a name, such as example.com");
+    return error_set(error, "the host is not valid; write a name of letters, digits, - and _ (63 "
+                            "to a label, 253 in all), a plain dotted quad, or IPv6 in brackets");
+}
+
 bool host_parse_authority(struct text text, uint16_t default_port, struct host *host,
                           uint16_t *port)
 {
@@ -86,4 +96,9 @@ struct text host_text(const struct host *host)
 bool host_equal(const struct host *a, const struct host *b)
 {
     return text_equal(host_text(a), host_text(b));
+}
+
+void host_add(struct buffer *out, const struct host *host)
+{
+    buffer_format(out, host->address.version == 6 ? "[%s]" : "%s", host->text);
 }

@@ -1,10 +1,12 @@
-/* What a policy is made of. For this folder only. */
+/* The layout of a compiled layer, and of the policy that stacks layers. For this folder only. */
 #pragma once
 
 #include "rules/options.h"
-#include "rules/policy.h"
 #include "rules/rule_set.h"
 #include "rules/secret.h"
+
+/* Images pass only between the processes of one build. */
+#define LAYER_MAGIC "postern policy " POSTERN_VERSION
 
 enum rule_list {
     LIST_ALLOW,
@@ -13,42 +15,63 @@ enum rule_list {
     LIST_COUNT,
 };
 
-/* Its strings belong to the layer. */
 struct layer_secret {
-    const char *name;
+    image_ref name, location;
+    image_ref headers[SECRET_HEADERS_MAX + 1]; /* sorted; none means the defaults */
+    image_ref to;                              /* a rule set */
     enum secret_source source;
-    const char *location;
-    const char *headers[SECRET_HEADERS_MAX + 1]; /* sorted; none means the defaults */
     bool exclusive;
-    struct rule_set to;
 };
 
-/* One policy file with its flags. Changed only while it is built. */
-struct layer {
-    size_t references;
+/* The start of the image of one policy file with its flags. */
+struct layer_image {
+    char magic[48];
+    uint32_t size;
+    uint16_t header_size, rule_size; /* so that a build with another layout is refused */
     struct settings settings;
-    struct rule_set lists[LIST_COUNT];
-    struct layer_secret *secrets;
-    size_t secret_count;
+    image_ref lists[LIST_COUNT];
+    image_ref secrets, ports; /* arrays; the port ranges are sorted and disjoint */
+    uint32_t secret_count, port_count;
+    image_ref internal_allow; /* a rule that opens internal addresses, if there is one */
     bool needs_ca;
-    struct kept_string *strings;
+};
+
+/* A process's mapping of an image, shared by the policies that stack it. */
+struct layer_mapping {
+    size_t references;
+    const struct layer_image *image;
+    int fd; /* -1 unless this process compiled the image */
 };
 
 struct policy {
     size_t references;
     struct settings settings; /* of all layers together */
     size_t layer_count;
-    size_t opening_count; /* how many layers may open internal addresses: none above a locked one */
-    struct layer *layers[POLICY_LAYERS_MAX];
+    size_t
+        unlocked_count; /* how many layers may open internal addresses: none above a locked one */
+    size_t secret_count;
+    struct layer_mapping *layers[POLICY_LAYERS_MAX];
     const struct rule_set *lists[LIST_COUNT][POLICY_LAYERS_MAX];
 };
 
-/* A NUL-terminated copy that lasts as the layer does, or NULL. */
-MUST_USE char *layer_keep(struct layer *layer, struct text text, struct error *error);
-/* Takes NULL too. */
-void layer_release(struct layer *layer);
-/* Indexes a finished layer and makes a policy that holds a reference to it. */
-MUST_USE struct policy *policy_from_layer(struct layer *layer, struct error *error);
+/* A search of one list in all layers. */
+static inline struct host_search policy_search(const struct policy *policy, enum rule_list list,
+                                               const struct host *host, struct budget *budget)
+{
+    return (struct host_search){.sets = policy->lists[list],
+                                .set_count = policy->layer_count,
+                                .host = host,
+                                .budget = budget,
+                                .broad = list == LIST_DENY};
+}
+
+static inline struct host_search secret_search(const struct secret *secret, const struct host *host,
+                                               struct budget *budget)
+{
+    return (struct host_search){
+        .sets = &secret->to, .set_count = 1, .host = host, .budget = budget};
+}
+
 /* The definition behind policy_secret. */
 const struct layer_secret *policy_layer_secret(const struct policy *policy, size_t index,
                                                unsigned *layer);

@@ -1,6 +1,7 @@
 #include "rules/lint.h"
 
 #include "rules/addr_class.h"
+#include "rules/glob.h"
 #include "rules/method.h"
 #include "rules/psl.h"
 #include "rules/shadow.h"
@@ -13,6 +14,7 @@ struct lint {
     lint_listener *listener;
     void *context;
     size_t count;
+    bool warned_of_block_list;
     const struct rule *undone; /* the last rule that was said to undo a preset */
 };
 
@@ -24,12 +26,12 @@ static void warn(struct lint *lint, const struct rule *rule, const char *format,
     va_start(values, format);
     (void)vsnprintf(problem, sizeof problem, format, values);
     va_end(values);
-    const struct origin *origin = &rule->origin;
-    if (origin->is_preset)
-        (void)snprintf(line, sizeof line, "preset %s: %s", origin->name, problem);
-    else if (origin->name)
-        (void)snprintf(line, sizeof line, "%s:%u: %s", origin->name, origin->line, problem);
-    lint->listener(lint->context, origin->name ? line : problem);
+    const char *source = image_follow(&rule->source);
+    if (rule->is_preset)
+        (void)snprintf(line, sizeof line, "preset %s: %s", source, problem);
+    else if (source)
+        (void)snprintf(line, sizeof line, "%s:%u: %s", source, rule->line, problem);
+    lint->listener(lint->context, source ? line : problem);
     lint->count++;
 }
 
@@ -39,30 +41,31 @@ static void each_rule(struct lint *lint, enum rule_list list,
     for (size_t layer = 0; layer < lint->policy->layer_count; layer++) {
         const struct rule_set *set = lint->policy->lists[list][layer];
         for (uint32_t i = 0; i < set->count; i++)
-            check(lint, set->rules[i]);
+            check(lint, rule_set_at(set, i));
     }
 }
 
-static struct search search_allows(const struct lint *lint, const struct host *host)
-{
-    return (struct search){.sets = lint->policy->lists[LIST_ALLOW],
-                           .set_count = lint->policy->layer_count,
-                           .host = host};
-}
-
 /* An allow rule for any bytes on a port of the same host, such as 22, that is not the web's. */
-static const struct rule *find_side_door(const struct lint *lint, const struct rule *rule)
+static const struct rule *find_raw_port(const struct lint *lint, const struct rule *rule)
 {
     struct host host;
     if (!rule_sample_host(rule, &host))
         return NULL;
-    struct search search = search_allows(lint, &host);
-    for (const struct rule *site; (site = search_next(&search));) {
-        if (site->port != 0 && site->protocol == PROTOCOL_TCP && !rule_has_port(rule, site->port) &&
-            protocol_of_port(site->port) == PROTOCOL_TCP)
-            return site;
+    struct budget budget = {LINT_STEPS_MAX};
+    struct host_search search = policy_search(lint->policy, LIST_ALLOW, &host, &budget);
+    for (const struct rule *bucket; (bucket = host_search_next(&search));) {
+        struct port_range ports = bucket->ports;
+        bool is_web = ports.first == ports.last && protocol_of_port(ports.first) != PROTOCOL_TCP;
+        if (rule_names_ports(bucket) && bucket->protocol == PROTOCOL_TCP && !is_web &&
+            !port_range_covers(rule->ports, ports))
+            return bucket;
     }
     return NULL;
+}
+
+static bool is_one_name(const struct rule *rule)
+{
+    return rule->kind == HOST_NAME && rule->suffix.length == rule->name.length;
 }
 
 /* Can a stranger own a destination that it allows? */
@@ -72,15 +75,15 @@ static bool is_open(const struct rule *rule)
         return range_classify(&rule->range) == ADDRESS_PUBLIC &&
                rule->range.prefix < (rule->range.first.version == 4 ? 16 : 32);
     char name[NAME_LENGTH_MAX + 1];
-    (void)snprintf(name, sizeof name, "%.*s", TEXT_ARGUMENTS(rule->name));
-    if (rule->kind == HOST_NAME)
-        return rule->prefix.length == 0 && host_is_shared(name);
-    return rule->kind == HOST_ANY || suffix_is_shared(name);
+    (void)snprintf(name, sizeof name, "%.*s", TEXT_ARGUMENTS(rule_part(rule, rule->suffix)));
+    if (is_one_name(rule))
+        return glob_fixed_prefix(rule_part(rule, rule->folded)).length == 0 && host_is_shared(name);
+    return rule->suffix.length == 0 || suffix_is_shared(name);
 }
 
 static void check_methods(struct lint *lint, const struct rule *rule)
 {
-    for (struct text methods = rule->methods; methods.length > 0;) {
+    for (struct text methods = rule_part(rule, rule->methods); methods.length > 0;) {
         struct text method = text_split(&methods, ',');
         if (!method_is_known(method))
             warn(lint, rule, "'%s' names the unusual method %.*s; check its spelling", rule->text,
@@ -88,17 +91,33 @@ static void check_methods(struct lint *lint, const struct rule *rule)
     }
 }
 
+/* The preset that a rule came from, without what follows its name. */
+static struct text preset_name(const struct rule *rule)
+{
+    const char *typed = image_follow(&rule->source);
+    return (struct text){typed, strcspn(typed, ":@")};
+}
+
+/* Two different presets may share a host, and neither undoes the other by reading there. */
+static bool undoes_preset(const struct rule *cover, const struct rule *rule)
+{
+    if (cover->is_preset && rule_is_l7(cover) &&
+        !text_equal_nocase(preset_name(cover), preset_name(rule)))
+        return false;
+    return image_follow(&cover->source) != image_follow(&rule->source);
+}
+
 static void check_preset_rule(struct lint *lint, const struct rule *rule, const struct rule *cover)
 {
-    if (!cover || cover->origin.name == rule->origin.name)
-        cover = find_side_door(lint, rule);
-    if (!rule_is_narrow(rule) || !cover || cover == lint->undone)
+    if (!cover || !undoes_preset(cover, rule))
+        cover = find_raw_port(lint, rule);
+    if (!rule_is_l7(rule) || !cover || cover == lint->undone)
         return;
     lint->undone = cover;
     warn(lint, cover,
          "'%s' undoes the read-only preset %s, which allows only '%s' and the like; "
          "remove or narrow it",
-         cover->text, rule->origin.name, rule->text);
+         cover->text, (const char *)image_follow(&rule->source), rule->text);
 }
 
 static void check_allow(struct lint *lint, const struct rule *rule)
@@ -106,7 +125,13 @@ static void check_allow(struct lint *lint, const struct rule *rule)
     const struct rule *deny = rule_find_shadowing(lint->policy, rule, LIST_ALLOW, LIST_DENY);
     const struct rule *cover = rule_find_shadowing(lint->policy, rule, LIST_ALLOW, LIST_ALLOW);
     check_methods(lint, rule);
-    if (rule->origin.is_preset)
+    if (rule->is_from_block_list && !lint->warned_of_block_list)
+        warn(lint, rule,
+             "this line sends '%s' to 0.0.0.0, as block lists do, but --allow-file allows it; to "
+             "block names, list them under deny",
+             rule->text);
+    lint->warned_of_block_list |= rule->is_from_block_list;
+    if (rule->is_preset)
         check_preset_rule(lint, rule, cover);
     else if (rule->kind == HOST_RANGE && range_classify(&rule->range) == ADDRESS_METADATA)
         warn(lint, rule, "'%s' is unreachable: metadata addresses can never be opened; remove it",
@@ -129,24 +154,24 @@ static void check_allow(struct lint *lint, const struct rule *rule)
 static void check_deny(struct lint *lint, const struct rule *rule)
 {
     const struct rule *cover = rule_find_shadowing(lint->policy, rule, LIST_DENY, LIST_DENY);
-    const struct rule *door =
-        rule_is_narrow(rule) && rule->port == 0 ? find_side_door(lint, rule) : NULL;
+    const struct rule *raw =
+        rule_is_l7(rule) && !rule_names_ports(rule) ? find_raw_port(lint, rule) : NULL;
     check_methods(lint, rule);
     if (cover)
         warn(lint, rule, "the deny rule '%s' is shadowed by '%s'; remove it", rule->text,
              cover->text);
-    else if (door)
+    else if (raw)
         warn(lint, rule,
              "the deny rule '%s' cannot see inside '%s', which passes any bytes; if "
              "that port speaks HTTP, allow it with https:// or http://",
-             rule->text, door->text);
+             rule->text, raw->text);
 }
 
 /* Wildcards are given the benefit of the doubt: an allow rule may name a host below them. */
 static bool is_unallowed(const struct lint *lint, const struct rule *rule)
 {
     struct host host;
-    return rule->kind == HOST_NAME && rule_sample_host(rule, &host) &&
+    return is_one_name(rule) && rule_sample_host(rule, &host) &&
            !verdict_passes(policy_judge_name(lint->policy, &host));
 }
 
@@ -175,7 +200,7 @@ static bool is_for_secret(const struct policy *policy, const struct rule *rule)
 
 static bool is_writable(const struct rule *rule)
 {
-    for (struct text methods = rule->methods; methods.length > 0;) {
+    for (struct text methods = rule_part(rule, rule->methods); methods.length > 0;) {
         if (!methods_have(TEXT("GET,HEAD,OPTIONS"), text_split(&methods, ',')))
             return true;
     }
@@ -185,8 +210,7 @@ static bool is_writable(const struct rule *rule)
 static void check_beside_secret(struct lint *lint, const struct rule *rule)
 {
     bool open = is_open(rule);
-    if (open ||
-        (!rule->origin.is_preset && is_writable(rule) && !is_for_secret(lint->policy, rule)))
+    if (open || (!rule->is_preset && is_writable(rule) && !is_for_secret(lint->policy, rule)))
         warn(lint, rule,
              "'%s' is %s egress beside the secret %s, so what the secret unlocks can be "
              "sent there; %s",
@@ -197,12 +221,12 @@ static void check_beside_secret(struct lint *lint, const struct rule *rule)
 static void check_secret(struct lint *lint, const struct secret *secret)
 {
     if (policy_mode(lint->policy) == MODE_AUDIT)
-        warn(lint, secret->to->rules[0],
+        warn(lint, rule_set_at(secret->to, 0),
              "audit mode is open egress beside the secret %s; enforce "
              "the policy before giving it secrets",
              secret->name);
     for (uint32_t i = 0; i < secret->to->count; i++) {
-        const struct rule *rule = secret->to->rules[i];
+        const struct rule *rule = rule_set_at(secret->to, i);
         if (is_open(rule))
             warn(lint, rule,
                  "the secret %s goes to '%s', where anyone can receive it; name its "

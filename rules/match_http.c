@@ -3,20 +3,24 @@
 #include "rules/glob.h"
 #include "rules/method.h"
 
+/* What it costs to apply a reading to a pattern. */
+#define READING_STEPS_PER_BYTE 4
+
 /* The request under one reading. */
-struct view {
+struct path_view {
     const struct request_info *request;
+    struct budget *budget;
     struct reading reading;
     struct path path, folded;
     bool ends_in_slash;
 };
 
-struct side {
-    bool (*applies)(const struct rule *site, const struct destination *to);
-    bool (*matches)(const struct rule *rule, const struct view *view);
+struct match_ops {
+    bool (*applies)(const struct rule *bucket, const struct destination *to);
+    bool (*matches)(const struct rule *rule, const struct path_view *view);
 };
 
-static void view_read(struct view *view, const struct readings *readings, size_t index)
+static void view_read(struct path_view *view, const struct readings *readings, size_t index)
 {
     view->reading = readings->each[index];
     path_read(path_text(&readings->sent), view->reading, &view->path);
@@ -28,47 +32,65 @@ static void view_read(struct view *view, const struct readings *readings, size_t
 }
 
 /* The pattern is read as the path is, so a rule may spell %2F or ;v=1 as its clients do. */
-static bool allow_matches(const struct rule *rule, const struct view *view)
+static bool allow_matches(const struct rule *rule, const struct path_view *view)
 {
-    if (!methods_allow(rule->methods, view->request))
+    if (!methods_allow(rule_part(rule, rule->methods), view->request))
         return false;
     struct path pattern;
-    path_read(rule->pattern, view->reading, &pattern);
-    return glob_matches(path_text(&pattern), path_text(&view->path), false);
+    path_read(rule_part(rule, rule->pattern), view->reading, &pattern);
+    return budget_spend(view->budget, READING_STEPS_PER_BYTE * rule->pattern.length) &&
+           glob_matches(path_text(&pattern), path_text(&view->path), false, view->budget);
 }
 
-static bool folded_matches(const struct rule *rule, struct reading reading, const struct view *view)
+static bool folded_matches(struct text pattern, const struct path_view *view)
+{
+    struct text with_slash = {view->folded.bytes, view->folded.length + 1};
+    return glob_matches(pattern, path_text(&view->folded), true, view->budget) ||
+           (view->ends_in_slash && glob_matches(pattern, with_slash, true, view->budget));
+}
+
+static bool reading_matches(struct text spelled, struct reading reading,
+                            const struct path_view *view)
 {
     struct path pattern;
-    path_read(rule->pattern, reading, &pattern);
+    path_read(spelled, reading, &pattern);
     path_casefold(&pattern);
-    struct text with_slash = {view->folded.bytes, view->folded.length + 1};
-    return glob_matches(path_text(&pattern), path_text(&view->folded), true) ||
-           (view->ends_in_slash && glob_matches(path_text(&pattern), with_slash, true));
+    return budget_spend(view->budget, READING_STEPS_PER_BYTE * spelled.length) &&
+           folded_matches(path_text(&pattern), view);
 }
 
-/* The fullest reading lets a rule that was written with escapes catch a path sent without. */
-static bool deny_matches(const struct rule *rule, const struct view *view)
+static bool deny_matches(const struct rule *rule, const struct path_view *view)
 {
-    return methods_deny(rule->methods, view->request) &&
-           (folded_matches(rule, view->reading, view) ||
-            folded_matches(rule, reading_fullest(), view));
+    struct text pattern = rule_part(rule, rule->pattern);
+    if (!methods_deny(rule_part(rule, rule->methods), view->request))
+        return false;
+    if (!glob_has_escapes(pattern))
+        return folded_matches(rule_part(rule, rule->folded), view);
+    /* The fullest reading lets a rule that was written with escapes catch a path sent without. */
+    return reading_matches(pattern, view->reading, view) ||
+           reading_matches(pattern, reading_fullest(), view);
 }
 
-static bool deny_applies(const struct rule *site, const struct destination *to)
+static bool allow_applies(const struct rule *bucket, const struct destination *to)
 {
-    return rule_denies_port(site, to->port);
+    return rule_speaks(bucket, to->port, to->protocol);
 }
 
-static const struct rule *find_path_rule(struct search search, const struct destination *to,
-                                         const struct view *view, struct side side)
+static bool deny_applies(const struct rule *bucket, const struct destination *to)
 {
-    for (const struct rule *site; (site = search_next(&search));) {
-        if (!site->paths || !side.applies(site, to))
+    return rule_denies_port(bucket, to->port);
+}
+
+static const struct rule *find_path_rule(struct host_search search, const struct destination *to,
+                                         const struct path_view *view, struct match_ops ops)
+{
+    for (const struct rule *bucket; (bucket = host_search_next(&search));) {
+        if (!bucket->paths || !ops.applies(bucket, to))
             continue;
-        struct path_search paths = {.site = site, .folded = path_text(&view->folded)};
+        struct path_search paths = {
+            .bucket = bucket, .folded = path_text(&view->folded), .budget = view->budget};
         for (const struct rule *rule; (rule = path_search_next(&paths));) {
-            if (side.matches(rule, view))
+            if (ops.matches(rule, view))
                 return rule;
         }
     }
@@ -76,60 +98,64 @@ static const struct rule *find_path_rule(struct search search, const struct dest
 }
 
 /* With `every`, each reading needs a rule, though not the same one: allows are a union. */
-static struct match match_path(struct search search, const struct destination *to,
-                               const struct request_info *request, struct side side, bool every)
+static struct http_match match_path(struct host_search search, const struct destination *to,
+                                    const struct request_info *request, struct match_ops ops,
+                                    bool every)
 {
     struct readings readings;
     if (path_readings(request->path, &readings))
-        return (struct match){.bad_path = true};
-    struct view view;
+        return (struct http_match){.bad_path = true};
+    struct path_view view;
     view.request = request;
+    view.budget = search.budget;
     const struct rule *first = NULL;
     for (size_t i = 0; i < readings.count; i++) {
         view_read(&view, &readings, i);
-        const struct rule *rule = find_path_rule(search, to, &view, side);
+        const struct rule *rule = find_path_rule(search, to, &view, ops);
         if (every ? !rule : rule != NULL)
-            return (struct match){.rule = rule};
+            return (struct http_match){.rule = rule};
         if (!first)
             first = rule;
     }
-    return (struct match){.rule = first};
+    return (struct http_match){.rule = first};
 }
 
-struct match request_match_deny(struct search search, const struct destination *to,
-                                const struct request_info *request)
+struct http_match request_match_deny(struct host_search search, const struct destination *to,
+                                     const struct request_info *request)
 {
-    struct match match = {0};
+    struct http_match match = {0};
     bool has_paths = false, narrowed = false;
-    struct search sites = search;
-    for (const struct rule *site; (site = search_next(&sites));) {
-        if (!deny_applies(site, to))
+    struct host_search buckets = search;
+    for (const struct rule *bucket; (bucket = host_search_next(&buckets));) {
+        if (!deny_applies(bucket, to))
             continue;
-        if (!site->paths && methods_deny(site->methods, request))
-            return (struct match){.rule = site};
-        has_paths |= site->paths != NULL;
+        if (!bucket->paths && methods_deny(rule_part(bucket, bucket->methods), request))
+            return (struct http_match){.rule = bucket};
+        has_paths |= bucket->paths != 0;
         narrowed = true;
     }
     if (has_paths)
-        match = match_path(search, to, request, (struct side){deny_applies, deny_matches}, false);
+        match =
+            match_path(search, to, request, (struct match_ops){deny_applies, deny_matches}, false);
     match.narrowed = narrowed;
     return match;
 }
 
-struct match request_match_allow(struct search search, const struct destination *to,
-                                 const struct request_info *request, bool narrow_only)
+struct http_match request_match_allow(struct host_search search, const struct destination *to,
+                                      const struct request_info *request, bool narrow_only)
 {
     bool has_paths = false;
-    struct search sites = search;
-    for (const struct rule *site; (site = search_next(&sites));) {
-        if (!rule_speaks(site, to))
+    struct host_search buckets = search;
+    for (const struct rule *bucket; (bucket = host_search_next(&buckets));) {
+        if (!allow_applies(bucket, to))
             continue;
-        if (site->paths)
+        if (bucket->paths)
             has_paths = true;
-        else if (rule_is_narrow(site) ? methods_allow(site->methods, request) : !narrow_only)
-            return (struct match){.rule = site};
+        else if (rule_is_l7(bucket) ? methods_allow(rule_part(bucket, bucket->methods), request)
+                                    : !narrow_only)
+            return (struct http_match){.rule = bucket};
     }
     if (!has_paths)
-        return (struct match){0};
-    return match_path(search, to, request, (struct side){rule_speaks, allow_matches}, true);
+        return (struct http_match){0};
+    return match_path(search, to, request, (struct match_ops){allow_applies, allow_matches}, true);
 }

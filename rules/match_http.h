@@ -3,18 +3,18 @@
 
 #include "rules/rule_set.h"
 
-struct match {
+struct http_match {
     const struct rule *rule; /* or NULL */
     bool bad_path;           /* a rule for the path applies, and the path cannot be judged */
     bool narrowed;           /* deny rules only: one with a method or path applies to the port */
 };
 
 /* Does any reading of the request meet a deny rule? */
-struct match request_match_deny(struct search search, const struct destination *to,
-                                const struct request_info *request);
+struct http_match request_match_deny(struct host_search search, const struct destination *to,
+                                     const struct request_info *request);
 /*
  * Does every reading meet an allow rule? The rule is the one for the path as sent. With
  * `narrow_only`, rules for a whole host do not count.
  */
-struct match request_match_allow(struct search search, const struct destination *to,
-                                 const struct request_info *request, bool narrow_only);
+struct http_match request_match_allow(struct host_search search, const struct destination *to,
+                                      const struct request_info *request, bool narrow_only);

@@ -1,6 +1,7 @@
 /*
- * A policy: an immutable, counted snapshot, of up to three layers. Made by rules/build.h or
- * policy_parse, asked through rules/eval.h. Counts are not atomic: one thread owns a policy.
+ * A policy: an immutable, reference-counted stack of up to three layers. Each layer is compiled
+ * once, by rules/build.h or policy_parse, into a sealed memory file that any process can map.
+ * Verdicts come from rules/eval.h. Counts are not atomic: one thread owns a policy.
  */
 #pragma once
 
@@ -22,6 +23,18 @@ enum policy_mode {
     MODE_AUDIT,
 };
 
+/* Inclusive. */
+struct port_range {
+    uint16_t first, last;
+};
+
+#define PORTS_ALL ((struct port_range){1, UINT16_MAX})
+
+static inline bool port_range_covers(struct port_range wide, struct port_range narrow)
+{
+    return wide.first <= narrow.first && narrow.last <= wide.last;
+}
+
 /* Per sandbox. */
 struct policy_limits {
     uint64_t connections;
@@ -35,6 +48,14 @@ struct policy *policy_retain(const struct policy *policy);
 void policy_release(const struct policy *policy);
 /* For CLEANUP(policy_cleanup). */
 void policy_cleanup(struct policy **policy);
+
+/* The sealed image of a layer that this process compiled, borrowed; -1 for one from policy_map. */
+int policy_fd(const struct policy *single_layer);
+/*
+ * Maps the image that policy_fd gave, in constant time, and does not keep `fd`. It checks the seals
+ * and the header but trusts the rest, so `fd` must come from the supervisor. NULL on failure.
+ */
+MUST_USE struct policy *policy_map(int fd, struct error *error);
 
 /*
  * Appends the canonical text: one valid policy file that stands for all the layers and needs no
@@ -84,9 +105,8 @@ bool policy_next_rule(const struct policy *policy, size_t *position, struct rule
  */
 bool policy_next_range(const struct policy *policy, size_t *position, struct address_range *range);
 
-struct port_range {
-    uint16_t first, last; /* inclusive */
-};
-
-/* The ports that allow rules name. Ranges may repeat. Start *position at 0. */
+/*
+ * The ports that allow rules name, as sorted ranges that neither overlap nor touch. A rule with no
+ * port names 80 and 443. Deny rules and audit mode are ignored. Start *position at 0.
+ */
 bool policy_next_ports(const struct policy *policy, size_t *position, struct port_range *ports);

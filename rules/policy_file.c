@@ -29,7 +29,7 @@ struct load {
     struct policy_builder *builder;
     enum rule_list list;         /* under allow or deny */
     struct text names;           /* under internal */
-    struct layer_secret *secret; /* under secrets */
+    struct secret_draft *secret; /* under secrets */
 };
 
 static struct policy_builder *builder_at(const struct yaml_reader *reader, struct load *load)
@@ -53,8 +53,8 @@ static bool read_preset(struct yaml_reader *reader, struct text item, void *cont
 static bool read_range(struct yaml_reader *reader, struct text item, void *context)
 {
     struct load *load = context;
-    return builder_add(builder_at(reader, load), &load->builder->layer->lists[LIST_INTERNAL],
-                       rule_parse_internal(load->names, item, reader->error), reader->error);
+    return builder_add(builder_at(reader, load), &load->builder->lists[LIST_INTERNAL], load->names,
+                       &item, reader->error);
 }
 
 static bool read_internal(struct yaml_reader *reader, struct text names, void *context)
@@ -123,9 +123,9 @@ static bool read_secret(struct yaml_reader *reader, struct text name, void *cont
         return false;
     reader->line = line;
     reader->column = column;
-    return load->secret->to.count > 0 ||
-           error_set(reader->error, "the secret %s goes nowhere; add 'to: [HOST]'",
-                     load->secret->name);
+    return buffer_length(&load->secret->to) > 0 ||
+           error_set(reader->error, "the secret %.*s goes nowhere; add 'to: [HOST]'",
+                     TEXT_ARGUMENTS(name));
 }
 
 static bool read_version(struct yaml_reader *reader)
@@ -142,7 +142,7 @@ static bool read_field(struct yaml_reader *reader, size_t key, void *context)
     static const struct yaml_fields limits = {setting_keys + SETTING_CONNECTIONS,
                                               SETTING_COUNT - SETTING_CONNECTIONS, read_limit};
     struct load *load = context;
-    struct settings *settings = &load->builder->layer->settings;
+    struct settings *settings = &load->builder->settings;
     struct text ignored;
     switch ((enum key)key) {
     case KEY_VERSION:

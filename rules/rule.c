@@ -3,7 +3,6 @@
 #include "rules/addr_class.h"
 #include "rules/glob.h"
 #include "rules/method.h"
-#include "rules/url.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,14 +10,16 @@
 #define QUOTED_LENGTH_MAX 200
 
 /* A rule while it is taken apart. */
-struct parts {
+struct rule_parts {
+    host_parser *parse_host;
     struct text methods; /* as typed */
     bool has_scheme;
     enum protocol protocol;
     enum host_kind kind;
-    struct host host;
+    struct host host;     /* a name may hold stars */
+    size_t suffix_length; /* of the labels after the last one with a star */
     struct address_range range;
-    uint16_t port;
+    struct port_range ports;
     struct path path; /* spelled, then compiled */
 };
 
@@ -39,7 +40,7 @@ static size_t prefix_size(struct text rest)
     return size == rest.length || rest.data[size] == ':' || rest.data[size] == '/' ? size : 0;
 }
 
-static bool take_scheme(struct text *rest, struct parts *parts, struct error *error)
+static bool take_scheme(struct text *rest, struct rule_parts *parts, struct error *error)
 {
     size_t end = text_find_text(*rest, TEXT("://"));
     if (end == rest->length || text_find(*rest, '/') < end)
@@ -56,7 +57,7 @@ static bool take_scheme(struct text *rest, struct parts *parts, struct error *er
                             "any other protocol, or WEBSOCKET https:// for wss://");
 }
 
-static bool take_prefix(struct text *rest, const struct address *address, struct parts *parts,
+static bool take_prefix(struct text *rest, const struct address *address, struct rule_parts *parts,
                         struct error *error)
 {
     size_t size = prefix_size(*rest);
@@ -87,7 +88,49 @@ static enum host_kind take_wildcard(struct text *name)
     return starred ? HOST_BELOW : HOST_TREE;
 }
 
-static bool take_host(struct text *rest, struct parts *parts, struct error *error)
+static bool is_all_of(struct text text, const char *bytes)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        if (!text_has(text_of(bytes), text.data[i]))
+            return false;
+    }
+    return true;
+}
+
+/* A name with stars in it is checked as the name that has a letter in the place of each star. */
+static bool take_name_pattern(struct text name, struct rule_parts *parts, struct error *error)
+{
+    if (is_all_of(name, "0123456789.*") && !is_all_of(name, ".*"))
+        return error_set(error, "an address takes no wildcard; write a range, such as 10.1.0.0/16");
+    if (text_find_text(name, TEXT("**")) < name.length)
+        return error_set(error, "** is only for paths; write *.example.com for names at any depth");
+    size_t end = (size_t)((const char *)memrchr(name.data, '*', name.length) - name.data);
+    end += text_find(text_skip(name, end), '.');
+    char plain[RULE_LENGTH_MAX];
+    for (size_t i = 0; i < name.length; i++) {
+        if (i < end && (uint8_t)name.data[i] > 0x7f)
+            return error_set(error, "a label up to the last * is not ASCII; write its xn-- form");
+        plain[i] = name.data[i] == '*' ? 'z' : name.data[i];
+    }
+    if (!parts->parse_host((struct text){plain, name.length}, &parts->host, error))
+        return false;
+    for (size_t i = 0; i < end; i++)
+        parts->host.text[i] = ascii_lower(name.data[i]);
+    parts->suffix_length = text_skip(host_text(&parts->host), end + 1).length;
+    return true;
+}
+
+static bool take_name(struct text name, struct rule_parts *parts, struct error *error)
+{
+    if (text_has(name, '*'))
+        return take_name_pattern(name, parts, error);
+    if (!parts->parse_host(name, &parts->host, error))
+        return false;
+    parts->suffix_length = parts->host.length;
+    return true;
+}
+
+static bool take_host(struct text *rest, struct rule_parts *parts, struct error *error)
 {
     struct text authority = text_head(*rest, text_find(*rest, '/'));
     struct address address;
@@ -105,10 +148,7 @@ static bool take_host(struct text *rest, struct parts *parts, struct error *erro
     parts->kind = take_wildcard(&name);
     if (parts->kind == HOST_ANY)
         return true;
-    if (text_has(name, '*'))
-        return error_set(error, "* stands only for whole labels at the front; write *.example.com, "
-                                "or a range such as 10.1.0.0/16 for addresses");
-    if (!host_parse_typed(name, &parts->host, error))
+    if (!take_name(name, parts, error))
         return false;
     if (parts->host.text[0] == '-')
         return error_set(error, "a name cannot start with -; in a YAML list, put a space after it");
@@ -119,27 +159,40 @@ static bool take_host(struct text *rest, struct parts *parts, struct error *erro
     return take_prefix(rest, &parts->host.address, parts, error);
 }
 
-static bool take_port(struct text *rest, struct parts *parts, struct error *error)
+/* PORT, PORT-PORT or a star. */
+static bool ports_parse(struct text text, struct port_range *ports)
 {
-    struct text port = text_head(*rest, text_find(*rest, '/'));
-    *rest = text_skip(*rest, port.length);
-    if (port.length > 0 && (port.data[0] != ':' || !port_parse(text_skip(port, 1), &parts->port)))
-        return error_set(error, "the port is not valid; write one number from 1 to 65535, and "
-                                "IPv6 addresses in brackets");
+    *ports = PORTS_ALL;
+    if (text_equal(text, TEXT("*")))
+        return true;
+    struct text last = text_has(text, '-') ? text_skip(text, text_find(text, '-') + 1) : text;
+    return port_parse(text_split(&text, '-'), &ports->first) && port_parse(last, &ports->last) &&
+           ports->first <= ports->last;
+}
+
+static bool take_ports(struct text *rest, struct rule_parts *parts, struct error *error)
+{
+    struct text typed = text_head(*rest, text_find(*rest, '/'));
+    struct port_range *ports = &parts->ports;
+    *rest = text_skip(*rest, typed.length);
+    if (typed.length > 0 && (typed.data[0] != ':' || !ports_parse(text_skip(typed, 1), ports)))
+        return error_set(error, "the port is not valid; write one number from 1 to 65535, a rising "
+                                "range such as 5000-5100, or *, and IPv6 addresses in brackets");
     if (!parts->has_scheme)
-        parts->protocol = protocol_of_port(parts->port);
-    else if (parts->port == 0 && parts->protocol == PROTOCOL_TCP)
+        parts->protocol =
+            ports->first == ports->last ? protocol_of_port(ports->first) : PROTOCOL_TCP;
+    else if (ports->first == 0 && parts->protocol == PROTOCOL_TCP)
         return error_set(error, "tcp:// needs a port; write tcp://HOST:PORT");
-    else if (parts->port == 0)
-        parts->port = parts->protocol == PROTOCOL_TLS ? PORT_HTTPS : PORT_HTTP;
+    else if (ports->first == 0)
+        ports->first = ports->last = parts->protocol == PROTOCOL_TLS ? PORT_HTTPS : PORT_HTTP;
     return true;
 }
 
-static bool take_path(struct text path, struct parts *parts, struct error *error)
+static bool take_path(struct text path, struct rule_parts *parts, struct error *error)
 {
     if (parts->methods.length == 0 && path.length <= 1)
         return true;
-    if (parts->port != 0 && parts->protocol == PROTOCOL_TCP)
+    if (parts->ports.first != 0 && parts->protocol == PROTOCOL_TCP)
         return error_set(error, "a method or path needs HTTP, and this port takes any bytes; put "
                                 "https:// or http:// before the host");
     if (path.length == 0)
@@ -151,7 +204,7 @@ static bool take_path(struct text path, struct parts *parts, struct error *error
     return !fault || error_set(error, "the path %s; no request with such a path is passed", fault);
 }
 
-static bool take_apart(struct text rest, struct parts *parts, struct error *error)
+static bool take_apart(struct text rest, struct rule_parts *parts, struct error *error)
 {
     size_t target = rest.length;
     while (target > 0 && rest.data[target - 1] != ' ')
@@ -159,94 +212,119 @@ static bool take_apart(struct text rest, struct parts *parts, struct error *erro
     parts->methods = text_trim(text_head(rest, target));
     rest = text_skip(rest, target);
     rest = text_head(rest, text_find(rest, '#')); /* of a pasted URL: it is never sent */
+    if (text_has(parts->methods, '.') && !text_has(parts->methods, '/'))
+        return error_set(error, "it holds more than one host; write one rule at a time, and the "
+                                "methods again for each");
     if (method_is_known(rest) && rest.data[0] < 'a')
         return error_set(error, "this is a method with no host; inside [ ], put quotes around a "
                                 "rule that has commas");
     if (text_has(rest, '?'))
         return error_set(error, "rules cannot judge a query; remove the ? and all after it");
     return take_scheme(&rest, parts, error) && take_host(&rest, parts, error) &&
-           take_port(&rest, parts, error) && take_path(rest, parts, error);
+           take_ports(&rest, parts, error) && take_path(rest, parts, error);
+}
+
+static void spell_ports(struct port_range ports, struct buffer *out)
+{
+    if (port_range_covers(ports, PORTS_ALL))
+        buffer_add(out, TEXT(":*"));
+    else if (ports.first == ports.last)
+        buffer_format(out, ":%u", ports.first);
+    else
+        buffer_format(out, ":%u-%u", ports.first, ports.last);
 }
 
 /* Returns the offset of the name. */
-static size_t spell_target(const struct parts *parts, struct buffer *out)
+static size_t spell_target(const struct rule_parts *parts, struct buffer *out)
 {
     static const char *const wildcards[] = {"", "*.", ".", "*", ""};
     if (parts->has_scheme)
         buffer_format(out, "%s://", protocol_scheme(parts->protocol));
     buffer_add(out, text_of(wildcards[parts->kind]));
     size_t name_at = buffer_length(out);
-    bool shows_port = parts->port != 0 && (!parts->has_scheme || parts->protocol == PROTOCOL_TCP ||
-                                           parts->protocol != protocol_of_port(parts->port));
+    struct port_range ports = parts->ports;
+    bool is_implied = parts->has_scheme && parts->protocol != PROTOCOL_TCP &&
+                      ports.first == ports.last && parts->protocol == protocol_of_port(ports.first);
+    bool shows_port = ports.first != 0 && !is_implied;
     if (parts->kind == HOST_RANGE) {
         struct host first;
         host_from_address(&parts->range.first, &first);
         host_add(out, &first);
         bool is_single = parts->range.prefix == address_size(&first.address) * 8;
         bool misleads = is_single && prefix_size(path_text(&parts->path)) > 0;
-        shows_port |= misleads && parts->port != 0;
+        shows_port |= misleads && ports.first != 0;
         if (!is_single || (misleads && !shows_port))
             buffer_format(out, "/%u", parts->range.prefix);
     } else {
         buffer_add(out, host_text(&parts->host));
     }
     if (shows_port)
-        buffer_format(out, ":%u", parts->port);
+        spell_ports(ports, out);
     buffer_add(out, path_text(&parts->path));
     return name_at;
 }
 
-/* Leaves the compiled pattern and its folded prefix after the text's NUL. */
-static bool add_pattern(struct path *path, struct buffer *out, size_t *pattern_length,
+/* What has been added to `out` since it had this length. */
+static struct rule_span span_since(size_t start, const struct buffer *out)
+{
+    return (struct rule_span){(uint16_t)start, (uint16_t)(buffer_length(out) - start)};
+}
+
+/* Appends the compiled pattern and its folded form. */
+static bool add_pattern(struct path *path, struct buffer *out, struct rule *rule,
                         struct error *error)
 {
     if (path->length == 0)
         return true;
     if (!glob_compile(path))
         return error_set(error, "** must be a whole segment; write /**/*.ext, or /name*/**");
+    size_t start = buffer_length(out);
     buffer_add(out, path_text(path));
-    *pattern_length = path->length;
-    path->length = glob_fixed_prefix(path_text(path)).length;
+    rule->pattern = span_since(start, out);
+    start = buffer_length(out);
     path_casefold(path);
     buffer_add(out, path_text(path));
+    rule->folded = span_since(start, out);
     return true;
 }
 
-/* `suffix` goes after the canonical text. */
-static struct rule *assemble(struct parts *parts, const char *suffix, struct error *error)
+/* `ending` goes after the canonical text. */
+static struct rule *assemble(struct rule_parts *parts, const char *ending, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer out = BUFFER(4 * PATH_LENGTH_MAX);
+    struct rule head = {
+        .kind = (uint8_t)parts->kind,
+        .protocol = (uint8_t)parts->protocol,
+        .ports = parts->ports,
+        .range = parts->range,
+        .has_scheme = parts->has_scheme,
+    };
     if (parts->methods.length > 0 && !methods_parse(parts->methods, &out, error))
         return NULL;
-    size_t methods_length = buffer_length(&out);
-    if (methods_length > 0)
+    head.methods = span_since(0, &out);
+    if (head.methods.length > 0)
         buffer_add_byte(&out, ' ');
     size_t name_at = spell_target(parts, &out);
-    buffer_add(&out, (struct text){suffix, strlen(suffix) + 1});
-    size_t pattern_at = buffer_length(&out), pattern_length = 0;
-    if (pattern_at > RULE_LENGTH_MAX + 1) {
+    if (parts->kind != HOST_RANGE) {
+        size_t suffix_at = name_at + parts->host.length - parts->suffix_length;
+        head.name = (struct rule_span){(uint16_t)name_at, parts->host.length};
+        head.suffix = (struct rule_span){(uint16_t)suffix_at, (uint16_t)parts->suffix_length};
+    }
+    buffer_add(&out, (struct text){ending, strlen(ending) + 1});
+    if (buffer_length(&out) > RULE_LENGTH_MAX + 1) {
         error_set(error, "it is longer than %d bytes once escaped; shorten it", RULE_LENGTH_MAX);
         return NULL;
     }
-    if (!add_pattern(&parts->path, &out, &pattern_length, error))
+    if (!add_pattern(&parts->path, &out, &head, error))
         return NULL;
-    struct rule *rule = out.failed ? NULL : malloc(sizeof *rule + buffer_length(&out));
+    head.size = (uint16_t)(sizeof head + buffer_length(&out));
+    struct rule *rule = out.failed ? NULL : malloc(head.size);
     if (!rule) {
         error_memory(error);
         return NULL;
     }
-    struct text all = {rule->text, buffer_length(&out)};
-    *rule = (struct rule){
-        .kind = parts->kind,
-        .protocol = parts->protocol,
-        .port = parts->port,
-        .range = parts->range,
-        .name = {rule->text + name_at, parts->kind == HOST_RANGE ? 0 : parts->host.length},
-        .methods = text_head(all, methods_length),
-        .pattern = text_head(text_skip(all, pattern_at), pattern_length),
-        .prefix = text_skip(all, pattern_at + pattern_length),
-    };
-    memcpy(rule->text, buffer_text(&out).data, all.length);
+    *rule = head;
+    memcpy(rule->text, buffer_text(&out).data, buffer_length(&out));
     return rule;
 }
 
@@ -281,47 +359,40 @@ static struct rule *refuse(struct text typed, struct error *error)
     return NULL;
 }
 
-/* `opens` makes it an `internal` entry. */
-static struct rule *parse(struct text typed, const struct address_range *opens, struct error *error)
+struct rule *rule_parse_with(struct text typed, const struct text *range, host_parser *parse_host,
+                             struct error *error)
 {
+    struct address_range opens;
+    if (range && !range_parse(text_trim(*range), &opens)) {
+        error_set(error,
+                  "'%.*s' is not a range; write an address, or the first address and a prefix "
+                  "length, as in 10.1.0.0/16",
+                  TEXT_ARGUMENTS(text_head(*range, QUOTED_LENGTH_MAX)));
+        return NULL;
+    }
     char room[RULE_LENGTH_MAX];
     typed = text_trim(typed);
     if (typed.length > RULE_LENGTH_MAX) {
         error_set(error, "it is longer than %d bytes; shorten it with * or **", RULE_LENGTH_MAX);
         return refuse(typed, error);
     }
-    struct parts parts;
-    memset(&parts, 0, offsetof(struct parts, path.bytes));
+    struct rule_parts parts;
+    memset(&parts, 0, offsetof(struct rule_parts, path.bytes));
+    parts.parse_host = parse_host;
     if (!take_apart(plain_spaces(typed, room), &parts, error))
         return refuse(typed, error);
-    char suffix[1 + sizeof(struct address_string)] = "";
-    if (opens) {
-        if (parts.kind == HOST_RANGE || parts.port || parts.methods.length || parts.path.length) {
+    char ending[1 + sizeof(struct address_string)] = "";
+    if (range) {
+        if (parts.kind == HOST_RANGE || parts.ports.first || parts.methods.length ||
+            parts.path.length) {
             error_set(error, "internal takes a name or wildcard alone; addresses and ports belong "
                              "under allow");
             return refuse(typed, error);
         }
-        parts.range = range_unwrap(opens);
-        suffix[0] = '=';
-        memcpy(suffix + 1, range_format(&parts.range).text, sizeof suffix - 1);
+        parts.range = range_unwrap(&opens);
+        ending[0] = '=';
+        memcpy(ending + 1, range_format(&parts.range).text, sizeof ending - 1);
     }
-    struct rule *rule = assemble(&parts, suffix, error);
+    struct rule *rule = assemble(&parts, ending, error);
     return rule ? rule : refuse(typed, error);
-}
-
-struct rule *rule_parse(struct text typed, struct error *error)
-{
-    return parse(typed, NULL, error);
-}
-
-struct rule *rule_parse_internal(struct text names, struct text range, struct error *error)
-{
-    struct address_range opens;
-    if (range_parse(text_trim(range), &opens))
-        return parse(names, &opens, error);
-    error_set(error,
-              "'%.*s' is not a range; write an address, or the first address and a prefix "
-              "length, as in 10.1.0.0/16",
-              TEXT_ARGUMENTS(text_head(range, QUOTED_LENGTH_MAX)));
-    return NULL;
 }

@@ -1,6 +1,8 @@
-/* One rule: [METHOD,... ][http://|https://|tcp://]HOST[:PORT][/PATH] */
+/* One rule: [METHOD,... ][http://|https://|tcp://]HOST[:PORT[-PORT]][/PATH] */
 #pragma once
 
+#include "rules/image.h"
+#include "rules/policy.h"
 #include "rules/url.h"
 
 #define RULE_LENGTH_MAX 4096
@@ -13,60 +15,98 @@ enum host_kind {
     HOST_RANGE, /* an address, or a range of them */
 };
 
-/* Where a rule was written. */
-struct origin {
-    const char *name; /* a file's path, or a preset as it was asked for; NULL for a flag */
-    uint32_t line;
-    bool is_preset;
+/* A part of a rule's `text`, or of the bytes after its NUL. */
+struct rule_span {
+    uint16_t at, length;
 };
 
-/* One allocation, which all its texts point into. */
+/* Holds no pointers, and is copied into an image as it is. A new part of a rule is one more span.
+ */
 struct rule {
-    enum host_kind kind;
-    enum protocol protocol; /* with a port; PROTOCOL_TCP is any bytes */
-    uint16_t port;          /* 0 if the rule has neither scheme nor port */
+    uint16_t size;           /* with `text` and the bytes after it */
+    uint8_t kind;            /* an enum host_kind */
+    uint8_t protocol;        /* an enum protocol; see rule_protocol */
+    struct port_range ports; /* zero if the rule has neither scheme nor port */
     struct address_range range;
-    struct text name;    /* without the wildcard */
-    struct text methods; /* as in rules/method.h */
-    struct text pattern; /* as in rules/glob.h; empty for any path */
-    struct text prefix;  /* the pattern's fixed prefix, folded */
-    struct origin origin;
-    /* The index's links: see rules/rule_set.h. */
-    struct rule *next_site, *next_path;
-    struct path_index *paths;
+    bool has_scheme;
+    struct rule_span name;    /* without the leading wildcard; may hold other stars */
+    struct rule_span suffix;  /* the labels of `name` after the last one with a star */
+    struct rule_span methods; /* as in rules/method.h */
+    struct rule_span pattern; /* as in rules/glob.h; empty for any path */
+    struct rule_span folded;  /* the pattern after path_casefold */
+
+    /* Set only in an image. */
+    uint32_t line;
+    bool is_preset;            /* `source` names a preset, not a file */
+    bool is_from_block_list;   /* a hosts file sent the name to 0.0.0.0 */
+    image_ref source;          /* a file's path, or a preset as it was typed; none for a flag */
+    struct rule_span path_key; /* this and the rest are the index: see rules/rule_set.h */
+    image_ref next_bucket, next_path, paths;
+
     char text[]; /* canonical: parsing it gives the same rule */
 };
 
-/* Free the result with free(). The error quotes the rule. */
-MUST_USE struct rule *rule_parse(struct text typed, struct error *error);
-/* An `internal` entry: a rule for `names`, whose `range` is what they may resolve to. */
-MUST_USE struct rule *rule_parse_internal(struct text names, struct text range,
-                                          struct error *error);
+typedef bool host_parser(struct text text, struct host *host, struct error *error);
+
+/*
+ * Free the result with free(). The error quotes the rule. `range` is NULL, or makes the rule an
+ * `internal` entry whose names may resolve into that range. The host parser is a parameter so that
+ * a program that reads only ASCII names does not link libidn2.
+ */
+MUST_USE struct rule *rule_parse_with(struct text typed, const struct text *range,
+                                      host_parser *parse_host, struct error *error);
+
+static inline MUST_USE struct rule *rule_parse(struct text typed, struct error *error)
+{
+    return rule_parse_with(typed, NULL, host_parse_typed, error);
+}
+
+static inline struct text rule_part(const struct rule *rule, struct rule_span span)
+{
+    return (struct text){rule->text + span.at, span.length};
+}
 
 /* Does it have a method or a path? */
-static inline bool rule_is_narrow(const struct rule *rule)
+static inline bool rule_is_l7(const struct rule *rule)
 {
     return rule->methods.length > 0 || rule->pattern.length > 0;
+}
+
+static inline bool rule_names_ports(const struct rule *rule)
+{
+    return rule->ports.first != 0;
 }
 
 /* As an allow rule: is this one of its ports? */
 static inline bool rule_has_port(const struct rule *rule, uint16_t port)
 {
-    return rule->port ? rule->port == port : port == PORT_HTTP || port == PORT_HTTPS;
+    if (!rule_names_ports(rule))
+        return port == PORT_HTTP || port == PORT_HTTPS;
+    return port >= rule->ports.first && port <= rule->ports.last;
+}
+
+/* As an allow rule: the protocol that it passes on one of its ports. PROTOCOL_TCP is any bytes. */
+static inline enum protocol rule_protocol(const struct rule *rule, uint16_t port)
+{
+    return rule->has_scheme ? (enum protocol)rule->protocol : protocol_of_port(port);
 }
 
 /* As an allow rule: does it pass this protocol on this port? */
-static inline bool rule_speaks(const struct rule *rule, const struct destination *to)
+static inline bool rule_speaks(const struct rule *rule, uint16_t port, enum protocol protocol)
 {
-    if (!rule_has_port(rule, to->port))
-        return false;
-    if (rule->port == 0)
-        return to->protocol == protocol_of_port(to->port);
-    return rule->protocol == PROTOCOL_TCP || rule->protocol == to->protocol;
+    enum protocol passed = rule_protocol(rule, port);
+    return rule_has_port(rule, port) && (passed == PROTOCOL_TCP || passed == protocol);
 }
 
 /* As a deny rule, which covers every protocol, and every port if it names none. */
+static inline struct port_range rule_denied_ports(const struct rule *rule)
+{
+    return rule_names_ports(rule) ? rule->ports : PORTS_ALL;
+}
+
+/* Port 0 stands for all ports. */
 static inline bool rule_denies_port(const struct rule *rule, uint16_t port)
 {
-    return rule->port == 0 || rule->port == port;
+    return port_range_covers(rule_denied_ports(rule),
+                             port ? (struct port_range){port, port} : PORTS_ALL);
 }

@@ -1,54 +1,67 @@
 /*
- * Rules, indexed so that a search costs the same however many there are for other hosts or paths.
+ * A sorted set of rules in an image, indexed so that a search does not visit the rules for other
+ * hosts or paths.
  *
- * A table leads from a name or range to its sites. A site is a rule with no path, or the first of
- * all the path rules that share a host, port and protocol. That one leads on, through a table of
- * fixed path prefixes, to the others.
+ * A hash table leads from a name's suffix, or from an address range, to a chain of buckets. A
+ * bucket is a rule with no path, or the first of all the path rules that share a host, ports and
+ * protocol. That rule has a second table, which files each of those path rules under one key: the
+ * pattern's fixed prefix or a later literal segment, whichever fewer rules share.
  */
 #pragma once
 
-#include "base/hashmap.h"
+#include "rules/budget.h"
 #include "rules/rule.h"
 
-/* A zeroed set is empty. */
 struct rule_set {
-    struct rule **rules; /* once sealed: in rule_order, with no repeats */
-    uint32_t count, capacity;
-    struct hashmap sites;
+    uint32_t count;
     bool has_wildcards;
     uint8_t prefixes[2][17]; /* a bit for each prefix length in use, of IPv4 and of IPv6 */
+    image_ref hosts;
+    image_ref rules[]; /* in rule_order, with no repeats */
 };
 
-/* Takes the rule, also when it fails. A NULL rule fails and leaves the error as it is. */
-MUST_USE bool rule_set_add(struct rule_set *set, struct rule *rule, struct error *error);
-/* Builds the index. Nothing is added afterwards. */
-MUST_USE bool rule_set_seal(struct rule_set *set, struct error *error);
-void rule_set_free(struct rule_set *set);
-/* By host first. Zero only for equal rules. */
+/* Copies the rule to the image, and its offset to `members`. NULL for want of memory. */
+MUST_USE struct rule *rule_set_stage(struct buffer *image, struct buffer *members,
+                                     const struct rule *rule);
+/* Appends the set of the staged rules to the image, and returns its offset. Check `image->failed`.
+ */
+uint32_t rule_set_compile(struct buffer *image, struct buffer *members);
+
+static inline const struct rule *rule_set_at(const struct rule_set *set, size_t index)
+{
+    return image_follow(&set->rules[index]);
+}
+
+/* By host first. Zero only for equal rules. Policies' hashes depend on this order. */
 int rule_order(const struct rule *a, const struct rule *b);
 
-/* A walk over the sites that cover a host: set by set, the most specific first. Copy it freely. */
-struct search {
+/* A walk over the buckets that cover a host: set by set, the longest suffix first. Copy it freely.
+ */
+struct host_search {
     const struct rule_set *const *sets;
     size_t set_count;
     const struct host *host;
+    struct budget *budget;
     /* For deny rules: `*` covers addresses too, and IPv6 ranges cover IPv4 wrapped in IPv6. */
     bool broad;
     bool internal_only; /* skips ranges that are not wholly internal */
-    /* How far it has come; zero at first. */
+    /* The position; zero at first. */
     size_t set, step;
-    bool is_above;
     const struct rule *next;
 };
 
-const struct rule *search_next(struct search *search);
+/* NULL at the end, or when the budget is exhausted. */
+const struct rule *host_search_next(struct host_search *search);
 
-/* A walk over the rules of a site that has paths, whose fixed prefixes fit a folded path. */
+/* A walk over the rules of a bucket with paths that might match a folded path. Some may repeat. */
 struct path_search {
-    const struct rule *site;
+    const struct rule *bucket;
     struct text folded;
-    size_t end;
+    struct budget *budget;
+    /* The position; zero at first. */
+    size_t prefix_end, segment_start;
     const struct rule *next;
 };
 
+/* NULL at the end, or when the budget is exhausted. */
 const struct rule *path_search_next(struct path_search *search);

@@ -16,10 +16,7 @@ static const char *const other_credentials[] = {
 
 size_t policy_secret_count(const struct policy *policy)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < policy->layer_count; i++)
-        count += policy->layers[i]->secret_count;
-    return count;
+    return policy->secret_count;
 }
 
 const struct layer_secret *policy_layer_secret(const struct policy *policy, size_t index,
@@ -27,9 +24,10 @@ const struct layer_secret *policy_layer_secret(const struct policy *policy, size
 {
     for (*layer = 0;; ++*layer) {
         INVARIANT(*layer < policy->layer_count);
-        if (index < policy->layers[*layer]->secret_count)
-            return &policy->layers[*layer]->secrets[index];
-        index -= policy->layers[*layer]->secret_count;
+        const struct layer_image *image = policy->layers[*layer]->image;
+        if (index < image->secret_count)
+            return (const struct layer_secret *)image_follow(&image->secrets) + index;
+        index -= image->secret_count;
     }
 }
 
@@ -37,33 +35,34 @@ struct secret policy_secret(const struct policy *policy, size_t index)
 {
     unsigned layer;
     const struct layer_secret *defined = policy_layer_secret(policy, index, &layer);
-    return (struct secret){
-        .name = defined->name,
+    struct secret secret = {
+        .name = image_follow(&defined->name),
         .source = defined->source,
-        .location = defined->location,
-        .headers = defined->headers[0] ? defined->headers : default_headers,
+        .location = image_follow(&defined->location),
         .exclusive = defined->exclusive,
         .layer = layer,
-        .to = &defined->to,
+        .to = image_follow(&defined->to),
     };
-}
-
-static struct search search_secret(const struct secret *secret, const struct host *host)
-{
-    return (struct search){.sets = &secret->to, .set_count = 1, .host = host};
+    if (!defined->headers[0])
+        memcpy(secret.headers, default_headers, sizeof default_headers);
+    for (size_t i = 0; defined->headers[i]; i++)
+        secret.headers[i] = image_follow(&defined->headers[i]);
+    return secret;
 }
 
 bool secret_matches(const struct secret *secret, const struct destination *to,
                     const struct request_info *request)
 {
+    struct budget budget = {VERDICT_STEPS_MAX};
     return to->protocol == PROTOCOL_TLS &&
-           request_match_allow(search_secret(secret, &to->host), to, request, false).rule;
+           request_match_allow(secret_search(secret, &to->host, &budget), to, request, false).rule;
 }
 
 bool secret_has_host(const struct secret *secret, const struct destination *to)
 {
-    struct search search = search_secret(secret, &to->host);
-    return search_next(&search) != NULL;
+    struct budget budget = {VERDICT_STEPS_MAX};
+    struct host_search search = secret_search(secret, &to->host, &budget);
+    return host_search_next(&search) || budget_exhausted(&budget);
 }
 
 static bool is_among(struct text name, const char *const *headers)

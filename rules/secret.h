@@ -15,8 +15,9 @@ enum secret_source {
 struct secret {
     const char *name; /* the variable that holds the placeholder in the sandbox */
     enum secret_source source;
-    const char *location;       /* a variable's name, or a path */
-    const char *const *headers; /* lower case, ends in NULL; the defaults if none was given */
+    const char *location; /* a variable's name, or a path */
+    /* Lower case, ends in NULL; the defaults if none was given. */
+    const char *headers[SECRET_HEADERS_MAX + 1];
     bool exclusive;
     unsigned layer; /* 0 for the lowest layer of the policy that was asked */
     const struct rule_set *to;
@@ -29,7 +30,10 @@ struct secret policy_secret(const struct policy *policy, size_t index);
 /* May its value go into this request? Only over TLS, and under every reading of the path. */
 MUST_USE bool secret_matches(const struct secret *secret, const struct destination *to,
                              const struct request_info *request);
-/* Does any of its rules name this host, whatever the port, protocol, method and path? */
+/*
+ * Does any of its rules name this host, whatever the port, protocol, method and path? Also true if
+ * the work of one verdict is not enough to tell.
+ */
 MUST_USE bool secret_has_host(const struct secret *secret, const struct destination *to);
 /* Is this one of its headers, in any case? */
 bool secret_uses_header(const struct secret *secret, struct text name);

@@ -6,18 +6,19 @@
 #include <string.h>
 
 /* A walk in rule_order over the rules of several sets, each distinct rule once. */
-struct merge {
+struct rule_merge {
     const struct rule_set *const *sets;
     size_t count;
     uint32_t taken[POLICY_LAYERS_MAX];
 };
 
-static const struct rule *merge_head(const struct merge *merge, size_t i)
+static const struct rule *merge_head(const struct rule_merge *merge, size_t i)
 {
-    return merge->taken[i] < merge->sets[i]->count ? merge->sets[i]->rules[merge->taken[i]] : NULL;
+    return merge->taken[i] < merge->sets[i]->count ? rule_set_at(merge->sets[i], merge->taken[i])
+                                                   : NULL;
 }
 
-static const struct rule *merge_next(struct merge *merge)
+static const struct rule *merge_next(struct rule_merge *merge)
 {
     const struct rule *least = NULL;
     for (size_t i = 0; i < merge->count; i++) {
@@ -58,7 +59,8 @@ static void add_item(struct buffer *out, const char *indent, struct text text)
     buffer_add(out, TEXT("\"\n"));
 }
 
-static void add_rules(struct buffer *out, const char *indent, const char *key, struct merge merge)
+static void add_rules(struct buffer *out, const char *indent, const char *key,
+                      struct rule_merge merge)
 {
     const struct rule *rule = merge_next(&merge);
     if (rule)
@@ -67,7 +69,7 @@ static void add_rules(struct buffer *out, const char *indent, const char *key, s
         add_item(out, indent, text_of(rule->text));
 }
 
-static void add_internal(struct buffer *out, struct merge merge)
+static void add_internal(struct buffer *out, struct rule_merge merge)
 {
     struct text previous = {0};
     for (const struct rule *rule; (rule = merge_next(&merge));) {
@@ -84,23 +86,23 @@ static void add_internal(struct buffer *out, struct merge merge)
 
 static void add_secret(struct buffer *out, const struct layer_secret *secret)
 {
-    buffer_format(out, "  \"%s\":\n    from: \"%s:", secret->name,
+    buffer_format(out, "  \"%s\":\n    from: \"%s:", (const char *)image_follow(&secret->name),
                   secret->source == SECRET_FROM_FILE ? "file" : "env");
-    add_escaped(out, text_of(secret->location));
+    add_escaped(out, text_of(image_follow(&secret->location)));
     buffer_add(out, TEXT("\"\n"));
-    const struct rule_set *to = &secret->to;
-    add_rules(out, "    ", "to", (struct merge){.sets = &to, .count = 1});
+    const struct rule_set *to = image_follow(&secret->to);
+    add_rules(out, "    ", "to", (struct rule_merge){.sets = &to, .count = 1});
     if (secret->headers[0])
         buffer_add(out, TEXT("    header:\n"));
-    for (const char *const *header = secret->headers; *header; header++)
-        add_item(out, "    ", text_of(*header));
+    for (const image_ref *header = secret->headers; *header; header++)
+        add_item(out, "    ", text_of(image_follow(header)));
     if (secret->exclusive)
         buffer_add(out, TEXT("    exclusive: true\n"));
 }
 
-static struct merge merge_of(const struct policy *policy, enum rule_list list)
+static struct rule_merge merge_of(const struct policy *policy, enum rule_list list)
 {
-    return (struct merge){.sets = policy->lists[list], .count = policy->layer_count};
+    return (struct rule_merge){.sets = policy->lists[list], .count = policy->layer_count};
 }
 
 void policy_serialize(const struct policy *policy, struct buffer *out)

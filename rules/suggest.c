@@ -76,7 +76,8 @@ bool suggest_rule(const struct destination *to, const struct request_info *reque
         !draft_rule(to, request, &draft))
         return false;
     struct error ignored;
-    CLEANUP(pointer_free) struct rule *rule = rule_parse(buffer_text(&draft), &ignored);
+    CLEANUP(pointer_free)
+    struct rule *rule = rule_parse_with(buffer_text(&draft), NULL, host_parse_ascii, &ignored);
     if (rule)
         buffer_add(out, text_of(rule->text));
     return rule != NULL;

@@ -11,12 +11,9 @@ static const struct scheme {
     uint16_t port;
     bool websocket;
 } schemes[] = {
-    [PROTOCOL_TCP] = {"tcp", PROTOCOL_TCP, 0, false},
-    [PROTOCOL_TLS] = {"https", PROTOCOL_TLS, PORT_HTTPS, false},
-    [PROTOCOL_HTTP] = {"http", PROTOCOL_HTTP, PORT_HTTP, false},
-    {"wss", PROTOCOL_TLS, PORT_HTTPS, true},
-    {"ws", PROTOCOL_HTTP, PORT_HTTP, true},
-    {"ssh", PROTOCOL_TCP, 22, false},
+    {"tcp", PROTOCOL_TCP, 0, false},           {"https", PROTOCOL_TLS, PORT_HTTPS, false},
+    {"http", PROTOCOL_HTTP, PORT_HTTP, false}, {"wss", PROTOCOL_TLS, PORT_HTTPS, true},
+    {"ws", PROTOCOL_HTTP, PORT_HTTP, true},    {"ssh", PROTOCOL_TCP, 22, false},
 };
 
 static bool is_ascii(struct text text)
@@ -49,31 +46,8 @@ static bool international_parse(struct text text, struct host *host, struct erro
 
 bool host_parse_typed(struct text text, struct host *host, struct error *error)
 {
-    if (!is_ascii(text))
-        return international_parse(text, host, error);
-    if (host_parse(text, host))
-        return true;
-    if (text.length == 0)
-        return error_set(error, "the host is missing; write a name, such as example.com");
-    return error_set(error, "the host is not valid; write a name of letters, digits, - and _ (63 "
-                            "to a label, 253 in all), a plain dotted quad, or IPv6 in brackets");
-}
-
-void host_add(struct buffer *out, const struct host *host)
-{
-    buffer_format(out, host->address.version == 6 ? "[%s]" : "%s", host->text);
-}
-
-enum protocol protocol_of_port(uint16_t port)
-{
-    if (port == PORT_HTTP)
-        return PROTOCOL_HTTP;
-    return port == PORT_HTTPS ? PROTOCOL_TLS : PROTOCOL_TCP;
-}
-
-const char *protocol_scheme(enum protocol protocol)
-{
-    return schemes[protocol].name;
+    return is_ascii(text) ? host_parse_ascii(text, host, error)
+                          : international_parse(text, host, error);
 }
 
 static bool scheme_take(struct text *rest, const struct scheme **scheme, struct error *error)

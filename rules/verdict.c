@@ -50,6 +50,11 @@ const char *protocol_name(enum protocol protocol)
     return protocols[protocol];
 }
 
+const char *protocol_scheme(enum protocol protocol)
+{
+    return protocol == PROTOCOL_TLS ? "https" : protocol_name(protocol);
+}
+
 /* `count` if it is absent. */
 static size_t index_of(struct text name, const char *const *names, size_t count)
 {

@@ -3,6 +3,9 @@
 
 #include "base/text.h"
 
+#define PORT_HTTP 80
+#define PORT_HTTPS 443
+
 enum decision {
     DECISION_DENY,
     DECISION_ALLOW,
@@ -45,13 +48,24 @@ struct verdict {
 
 static inline bool verdict_passes(struct verdict verdict)
 {
-    return verdict.decision != DECISION_DENY;
+    return verdict.decision == DECISION_ALLOW || verdict.decision == DECISION_AUDIT;
 }
 
 static inline struct verdict verdict_deny(enum reason reason)
 {
     return (struct verdict){.decision = DECISION_DENY, .reason = reason};
 }
+
+/* What is spoken on a port when no scheme says: HTTP on 80, TLS on 443, any bytes elsewhere. */
+static inline enum protocol protocol_of_port(uint16_t port)
+{
+    if (port == PORT_HTTP)
+        return PROTOCOL_HTTP;
+    return port == PORT_HTTPS ? PROTOCOL_TLS : PROTOCOL_TCP;
+}
+
+/* "tcp", "https" or "http". */
+const char *protocol_scheme(enum protocol protocol);
 
 const char *decision_name(enum decision decision);
 const char *reason_name(enum reason reason);

@@ -215,6 +215,11 @@ bool yaml_read_entries(struct yaml_reader *reader, yaml_entry_reader *read, void
 static bool refuse_key(struct yaml_reader *reader, const struct yaml_fields *fields,
                        struct text key)
 {
+    if (text_equal_nocase(key, TEXT("apiVersion")) || text_equal_nocase(key, TEXT("kind")))
+        return error_set(
+            reader->error,
+            "this is a Kubernetes manifest, which Postern does not read; for a ConfigMap, use the "
+            "file under its 'data'; for a network policy, list its destinations under 'allow'");
     error_set(reader->error, "the key '%.*s' is unknown",
               TEXT_ARGUMENTS(text_head(key, KEY_QUOTED_MAX)));
     const char *nearest = text_nearest(key, fields->keys, fields->count);

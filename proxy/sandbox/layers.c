@@ -1,7 +1,6 @@
 #include "proxy/sandbox/layers.h"
 
-#include "base/file.h"
-
+#include <stdio.h>
 #include <stdlib.h>
 
 struct layer {
@@ -10,21 +9,16 @@ struct layer {
     size_t users;
 };
 
-static struct layer *layer_read(struct hashmap *cache, int blob, struct error *error)
+static struct layer *layer_map(struct hashmap *cache, const char *hash, int image,
+                               struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
-    if (!blob_read(blob, &text, error))
-        return NULL;
-    /* Filed under its true hash, so no message can pass one policy off as another. */
-    struct digest digest = digest_of(buffer_text(&text));
-    struct layer *layer = hashmap_get(cache, text_of(digest.hex));
-    if (layer)
-        return layer;
-    struct policy *policy = policy_parse(buffer_text(&text), error);
+    struct layer *layer;
+    struct policy *policy = policy_map(image, error);
     if (!policy)
         return NULL;
     if ((layer = malloc(sizeof *layer))) {
-        *layer = (struct layer){digest, policy, 0};
+        *layer = (struct layer){.policy = policy};
+        (void)snprintf(layer->digest.hex, sizeof layer->digest.hex, "%s", hash ? hash : "");
         if (hashmap_put(cache, text_of(layer->digest.hex), layer))
             return layer;
     }
@@ -52,10 +46,10 @@ bool layers_load(struct layers *layers, struct hashmap *cache, const json_t *has
     if (count == 0 || count > POLICY_LAYERS_MAX || count != json_array_size(hashes))
         return error_set(error, "the policy's layers are malformed");
     for (size_t i = 0; i < count; i++) {
-        struct layer *layer =
-            hashmap_get(cache, text_of(json_string_value(json_array_get(hashes, i))));
+        const char *hash = json_string_value(json_array_get(hashes, i));
+        struct layer *layer = hashmap_get(cache, text_of(hash));
         if (!layer)
-            layer = layer_read(cache, blobs[i], error);
+            layer = layer_map(cache, hash, blobs[i], error);
         if (!layer || !layers_add(layers, i, layer, error)) {
             layers_release(layers, cache);
             return false;

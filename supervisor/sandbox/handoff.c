@@ -90,7 +90,7 @@ static void pack_policy(struct tenant *tenant, struct parcel *parcel)
         if (!layer)
             continue;
         json_collect(&hashes, json_string(layer->digest.hex));
-        parcel->fds[parcel->fd_count++] = layer->blob;
+        parcel->fds[parcel->fd_count++] = policy_fd(layer->policy);
         parcel->policy_bytes += layer->size;
     }
     json_put(&parcel->body, "layers", hashes);

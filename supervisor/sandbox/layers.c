@@ -26,9 +26,6 @@ struct policy_layer *policy_layer_new(struct policy *policy, json_t *sources, st
     CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
     if (!serialize(policy, &text, error))
         return NULL;
-    CLEANUP(fd_close) int blob = blob_make(buffer_text(&text), error);
-    if (blob < 0)
-        return NULL;
     struct policy_layer *layer = malloc(sizeof *layer);
     if (!layer) {
         error_memory(error);
@@ -38,7 +35,6 @@ struct policy_layer *policy_layer_new(struct policy *policy, json_t *sources, st
         .references = 1,
         .policy = policy_retain(policy),
         .digest = digest_of(buffer_text(&text)),
-        .blob = fd_take(&blob),
         .size = buffer_length(&text),
         .sources = json_incref(sources),
     };
@@ -84,7 +80,6 @@ void policy_layer_release(struct policy_layer **layer)
 {
     if (*layer && --(*layer)->references == 0) {
         policy_release((*layer)->policy);
-        fd_close(&(*layer)->blob);
         json_decref((*layer)->sources);
         json_decref((*layer)->secrets);
         free(*layer);
@@ -107,7 +102,7 @@ bool policy_layer_same_rules(const struct policy_layer *a, const struct policy_l
 json_t *policy_layer_export(const struct policy_layer *layer, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
-    if (!blob_read(layer->blob, &text, error))
+    if (!serialize(layer->policy, &text, error))
         return NULL;
     json_t *object = json_pack("{ss sO* sO*}", "policy", buffer_string(&text), "sources",
                                layer->sources, "secrets", layer->secrets);
@@ -164,7 +159,7 @@ static bool stack_seal(struct policy_stack *stack, const char *archive, struct e
     if (snprintf(path, sizeof path, "%s/%s.yaml", archive, stack->digest.hex) >= (int)sizeof path)
         return error_set(error, "the path %s is too long", archive);
     return access(path, F_OK) == 0 ||
-           ((!lone || blob_read(base->blob, &text, error)) && dir_make(archive, 0700, error) &&
+           ((!lone || serialize(base->policy, &text, error)) && dir_make(archive, 0700, error) &&
             file_replace(path, buffer_text(&text), 0600, false, error));
 }
 

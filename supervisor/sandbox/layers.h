@@ -11,8 +11,7 @@ struct policy_layer {
     unsigned references;
     struct policy *policy;
     struct digest digest;
-    int blob; /* the serialised text */
-    size_t size;
+    size_t size;     /* of the serialised text */
     json_t *sources; /* where to read it again, or NULL */
     json_t *secrets; /* {NAME: VALUE} */
 };

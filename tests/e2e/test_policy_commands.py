@@ -92,6 +92,36 @@ def test_files_as_people_save_them(cli, tmp_path, flag, text, save):
         ".example.com", "https://pasted.example", "xn--bcher-kva.example:443"]
 
 
+@pytest.mark.parametrize("text, rules", [
+    ("a.test b.test\tc.test:22  # three", ["a.test", "b.test", "c.test:22"]),
+    ("a.test, *.b.test;https://c.test/,", ["a.test", "*.b.test", "https://c.test"]),
+    ("10.0.0.1 10.1.0.0/16", ["10.0.0.1", "10.1.0.0/16"]),
+    ("10.0.0.1\tdb db.test\nfe80::1%lo0 e.test", ["db", "db.test", "e.test"]),
+    ("0.0.0.0 0.0.0.0\n0.0.0.0 a.test", ["a.test"]),
+    ("get, head a.test/x,y.z", ["GET,HEAD a.test/x,y.z"]),
+])
+def test_a_list_may_have_several_hosts_on_a_line(cli, tmp_path, text, rules):
+    (tmp_path / "list").write_text(text)
+    result = cli("check --print --allow-file list")
+    assert yaml.safe_load(result.stdout)["allow"] == rules
+    assert ("as block lists do" in result.stderr) == text.startswith("0.0.0.0")
+
+
+@pytest.mark.parametrize("text, message", [
+    ("get a.test b.test", "more than one host"),
+    ("a.test/my file.txt", "%20"),
+    ("Hosts for example.com", "# before a title"),
+    ("apiVersion: v1", "--policy"),
+    ("allow:\n  - a.test", "--policy"),
+    ("https://me:hunter2@a.test b", "password"),
+])
+def test_an_ambiguous_line_of_a_list_is_refused(cli, tmp_path, text, message):
+    (tmp_path / "list").write_text(text)
+    result = cli("check --allow-file list")
+    assert result.returncode == 1
+    assert message in result.stderr and "hunter2" not in result.stderr
+
+
 def test_errors_and_warnings_give_their_line(cli, tmp_path):
     (tmp_path / "list").write_text("a.test\r\n\r\n  b test\r\n")
     (tmp_path / "p.yaml").write_text("allow:\n  - .a.test\n  - x.a.test\n")

@@ -35,8 +35,10 @@ bool property_rule(struct text input)
         return false;
     CLEANUP(pointer_free) struct rule *again = rule_parse(text_of(rule->text), &error);
     INVARIANT(again && strcmp(again->text, rule->text) == 0);
-    INVARIANT(again->kind == rule->kind && again->port == rule->port &&
-              again->protocol == rule->protocol && text_equal(again->pattern, rule->pattern));
+    INVARIANT(again->size == rule->size &&
+              memcmp(again->text, rule->text, rule->size - sizeof *rule) == 0);
+    INVARIANT(again->kind == rule->kind && again->protocol == rule->protocol &&
+              again->ports.first == rule->ports.first && again->ports.last == rule->ports.last);
     return true;
 }
 

@@ -38,13 +38,34 @@ static bool plain_path_matches(const char *const *pattern, const char *const *pa
     return *path && fnmatch(*pattern, *path, 0) == 0 && plain_path_matches(pattern + 1, path + 1);
 }
 
+/* A star within a name stays in its label. A leading wildcard stands for any labels. */
+static bool plain_host_matches(const char *pattern, const char *host)
+{
+    if (strcmp(pattern, "*") == 0)
+        return true;
+    if (pattern[0] == '.' || strncmp(pattern, "*.", 2) == 0) {
+        const char *name = strchr(pattern, '.') + 1;
+        bool matches = pattern[0] == '.' && plain_host_matches(name, host);
+        for (const char *dot = host; (dot = strchr(dot + 1, '.'));)
+            matches |= plain_host_matches(name, dot + 1);
+        return matches;
+    }
+    char paths[2][16] = {""};
+    for (size_t i = 0; i < 2; i++) {
+        const char *name = i ? host : pattern;
+        for (size_t j = 0; name[j]; j++)
+            paths[i][j] = name[j] == '.' ? '/' : name[j];
+    }
+    return fnmatch(paths[0], paths[1], FNM_PATHNAME) == 0;
+}
+
 static bool plain_matches(const struct plain *rule, const struct plain *request)
 {
-    bool host = rule->host[0] == '.' ? strcmp(rule->host + 1, request->host) == 0 ||
-                                           text_ends(text_of(request->host), text_of(rule->host))
-                                     : fnmatch(rule->host, request->host, 0) == 0;
+    bool host = plain_host_matches(rule->host, request->host);
     bool port = rule->port[0] ? strcmp(rule->port, request->port) == 0
                               : rule->denies || strcmp(request->port, ":443") == 0;
+    port |= strcmp(rule->port, ":*") == 0 ||
+            (strcmp(rule->port, ":444-8443") == 0 && strcmp(request->port, ":8443") == 0);
     return host && port && (!rule->method[0] || strcmp(rule->method, request->method) == 0) &&
            (!rule->segments[0] || plain_path_matches(rule->segments, request->segments));
 }
@@ -64,8 +85,9 @@ static struct policy *random_policy(struct plain *rules, size_t count)
     for (struct plain *rule = rules; rule < rules + count; rule++) {
         *rule = (struct plain){.denies = below(4) == 0};
         rule->method = PICK("", "GET ", "PUT ");
-        rule->host = PICK("a", "b.a", "ba", "*.a", ".a", ".b.a", "*.b.a", "*");
-        rule->port = PICK("", ":443", ":8443");
+        rule->host = PICK("a", "b.a", "ba", "*.a", ".a", ".b.a", "*.b.a", "*", "b*", "c.*.a",
+                          "*.*b.a", ".b*.*");
+        rule->port = PICK("", ":443", ":8443", ":*", ":444-8443");
         for (size_t i = 0, depth = below(SEGMENTS_MAX + 1); i < depth; i++)
             rule->segments[i] = PICK("x", "xy", "*", "**", "**", "x*", "*y*x");
         struct buffer *list = rule->denies ? &denies : &allows;
@@ -82,7 +104,7 @@ static bool compare_one_request(const struct policy *policy, const struct plain 
                                 size_t count)
 {
     struct plain request = {.method = PICK("GET ", "PUT ")};
-    request.host = PICK("a", "b.a", "ba", "c.b.a", "c");
+    request.host = PICK("a", "b.a", "ba", "c.b.a", "c", "c.c.b.a", "b.c");
     request.port = PICK(":443", ":8443");
     for (size_t i = 0, depth = 1 + below(SEGMENTS_MAX); i < depth; i++)
         request.segments[i] = PICK("x", "xy", "yyx", "y");
@@ -123,9 +145,10 @@ static void canonicalising_twice_changes_nothing(UNUSED void **state)
         OWNED_BUFFER rule = BUFFER(512);
         buffer_add(&rule, text_of(PICK("", "", "get ", "PUT, GET\t", "X-Y ")));
         buffer_add(&rule, text_of(PICK("", "HTTPS://", "http://", "tcp://")));
-        buffer_add(&rule, text_of(PICK("A.b.", "*.\xc3\x9c", "*", ".a", "10.0.0.0", "10.0.0.0/8",
-                                       "::1", "[::ffff:1.2.3.4]", "2002:a00::/24", "get")));
-        buffer_add(&rule, text_of(PICK("", "", ":80", ":443", ":81")));
+        buffer_add(&rule,
+                   text_of(PICK("A.b.", "*.\xc3\x9c", "*", ".a", "a*.*", "10.0.0.0", "10.0.0.0/8",
+                                "::1", "[::ffff:1.2.3.4]", "2002:a00::/24", "get")));
+        buffer_add(&rule, text_of(PICK("", "", ":80", ":443", ":81", ":*", ":80-443")));
         for (size_t i = below(7); i > 0; i--)
             buffer_add(&rule,
                        text_of(PICK("/", "/", "/", "a", "32", "*", "%2f", "%25", "2e", ".", ";",
