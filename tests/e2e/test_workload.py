@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 from pathlib import Path
@@ -112,25 +113,37 @@ def test_a_secret_among_the_arguments_gets_a_warning(postern):
     assert "argument 1 of the command holds a secret" in run.stderr and secret not in run.stderr
 
 
+def mappings(pid, sanitized):
+    """The content of each mapping that has pages in use, or that shows a memory file."""
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for entry in re.split(r"\n(?=[0-9a-f]+-)", Path(f"/proc/{pid}/smaps").read_text()):
+            first, last = (int(bound, 16) for bound in entry.split()[0].split("-"))
+            in_use = re.search(r"^(Rss|Swap): +[1-9]", entry, re.M) or "memfd:" in entry
+            # AddressSanitizer's shadow spans terabytes, and holds no data of the program's.
+            is_shadow = sanitized and last - first > 1 << 40
+            if in_use and not is_shadow and "[vvar" not in entry:
+                content = os.pread(memory.fileno(), last - first, first)
+                assert len(content) == last - first
+                yield content
+
+
 @pytest.mark.only_as("root")
 def test_inits_memory_holds_no_secret(postern):
     secret, in_file = (os.urandom(12).hex() for _ in range(2))
     token = postern.write("token", in_file)
     policy = postern.write("policy.yaml", f"secrets:\n  B: {{from: 'file:{token}', to: [a.test]}}")
-    run = postern.start(["--secret", "A=a.test", "--policy", policy], "echo ready; read x",
-                        env={"A": secret, "PLAIN": "an-ordinary-value"})
+    # These make the heap large before init is forked.
+    names = postern.write("names", "".join(f"host-{i}.test\n" for i in range(30000)))
+    run = postern.start(["--secret", "A=a.test", "--policy", policy, "--allow-file", names],
+                        "echo ready; read x", env={"A": secret, "PLAIN": "an-ordinary-value"})
     run.wait_for_output("ready")
     init, = (pid for pid in run.descendants() if lab.proc_status(pid, "Name") == "init")
-    memory = b""
-    with open(f"/proc/{init}/mem", "rb", buffering=0) as source:
-        for line in Path(f"/proc/{init}/maps").read_text().splitlines():
-            first, last = (int(bound, 16) for bound in line.split()[0].split("-"))
-            if last - first < 2 << 20 and (line.split()[1][1] == "w" or "memfd" in line):
-                memory += os.pread(source.fileno(), last - first, first)
-    assert b"an-ordinary-value" in memory
+    sanitized = b"__asan_init" in postern.binary.read_bytes()
+    memory = b"".join(mappings(init, sanitized))
+    assert b"an-ordinary-value" in memory and b"host-29999.test" in memory
     assert in_file.encode() not in memory
     # AddressSanitizer keeps a copy of the environment for itself.
-    assert secret.encode() not in memory or b"__asan_init" in postern.binary.read_bytes()
+    assert secret.encode() not in memory or sanitized
 
 
 @pytest.mark.only_as("root")
