@@ -3,7 +3,7 @@
 #include "netns-setup/caps.h"
 #include "netns-setup/confine_landlock.h"
 #include "netns-setup/confine_seccomp.h"
-#include "netns-setup/workload/passed_sockets.h"
+#include "netns-setup/workload/host_sockets.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -64,7 +64,7 @@ static const struct call_rule signalling_group[] = {
     {CALL(kill), {INT_IS(0, 0), {1, SCMP_CMP_NE, SIGTSTP, 0}}},
 };
 
-static bool restrict_calls(bool allow_mounts, uint32_t on_mount, int *listener, struct error *error)
+static bool load_seccomp(bool allow_mounts, uint32_t on_mount, int *listener, struct error *error)
 {
     bool scoped = landlock_abi() >= LANDLOCK_ABI_SCOPES;
     const struct call_group groups[] = {
@@ -82,7 +82,7 @@ static bool restrict_calls(bool allow_mounts, uint32_t on_mount, int *listener, 
  * Refuses every Unix socket that was made outside, wherever and whenever. Any rule about files
  * also stops mounting, and moving files between folders unless that is granted.
  */
-static bool restrict_reach(bool allow_mounts, const struct paths *sockets, struct error *error)
+static bool load_landlock(bool allow_mounts, const struct path_list *sockets, struct error *error)
 {
     if (allow_mounts || landlock_abi() < LANDLOCK_ABI_UNIX_SOCKETS)
         return landlock_confine(0, NULL, 0, error);
@@ -94,26 +94,26 @@ static bool restrict_reach(bool allow_mounts, const struct paths *sockets, struc
                             1 + sockets->count, error);
 }
 
-bool restrictions_apply(const struct identity *identity, const struct workload_spec *spec,
-                        const struct paths *sockets, int *mount_listener, struct error *error)
+bool drop_privs(const struct workload_user *user, const struct workload_spec *spec,
+                const struct path_list *sockets, int *mount_listener, struct error *error)
 {
-    uint64_t kept = identity->uid == 0 ? ROOT_CAPABILITIES : 0;
+    uint64_t kept = user->uid == 0 ? ROOT_CAPABILITIES : 0;
     /*
      * The kernel will not run a program, such as ping, whose file capabilities are outside the
      * bound. Inside it, the program runs, and no_new_privs keeps it from gaining them.
      */
     if (!privilege_bound(ROOT_CAPABILITIES, error) ||
-        !restrict_reach(spec->allow_mounts, sockets, error) || !identity_assume(identity, error) ||
+        !load_landlock(spec->allow_mounts, sockets, error) || !user_assume(user, error) ||
         !privilege_drop(kept, error))
         return false;
     /* A process can have only one seccomp listener, and a container may have taken it. */
     if (spec->hint && !spec->allow_mounts &&
-        restrict_calls(false, SCMP_ACT_NOTIFY, mount_listener, error))
+        load_seccomp(false, SCMP_ACT_NOTIFY, mount_listener, error))
         return true;
-    return restrict_calls(spec->allow_mounts, SCMP_ACT_ERRNO(EPERM), mount_listener, error);
+    return load_seccomp(spec->allow_mounts, SCMP_ACT_ERRNO(EPERM), mount_listener, error);
 }
 
-bool restrictions_refuse_mount(int listener)
+bool drop_privs_refuse_mount(int listener)
 {
     struct seccomp_notif request = {0};
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &request) != 0)

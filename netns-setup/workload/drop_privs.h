@@ -2,7 +2,7 @@
 #pragma once
 
 #include "netns-setup/workload/paths.h"
-#include "netns-setup/workload/userns.h"
+#include "netns-setup/workload/user.h"
 #include "netns-setup/workload/workload.h"
 
 /*
@@ -10,8 +10,7 @@
  * If *mount_listener is then not negative, each attempt to mount waits on that descriptor to be
  * refused. Once the descriptor is closed, the attempts fail with ENOSYS.
  */
-MUST_USE bool restrictions_apply(const struct identity *identity, const struct workload_spec *spec,
-                                 const struct paths *sockets, int *mount_listener,
-                                 struct error *error);
+MUST_USE bool drop_privs(const struct workload_user *user, const struct workload_spec *spec,
+                         const struct path_list *sockets, int *mount_listener, struct error *error);
 /* Call when the listener is readable. False if the attempt has been given up since. */
-bool restrictions_refuse_mount(int listener);
+bool drop_privs_refuse_mount(int listener);

@@ -2,24 +2,26 @@
 #pragma once
 
 #include "base/cursor.h"
-#include "netns-setup/workload/userns.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "netns-setup/workload/user.h"
 #include "netns-setup/workload/workload.h"
 
-struct launch_item {
-    enum launch_kind {
-        LAUNCH_ARGUMENT,
-        LAUNCH_VARIABLE,
-        LAUNCH_FILE_NAME, /* then its content, then its covers */
-        LAUNCH_FILE_CONTENT,
-        LAUNCH_FILE_COVER,
+struct exec_item {
+    enum exec_item_kind {
+        EXEC_ARGUMENT,
+        EXEC_VARIABLE,
+        EXEC_FILE_NAME, /* then its content, then its covers */
+        EXEC_FILE_CONTENT,
+        EXEC_FILE_TARGET,
     } kind;
     struct text value; /* a NUL follows it */
 };
 
-MUST_USE bool launch_write(int fd, const struct workload_launch *launch,
-                           const struct identity *identity, struct error *error);
+MUST_USE bool exec_spec_write(int fd, const struct workload_launch *launch,
+                              const struct workload_user *user, struct error *error);
 /* Maps the file for the life of the process. */
-MUST_USE bool launch_read(int fd, struct text *launch, struct error *error);
-MUST_USE bool launch_next(struct cursor *cursor, struct launch_item *item);
-/* The items of one kind, ending in NULL, in an array from malloc; or NULL. */
-MUST_USE char **launch_strings(struct text launch, enum launch_kind kind);
+MUST_USE bool exec_spec_read(int fd, struct text *launch, struct error *error);
+MUST_USE bool exec_spec_next(struct cursor *cursor, struct exec_item *item);
+/* Returns only if nothing was run, with the exit status; that is 0 if the launch has no command. */
+MUST_USE int exec_spec_execute(struct text launch, struct error *error);

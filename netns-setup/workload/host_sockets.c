@@ -1,7 +1,11 @@
 #include "netns-setup/workload/host_sockets.h"
 
 #include "base/file.h"
+#include "netns-setup/workload/mounts.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,7 +19,7 @@
 #define TEN_LETTERS LETTER LETTER LETTER LETTER LETTER LETTER LETTER LETTER LETTER LETTER
 
 /* A folder is covered whole, which also holds for sockets that are made in it later. */
-static const char *const system_places[] = {
+static const char *const system_locations[] = {
     "/var/run",
     "/dev/log",
     "/tmp/.X11-unix",
@@ -34,7 +38,7 @@ static const char *const system_places[] = {
     "/mnt/wslg/.X11-unix",
 };
 
-static const char *const home_places[] = {
+static const char *const home_locations[] = {
     ".docker/run",
     ".docker/desktop",
     ".rd/docker.sock",
@@ -51,22 +55,22 @@ static const char *const home_places[] = {
 /* Sockets that may be bound in another network namespace, and so be missing from the listing. */
 static const char *const socket_variables[] = {"SSH_AUTH_SOCK", "DOCKER_HOST", "CONTAINER_HOST"};
 
-static void add_usual(struct paths *places, const char *home)
+static void add_usual(struct path_list *locations, const char *home)
 {
-    for (size_t i = 0; i < ARRAY_LENGTH(system_places); i++)
-        paths_add_matches(places, "", system_places[i]);
-    for (size_t i = 0; home && home[0] == '/' && i < ARRAY_LENGTH(home_places); i++)
-        paths_add_matches(places, home, home_places[i]);
+    for (size_t i = 0; i < ARRAY_LENGTH(system_locations); i++)
+        path_list_add_matches(locations, "", system_locations[i]);
+    for (size_t i = 0; home && home[0] == '/' && i < ARRAY_LENGTH(home_locations); i++)
+        path_list_add_matches(locations, home, home_locations[i]);
 }
 
 /* Containers often point XDG_RUNTIME_DIR at /tmp or at home, which must stay. */
-static void add_runtime_folder(struct paths *places, const char *home)
+static void add_runtime_dir(struct path_list *locations, const char *home)
 {
-    const char *folder = getenv("XDG_RUNTIME_DIR");
+    const char *dir = getenv("XDG_RUNTIME_DIR");
     struct stat status;
-    if (folder && stat(folder, &status) == 0 && !(status.st_mode & S_ISVTX) &&
-        !(home && path_within(home, folder)))
-        paths_add(places, "%s", folder);
+    if (dir && stat(dir, &status) == 0 && !(status.st_mode & S_ISVTX) &&
+        !(home && path_within(home, dir)))
+        path_list_add(locations, "%s", dir);
 }
 
 /* The path in a socket's address, which is a path, a unix: URL or a D-Bus address. */
@@ -81,16 +85,16 @@ static struct text address_path(struct text address)
     return text_skip(address, text_starts(address, TEXT("unix:")) ? strlen("unix:") : 0);
 }
 
-static void add_from_variables(struct paths *files)
+static void add_from_variables(struct path_list *files)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(socket_variables); i++) {
         struct text value = address_path(text_of(getenv(socket_variables[i])));
         if (value.length)
-            paths_add(files, "%.*s", TEXT_ARGUMENTS(value));
+            path_list_add(files, "%.*s", TEXT_ARGUMENTS(value));
     }
 }
 
-static bool add_listed(struct paths *files, int listing, struct error *error)
+static bool add_listed(struct path_list *files, int listing, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer content = BUFFER(LISTING_MAX);
     if (!file_read_fd(listing, &content, error))
@@ -104,13 +108,13 @@ static bool add_listed(struct paths *files, int listing, struct error *error)
         }
         /* Abstract ones (@) belong to the network namespace. A relative path may be to here. */
         if (line.length && line.data[0] != '@')
-            paths_add(files, "%.*s", TEXT_ARGUMENTS(line));
+            path_list_add(files, "%.*s", TEXT_ARGUMENTS(line));
     }
     return true;
 }
 
-static void sort_out(struct host_sockets *sockets, const struct paths *candidates, bool folders_too,
-                     const struct mount_table *table)
+static void classify(struct host_sockets *sockets, const struct path_list *candidates,
+                     bool dirs_too, const struct mount_table *table)
 {
     for (size_t i = 0; i < candidates->count; i++) {
         struct stat status;
@@ -118,35 +122,35 @@ static void sort_out(struct host_sockets *sockets, const struct paths *candidate
         if (stat(candidates->items[i], &status) != 0 || !realpath(candidates->items[i], real))
             continue;
         if (S_ISSOCK(status.st_mode))
-            mount_table_add_places(table, real, &sockets->files);
-        else if (folders_too && S_ISDIR(status.st_mode) && !path_within(real, "/run") && real[1])
-            paths_add(&sockets->folders, "%s", real);
+            mount_table_add_aliases(table, real, &sockets->files);
+        else if (dirs_too && S_ISDIR(status.st_mode) && !path_within(real, "/run") && real[1])
+            path_list_add(&sockets->dirs, "%s", real);
     }
 }
 
 bool host_sockets_find(struct host_sockets *sockets, int listing, const char *home,
                        const struct mount_table *table, struct error *error)
 {
-    CLEANUP(paths_free) struct paths places = {0};
-    CLEANUP(paths_free) struct paths files = {0};
-    add_usual(&places, home);
-    add_runtime_folder(&places, home);
+    CLEANUP(path_list_free) struct path_list locations = {0};
+    CLEANUP(path_list_free) struct path_list files = {0};
+    add_usual(&locations, home);
+    add_runtime_dir(&locations, home);
     add_from_variables(&files);
     if (!add_listed(&files, listing, error))
         return false;
-    paths_sort(&files);
-    sort_out(sockets, &places, true, table);
-    sort_out(sockets, &files, false, table);
-    paths_sort(&sockets->folders);
-    paths_sort(&sockets->files);
-    return !(places.failed || files.failed || sockets->folders.failed || sockets->files.failed) ||
+    path_list_sort(&files);
+    classify(sockets, &locations, true, table);
+    classify(sockets, &files, false, table);
+    path_list_sort(&sockets->dirs);
+    path_list_sort(&sockets->files);
+    return !(locations.failed || files.failed || sockets->dirs.failed || sockets->files.failed) ||
            error_memory(error);
 }
 
 void host_sockets_free(struct host_sockets *sockets)
 {
-    paths_free(&sockets->folders);
-    paths_free(&sockets->files);
+    path_list_free(&sockets->dirs);
+    path_list_free(&sockets->files);
 }
 
 /* Fills `path` and `file` if `address` names an existing socket by an absolute path. */
@@ -161,12 +165,12 @@ static bool address_find(struct text address, char path[PATH_MAX], struct stat *
 static bool is_passed(const char *const *passed, const struct stat *file)
 {
     for (; passed && *passed; passed++)
-        if (path_is(*passed, file))
+        if (path_is_file(*passed, file))
             return true;
     return false;
 }
 
-bool host_sockets_is_passed(const char *const *passed, struct text address)
+bool host_sockets_names_passed(const char *const *passed, struct text address)
 {
     char path[PATH_MAX];
     struct stat file;
@@ -218,4 +222,76 @@ char *host_sockets_guess_needed(char *const *argv, const char *const *passed)
         }
     }
     return NULL;
+}
+
+static bool clone_socket(struct passed_sockets *sockets, const char *real, const char *path,
+                         struct error *error)
+{
+    size_t index = sockets->paths.count;
+    if (index == ARRAY_LENGTH(sockets->clones))
+        return error_set(error, "at most %d sockets can be let through", PASSED_SOCKETS_MAX);
+    if (stat(real, &sockets->clones[index].file) != 0)
+        return error_system(error, "cannot find it");
+    if (!S_ISSOCK(sockets->clones[index].file.st_mode))
+        return error_set(error, "it is not a socket; name the socket itself, not its folder");
+    sockets->clones[index].copy = mount_clone(AT_FDCWD, real);
+    if (sockets->clones[index].copy < 0)
+        return error_system(error, "cannot mount it");
+    path_list_add(&sockets->paths, "%s", path);
+    return !sockets->paths.failed || error_memory(error);
+}
+
+static bool add_passed(struct passed_sockets *sockets, const char *path,
+                       const struct path_list *hidden, struct error *error)
+{
+    char real[PATH_MAX];
+    if (!realpath(path, real)) {
+        error_system(error, "cannot find it");
+        return error_remedy(error, "start what listens there first");
+    }
+    const char *dir = path_list_containing(hidden, real);
+    if (dir)
+        return error_set(error, "it lies in %s, which no sandbox may see", dir);
+    return clone_socket(sockets, real, real, error) && clone_socket(sockets, real, path, error);
+}
+
+bool host_sockets_clone_passed(struct passed_sockets *sockets, const char *const *paths,
+                               const struct path_list *hidden, struct error *error)
+{
+    for (const char *const *path = paths; path && *path; path++)
+        if (!add_passed(sockets, *path, hidden, error))
+            return error_prefix(error, "--socket %s", *path);
+    return true;
+}
+
+bool host_sockets_passed_include(const struct passed_sockets *sockets, const char *path)
+{
+    for (size_t i = 0; i < sockets->paths.count; i++)
+        if (path_is_file(path, &sockets->clones[i].file))
+            return true;
+    return false;
+}
+
+/* If the path is missing, a folder in memory covers it, so nothing is made on the host. */
+static bool mount_passed(int copy, const char *path, struct error *error)
+{
+    char dir[PATH_MAX];
+    (void)snprintf(dir, sizeof dir, "%s", path);
+    if (!dir_make(dirname(dir), 0755, error))
+        return false;
+    return ((mknod(path, S_IFREG, 0) == 0 || errno == EEXIST) &&
+            mount_attach(copy, AT_FDCWD, path)) ||
+           error_system(error, "cannot mount it");
+}
+
+bool host_sockets_mount_passed(struct passed_sockets *sockets, struct error *error)
+{
+    for (size_t i = 0; i < sockets->paths.count; i++) {
+        const char *path = sockets->paths.items[i];
+        if (!path_is_file(path, &sockets->clones[i].file) &&
+            !mount_passed(sockets->clones[i].copy, path, error))
+            return error_prefix(error, "--socket %s", path);
+        fd_close(&sockets->clones[i].copy);
+    }
+    return true;
 }

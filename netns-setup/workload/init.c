@@ -3,7 +3,7 @@
  *   1. Wait for the id maps, then make the view.
  *   2. Wipe the supervisor's arguments and environment from memory.
  *   3. Fork the command's process, which restricts itself and waits.
- *   4. At MESSAGE_START, add the launch's files and let that process go.
+ *   4. At INIT_MSG_START, add the launch's files and let that process go.
  *   5. Pass signals in and news out until the command ends; then kill and reap the rest.
  *
  * Init reads nothing that the workload writes. It is not dumpable, holds capabilities that the
@@ -12,15 +12,13 @@
 #include "netns-setup/workload/init.h"
 
 #include "base/digest.h"
+#include "base/file.h"
 #include "netns-setup/caps.h"
 #include "netns-setup/diagnose.h"
 #include "netns-setup/workload/drop_privs.h"
 #include "netns-setup/workload/exec_spec.h"
-#include "netns-setup/workload/execute.h"
-#include "netns-setup/workload/init_msg.h"
 #include "netns-setup/workload/mount_ns.h"
 #include "netns-setup/workload/mounts.h"
-#include "netns-setup/workload/proctitle.h"
 #include "netns-setup/workload/protected_paths.h"
 
 #include <errno.h>
@@ -38,6 +36,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* Fields of /proc/self/stat, numbered as in proc(5). */
+#define FIELD_NAME 2
+#define FIELD_ARGUMENTS_START 48
 #define EXIT_SIGNALLED 128
 /*
  * How soon to look again for a covered file that the host has removed; the wait doubles. Renaming
@@ -52,15 +53,89 @@
 #define INIT_CAPABILITIES \
     (CAPABILITY(CAP_SYS_ADMIN) | CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_KILL))
 
+#ifdef POSTERN_COVERAGE
+void __gcov_dump(void);
+#endif
+
+void init_msg_send(int fd, const struct init_msg *message)
+{
+    (void)send(fd, message, sizeof *message, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+int init_msg_receive(int fd, struct init_msg *message, bool wait)
+{
+    ssize_t got;
+    /* A peer that left mail unread is reported as a reset, ahead of what it had sent. */
+    do
+        got = recv(fd, message, sizeof *message, wait ? 0 : MSG_DONTWAIT);
+    while (got < 0 && (errno == EINTR || errno == ECONNRESET));
+    if (got < 0 && errno == EAGAIN)
+        return -1;
+    return got == (ssize_t)sizeof *message;
+}
+
+/* Exits without running the supervisor's exit handlers. */
+static _Noreturn void exit_child(int status)
+{
+#ifdef POSTERN_COVERAGE
+    __gcov_dump();
+#endif
+    _exit(status);
+}
+
+static _Noreturn void report_and_exit(int fd, int status, const struct error *error)
+{
+    init_msg_send(fd, &(struct init_msg){INIT_MSG_FAILED, status, .error = *error});
+    exit_child(status);
+}
+
+enum {
+    ARGUMENTS_START,
+    ARGUMENTS_END,
+    ENVIRONMENT_START,
+    ENVIRONMENT_END,
+    BOUND_COUNT
+};
+
+static bool bounds_parse(struct text status, uint64_t bounds[BOUND_COUNT])
+{
+    while (text_has(status, ')'))
+        (void)text_split(&status, ')');
+    for (int field = FIELD_NAME; field < FIELD_ARGUMENTS_START; field++)
+        (void)text_split(&status, ' ');
+    for (size_t i = 0; i < BOUND_COUNT; i++)
+        if (!text_to_number(text_split(&status, ' '), UINTPTR_MAX, &bounds[i]) || !bounds[i])
+            return false;
+    return true;
+}
+
+static bool wipe_argv_and_environ(const char *name, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer status = BUFFER(4096);
+    uint64_t bounds[BOUND_COUNT];
+    if (!file_read("/proc/self/stat", &status, error))
+        return false;
+    if (!bounds_parse(buffer_text(&status), bounds))
+        return error_set(error, "cannot understand /proc/self/stat");
+    char *arguments = (char *)(uintptr_t)bounds[ARGUMENTS_START];
+    size_t size = bounds[ARGUMENTS_END] - bounds[ARGUMENTS_START];
+    clearenv();
+    explicit_bzero((char *)(uintptr_t)bounds[ENVIRONMENT_START],
+                   bounds[ENVIRONMENT_END] - bounds[ENVIRONMENT_START]);
+    explicit_bzero(arguments, size);
+    (void)snprintf(arguments, size, "%s", name);
+    return prctl(PR_SET_NAME, name, 0, 0, 0) == 0 || error_system(error, "cannot rename init");
+}
+
 struct init {
     const struct init_inputs *inputs;
-    struct view view;
+    struct mount_ns ns;
     pid_t command;
     int release;        /* a byte here lets the command run */
     unsigned continues; /* SIGCONTs passed on so far */
     int stopped_by;     /* the signal, while the command is stopped */
     int renew_ms;
-    int mount_listener; /* see restrictions_apply */
+    int mount_listener; /* see drop_privs */
     bool mount_reported;
 };
 
@@ -100,23 +175,22 @@ static _Noreturn void command_main(const struct init *init, int released)
     struct text launch;
     char byte;
     int listener;
-    if (!restrictions_apply(inputs->identity, inputs->spec, &init->view.passed.paths, &listener,
-                            &error))
-        message_fail(inputs->supervisor, WORKLOAD_SETUP_FAILED, &error);
+    if (!drop_privs(inputs->user, inputs->spec, &init->ns.passed.paths, &listener, &error))
+        report_and_exit(inputs->supervisor, WORKLOAD_SETUP_FAILED, &error);
     descriptor_send(released, listener);
     fd_close(&listener);
     if (limit && setrlimit(RLIMIT_NOFILE, limit) != 0) {
         error_system(&error, "cannot restore the limit on descriptors");
-        message_fail(inputs->supervisor, WORKLOAD_SETUP_FAILED, &error);
+        report_and_exit(inputs->supervisor, WORKLOAD_SETUP_FAILED, &error);
     }
     if (read(released, &byte, 1) != 1)
-        process_leave(WORKLOAD_SETUP_FAILED);
-    guarded_warn_of_policies(inputs->spec->policies);
-    int status = launch_read(inputs->launch, &launch, &error) ? execute_launch(launch, &error)
-                                                              : WORKLOAD_SETUP_FAILED;
+        exit_child(WORKLOAD_SETUP_FAILED);
+    protected_paths_warn_of_policies(inputs->spec->policies);
+    int status = exec_spec_read(inputs->launch, &launch, &error) ? exec_spec_execute(launch, &error)
+                                                                 : WORKLOAD_SETUP_FAILED;
     if (status != EXIT_SUCCESS)
-        message_fail(inputs->supervisor, status, &error);
-    process_leave(status);
+        report_and_exit(inputs->supervisor, status, &error);
+    exit_child(status);
 }
 
 static bool command_fork(struct init *init, struct error *error)
@@ -163,15 +237,15 @@ static bool set_up(struct init *init, struct error *error)
     CLEANUP(fd_close) int last_pid = open("/proc/sys/kernel/ns_last_pid", O_WRONLY | O_CLOEXEC);
     if (!protect_self(error))
         return false;
-    if (!mounts_make_private(error))
+    if (!mount_make_private(error))
         return diagnose_namespaces(error);
     mode_t mask = umask(0);
-    if (!view_build(&init->view, inputs->spec, inputs->identity, inputs->socket_listing, error))
+    if (!mount_ns_build(&init->ns, inputs->spec, inputs->user, inputs->socket_listing, error))
         return error->number == ENOSYS && error_remedy(error, "Postern needs Linux 5.12 or later");
     close(inputs->socket_listing);
     umask(mask);
-    /* A second time, because of identity_make_dir. */
-    if (!protect_self(error) || !scrub_process("init", error) || !command_fork(init, error))
+    /* A second time, because of user_make_dir. */
+    if (!protect_self(error) || !wipe_argv_and_environ("init", error) || !command_fork(init, error))
         return false;
     randomize_pids(last_pid);
     return true;
@@ -181,8 +255,8 @@ static bool start(struct init *init, struct error *error)
 {
     struct text launch;
     umask(0);
-    if (!launch_read(init->inputs->launch, &launch, error) ||
-        !view_complete(&init->view, launch, error) || !privilege_bound(0, error) ||
+    if (!exec_spec_read(init->inputs->launch, &launch, error) ||
+        !mount_ns_add_files(&init->ns, launch, error) || !privilege_bound(0, error) ||
         !privilege_drop(INIT_CAPABILITIES, error))
         return false;
     init->mount_listener = descriptor_receive(init->release);
@@ -193,16 +267,16 @@ static bool start(struct init *init, struct error *error)
 
 static void report_state(const struct init *init)
 {
-    const struct message message = {init->stopped_by ? MESSAGE_STOPPED : MESSAGE_CONTINUED,
-                                    init->stopped_by, .continues = init->continues};
-    message_send(init->inputs->supervisor, &message);
+    const struct init_msg message = {init->stopped_by ? INIT_MSG_STOPPED : INIT_MSG_CONTINUED,
+                                     init->stopped_by, .continues = init->continues};
+    init_msg_send(init->inputs->supervisor, &message);
 }
 
 /*
  * Init shares the supervisor's process group and blocks every signal, so one that is pending here
  * was sent to the whole group, and the command has had it too, unless it has left the group.
  */
-static bool group_had(int number)
+static bool take_group_signal(int number)
 {
     sigset_t set;
     sigemptyset(&set);
@@ -215,16 +289,16 @@ static void pass_continue(struct init *init, pid_t group, bool to_group)
 {
     init->continues++;
     /* A Ctrl-Z may have overtaken it. */
-    if (!group_had(SIGTSTP) && (group > 0 || !to_group))
+    if (!take_group_signal(SIGTSTP) && (group > 0 || !to_group))
         kill(group > 0 ? -group : -1, SIGCONT);
     else if (init->stopped_by)
         report_state(init);
 }
 
-static void pass_signal(struct init *init, const struct message *message)
+static void pass_signal(struct init *init, const struct init_msg *message)
 {
     int number = message->number;
-    bool to_group = group_had(number) || message->from_terminal;
+    bool to_group = take_group_signal(number) || message->from_terminal;
     pid_t group = getpgid(init->command); /* 0 for the caller's, which has no number in here */
     if (number == SIGCONT)
         pass_continue(init, group, to_group && !init->stopped_by);
@@ -238,15 +312,15 @@ static _Noreturn void finish(const struct init *init, int status)
     while (waitpid(-1, NULL, __WALL) > 0)
         continue;
     int code = WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
-    message_send(init->inputs->supervisor,
-                 &(struct message){.kind = MESSAGE_ENDED, .number = code});
-    process_leave(code);
+    init_msg_send(init->inputs->supervisor,
+                  &(struct init_msg){.kind = INIT_MSG_ENDED, .number = code});
+    exit_child(code);
 }
 
 static void reap(struct init *init, int children)
 {
-    struct signalfd_siginfo news;
-    while (read(children, &news, sizeof news) > 0)
+    struct signalfd_siginfo event;
+    while (read(children, &event, sizeof event) > 0)
         continue;
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED | __WALL)) > 0;) {
@@ -259,12 +333,12 @@ static void reap(struct init *init, int children)
     }
 }
 
-static bool obey(struct init *init, struct error *error)
+static bool handle_message(struct init *init, struct error *error)
 {
-    struct message message;
-    if (message_receive(init->inputs->supervisor, &message, true) <= 0)
-        process_leave(WORKLOAD_SETUP_FAILED);
-    if (message.kind == MESSAGE_START)
+    struct init_msg message;
+    if (init_msg_receive(init->inputs->supervisor, &message, true) <= 0)
+        exit_child(WORKLOAD_SETUP_FAILED);
+    if (message.kind == INIT_MSG_START)
         return start(init, error);
     pass_signal(init, &message);
     return true;
@@ -273,22 +347,22 @@ static bool obey(struct init *init, struct error *error)
 static void renew(struct init *init, bool mounts_changed)
 {
     int next = mounts_changed ? RENEW_FIRST_MS : init->renew_ms * 2;
-    bool whole = covers_renew(&init->view.covers);
-    init->renew_ms = whole ? RENEW_LAST_MS : (int)size_min(next, RENEW_LAST_MS);
+    bool complete = mask_renew(&init->ns.masks);
+    init->renew_ms = complete ? RENEW_LAST_MS : (int)size_min(next, RENEW_LAST_MS);
 }
 
 static void refuse_mount(struct init *init, short events)
 {
     if (!(events & POLLIN)) {
         fd_close(&init->mount_listener); /* no process has the filter any more */
-    } else if (restrictions_refuse_mount(init->mount_listener) && !init->mount_reported) {
+    } else if (drop_privs_refuse_mount(init->mount_listener) && !init->mount_reported) {
         init->mount_reported = true;
-        message_send(init->inputs->supervisor, &(struct message){.kind = MESSAGE_MOUNT_REFUSED});
+        init_msg_send(init->inputs->supervisor, &(struct init_msg){.kind = INIT_MSG_MOUNT_REFUSED});
     }
 }
 
 /* Returns only on failure. */
-static bool serve(struct init *init, struct error *error)
+static bool init_loop(struct init *init, struct error *error)
 {
     sigset_t child;
     sigemptyset(&child);
@@ -318,7 +392,7 @@ static bool serve(struct init *init, struct error *error)
             refuse_mount(init, watched[LISTENER].revents);
         if (watched[CHILDREN].revents)
             reap(init, watched[CHILDREN].fd);
-        if (watched[SUPERVISOR].revents && !obey(init, error))
+        if (watched[SUPERVISOR].revents && !handle_message(init, error))
             return false;
     }
 }
@@ -328,12 +402,12 @@ void init_main(const struct init_inputs *inputs)
     struct init init = {.inputs = inputs, .renew_ms = RENEW_LAST_MS, .mount_listener = -1};
     const int kept[] = {inputs->supervisor, inputs->launch, inputs->socket_listing};
     struct error error;
-    struct message mapped;
+    struct init_msg mapped;
     if (!descriptors_keep_only(kept, ARRAY_LENGTH(kept), &error))
-        message_fail(inputs->supervisor, WORKLOAD_SETUP_FAILED, &error);
-    if (message_receive(inputs->supervisor, &mapped, true) <= 0)
-        process_leave(WORKLOAD_SETUP_FAILED);
+        report_and_exit(inputs->supervisor, WORKLOAD_SETUP_FAILED, &error);
+    if (init_msg_receive(inputs->supervisor, &mapped, true) <= 0)
+        exit_child(WORKLOAD_SETUP_FAILED);
     if (set_up(&init, &error))
-        (void)serve(&init, &error);
-    message_fail(inputs->supervisor, WORKLOAD_SETUP_FAILED, &error);
+        (void)init_loop(&init, &error);
+    report_and_exit(inputs->supervisor, WORKLOAD_SETUP_FAILED, &error);
 }

@@ -1,14 +1,39 @@
 /* PID 1 of the workload's namespace. */
 #pragma once
 
-#include "netns-setup/workload/userns.h"
+#include "base/error.h"
+#include "netns-setup/workload/user.h"
 #include "netns-setup/workload/workload.h"
+
+struct init_msg {
+    enum init_msg_kind {
+        /* To init. */
+        INIT_MSG_MAPPED, /* the ids are mapped */
+        INIT_MSG_START,  /* the launch is written */
+        INIT_MSG_SIGNAL, /* `number`, `from_terminal` */
+        /* To the supervisor. */
+        INIT_MSG_FAILED,  /* `error`, and the status in `number` */
+        INIT_MSG_STOPPED, /* by signal `number`, after `continues` SIGCONTs were passed on */
+        INIT_MSG_CONTINUED,
+        INIT_MSG_MOUNT_REFUSED, /* sent once, and only if the spec takes hints */
+        INIT_MSG_ENDED,         /* with status `number`; nothing but init is left */
+    } kind;
+    int number;
+    bool from_terminal;
+    unsigned continues;
+    struct error error;
+};
+
+/* Never blocks. A failure shows as the end of the other side, or loses a signal in a flood. */
+void init_msg_send(int fd, const struct init_msg *message);
+/* As recv: positive for a message, 0 once the other side is gone, negative if none waits. */
+MUST_USE int init_msg_receive(int fd, struct init_msg *message, bool wait);
 
 struct init_inputs {
     const struct workload_spec *spec;
-    const struct identity *identity;
+    const struct workload_user *user;
     int supervisor;     /* for messages */
-    int launch;         /* the memory file, complete at MESSAGE_START */
+    int launch;         /* the memory file, complete at INIT_MSG_START */
     int socket_listing; /* the host's /proc/net/unix */
 };
 

@@ -12,22 +12,22 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-bool covers_make_folder(struct error *error)
+bool mask_make_dir(struct error *error)
 {
-    const struct stat like = {.st_mode = 0755, .st_uid = geteuid(), .st_gid = getegid()};
-    if (!dir_make(WORKLOAD_FOLDER, 0755, error) || !mount_memory(WORKLOAD_FOLDER, &like, error))
+    const struct stat model = {.st_mode = 0755, .st_uid = geteuid(), .st_gid = getegid()};
+    if (!dir_make(WORKLOAD_FOLDER, 0755, error) || !mount_tmpfs(WORKLOAD_FOLDER, &model, error))
         return false;
-    return (mknod(COVER_EMPTY_FILE, S_IFREG, 0) == 0 && mkdir(COVER_EMPTY_FOLDER, 0555) == 0) ||
+    return (mknod(EMPTY_FILE, S_IFREG, 0) == 0 && mkdir(EMPTY_DIR, 0555) == 0) ||
            error_system(error, "cannot fill " WORKLOAD_FOLDER);
 }
 
-bool covers_seal_folder(struct error *error)
+bool mask_seal_dir(struct error *error)
 {
     return mount_change(AT_FDCWD, WORKLOAD_FOLDER, MOUNT_ATTR_RDONLY, 0, false) ||
            error_system(error, "cannot make " WORKLOAD_FOLDER " read-only");
 }
 
-bool covers_write(const char *name, struct text content, struct error *error)
+bool mask_write_file(const char *name, struct text content, struct error *error)
 {
     char path[PATH_MAX];
     (void)snprintf(path, sizeof path, WORKLOAD_FOLDER "/%s", name);
@@ -36,66 +36,66 @@ bool covers_write(const char *name, struct text content, struct error *error)
 }
 
 /* What init cannot reach, the workload cannot either. */
-static bool out_of_reach(void)
+static bool is_unreachable(void)
 {
     return errno == ENOENT || errno == ENOTDIR || errno == EACCES;
 }
 
-static bool covers_add(struct covers *covers, const char *source, const char *target,
-                       struct error *error)
+static bool mask_add(struct masks *masks, const char *source, const char *target,
+                     struct error *error)
 {
     struct stat status;
     if (lstat(target, &status) != 0 || !mount_read_only(source, target))
-        return out_of_reach() || error_system(error, "cannot cover %s", target);
-    paths_add(&covers->sources, "%s", source);
-    paths_add(&covers->targets, "%s", target);
-    return (!covers->sources.failed && !covers->targets.failed) || error_memory(error);
+        return is_unreachable() || error_system(error, "cannot cover %s", target);
+    path_list_add(&masks->sources, "%s", source);
+    path_list_add(&masks->targets, "%s", target);
+    return (!masks->sources.failed && !masks->targets.failed) || error_memory(error);
 }
 
-bool covers_show(struct covers *covers, const char *name, const char *target, struct error *error)
+bool mask_replace(struct masks *masks, const char *name, const char *target, struct error *error)
 {
     char source[PATH_MAX], real[PATH_MAX];
     (void)snprintf(source, sizeof source, WORKLOAD_FOLDER "/%s", name);
     /* A link is covered too: it may lead into the host's /run, or be pointed elsewhere later. */
     if (realpath(target, real) && strcmp(real, target) != 0 && !path_within(real, "/dev") &&
-        !covers_add(covers, source, real, error))
+        !mask_add(masks, source, real, error))
         return false;
-    return covers_add(covers, source, target, error);
+    return mask_add(masks, source, target, error);
 }
 
-bool covers_hide(struct covers *covers, const char *target, struct error *error)
+bool mask_hide(struct masks *masks, const char *target, struct error *error)
 {
     struct stat status;
     /* The host's folder of that name went with its /run. */
     if (path_within(target, WORKLOAD_FOLDER))
         return true;
-    bool folder = lstat(target, &status) == 0 && S_ISDIR(status.st_mode);
-    return covers_add(covers, folder ? COVER_EMPTY_FOLDER : COVER_EMPTY_FILE, target, error);
+    bool dir = lstat(target, &status) == 0 && S_ISDIR(status.st_mode);
+    return mask_add(masks, dir ? EMPTY_DIR : EMPTY_FILE, target, error);
 }
 
-bool covers_freeze(struct covers *covers, const char *target, struct error *error)
+bool mask_read_only(struct masks *masks, const char *target, struct error *error)
 {
-    return covers_add(covers, target, target, error);
+    return mask_add(masks, target, target, error);
 }
 
-bool covers_renew(const struct covers *covers)
+bool mask_renew(const struct masks *masks)
 {
-    bool whole = true;
-    for (size_t i = 0; i < covers->targets.count; i++) {
-        const char *target = covers->targets.items[i];
-        if (!mount_is_at(target) && !mount_read_only(covers->sources.items[i], target))
-            whole = false;
+    bool complete = true;
+    for (size_t i = 0; i < masks->targets.count; i++) {
+        const char *target = masks->targets.items[i];
+        if (!mount_is_at(target) && !mount_read_only(masks->sources.items[i], target))
+            complete = false;
     }
-    return whole;
+    return complete;
 }
 
-static bool pin(int tree, const char *path, struct error *error)
+static bool mount_placeholder(int tree, const char *path, struct error *error)
 {
     struct stat status;
     if (fstatat(tree, path + 1, &status, AT_SYMLINK_NOFOLLOW) != 0)
-        return out_of_reach() || error_system(error, "cannot pin %s", path);
-    const char *source = S_ISDIR(status.st_mode) ? COVER_EMPTY_FOLDER : COVER_EMPTY_FILE;
-    CLEANUP(fd_close) int empty = mount_copy(AT_FDCWD, source);
+        return is_unreachable() || error_system(error, "cannot pin %s", path);
+    const char *source = S_ISDIR(status.st_mode) ? EMPTY_DIR : EMPTY_FILE;
+    CLEANUP(fd_close) int empty = mount_clone(AT_FDCWD, source);
     return (empty >= 0 && mount_attach(empty, tree, path + 1)) ||
            error_system(error, "cannot pin %s", path);
 }
@@ -105,18 +105,19 @@ static bool pin(int tree, const char *path, struct error *error)
  * Mounts in plain view would make rename and link fail across them (EXDEV), so the pins go in a
  * copy of the whole tree, which pivot_root puts underneath the real one, where no path leads.
  */
-bool covers_pin(const struct paths *paths, struct error *error)
+bool mask_prevent_rename(const struct path_list *paths, struct error *error)
 {
     if (!paths->count)
         return true;
     CLEANUP(fd_close) int root = open("/", O_PATH | O_CLOEXEC);
-    CLEANUP(fd_close) int tree = mount_copy(AT_FDCWD, "/");
-    if (root < 0 || tree < 0 || !mount_attach(tree, AT_FDCWD, COVER_EMPTY_FOLDER) ||
-        syscall(SYS_pivot_root, COVER_EMPTY_FOLDER, COVER_EMPTY_FOLDER) != 0 ||
+    CLEANUP(fd_close) int tree = mount_clone(AT_FDCWD, "/");
+    if (root < 0 || tree < 0 || !mount_attach(tree, AT_FDCWD, EMPTY_DIR) ||
+        syscall(SYS_pivot_root, EMPTY_DIR, EMPTY_DIR) != 0 ||
         chroot(descriptor_path(root).text) != 0)
         return error_system(error, "cannot pin the folders above the log and the policy");
     for (size_t i = 0; i < paths->count; i++)
-        if (!path_within(paths->items[i], "/proc") && !pin(tree, paths->items[i], error))
+        if (!path_within(paths->items[i], "/proc") &&
+            !mount_placeholder(tree, paths->items[i], error))
             return false;
     return true;
 }

@@ -9,104 +9,243 @@
 #include "netns-setup/workload/exec_spec.h"
 #include "netns-setup/workload/host_sockets.h"
 #include "netns-setup/workload/mounts.h"
+#include "netns-setup/workload/paths.h"
 #include "netns-setup/workload/protected_paths.h"
-#include "netns-setup/workload/readonly_kernel.h"
-#include "netns-setup/workload/run_dir.h"
-#include "netns-setup/workload/stdio_check.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#define RUN "/run"
 #define SSH_CONFIG_MAX (1024 * 1024)
 
-struct survey {
-    struct mount_table table;
-    struct guarded guarded;
-    struct host_sockets sockets;
-    struct paths other_procs; /* these show the host's processes and settings */
-    char here[PATH_MAX];
+static const char *const kernel_filesystems[] = {
+    "binfmt_misc", "bpf",        "cgroup",    "cgroup2", "configfs", "debugfs",
+    "devtmpfs",    "efivarfs",   "fusectl",   "nfsd",    "pstore",   "resctrl",
+    "rpc_pipefs",  "securityfs", "selinuxfs", "sysfs",   "tracefs",
 };
 
-static void survey_free(struct survey *survey)
+static const struct {
+    const char *source, *target;
+} harmless_devices[] = {
+    {"/dev/null", "/dev/null"},
+    {"/dev/zero", "/dev/zero"},
+    {"/dev/full", "/dev/full"},
+    {"/dev/random", "/dev/random"},
+    {"/dev/urandom", "/dev/urandom"},
+    {"/dev/tty", "/dev/tty"},
+    /* Mounted by itself, /dev/ptmx could not find the terminals that it makes. */
+    {"/dev/pts/ptmx", "/dev/ptmx"},
+};
+
+static bool is_kernel_filesystem(const char *type)
 {
-    mount_table_free(&survey->table);
-    guarded_free(&survey->guarded);
-    host_sockets_free(&survey->sockets);
-    paths_free(&survey->other_procs);
+    for (size_t i = 0; i < ARRAY_LENGTH(kernel_filesystems); i++)
+        if (strcmp(type, kernel_filesystems[i]) == 0)
+            return true;
+    return false;
 }
 
-static bool find_other_procs(struct survey *survey, struct error *error)
+static bool read_only_filesystems(const struct mount_table *table, struct error *error)
 {
-    for (size_t i = 0; i < survey->table.count; i++) {
-        const struct mount_entry *entry = &survey->table.entries[i];
+    for (size_t i = 0; i < table->count; i++) {
+        const struct mount_entry *entry = &table->entries[i];
+        bool kernel = is_kernel_filesystem(entry->type) || path_within(entry->point, "/sys") ||
+                      strcmp(entry->point, "/dev") == 0;
+        if (kernel && mount_entry_visible(entry) &&
+            !mount_change(AT_FDCWD, entry->point, MOUNT_ATTR_RDONLY, 0, false))
+            return error_system(error, "cannot make %s read-only", entry->point);
+    }
+    return true;
+}
+
+/* All that is not about one process, and that holds anything writable. */
+static bool read_only_proc(struct error *error)
+{
+    CLEANUP(path_list_free) struct path_list entries = {0};
+    path_list_add_matches(&entries, "/proc", "[!0-9]*");
+    if (entries.failed)
+        return error_memory(error);
+    for (size_t i = 0; i < entries.count; i++) {
+        const char *path = entries.items[i];
+        struct stat status;
+        if (lstat(path, &status) != 0)
+            return error_system(error, "cannot examine %s", path);
+        bool open = S_ISDIR(status.st_mode) || (S_ISREG(status.st_mode) && (status.st_mode & 0222));
+        if (open && !mount_read_only(path, path))
+            return error_system(error, "cannot make %s read-only", path);
+    }
+    return true;
+}
+
+/* On every mount, since a chroot or a container's files may hold a node for a disk as well. */
+static bool disable_devices(struct error *error)
+{
+    if (!mount_change(AT_FDCWD, "/", MOUNT_ATTR_NODEV, 0, true))
+        return error_system(error, "cannot close the devices to uid 0");
+    if (mount_is_at("/dev/pts") && !mount_change(AT_FDCWD, "/dev/pts", 0, MOUNT_ATTR_NODEV, false))
+        return error_system(error, "cannot keep /dev/pts");
+    for (size_t i = 0; i < ARRAY_LENGTH(harmless_devices); i++) {
+        CLEANUP(fd_close) int copy = mount_clone(AT_FDCWD, harmless_devices[i].source);
+        bool kept = copy >= 0 &&
+                    mount_change(copy, "", MOUNT_ATTR_RDONLY, MOUNT_ATTR_NODEV, false) &&
+                    mount_attach(copy, AT_FDCWD, harmless_devices[i].target);
+        if (!kept && errno != ENOENT)
+            return error_system(error, "cannot keep %s", harmless_devices[i].target);
+    }
+    return true;
+}
+
+static bool make_kernel_read_only(const struct mount_table *table, struct error *error)
+{
+    return read_only_filesystems(table, error) && read_only_proc(error) && disable_devices(error);
+}
+
+/* Removable disks, and programs on NixOS. */
+static const char *const kept_run_dirs[] = {RUN "/media", RUN "/wrappers"};
+
+static bool kept(const char *path)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(kept_run_dirs); i++)
+        if (path_within(path, kept_run_dirs[i]))
+            return true;
+    return false;
+}
+
+static bool is_hidden_by_run_dir(const char *path)
+{
+    const char *rest = path_within(path, RUN);
+    return rest && *rest && !kept(path);
+}
+
+static bool keep_run_entry(int host, const char *name, struct error *error)
+{
+    char path[PATH_MAX], target[PATH_MAX] = "";
+    (void)snprintf(path, sizeof path, RUN "/%s", name);
+    if (readlinkat(host, name, target, sizeof target - 1) > 0)
+        return symlink(target, path) == 0 || error_system(error, "cannot make the link %s", path);
+    if (!kept(path))
+        return true;
+    CLEANUP(fd_close) int copy = mount_clone(host, name);
+    return (copy >= 0 && mkdir(path, 0755) == 0 && mount_attach(copy, AT_FDCWD, path)) ||
+           error_system(error, "cannot keep %s", path);
+}
+
+/* Programs expect these to be there, and to be theirs to write in. */
+static bool populate_run_dir(const struct workload_user *user, struct error *error)
+{
+    const char *runtime = getenv("XDG_RUNTIME_DIR");
+    if (!dir_make(RUN "/lock", 01777, error))
+        return false;
+    if (!runtime || !path_within(runtime, RUN "/user") || strstr(runtime, ".."))
+        return true;
+    return dir_make(runtime, 0755, error) &&
+           ((chmod(runtime, 0700) == 0 && chown(runtime, user->uid, user->gid) == 0) ||
+            error_system(error, "cannot make the sandbox's %s", runtime));
+}
+
+static bool replace_run_dir(const struct workload_user *user, struct error *error)
+{
+    const struct stat model = {.st_mode = 0755, .st_uid = geteuid(), .st_gid = getegid()};
+    DIR *host = opendir(RUN);
+    if (!host)
+        return error_system(error, "cannot open " RUN);
+    bool done = mount_tmpfs(RUN, &model, error);
+    for (const struct dirent *entry; done && (entry = readdir(host));)
+        done = keep_run_entry(dirfd(host), entry->d_name, error);
+    closedir(host);
+    return done && populate_run_dir(user, error);
+}
+
+struct mount_plan {
+    struct mount_table table;
+    struct protected_paths protected;
+    struct host_sockets sockets;
+    struct path_list other_procs; /* these show the host's processes and settings */
+    char cwd[PATH_MAX];
+};
+
+static void plan_free(struct mount_plan *plan)
+{
+    mount_table_free(&plan->table);
+    protected_paths_free(&plan->protected);
+    host_sockets_free(&plan->sockets);
+    path_list_free(&plan->other_procs);
+}
+
+static bool find_other_procs(struct mount_plan *plan, struct error *error)
+{
+    for (size_t i = 0; i < plan->table.count; i++) {
+        const struct mount_entry *entry = &plan->table.entries[i];
         if (strcmp(entry->type, "proc") == 0 && !path_within(entry->point, "/proc") &&
             mount_entry_visible(entry))
-            paths_add(&survey->other_procs, "%s", entry->point);
+            path_list_add(&plan->other_procs, "%s", entry->point);
     }
-    return !survey->other_procs.failed || error_memory(error);
+    return !plan->other_procs.failed || error_memory(error);
 }
 
 /* A JVM keeps a file here that is named by its pid, and removes those of pids that it cannot see.
  */
-static bool find_jvm_folder(struct survey *survey, const struct identity *identity,
-                            struct error *error)
+static bool find_jvm_dir(struct mount_plan *plan, const struct workload_user *user,
+                         struct error *error)
 {
     char tmp[PATH_MAX], path[PATH_MAX];
     struct stat status;
-    if (!identity->name || !realpath("/tmp", tmp))
+    if (!user->name || !realpath("/tmp", tmp))
         return true;
-    (void)snprintf(path, sizeof path, "%s/hsperfdata_%s", tmp, identity->name);
-    identity_make_dir(identity, path);
+    (void)snprintf(path, sizeof path, "%s/hsperfdata_%s", tmp, user->name);
+    user_make_dir(user, path);
     if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
-        paths_add(&survey->sockets.folders, "%s", path);
-    return !survey->sockets.folders.failed || error_memory(error);
+        path_list_add(&plan->sockets.dirs, "%s", path);
+    return !plan->sockets.dirs.failed || error_memory(error);
 }
 
 /* A mount does not hide anything from a process that is already underneath it. */
-static bool vet_working_folder(struct survey *survey, struct error *error)
+static bool check_working_dir(struct mount_plan *plan, struct error *error)
 {
-    const char *here = getcwd(survey->here, sizeof survey->here);
-    if (!here) {
+    const char *cwd = getcwd(plan->cwd, sizeof plan->cwd);
+    if (!cwd) {
         error_system(error, "cannot find the working folder");
         return error_remedy(error, "change to one that exists");
     }
-    if (run_folder_covers(here) || path_within(here, "/proc") ||
-        paths_holding(&survey->guarded.hidden, here) ||
-        paths_holding(&survey->sockets.folders, here) || paths_holding(&survey->other_procs, here))
+    if (is_hidden_by_run_dir(cwd) || path_within(cwd, "/proc") ||
+        path_list_containing(&plan->protected.hidden, cwd) ||
+        path_list_containing(&plan->sockets.dirs, cwd) ||
+        path_list_containing(&plan->other_procs, cwd))
         return error_set(error,
                          "the working folder, %s, is hidden from the command, since Postern's own "
                          "files or the host's sockets are kept there; change to another",
-                         here);
+                         cwd);
     return true;
 }
 
 /* An inherited folder may be deep in one that this user cannot search; it then stays as it is. */
-static bool enter_working_folder(const char *here, struct error *error)
+static bool enter_working_dir(const char *cwd, struct error *error)
 {
-    return chdir(here) == 0 || errno == EACCES ||
-           error_system(error, "cannot enter the working folder, %s", here);
+    return chdir(cwd) == 0 || errno == EACCES ||
+           error_system(error, "cannot enter the working folder, %s", cwd);
 }
 
-static bool cover_host(struct view *view, const struct survey *survey, struct error *error)
+static bool mask_host(struct mount_ns *ns, const struct mount_plan *plan, struct error *error)
 {
-    for (size_t i = 0; i < survey->other_procs.count; i++)
-        if (!covers_hide(&view->covers, survey->other_procs.items[i], error))
+    for (size_t i = 0; i < plan->other_procs.count; i++)
+        if (!mask_hide(&ns->masks, plan->other_procs.items[i], error))
             return false;
     /* These stay writable, so that the workload can run a tmux or an X server of its own. */
-    for (size_t i = survey->sockets.folders.count; i-- > 0;) {
-        const char *path = survey->sockets.folders.items[i];
-        struct stat like;
-        if (stat(path, &like) == 0 && !mount_memory(path, &like, error))
+    for (size_t i = plan->sockets.dirs.count; i-- > 0;) {
+        const char *path = plan->sockets.dirs.items[i];
+        struct stat model;
+        if (stat(path, &model) == 0 && !mount_tmpfs(path, &model, error))
             return false;
     }
-    for (size_t i = 0; i < survey->sockets.files.count; i++) {
-        const char *path = survey->sockets.files.items[i];
-        if (!passed_sockets_include(&view->passed, path) &&
-            !covers_hide(&view->covers, path, error))
+    for (size_t i = 0; i < plan->sockets.files.count; i++) {
+        const char *path = plan->sockets.files.items[i];
+        if (!host_sockets_passed_include(&ns->passed, path) && !mask_hide(&ns->masks, path, error))
             return false;
     }
     return true;
@@ -116,57 +255,58 @@ static bool cover_host(struct view *view, const struct survey *survey, struct er
  * With one id mapped, root's files seem to be a stranger's, and ssh refuses to include those.
  * It is shown copies, which are the user's own.
  */
-static bool copy_ssh_settings(struct view *view, struct error *error)
+static bool copy_ssh_settings(struct mount_ns *ns, struct error *error)
 {
-    CLEANUP(paths_free) struct paths files = {0};
-    paths_add_matches(&files, "", "/etc/ssh/ssh_config.d/*");
-    paths_add_matches(&files, "", "/etc/crypto-policies/back-ends/openssh.config");
+    CLEANUP(path_list_free) struct path_list files = {0};
+    path_list_add_matches(&files, "", "/etc/ssh/ssh_config.d/*");
+    path_list_add_matches(&files, "", "/etc/crypto-policies/back-ends/openssh.config");
     for (size_t i = 0; i < files.count; i++) {
         CLEANUP(buffer_free) struct buffer content = BUFFER(SSH_CONFIG_MAX);
         struct error unreadable;
         char name[32];
         (void)snprintf(name, sizeof name, ".ssh_config.%zu", i);
         if (file_read(files.items[i], &content, &unreadable) &&
-            !(covers_write(name, buffer_text(&content), error) &&
-              covers_show(&view->covers, name, files.items[i], error)))
+            !(mask_write_file(name, buffer_text(&content), error) &&
+              mask_replace(&ns->masks, name, files.items[i], error)))
             return false;
     }
     return !files.failed || error_memory(error);
 }
 
-bool view_build(struct view *view, const struct workload_spec *spec,
-                const struct identity *identity, int socket_listing, struct error *error)
+bool mount_ns_build(struct mount_ns *ns, const struct workload_spec *spec,
+                    const struct workload_user *user, int socket_listing, struct error *error)
 {
-    CLEANUP(survey_free) struct survey survey = {0};
-    const struct mount_table *table = &survey.table;
-    bool surveyed =
-        mount_table_read(&survey.table, error) && find_other_procs(&survey, error) &&
-        guarded_find(&survey.guarded, spec, identity, table, error) &&
-        host_sockets_find(&survey.sockets, socket_listing, identity->home, table, error) &&
-        find_jvm_folder(&survey, identity, error) && vet_working_folder(&survey, error) &&
-        standard_streams_vet(&survey.guarded, error) &&
-        passed_sockets_take(&view->passed, spec->sockets, &survey.guarded.hidden, error);
-    return surveyed && mount_proc(error) &&
-           (identity->uid != 0 || root_guard_apply(table, error)) &&
-           run_folder_replace(identity, error) && covers_make_folder(error) &&
-           guarded_cover(&survey.guarded, &view->covers, error) &&
-           cover_host(view, &survey, error) && passed_sockets_restore(&view->passed, error) &&
-           (identity->maps_all || copy_ssh_settings(view, error)) &&
-           covers_pin(&survey.guarded.pinned, error) && enter_working_folder(survey.here, error);
+    CLEANUP(plan_free) struct mount_plan plan = {0};
+    const struct mount_table *table = &plan.table;
+    bool planned =
+        mount_table_read(&plan.table, error) && find_other_procs(&plan, error) &&
+        protected_paths_find(&plan.protected, spec, user, table, error) &&
+        host_sockets_find(&plan.sockets, socket_listing, user->home, table, error) &&
+        find_jvm_dir(&plan, user, error) && check_working_dir(&plan, error) &&
+        protected_paths_check_stdio(&plan.protected, error) &&
+        host_sockets_clone_passed(&ns->passed, spec->sockets, &plan.protected.hidden, error);
+    return planned && mount_proc(error) &&
+           (user->uid != 0 || make_kernel_read_only(table, error)) &&
+           replace_run_dir(user, error) && mask_make_dir(error) &&
+           protected_paths_mask(&plan.protected, &ns->masks, error) &&
+           mask_host(ns, &plan, error) && host_sockets_mount_passed(&ns->passed, error) &&
+           (user->maps_all || copy_ssh_settings(ns, error)) &&
+           mask_prevent_rename(&plan.protected.ancestors, error) &&
+           enter_working_dir(plan.cwd, error);
 }
 
-bool view_complete(struct view *view, struct text launch, struct error *error)
+bool mount_ns_add_files(struct mount_ns *ns, struct text launch, struct error *error)
 {
     const char *name = NULL;
-    struct launch_item item;
-    for (struct cursor cursor = cursor_over(launch); launch_next(&cursor, &item);) {
-        if (item.kind == LAUNCH_FILE_NAME)
+    struct exec_item item;
+    for (struct cursor cursor = cursor_over(launch); exec_spec_next(&cursor, &item);) {
+        if (item.kind == EXEC_FILE_NAME)
             name = item.value.data;
-        if (item.kind == LAUNCH_FILE_CONTENT && !covers_write(name, item.value, error))
+        if (item.kind == EXEC_FILE_CONTENT && !mask_write_file(name, item.value, error))
             return false;
-        if (item.kind == LAUNCH_FILE_COVER &&
-            !covers_show(&view->covers, name, item.value.data, error))
+        if (item.kind == EXEC_FILE_TARGET &&
+            !mask_replace(&ns->masks, name, item.value.data, error))
             return false;
     }
-    return covers_seal_folder(error);
+    return mask_seal_dir(error);
 }

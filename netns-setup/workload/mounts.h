@@ -1,27 +1,52 @@
 /* The kernel's mount calls. None follows a symbolic link at its target, and all leave errno set. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/error.h"
+#include "netns-setup/workload/paths.h"
 
 #include <linux/mount.h>
 #include <sys/stat.h>
 
 /* Cuts this namespace off from the host's mounts, both ways. */
-MUST_USE bool mounts_make_private(struct error *error);
+MUST_USE bool mount_make_private(struct error *error);
 /* A /proc for the caller's PID namespace. */
 MUST_USE bool mount_proc(struct error *error);
 /* An empty folder in memory, with the mode and owner that `like` gives. */
-MUST_USE bool mount_memory(const char *path, const struct stat *like, struct error *error);
+MUST_USE bool mount_tmpfs(const char *path, const struct stat *model, struct error *error);
 
 /* A copy of what is mounted at and below `path`, attached nowhere yet; or -1. */
-MUST_USE int mount_copy(int folder, const char *path);
-MUST_USE bool mount_attach(int copy, int folder, const char *path);
+MUST_USE int mount_clone(int dir, const char *path);
+MUST_USE bool mount_attach(int tree, int dir, const char *path);
 /* `set` and `clear` are MOUNT_ATTR_ flags. An empty `path` means `folder` itself. */
-MUST_USE bool mount_change(int folder, const char *path, uint64_t set, uint64_t clear,
-                           bool and_below);
+MUST_USE bool mount_change(int dir, const char *path, uint64_t set, uint64_t clear, bool recursive);
 /* Shows `source` at `target`, which may be the same path, read-only. */
 MUST_USE bool mount_read_only(const char *source, const char *target);
 
 /* The id of the mount that `path` is on, or 0. */
 uint64_t mount_id(const char *path);
 bool mount_is_at(const char *path);
+
+struct mount_table {
+    struct mount_entry {
+        uint64_t id;
+        const char *device; /* the same for every mount of one filesystem */
+        const char *root;   /* the part of the filesystem that it shows */
+        const char *point;
+        const char *type;
+    } * entries;
+    size_t count;
+    struct buffer text; /* holds the strings */
+};
+
+/* Call mount_table_free in every case. */
+MUST_USE bool mount_table_read(struct mount_table *table, struct error *error);
+void mount_table_free(struct mount_table *table);
+/* False if another mount lies over it. */
+bool mount_entry_visible(const struct mount_entry *entry);
+/* Adds the real path `path`, and every other where a bind mount shows it or a part of it. */
+void mount_table_add_aliases(const struct mount_table *table, const char *path,
+                             struct path_list *aliases);
+
+/* Whether `path` leads to that very file. */
+bool path_is_file(const char *path, const struct stat *file);

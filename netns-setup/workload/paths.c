@@ -12,7 +12,7 @@
 
 #define LINKS_MAX 40 /* as in the kernel */
 
-static bool paths_grow(struct paths *paths)
+static bool path_list_grow(struct path_list *paths)
 {
     size_t capacity = paths->capacity ? paths->capacity * 2 : 16;
     char **items = reallocarray(paths->items, capacity, sizeof *items);
@@ -23,11 +23,11 @@ static bool paths_grow(struct paths *paths)
     return true;
 }
 
-void paths_add(struct paths *paths, const char *format, ...)
+void path_list_add(struct path_list *paths, const char *format, ...)
 {
     va_list values;
     va_start(values, format);
-    if ((paths->count < paths->capacity || paths_grow(paths)) &&
+    if ((paths->count < paths->capacity || path_list_grow(paths)) &&
         vasprintf(&paths->items[paths->count], format, values) >= 0)
         paths->count++;
     else
@@ -35,56 +35,57 @@ void paths_add(struct paths *paths, const char *format, ...)
     va_end(values);
 }
 
-void paths_add_matches(struct paths *paths, const char *folder, const char *pattern)
+void path_list_add_matches(struct path_list *paths, const char *dir, const char *pattern)
 {
-    char whole[2 * PATH_MAX];
+    char complete[2 * PATH_MAX];
     size_t length = 0;
-    for (; *folder && length < PATH_MAX; folder++) {
-        if (strchr("*?[\\", *folder))
-            whole[length++] = '\\';
-        whole[length++] = *folder;
+    for (; *dir && length < PATH_MAX; dir++) {
+        if (strchr("*?[\\", *dir))
+            complete[length++] = '\\';
+        complete[length++] = *dir;
     }
-    (void)snprintf(whole + length, sizeof whole - length, "%s%s", length ? "/" : "", pattern);
+    (void)snprintf(complete + length, sizeof complete - length, "%s%s", length ? "/" : "", pattern);
     glob_t found = {0};
-    int result = glob(whole, GLOB_NOSORT, NULL, &found);
+    int result = glob(complete, GLOB_NOSORT, NULL, &found);
     paths->failed |= result != 0 && result != GLOB_NOMATCH;
     for (size_t i = 0; i < found.gl_pathc; i++)
-        paths_add(paths, "%s", found.gl_pathv[i]);
+        path_list_add(paths, "%s", found.gl_pathv[i]);
     globfree(&found);
 }
 
 /* Adds the entry `name` of the real folder `at`. If it is a link, queues where that leads. */
-static void trail_step(struct paths *paths, const char *at, struct text name, struct paths *queue)
+static void add_component(struct path_list *paths, const char *at, struct text name,
+                          struct path_list *queue)
 {
     if (!name.length || text_equal(name, TEXT(".")) || text_equal(name, TEXT("..")))
         return;
-    paths_add(paths, "%s/%.*s", at[1] ? at : "", TEXT_ARGUMENTS(name));
+    path_list_add(paths, "%s/%.*s", at[1] ? at : "", TEXT_ARGUMENTS(name));
     char target[PATH_MAX];
     ssize_t length =
         paths->failed ? -1 : readlink(paths->items[paths->count - 1], target, sizeof target);
     if (length > 0)
-        paths_add(queue, "%s/%.*s", target[0] == '/' ? "" : at, (int)length, target);
+        path_list_add(queue, "%s/%.*s", target[0] == '/' ? "" : at, (int)length, target);
 }
 
-static void trail_walk(struct paths *paths, const char *path, struct paths *queue)
+static void add_components(struct path_list *paths, const char *path, struct path_list *queue)
 {
     for (struct text rest = text_of(path); rest.length;) {
         struct text name = text_split(&rest, '/');
         char before[PATH_MAX], at[PATH_MAX];
         (void)snprintf(before, sizeof before, "/%.*s", (int)(name.data - path), path);
         if (realpath(before, at))
-            trail_step(paths, at, name, queue);
+            add_component(paths, at, name, queue);
     }
 }
 
-void paths_add_trail(struct paths *paths, const char *path)
+void path_list_add_components(struct path_list *paths, const char *path)
 {
-    CLEANUP(paths_free) struct paths queue = {0};
-    char here[PATH_MAX] = "";
-    paths->failed |= path[0] != '/' && !getcwd(here, sizeof here);
-    paths_add(&queue, "%s/%s", here, path);
+    CLEANUP(path_list_free) struct path_list queue = {0};
+    char cwd[PATH_MAX] = "";
+    paths->failed |= path[0] != '/' && !getcwd(cwd, sizeof cwd);
+    path_list_add(&queue, "%s/%s", cwd, path);
     for (size_t i = 0; i < queue.count && i <= LINKS_MAX; i++)
-        trail_walk(paths, queue.items[i], &queue);
+        add_components(paths, queue.items[i], &queue);
     paths->failed |= queue.failed;
 }
 
@@ -93,7 +94,7 @@ static int compare_descending(const void *a, const void *b)
     return strcmp(*(char *const *)b, *(char *const *)a);
 }
 
-void paths_sort(struct paths *paths)
+void path_list_sort(struct path_list *paths)
 {
     if (!paths->count)
         return;
@@ -108,7 +109,7 @@ void paths_sort(struct paths *paths)
     paths->count = kept;
 }
 
-const char *paths_holding(const struct paths *paths, const char *path)
+const char *path_list_containing(const struct path_list *paths, const char *path)
 {
     for (size_t i = 0; i < paths->count; i++)
         if (path_within(path, paths->items[i]))
@@ -116,20 +117,20 @@ const char *paths_holding(const struct paths *paths, const char *path)
     return NULL;
 }
 
-void paths_free(struct paths *paths)
+void path_list_free(struct path_list *paths)
 {
     for (size_t i = 0; i < paths->count; i++)
         free(paths->items[i]);
     free(paths->items);
-    *paths = (struct paths){0};
+    *paths = (struct path_list){0};
 }
 
-const char *path_within(const char *path, const char *folder)
+const char *path_within(const char *path, const char *dir)
 {
-    if (strcmp(folder, "/") == 0)
+    if (strcmp(dir, "/") == 0)
         return strcmp(path, "/") == 0 ? "" : path;
-    size_t length = strlen(folder);
-    if (strncmp(path, folder, length) != 0 || (path[length] != '/' && path[length] != '\0'))
+    size_t length = strlen(dir);
+    if (strncmp(path, dir, length) != 0 || (path[length] != '/' && path[length] != '\0'))
         return NULL;
     return path + length;
 }

@@ -1,11 +1,15 @@
 #include "netns-setup/workload/protected_paths.h"
 
+#include "netns-setup/workload/mounts.h"
+
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -30,8 +34,8 @@ static bool refuse_hard_link(const char *path, const char *verb, struct error *e
                      path, verb);
 }
 
-static bool find_hidden(struct guarded *guarded, const char *path, const struct mount_table *table,
-                        struct error *error)
+static bool find_hidden(struct protected_paths *protected, const char *path,
+                        const struct mount_table *table, struct error *error)
 {
     struct stat status = {0};
     char real[PATH_MAX];
@@ -42,12 +46,12 @@ static bool find_hidden(struct guarded *guarded, const char *path, const struct 
         return true;
     if (S_ISREG(status.st_mode) && status.st_nlink > 1)
         return refuse_hard_link(path, "read", error);
-    mount_table_add_places(table, real, &guarded->hidden);
-    paths_add_trail(&guarded->pinned, path);
+    mount_table_add_aliases(table, real, &protected->hidden);
+    path_list_add_components(&protected->ancestors, path);
     return true;
 }
 
-static bool find_read_only(struct guarded *guarded, const char *path, uid_t uid,
+static bool find_read_only(struct protected_paths *protected, const char *path, uid_t uid,
                            const struct mount_table *table, struct error *error)
 {
     struct stat status;
@@ -60,75 +64,77 @@ static bool find_read_only(struct guarded *guarded, const char *path, uid_t uid,
     bool writable = uid == 0 || status.st_uid == uid || (status.st_mode & (S_IWGRP | S_IWOTH));
     if (S_ISREG(status.st_mode) && status.st_nlink > 1 && writable)
         return refuse_hard_link(path, "change", error);
-    mount_table_add_places(table, real, &guarded->read_only);
-    paths_add_trail(&guarded->pinned, path);
+    mount_table_add_aliases(table, real, &protected->read_only);
+    path_list_add_components(&protected->ancestors, path);
     return true;
 }
 
 /* Makes the folder that is in effect. A default that is overridden counts only if it exists. */
-static struct paths dir_paths(const struct workload_dir *dir, const struct identity *identity)
+static struct path_list dir_paths(const struct workload_dir *dir, const struct workload_user *user)
 {
-    struct paths paths = {0};
+    struct path_list paths = {0};
     if (dir->path)
-        paths_add(&paths, "%s", dir->path);
-    if (dir->at_home && identity->home && identity->home[0] == '/')
-        paths_add(&paths, "%s/%s", identity->home, dir->at_home);
-    for (size_t i = 0; i < paths.count && (i == 0 || identity->other_user); i++)
-        identity_make_dir(identity, paths.items[i]);
+        path_list_add(&paths, "%s", dir->path);
+    if (dir->at_home && user->home && user->home[0] == '/')
+        path_list_add(&paths, "%s/%s", user->home, dir->at_home);
+    for (size_t i = 0; i < paths.count && (i == 0 || user->other_user); i++)
+        user_make_dir(user, paths.items[i]);
     return paths;
 }
 
-bool guarded_find(struct guarded *guarded, const struct workload_spec *spec,
-                  const struct identity *identity, const struct mount_table *table,
-                  struct error *error)
+bool protected_paths_find(struct protected_paths *protected, const struct workload_spec *spec,
+                          const struct workload_user *user, const struct mount_table *table,
+                          struct error *error)
 {
-    CLEANUP(paths_free) struct paths hidden = dir_paths(&spec->hidden_dir, identity);
-    CLEANUP(paths_free) struct paths read_only = dir_paths(&spec->read_only_dir, identity);
+    CLEANUP(path_list_free) struct path_list hidden = dir_paths(&spec->hidden_dir, user);
+    CLEANUP(path_list_free) struct path_list read_only = dir_paths(&spec->read_only_dir, user);
     if (hidden.failed || read_only.failed)
         return error_memory(error);
     for (size_t i = 0; i < hidden.count; i++)
-        if (!find_hidden(guarded, hidden.items[i], table, error))
+        if (!find_hidden(protected, hidden.items[i], table, error))
             return false;
     for (size_t i = 0; i < read_only.count; i++) {
         const char *path = read_only.items[i];
         /* Whatever kept the folder from being made must stay in its way. */
         if (access(path, F_OK) != 0)
-            paths_add_trail(&guarded->pinned, path);
-        else if (!find_read_only(guarded, path, identity->uid, table, error))
+            path_list_add_components(&protected->ancestors, path);
+        else if (!find_read_only(protected, path, user->uid, table, error))
             return false;
     }
     for (const char *const *path = spec->hidden; path && *path; path++)
-        if (!find_hidden(guarded, *path, table, error))
+        if (!find_hidden(protected, *path, table, error))
             return false;
     for (const char *const *path = spec->read_only; path && *path; path++)
-        if (!find_read_only(guarded, *path, identity->uid, table, error))
+        if (!find_read_only(protected, *path, user->uid, table, error))
             return false;
-    paths_sort(&guarded->hidden);
-    paths_sort(&guarded->read_only);
-    paths_sort(&guarded->pinned);
-    return !(guarded->hidden.failed || guarded->read_only.failed || guarded->pinned.failed) ||
+    path_list_sort(&protected->hidden);
+    path_list_sort(&protected->read_only);
+    path_list_sort(&protected->ancestors);
+    return !(protected->hidden.failed || protected->read_only.failed ||
+             protected->ancestors.failed) ||
            error_memory(error);
 }
 
-bool guarded_cover(const struct guarded *guarded, struct covers *covers, struct error *error)
+bool protected_paths_mask(const struct protected_paths *protected, struct masks *masks,
+                          struct error *error)
 {
     /* Hiding comes first, so that nothing is mounted inside what is hidden. */
-    for (size_t i = guarded->hidden.count; i-- > 0;)
-        if (!covers_hide(covers, guarded->hidden.items[i], error))
+    for (size_t i = protected->hidden.count; i-- > 0;)
+        if (!mask_hide(masks, protected->hidden.items[i], error))
             return false;
-    for (size_t i = 0; i < guarded->read_only.count; i++) {
-        const char *path = guarded->read_only.items[i];
-        if (!paths_holding(&guarded->hidden, path) && !covers_freeze(covers, path, error))
+    for (size_t i = 0; i < protected->read_only.count; i++) {
+        const char *path = protected->read_only.items[i];
+        if (!path_list_containing(&protected->hidden, path) && !mask_read_only(masks, path, error))
             return false;
     }
     return true;
 }
 
-void guarded_free(struct guarded *guarded)
+void protected_paths_free(struct protected_paths *protected)
 {
-    paths_free(&guarded->hidden);
-    paths_free(&guarded->read_only);
-    paths_free(&guarded->pinned);
+    path_list_free(&protected->hidden);
+    path_list_free(&protected->read_only);
+    path_list_free(&protected->ancestors);
 }
 
 /* The owner of a folder can give itself the permission. */
@@ -140,7 +146,7 @@ static bool can_write_dir(const char *dir)
            (status.st_uid == geteuid() || access(dir, W_OK) == 0);
 }
 
-void guarded_warn_of_policies(const char *const *policies)
+void protected_paths_warn_of_policies(const char *const *policies)
 {
     for (const char *const *path = policies; path && *path; path++) {
         char given[PATH_MAX], real[PATH_MAX];
@@ -155,4 +161,66 @@ void guarded_warn_of_policies(const char *const *policies)
                       "~/.config/postern, which is read-only in every run",
                       dir, strrchr(*path, '/') + 1);
     }
+}
+
+/* Any other socket, even a connected TCP one, can be aimed anew, in the host's namespace. */
+static bool is_connected_unix_stream(int fd)
+{
+    struct sockaddr_storage peer = {0};
+    socklen_t peer_size = sizeof peer;
+    int type;
+    socklen_t type_size = sizeof type;
+    return getpeername(fd, (struct sockaddr *)&peer, &peer_size) == 0 &&
+           peer.ss_family == AF_UNIX &&
+           getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &type_size) == 0 && type != SOCK_DGRAM;
+}
+
+/* Opening /proc/self/fd/N anew, for writing, goes by the mount that N was opened on. */
+static bool reopen_read_only(int fd, const char *path, struct error *error)
+{
+    CLEANUP(fd_close) int copy = mount_clone(AT_FDCWD, path);
+    if (copy < 0 || !mount_change(copy, "", MOUNT_ATTR_RDONLY, 0, false))
+        return error_system(error, "cannot protect %s", path);
+    CLEANUP(fd_close) int again = open(descriptor_path(copy).text, O_RDONLY | O_CLOEXEC);
+    return (again >= 0 && lseek(again, lseek(fd, 0, SEEK_CUR), SEEK_SET) >= 0 &&
+            dup2(again, fd) == fd) ||
+           error_system(error, "cannot open %s again", path);
+}
+
+static bool check_file_stream(int fd, const struct protected_paths *protected, struct error *error)
+{
+    char path[PATH_MAX] = "";
+    if (readlink(descriptor_path(fd).text, path, sizeof path - 1) < 0)
+        return error_system(error, "cannot tell which file it is");
+    const char *hidden = path_list_containing(&protected->hidden, path);
+    if (hidden && strcmp(hidden, path) == 0)
+        return error_set(error, "it is %s, which the command must not read; redirect it", path);
+    /* To hand the command a file for writing is the caller's own choice. */
+    if ((fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY)
+        return true;
+    return !(hidden || path_list_containing(&protected->read_only, path)) ||
+           reopen_read_only(fd, path, error);
+}
+
+static bool check_stream(int fd, const struct protected_paths *protected, struct error *error)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return error_system(error, "cannot examine it");
+    if (S_ISDIR(status.st_mode))
+        return error_set(error, "it is a folder, which leads past all that is hidden from the "
+                                "command; redirect it to a file or to /dev/null");
+    if (S_ISSOCK(status.st_mode) && !is_connected_unix_stream(fd))
+        return error_set(error, "it is a socket that the command could connect anywhere; put a "
+                                "pipe in between, as in 'cat | postern run ... | cat'");
+    return !S_ISREG(status.st_mode) || !status.st_nlink || check_file_stream(fd, protected, error);
+}
+
+bool protected_paths_check_stdio(const struct protected_paths *protected, struct error *error)
+{
+    static const char *const names[] = {"input", "output", "error"};
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (!check_stream(fd, protected, error))
+            return error_prefix(error, "cannot pass on standard %s", names[fd]);
+    return true;
 }

@@ -25,11 +25,11 @@
 struct workload {
     struct ev_loop *loop;
     ev_io messages, signals;
-    struct identity identity;
-    struct mirror mirror;
+    struct workload_user user;
+    struct jobctl jobctl;
     pid_t init; /* 0 once reaped */
     int socket, launch, network;
-    struct message failure; /* of kind MESSAGE_FAILED, if there was one */
+    struct init_msg failure; /* of kind INIT_MSG_FAILED, if there was one */
     workload_ended *ended;
     bool (*may_stop)(void *owner);
     void (*hint)(void *owner, const char *text);
@@ -62,9 +62,9 @@ static void report_end(struct workload *workload, int status)
 {
     ev_io_stop(workload->loop, &workload->messages);
     ev_io_stop(workload->loop, &workload->signals);
-    mirror_reclaim_terminal(&workload->mirror);
-    const struct message failure = workload->failure;
-    if (failure.kind == MESSAGE_FAILED)
+    jobctl_reclaim_terminal(&workload->jobctl);
+    const struct init_msg failure = workload->failure;
+    if (failure.kind == INIT_MSG_FAILED)
         workload->ended(workload->owner, failure.number, &failure.error);
     else
         workload->ended(workload->owner, status, NULL);
@@ -73,33 +73,34 @@ static void report_end(struct workload *workload, int status)
 static void on_message(UNUSED struct ev_loop *loop, ev_io *watcher, UNUSED int events)
 {
     struct workload *workload = CONTAINER_OF(watcher, struct workload, messages);
-    struct message message;
-    int got = message_receive(workload->socket, &message, false);
+    struct init_msg message;
+    int got = init_msg_receive(workload->socket, &message, false);
     if (got < 0)
         return;
     if (got == 0) {
         init_reap(workload);
         report_end(workload, EXIT_KILLED);
-    } else if (message.kind == MESSAGE_ENDED) {
+    } else if (message.kind == INIT_MSG_ENDED) {
         if (message.number != 0 && workload->needed_socket &&
-            workload->failure.kind != MESSAGE_FAILED)
+            workload->failure.kind != INIT_MSG_FAILED)
             hint_socket(workload);
         report_end(workload, message.number);
-    } else if (message.kind == MESSAGE_MOUNT_REFUSED) {
+    } else if (message.kind == INIT_MSG_MOUNT_REFUSED) {
         workload->hint(workload->owner,
                        "refused a mount; if the command makes a sandbox of its own, "
                        "as bubblewrap does, add --allow-mounts");
-    } else if (message.kind == MESSAGE_FAILED) {
+    } else if (message.kind == INIT_MSG_FAILED) {
         workload->failure = message;
-    } else if (message.kind == MESSAGE_STOPPED && mirror_stop_is_due(&workload->mirror, &message) &&
+    } else if (message.kind == INIT_MSG_STOPPED &&
+               jobctl_stop_is_due(&workload->jobctl, &message) &&
                (!workload->may_stop || workload->may_stop(workload->owner))) {
-        mirror_stop(&workload->mirror, &message);
+        jobctl_stop(&workload->jobctl, &message);
     }
 }
 
 static void on_signal(UNUSED struct ev_loop *loop, ev_io *watcher, UNUSED int events)
 {
-    mirror_pass_signals(&CONTAINER_OF(watcher, struct workload, signals)->mirror);
+    jobctl_pass_signals(&CONTAINER_OF(watcher, struct workload, signals)->jobctl);
 }
 
 /* Init sends no SIGCHLD, so no other code reaps it, and its pid stays safe to use. */
@@ -134,18 +135,16 @@ static bool init_start(struct workload *workload, const struct workload_spec *sp
     workload->launch = memfd_create("launch", MFD_CLOEXEC);
     if (workload->launch < 0)
         return error_system(error, "cannot make a memory file");
-    const struct init_inputs inputs = {spec, &workload->identity, far_end, workload->launch,
-                                       listing};
-    if (!mirror_open(&workload->mirror, error))
+    const struct init_inputs inputs = {spec, &workload->user, far_end, workload->launch, listing};
+    if (!jobctl_open(&workload->jobctl, error))
         return false;
-    if (!init_clone(workload, &inputs, error) ||
-        !identity_map(&workload->identity, workload->init, error))
+    if (!init_clone(workload, &inputs, error) || !user_map(&workload->user, workload->init, error))
         return diagnose_namespaces(error);
     workload->network = namespace_open_pid(workload->init, error);
     if (workload->network < 0)
         return false;
-    message_send(workload->socket, &(struct message){.kind = MESSAGE_MAPPED});
-    mirror_begin(&workload->mirror, workload->socket);
+    init_msg_send(workload->socket, &(struct init_msg){.kind = INIT_MSG_MAPPED});
+    jobctl_begin(&workload->jobctl, workload->socket);
     return true;
 }
 
@@ -158,19 +157,18 @@ struct workload *workload_prepare(struct ev_loop *loop, const struct workload_sp
         return NULL;
     }
     *workload = (struct workload){.loop = loop,
-                                  .mirror.signals = -1,
+                                  .jobctl.signals = -1,
                                   .ended = ended,
                                   .may_stop = spec->may_stop,
                                   .hint = spec->hint,
                                   .owner = owner};
     workload->socket = workload->launch = workload->network = -1;
-    if (!identity_choose(&workload->identity, spec->user, error) ||
-        !init_start(workload, spec, error)) {
+    if (!user_choose(&workload->user, spec->user, error) || !init_start(workload, spec, error)) {
         workload_free(workload);
         return NULL;
     }
     ev_io_init(&workload->messages, on_message, workload->socket, EV_READ);
-    ev_io_init(&workload->signals, on_signal, workload->mirror.signals, EV_READ);
+    ev_io_init(&workload->signals, on_signal, workload->jobctl.signals, EV_READ);
     ev_io_start(loop, &workload->messages);
     ev_io_start(loop, &workload->signals);
     return workload;
@@ -184,13 +182,13 @@ int workload_network(const struct workload *workload)
 bool workload_start(struct workload *workload, const struct workload_launch *launch,
                     struct error *error)
 {
-    if (!launch_write(workload->launch, launch, &workload->identity, error))
+    if (!exec_spec_write(workload->launch, launch, &workload->user, error))
         return false;
     fd_close(&workload->launch);
     if (workload->hint)
         workload->needed_socket = host_sockets_guess_needed(launch->argv, launch->sockets);
-    mirror_pass_signals(&workload->mirror);
-    message_send(workload->socket, &(struct message){.kind = MESSAGE_START});
+    jobctl_pass_signals(&workload->jobctl);
+    init_msg_send(workload->socket, &(struct init_msg){.kind = INIT_MSG_START});
     return true;
 }
 
@@ -207,11 +205,11 @@ void workload_free(struct workload *workload)
     ev_io_stop(workload->loop, &workload->messages);
     ev_io_stop(workload->loop, &workload->signals);
     init_reap(workload);
-    mirror_close(&workload->mirror);
+    jobctl_close(&workload->jobctl);
     fd_close(&workload->socket);
     fd_close(&workload->launch);
     fd_close(&workload->network);
-    identity_free(&workload->identity);
+    user_free(&workload->user);
     free(workload->needed_socket);
     free(workload);
 }

@@ -12,26 +12,26 @@
 #include <sys/utsname.h>
 
 /* A list of strings that ends in NULL. Fill it freely, then check `failed` once. */
-struct strings {
+struct string_list {
     struct buffer pointers;
 };
 
-#define STRINGS ((struct strings){BUFFER(16 * 1024 * 1024)})
+#define STRING_LIST ((struct string_list){BUFFER(16 * 1024 * 1024)})
 
-static void strings_free(struct strings *strings)
+static void string_list_free(struct string_list *strings)
 {
     buffer_free(&strings->pointers);
 }
 
 /* Borrows `string`, and passes over NULL. */
-static void strings_add(struct strings *strings, const char *string)
+static void string_list_add(struct string_list *strings, const char *string)
 {
     if (string)
         buffer_add(&strings->pointers, (struct text){(const char *)&string, sizeof string});
 }
 
 /* NULL for want of memory. */
-static const char *const *strings_end(struct strings *strings)
+static const char *const *string_list_end(struct string_list *strings)
 {
     const char *end = NULL;
     buffer_add(&strings->pointers, (struct text){(const char *)&end, sizeof end});
@@ -39,34 +39,34 @@ static const char *const *strings_end(struct strings *strings)
 }
 
 /* Where secrets come from: the files, or the variables. */
-static void add_origins(struct strings *strings, const struct settings *settings,
-                        const struct policy *policy, enum secret_source source)
+static void add_secret_sources(struct string_list *strings, const struct settings *settings,
+                               const struct policy *policy, enum secret_source source)
 {
     for (size_t i = 0; i < policy_secret_count(policy); i++)
         if (policy_secret(policy, i).source == source)
-            strings_add(strings, policy_secret(policy, i).location);
+            string_list_add(strings, policy_secret(policy, i).location);
     struct credentials_place parent = parent_credentials_place(&settings->parent);
     if (parent.source == source)
-        strings_add(strings, parent.location);
+        string_list_add(strings, parent.location);
 }
 
-struct own_places {
+struct own_paths {
     struct path state, config, runtime, daemon_socket, daemon_state;
 };
 
 /* The folders are made now, since what does not exist cannot be hidden, and could be planted. */
-static void add_own_places(struct strings *hidden, struct own_places *places)
+static void add_own_paths(struct string_list *hidden, struct own_paths *paths)
 {
     struct error absent;
-    if (!state_folder(places->state.text, &absent) || !dir_make(places->state.text, 0700, &absent))
-        places->state.text[0] = '\0';
-    if (default_runtime_dir(&places->runtime, &absent) &&
-        strcmp(places->runtime.text, WORKLOAD_FOLDER) != 0 &&
-        dir_make(places->runtime.text, 0700, &absent))
-        strings_add(hidden, places->runtime.text);
-    if (default_daemon_socket(&places->daemon_socket, &absent) &&
-        default_socket_state(&places->daemon_state, &places->daemon_socket, &absent))
-        strings_add(hidden, places->daemon_state.text);
+    if (!state_folder(paths->state.text, &absent) || !dir_make(paths->state.text, 0700, &absent))
+        paths->state.text[0] = '\0';
+    if (default_runtime_dir(&paths->runtime, &absent) &&
+        strcmp(paths->runtime.text, WORKLOAD_FOLDER) != 0 &&
+        dir_make(paths->runtime.text, 0700, &absent))
+        string_list_add(hidden, paths->runtime.text);
+    if (default_daemon_socket(&paths->daemon_socket, &absent) &&
+        default_socket_state(&paths->daemon_state, &paths->daemon_socket, &absent))
+        string_list_add(hidden, paths->daemon_state.text);
 }
 
 /* NULL for the default. The XDG specification has a relative path ignored. */
@@ -82,35 +82,35 @@ struct workload *launch_prepare(const struct run_settings *settings,
                                 const struct supervisor *supervisor, const char *log,
                                 struct launch_hooks hooks, struct error *error)
 {
-    CLEANUP(strings_free) struct strings hidden = STRINGS;
-    CLEANUP(strings_free) struct strings read_only = STRINGS;
-    CLEANUP(strings_free) struct strings policies = STRINGS;
-    struct own_places places;
-    add_own_places(&hidden, &places);
-    strings_add(&hidden, settings->shared.control);
-    strings_add(&hidden, settings->shared.ca_folder);
-    add_origins(&hidden, &settings->shared, supervisor->base.policy, SECRET_FROM_FILE);
+    CLEANUP(string_list_free) struct string_list hidden = STRING_LIST;
+    CLEANUP(string_list_free) struct string_list read_only = STRING_LIST;
+    CLEANUP(string_list_free) struct string_list policies = STRING_LIST;
+    struct own_paths paths;
+    add_own_paths(&hidden, &paths);
+    string_list_add(&hidden, settings->shared.control);
+    string_list_add(&hidden, settings->shared.ca_folder);
+    add_secret_sources(&hidden, &settings->shared, supervisor->base.policy, SECRET_FROM_FILE);
 
-    strings_add(&read_only, log);
-    strings_add(&read_only, settings->learn);
+    string_list_add(&read_only, log);
+    string_list_add(&read_only, settings->learn);
     const char *file;
     for (size_t position = 0; (file = sources_next_file(settings->shared.sources, &position));) {
-        strings_add(&read_only, file);
-        strings_add(&policies, settings->quiet ? NULL : file);
+        string_list_add(&read_only, file);
+        string_list_add(&policies, settings->quiet ? NULL : file);
     }
     for (const char *const *roots = settings->shared.upstream_cas; *roots; roots++)
-        strings_add(&read_only, *roots);
+        string_list_add(&read_only, *roots);
 
     struct workload_spec spec = {
         .user = settings->user,
         .allow_mounts = settings->allow_mounts,
         .sockets = settings->sockets,
-        .hidden = strings_end(&hidden),
-        .hidden_dir = {places.state.text[0] ? places.state.text : NULL, STATE_IN_HOME},
-        .read_only_dir = {config_dir(&places.config), ".config/postern"},
-        .policies = strings_end(&policies),
+        .hidden = string_list_end(&hidden),
+        .hidden_dir = {paths.state.text[0] ? paths.state.text : NULL, STATE_IN_HOME},
+        .read_only_dir = {config_dir(&paths.config), ".config/postern"},
+        .policies = string_list_end(&policies),
         .hint = settings->quiet ? NULL : hooks.hint,
-        .read_only = strings_end(&read_only),
+        .read_only = string_list_end(&read_only),
         .descriptor_limit = &supervisor->descriptor_limit,
         .may_stop = hooks.may_stop,
     };
@@ -120,15 +120,15 @@ struct workload *launch_prepare(const struct run_settings *settings,
     return NULL;
 }
 
-struct files {
+struct launch_files {
     struct network_file network[NETWORK_FILE_COUNT];
     const char *covers[TRUST_FILE_COUNT][TRUST_COVERS_MAX + 1];
     struct workload_file all[NETWORK_FILE_COUNT + TRUST_FILE_COUNT];
     size_t count;
 };
 
-static void gather_files(struct files *files, const struct tenant *tenant,
-                         const struct trust *trust)
+static void collect_files(struct launch_files *files, const struct tenant *tenant,
+                          const struct trust *trust)
 {
     struct utsname system;
     sandbox_net_files(&tenant->plan, uname(&system) == 0 ? system.nodename : NULL, files->network);
@@ -146,11 +146,11 @@ static void gather_files(struct files *files, const struct tenant *tenant,
     }
 }
 
-static void add_members(struct strings *strings, const json_t *array, const char *key)
+static void add_members(struct string_list *strings, const json_t *array, const char *key)
 {
     for (size_t i = 0; i < json_array_size(array); i++) {
         const json_t *item = json_array_get(array, i);
-        strings_add(strings, json_string_value(key ? json_object_get(item, key) : item));
+        string_list_add(strings, json_string_value(key ? json_object_get(item, key) : item));
     }
 }
 
@@ -160,24 +160,24 @@ bool launch_start(struct workload *workload, const struct run_settings *settings
     CLEANUP(json_release) json_t *secrets = custody_secrets(tenant);
     CLEANUP(json_release)
     json_t *variables = sandbox_net_variables(tenant, trust, WORKLOAD_FOLDER, true);
-    CLEANUP(strings_free) struct strings withhold = STRINGS;
-    CLEANUP(strings_free) struct strings values = STRINGS;
-    CLEANUP(strings_free) struct strings set = STRINGS;
-    add_origins(&withhold, &settings->shared, tenant->stack.policy, SECRET_FROM_ENVIRONMENT);
+    CLEANUP(string_list_free) struct string_list withhold = STRING_LIST;
+    CLEANUP(string_list_free) struct string_list values = STRING_LIST;
+    CLEANUP(string_list_free) struct string_list set = STRING_LIST;
+    add_secret_sources(&withhold, &settings->shared, tenant->stack.policy, SECRET_FROM_ENVIRONMENT);
     add_members(&values, secrets, "value");
-    strings_add(&values,
-                json_member_string(tenant->supervisor->pool.briefings[BRIEFING_PARENT].body,
-                                   "credentials"));
+    string_list_add(&values,
+                    json_member_string(tenant->supervisor->pool.briefings[BRIEFING_PARENT].body,
+                                       "credentials"));
     add_members(&set, variables, NULL);
-    struct files files = {0};
-    gather_files(&files, tenant, trust);
+    struct launch_files files = {0};
+    collect_files(&files, tenant, trust);
     struct workload_launch launch = {
         .argv = settings->argv,
         .clear_env = settings->clear_env,
         .keep = settings->variables,
-        .withhold = strings_end(&withhold),
-        .secrets = strings_end(&values),
-        .set = strings_end(&set),
+        .withhold = string_list_end(&withhold),
+        .secrets = string_list_end(&values),
+        .set = string_list_end(&set),
         .sockets = settings->sockets,
         .files = files.all,
         .file_count = files.count,

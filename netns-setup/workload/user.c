@@ -1,4 +1,4 @@
-#include "netns-setup/workload/userns.h"
+#include "netns-setup/workload/user.h"
 
 #include "base/file.h"
 
@@ -17,89 +17,88 @@
 #define ID_MAX (UINT32_MAX - 1)
 #define ID_MAP_MAX (16 * 1024)
 
-static bool choose_groups(struct identity *identity, struct error *error)
+static bool choose_groups(struct workload_user *user, struct error *error)
 {
-    identity->group_count = NGROUPS_MAX;
-    identity->groups = malloc(NGROUPS_MAX * sizeof *identity->groups);
-    if (!identity->groups)
+    user->group_count = NGROUPS_MAX;
+    user->groups = malloc(NGROUPS_MAX * sizeof *user->groups);
+    if (!user->groups)
         return error_memory(error);
-    return getgrouplist(identity->name, identity->gid, identity->groups, &identity->group_count) >=
-               0 ||
-           error_set(error, "%s is in too many groups", identity->name);
+    return getgrouplist(user->name, user->gid, user->groups, &user->group_count) >= 0 ||
+           error_set(error, "%s is in too many groups", user->name);
 }
 
-static bool choose_group(struct identity *identity, const char *group, struct error *error)
+static bool choose_group(struct workload_user *user, const char *group, struct error *error)
 {
     uint64_t number;
     if (text_to_number(text_of(group), ID_MAX, &number)) {
-        identity->gid = (gid_t)number;
+        user->gid = (gid_t)number;
         return true;
     }
     const struct group *entry = getgrnam(group);
     if (!entry)
         return error_set(error, "there is no group '%s'; give a name or a number", group);
-    identity->gid = entry->gr_gid;
+    user->gid = entry->gr_gid;
     return true;
 }
 
-static bool take_names(struct identity *identity, const struct passwd *entry, struct error *error)
+static bool take_names(struct workload_user *user, const struct passwd *entry, struct error *error)
 {
     const char *home = getenv("HOME");
-    if (entry && (identity->other_user || !home))
+    if (entry && (user->other_user || !home))
         home = entry->pw_dir;
-    return ((!home || (identity->home = strdup(home))) &&
-            (!entry || (identity->name = strdup(entry->pw_name)))) ||
+    return ((!home || (user->home = strdup(home))) &&
+            (!entry || (user->name = strdup(entry->pw_name)))) ||
            error_memory(error);
 }
 
-static bool choose_user(struct identity *identity, const char *user, struct error *error)
+static bool choose_user(struct workload_user *user, const char *wanted, struct error *error)
 {
     uint64_t number;
-    bool numeric = text_to_number(text_of(user), ID_MAX, &number);
-    const struct passwd *entry = numeric ? getpwuid((uid_t)number) : getpwnam(user);
+    bool numeric = text_to_number(text_of(wanted), ID_MAX, &number);
+    const struct passwd *entry = numeric ? getpwuid((uid_t)number) : getpwnam(wanted);
     if (!entry && !numeric)
-        return error_set(error, "there is no user '%s'; give a name or a number", user);
-    identity->uid = entry ? entry->pw_uid : (uid_t)number;
-    identity->gid = entry ? entry->pw_gid : (gid_t)number;
-    identity->other_user = entry && identity->uid != geteuid();
-    return take_names(identity, entry, error);
+        return error_set(error, "there is no user '%s'; give a name or a number", wanted);
+    user->uid = entry ? entry->pw_uid : (uid_t)number;
+    user->gid = entry ? entry->pw_gid : (gid_t)number;
+    user->other_user = entry && user->uid != geteuid();
+    return take_names(user, entry, error);
 }
 
-static bool choose_named(struct identity *identity, const char *user, const char *group,
+static bool choose_named(struct workload_user *user, const char *wanted, const char *group,
                          struct error *error)
 {
-    if (!choose_user(identity, user, error) || (group && !choose_group(identity, group, error)))
+    if (!choose_user(user, wanted, error) || (group && !choose_group(user, group, error)))
         return false;
-    if (!group && identity->uid == geteuid())
-        identity->gid = getegid();
-    identity->changes = identity->uid != geteuid() || identity->gid != getegid();
-    if (identity->changes && !identity->maps_all)
+    if (!group && user->uid == geteuid())
+        user->gid = getegid();
+    user->changes = user->uid != geteuid() || user->gid != getegid();
+    if (user->changes && !user->maps_all)
         return error_set(error, "only root can run a command as another user; leave the flag out");
-    return !identity->other_user || choose_groups(identity, error);
+    return !user->other_user || choose_groups(user, error);
 }
 
-bool identity_choose(struct identity *identity, const char *user, struct error *error)
+bool user_choose(struct workload_user *user, const char *wanted, struct error *error)
 {
-    *identity = (struct identity){.uid = geteuid(), .gid = getegid(), .maps_all = geteuid() == 0};
-    if (user) {
+    *user = (struct workload_user){.uid = geteuid(), .gid = getegid(), .maps_all = geteuid() == 0};
+    if (wanted) {
         char name[LOGIN_NAME_MAX];
-        (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(user, ":"), user);
-        const char *colon = strchr(user, ':');
-        return choose_named(identity, name, colon ? colon + 1 : NULL, error) ||
-               error_prefix(error, "--user %s", user);
+        (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(wanted, ":"), wanted);
+        const char *colon = strchr(wanted, ':');
+        return choose_named(user, name, colon ? colon + 1 : NULL, error) ||
+               error_prefix(error, "--user %s", wanted);
     }
-    const char *sudo_uid = identity->maps_all ? getenv("SUDO_UID") : NULL;
+    const char *sudo_uid = user->maps_all ? getenv("SUDO_UID") : NULL;
     if (!sudo_uid)
-        return take_names(identity, getpwuid(identity->uid), error);
-    return choose_named(identity, sudo_uid, getenv("SUDO_GID"), error) ||
+        return take_names(user, getpwuid(user->uid), error);
+    return choose_named(user, sudo_uid, getenv("SUDO_GID"), error) ||
            error_prefix(error, "SUDO_UID and SUDO_GID");
 }
 
-void identity_free(struct identity *identity)
+void user_free(struct workload_user *user)
 {
-    free(identity->name);
-    free(identity->home);
-    free(identity->groups);
+    free(user->name);
+    free(user->home);
+    free(user->groups);
 }
 
 static bool process_write(pid_t pid, const char *file, struct text content, struct error *error)
@@ -138,31 +137,30 @@ static bool map_one(pid_t pid, const char *file, unsigned id, struct error *erro
     return process_write(pid, file, text_of(line), error);
 }
 
-bool identity_map(const struct identity *identity, pid_t pid, struct error *error)
+bool user_map(const struct workload_user *user, pid_t pid, struct error *error)
 {
-    if (identity->maps_all)
+    if (user->maps_all)
         return map_all(pid, "uid_map", error) && map_all(pid, "gid_map", error);
     return process_write(pid, "setgroups", TEXT("deny"), error) &&
-           map_one(pid, "uid_map", identity->uid, error) &&
-           map_one(pid, "gid_map", identity->gid, error);
+           map_one(pid, "uid_map", user->uid, error) && map_one(pid, "gid_map", user->gid, error);
 }
 
-bool identity_assume(const struct identity *identity, struct error *error)
+bool user_assume(const struct workload_user *user, struct error *error)
 {
-    if (identity->changes && setgroups((size_t)identity->group_count, identity->groups) != 0)
-        return error_system(error, "cannot take the groups of uid %u", identity->uid);
-    return (setresgid(identity->gid, identity->gid, identity->gid) == 0 &&
-            setresuid(identity->uid, identity->uid, identity->uid) == 0) ||
-           error_system(error, "cannot change to uid %u, gid %u", identity->uid, identity->gid);
+    if (user->changes && setgroups((size_t)user->group_count, user->groups) != 0)
+        return error_system(error, "cannot take the groups of uid %u", user->uid);
+    return (setresgid(user->gid, user->gid, user->gid) == 0 &&
+            setresuid(user->uid, user->uid, user->uid) == 0) ||
+           error_system(error, "cannot change to uid %u, gid %u", user->uid, user->gid);
 }
 
-void identity_make_dir(const struct identity *identity, const char *path)
+void user_make_dir(const struct workload_user *user, const char *path)
 {
-    struct stat owner = {.st_uid = identity->uid, .st_gid = identity->gid};
+    struct stat owner = {.st_uid = user->uid, .st_gid = user->gid};
     char copy[PATH_MAX];
     (void)snprintf(copy, sizeof copy, "%s", path);
     /* Under `sudo -E`, root must not leave folders of its own in the caller's home. */
-    for (char *above = copy; identity->uid == 0 && stat(above, &owner) != 0 && above[1];)
+    for (char *above = copy; user->uid == 0 && stat(above, &owner) != 0 && above[1];)
         above = dirname(above);
     struct error ignored;
     setfsgid(owner.st_gid);
@@ -192,11 +190,12 @@ static bool is_field(const char *text)
 }
 
 /* The password is never copied: some services give its hash. */
-static void add_user(struct buffer *out, const struct passwd *user)
+static void add_user(struct buffer *out, const struct passwd *entry)
 {
-    if (user && is_field(user->pw_name) && is_field(user->pw_dir) && is_field(user->pw_shell))
-        buffer_format(out, "%s:x:%u:%u:%s:%s:%s\n", user->pw_name, user->pw_uid, user->pw_gid,
-                      is_field(user->pw_gecos) ? user->pw_gecos : "", user->pw_dir, user->pw_shell);
+    if (entry && is_field(entry->pw_name) && is_field(entry->pw_dir) && is_field(entry->pw_shell))
+        buffer_format(out, "%s:x:%u:%u:%s:%s:%s\n", entry->pw_name, entry->pw_uid, entry->pw_gid,
+                      is_field(entry->pw_gecos) ? entry->pw_gecos : "", entry->pw_dir,
+                      entry->pw_shell);
 }
 
 static void add_group(struct buffer *out, const struct group *group, const char *member)
@@ -216,25 +215,25 @@ static bool database_extend(struct buffer *content, struct buffer *entries)
     return !content->failed && !entries->failed;
 }
 
-bool identity_passwd_file(const struct identity *identity, struct buffer *content)
+bool user_passwd_file(const struct workload_user *user, struct buffer *content)
 {
-    CLEANUP(buffer_free) struct buffer entries = BUFFER(IDENTITY_DATABASE_MAX);
+    CLEANUP(buffer_free) struct buffer entries = BUFFER(USER_DATABASE_MAX);
     struct error unreadable;
-    if (file_read("/etc/passwd", content, &unreadable) && !database_has(content, identity->uid))
-        add_user(&entries, getpwuid(identity->uid));
+    if (file_read("/etc/passwd", content, &unreadable) && !database_has(content, user->uid))
+        add_user(&entries, getpwuid(user->uid));
     return database_extend(content, &entries);
 }
 
 /* Without root, supplementary groups are not mapped, so they have no id inside to be named. */
-bool identity_group_file(const struct identity *identity, struct buffer *content)
+bool user_group_file(const struct workload_user *user, struct buffer *content)
 {
-    CLEANUP(buffer_free) struct buffer entries = BUFFER(IDENTITY_DATABASE_MAX);
+    CLEANUP(buffer_free) struct buffer entries = BUFFER(USER_DATABASE_MAX);
     struct error unreadable;
     bool readable = file_read("/etc/group", content, &unreadable);
-    for (int i = -1; readable && i < identity->group_count; i++) {
-        gid_t gid = i < 0 ? identity->gid : identity->groups[i];
-        if ((i < 0 || gid != identity->gid) && !database_has(content, gid))
-            add_group(&entries, getgrgid(gid), identity->name);
+    for (int i = -1; readable && i < user->group_count; i++) {
+        gid_t gid = i < 0 ? user->gid : user->groups[i];
+        if ((i < 0 || gid != user->gid) && !database_has(content, gid))
+            add_group(&entries, getgrgid(gid), user->name);
     }
     return database_extend(content, &entries);
 }

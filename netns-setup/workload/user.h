@@ -6,9 +6,9 @@
 
 #include <sys/types.h>
 
-#define IDENTITY_DATABASE_MAX (64 * 1024 * 1024)
+#define USER_DATABASE_MAX (64 * 1024 * 1024)
 
-struct identity {
+struct workload_user {
     uid_t uid;
     gid_t gid;
     bool maps_all;   /* the caller is root, so every id can be mapped; else only its own */
@@ -20,21 +20,21 @@ struct identity {
     int group_count;
 };
 
-/* `user` is as in workload_spec. Call identity_free in every case. */
-MUST_USE bool identity_choose(struct identity *identity, const char *user, struct error *error);
-void identity_free(struct identity *identity);
+/* `user` is as in workload_spec. Call user_free in every case. */
+MUST_USE bool user_choose(struct workload_user *user, const char *wanted, struct error *error);
+void user_free(struct workload_user *user);
 /* Writes the id maps of the new user namespace that `pid` is in. */
-MUST_USE bool identity_map(const struct identity *identity, pid_t pid, struct error *error);
-MUST_USE bool identity_assume(const struct identity *identity, struct error *error);
+MUST_USE bool user_map(const struct workload_user *user, pid_t pid, struct error *error);
+MUST_USE bool user_assume(const struct workload_user *user, struct error *error);
 /*
  * Makes a missing folder, and its parents, with the workload's ids. Failure is ignored, since the
  * workload would fail too. As root this resets the dumpable flag and the parent-death signal.
  */
-void identity_make_dir(const struct identity *identity, const char *path);
+void user_make_dir(const struct workload_user *user, const char *path);
 /*
  * NSS services, such as LDAP and homed, are out of reach inside. These fill `content` with the
  * host's /etc/passwd or /etc/group plus the workload's entries, or leave it empty if the file
  * lacks none. They fail only for want of memory.
  */
-MUST_USE bool identity_passwd_file(const struct identity *identity, struct buffer *content);
-MUST_USE bool identity_group_file(const struct identity *identity, struct buffer *content);
+MUST_USE bool user_passwd_file(const struct workload_user *user, struct buffer *content);
+MUST_USE bool user_group_file(const struct workload_user *user, struct buffer *content);
