@@ -14,7 +14,9 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-/* What root needs to install packages and run servers. They count only in its own namespaces. */
+/*
+ * What root needs to install packages and run servers. They apply only in the sandbox's namespaces.
+ */
 #define ROOT_CAPABILITIES \
     (CAPABILITY(CAP_CHOWN) | CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_FOWNER) | \
      CAPABILITY(CAP_FSETID) | CAPABILITY(CAP_KILL) | CAPABILITY(CAP_SETGID) | \
@@ -22,44 +24,47 @@
      CAPABILITY(CAP_NET_ADMIN) | CAPABILITY(CAP_NET_RAW) | CAPABILITY(CAP_SYS_CHROOT) | \
      CAPABILITY(CAP_AUDIT_WRITE) | CAPABILITY(CAP_SETFCAP))
 
-/* Programs that find these missing do without. */
+/* These fail with ENOSYS, so that programs fall back to other calls. */
 static const struct call_rule missing[] = {
     /* io_uring makes sockets without calling socket. */
     {CALL(io_uring_setup)},
-    /* Keyrings are the host's, and a missing key starts a helper there, such as a resolver. */
+    /* Keyrings are shared with the host, where a missing key starts a helper such as a resolver. */
     {CALL(add_key)},
     {CALL(request_key)},
     {CALL(keyctl)},
 };
 
 /*
- * vsock leads out of any network namespace, and so may other families. Those up to AF_PACKET,
- * which take in Unix, IP and netlink, either stay inside one or exist only in the host's.
+ * Network namespaces do not confine vsock, and may not confine other families. The families up to
+ * AF_PACKET, which include Unix, IP and netlink, are either confined or available only in the
+ * host's namespace.
  */
 static const struct call_rule foreign_sockets[] = {
     {CALL(socket), {{0, SCMP_CMP_GT, AF_PACKET, 0}}},
 };
 
 static const struct call_rule forbidden[] = {
-    /* Typing into the terminal, pasting into a console, and changing what its keys type. */
+    /* Injecting terminal input, pasting into a console, and changing a console's key map. */
     {CALL(ioctl), {INT_IS(1, TIOCSTI)}},
     {CALL(ioctl), {INT_IS(1, TIOCLINUX)}},
     {CALL(ioctl), {INT_IS(1, KDSKBENT)}},
     {CALL(ioctl), {INT_IS(1, KDSKBSENT)}},
-    /* The terminal would send this to its foreground group, and freeze the supervisor. */
+    /*
+     * With O_ASYNC, the terminal would send SIGSTOP to its foreground group, supervisor included.
+     */
     {CALL(fcntl), {INT_IS(1, F_SETSIG), INT_IS(2, SIGSTOP)}},
     {CALL(fcntl64), {INT_IS(1, F_SETSIG), INT_IS(2, SIGSTOP)}},
-    /* Opens a file without passing the mounts over it. */
+    /* Opens a file without a path look-up, and so bypasses the masks. */
     {CALL(open_by_handle_at)},
 };
 
-/* Where Landlock refuses these, a filter adds nothing; this makes every kernel behave alike. */
+/* Landlock refuses these on recent kernels. The filter makes every kernel behave alike. */
 static const struct call_rule mounting[] = {
     {CALL(mount)},  {CALL(umount)}, {CALL(umount2)},    {CALL(pivot_root)},
     {CALL(fsopen)}, {CALL(fspick)}, {CALL(move_mount)}, {CALL(mount_setattr)},
 };
 
-/* The process group is the caller's. Suspending it is all that the terminal itself allows. */
+/* kill(0, ...) would reach the caller's processes. SIGTSTP is allowed, as Ctrl-Z sends it too. */
 static const struct call_rule signalling_group[] = {
     {CALL(kill), {INT_IS(0, 0), {1, SCMP_CMP_NE, SIGTSTP, 0}}},
 };
@@ -79,8 +84,9 @@ static bool load_seccomp(bool allow_mounts, uint32_t on_mount, int *listener, st
 }
 
 /*
- * Refuses every Unix socket that was made outside, wherever and whenever. Any rule about files
- * also stops mounting, and moving files between folders unless that is granted.
+ * Refuses connections to every Unix socket that was bound outside the sandbox. A Landlock ruleset
+ * with any filesystem right also forbids mounting, and forbids moving files between folders unless
+ * REFER is granted.
  */
 static bool load_landlock(bool allow_mounts, const struct path_list *sockets, struct error *error)
 {
@@ -99,8 +105,8 @@ bool drop_privs(const struct workload_user *user, const struct workload_spec *sp
 {
     uint64_t kept = user->uid == 0 ? ROOT_CAPABILITIES : 0;
     /*
-     * The kernel will not run a program, such as ping, whose file capabilities are outside the
-     * bound. Inside it, the program runs, and no_new_privs keeps it from gaining them.
+     * The kernel refuses to execute a program, such as ping, whose file capabilities are outside
+     * the bounding set. With them in the set the program runs, and no_new_privs withholds them.
      */
     if (!privilege_bound(ROOT_CAPABILITIES, error) ||
         !load_landlock(spec->allow_mounts, sockets, error) || !user_assume(user, error) ||

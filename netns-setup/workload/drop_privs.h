@@ -1,4 +1,4 @@
-/* What the command may not do, beyond what its namespaces and mounts rule out. */
+/* Restricts the command's process with capabilities, Landlock and seccomp. */
 #pragma once
 
 #include "netns-setup/workload/paths.h"
@@ -6,11 +6,11 @@
 #include "netns-setup/workload/workload.h"
 
 /*
- * Takes on the identity, then drops capabilities and applies Landlock and seccomp, for good.
- * If *mount_listener is then not negative, each attempt to mount waits on that descriptor to be
- * refused. Once the descriptor is closed, the attempts fail with ENOSYS.
+ * Changes to the user, drops capabilities, and applies Landlock and seccomp, all irreversibly.
+ * Unless *mount_listener is then negative, each mount call blocks until drop_privs_refuse_mount
+ * answers it. If the listener is closed, mount calls fail with ENOSYS.
  */
 MUST_USE bool drop_privs(const struct workload_user *user, const struct workload_spec *spec,
                          const struct path_list *sockets, int *mount_listener, struct error *error);
-/* Call when the listener is readable. False if the attempt has been given up since. */
+/* Call when the listener is readable. Returns false if the mount call was interrupted meanwhile. */
 bool drop_privs_refuse_mount(int listener);

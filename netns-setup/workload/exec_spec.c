@@ -18,10 +18,10 @@
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 
-/* A shorter secret turns up inside other values by chance, so only an equal value counts. */
+/* A shorter secret could occur inside another value by chance, so it must match a whole value. */
 #define SECRET_DISTINCTIVE_LENGTH 8
 
-/* In either case, alone or after a tool's prefix, as in CARGO_HTTP_PROXY. */
+/* Matched in any letter case, alone or after a tool's prefix, as in CARGO_HTTP_PROXY. */
 static const char *const proxy_names[] = {
     "http_proxy",  "https_proxy", "ftp_proxy",  "all_proxy",        "no_proxy",
     "socks_proxy", "rsync_proxy", "grpc_proxy", "npm_config_proxy", "npm_config_noproxy",
@@ -32,12 +32,13 @@ static const char *const basic_names[] = {
     "PATH", "HOME", "USER", "LOGNAME", "TERM", "LANG", "LC_ALL", "TZ", NULL,
 };
 
-struct env_builder {
-    struct hashmap named;
-    void (*add)(void *context, const char *entry);
-    void *context;
-    bool failed;
-};
+static void item_add(struct buffer *out, enum exec_item_kind kind, struct text value)
+{
+    buffer_add_byte(out, (uint8_t)kind);
+    buffer_add_u32(out, (uint32_t)value.length);
+    buffer_add(out, value);
+    buffer_add_byte(out, 0);
+}
 
 static struct text name_of(const char *entry)
 {
@@ -63,7 +64,7 @@ static bool names_proxy(struct text name)
     return false;
 }
 
-static bool environment_holds_secret(const struct workload_launch *launch, struct text value)
+static bool holds_secret(const struct workload_launch *launch, struct text value)
 {
     for (const char *const *each = launch->secrets; each && *each; each++) {
         struct text secret = text_of(*each);
@@ -79,7 +80,7 @@ static bool inherited(const struct workload_launch *launch, const char *entry)
 {
     struct text name = name_of(entry);
     struct text value = text_skip(text_of(entry), name.length + 1);
-    if (listed(launch->withhold, name) || environment_holds_secret(launch, value))
+    if (listed(launch->withhold, name) || holds_secret(launch, value))
         return false;
     if (listed(launch->keep, name))
         return true;
@@ -88,21 +89,21 @@ static bool inherited(const struct workload_launch *launch, const char *entry)
     return listed(basic_names, name) || host_sockets_names_passed(launch->sockets, value);
 }
 
-/* The first offer of a name stands. */
-static void env_add(struct env_builder *builder, const char *entry)
+/* Ignores a name that is already in `seen`. */
+static void variable_add(struct buffer *out, struct hashmap *seen, const char *entry)
 {
     struct text name = name_of(entry);
-    if (!entry[name.length] || hashmap_get(&builder->named, name))
+    if (!entry[name.length] || hashmap_get(seen, name))
         return;
-    builder->failed |= !hashmap_put(&builder->named, name, builder);
-    builder->add(builder->context, entry);
+    item_add(out, EXEC_VARIABLE, text_of(entry));
+    out->failed |= !hashmap_put(seen, name, seen);
 }
 
-static bool environment_compose(const struct workload_launch *launch,
-                                const struct workload_user *user,
-                                void (*add)(void *context, const char *entry), void *context)
+/* In order of precedence. */
+static void environment_add(struct buffer *out, const struct workload_launch *launch,
+                            const struct workload_user *user)
 {
-    struct env_builder builder = {.add = add, .context = context};
+    struct hashmap seen = {0};
     CLEANUP(path_list_free) struct path_list login = {0};
     if (user->other_user) {
         path_list_add(&login, "HOME=%s", user->home);
@@ -110,37 +111,24 @@ static bool environment_compose(const struct workload_launch *launch,
         path_list_add(&login, "LOGNAME=%s", user->name);
     }
     for (const char *const *entry = launch->set; entry && *entry; entry++)
-        env_add(&builder, *entry);
+        variable_add(out, &seen, *entry);
     for (const char *const *entry = launch->keep; entry && *entry; entry++)
-        env_add(&builder, *entry);
+        variable_add(out, &seen, *entry);
     for (size_t i = 0; i < login.count; i++)
         if (!listed(launch->keep, name_of(login.items[i])))
-            env_add(&builder, login.items[i]);
+            variable_add(out, &seen, login.items[i]);
     for (char **entry = environ; entry && *entry; entry++)
         if (inherited(launch, *entry))
-            env_add(&builder, *entry);
-    hashmap_free(&builder.named, NULL);
-    return !builder.failed && !login.failed;
-}
-
-static void item_add(struct buffer *out, enum exec_item_kind kind, struct text value)
-{
-    buffer_add_byte(out, (uint8_t)kind);
-    buffer_add_u32(out, (uint32_t)value.length);
-    buffer_add(out, value);
-    buffer_add_byte(out, 0);
-}
-
-static void variable_add(void *out, const char *entry)
-{
-    item_add(out, EXEC_VARIABLE, text_of(entry));
+            variable_add(out, &seen, *entry);
+    hashmap_free(&seen, NULL);
+    out->failed |= login.failed;
 }
 
 static void arguments_add(struct buffer *out, const struct workload_launch *launch)
 {
     for (size_t i = 0; launch->argv && launch->argv[i]; i++) {
         item_add(out, EXEC_ARGUMENT, text_of(launch->argv[i]));
-        if (environment_holds_secret(launch, text_of(launch->argv[i])))
+        if (holds_secret(launch, text_of(launch->argv[i])))
             warn_user("argument %zu of the command holds a secret's real value; to pass the "
                       "placeholder, leave the variable to a shell inside: sh -c '... $NAME'",
                       i);
@@ -173,8 +161,7 @@ bool exec_spec_write(int fd, const struct workload_launch *launch, const struct 
 {
     CLEANUP(buffer_free) struct buffer out = BUFFER(EXEC_SPEC_MAX);
     arguments_add(&out, launch);
-    if (!environment_compose(launch, user, variable_add, &out))
-        return error_memory(error);
+    environment_add(&out, launch, user);
     for (size_t i = 0; i < launch->file_count; i++)
         file_add(&out, &launch->files[i]);
     if (!database_add(&out, "/etc/passwd", user_passwd_file, user) ||
@@ -220,7 +207,7 @@ static char **items_of_kind(struct text launch, enum exec_item_kind kind)
     return strings;
 }
 
-/* execvp also says EACCES when it merely could not search a folder of PATH. */
+/* execvp also fails with EACCES when it could not search a folder of PATH. */
 static bool on_path(const char *name)
 {
     for (struct text rest = text_of(getenv("PATH")); rest.length;) {
@@ -245,8 +232,8 @@ static int explain_failure(const char *name, struct error *error)
 }
 
 /*
- * Signals that the caller ignores stay ignored, as under nohup. These two
- * Postern ignores itself.
+ * Signals that the caller ignores stay ignored, as under nohup. SIGPIPE and SIGXFSZ are reset
+ * because Postern itself ignores them.
  */
 static void reset_signals(void)
 {

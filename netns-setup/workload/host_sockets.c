@@ -18,7 +18,7 @@
 #define LETTER "[[:alnum:]]"
 #define TEN_LETTERS LETTER LETTER LETTER LETTER LETTER LETTER LETTER LETTER LETTER LETTER
 
-/* A folder is covered whole, which also holds for sockets that are made in it later. */
+/* A folder is masked whole, which also hides sockets that are created in it later. */
 static const char *const system_locations[] = {
     "/var/run",
     "/dev/log",
@@ -63,7 +63,7 @@ static void add_usual(struct path_list *locations, const char *home)
         path_list_add_matches(locations, home, home_locations[i]);
 }
 
-/* Containers often point XDG_RUNTIME_DIR at /tmp or at home, which must stay. */
+/* Containers often set XDG_RUNTIME_DIR to /tmp or the home folder, which must not be masked. */
 static void add_runtime_dir(struct path_list *locations, const char *home)
 {
     const char *dir = getenv("XDG_RUNTIME_DIR");
@@ -106,7 +106,7 @@ static bool add_listed(struct path_list *files, int listing, struct error *error
                 line = text_skip(line, 1);
             (void)text_split(&line, ' ');
         }
-        /* Abstract ones (@) belong to the network namespace. A relative path may be to here. */
+        /* Abstract sockets (@) are per network namespace. A relative path is tried from our cwd. */
         if (line.length && line.data[0] != '@')
             path_list_add(files, "%.*s", TEXT_ARGUMENTS(line));
     }
@@ -272,7 +272,9 @@ bool host_sockets_passed_include(const struct passed_sockets *sockets, const cha
     return false;
 }
 
-/* If the path is missing, a folder in memory covers it, so nothing is made on the host. */
+/*
+ * A missing path lies under one of the sandbox's tmpfs mounts, so nothing is created on the host.
+ */
 static bool mount_passed(int copy, const char *path, struct error *error)
 {
     char dir[PATH_MAX];

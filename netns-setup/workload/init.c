@@ -1,13 +1,15 @@
 /*
- * Init's life:
- *   1. Wait for the id maps, then make the view.
+ * The steps of init:
+ *   1. Wait for the id maps, then set up the mount namespace.
  *   2. Wipe the supervisor's arguments and environment from memory.
  *   3. Fork the command's process, which restricts itself and waits.
- *   4. At INIT_MSG_START, add the launch's files and let that process go.
- *   5. Pass signals in and news out until the command ends; then kill and reap the rest.
+ *   4. At INIT_MSG_START, mount the exec spec's files and let that process execute the command.
+ *   5. Forward signals, renew masks, refuse mount calls and report the command's state.
+ *   6. When the command ends, kill and reap every other process.
  *
- * Init reads nothing that the workload writes. It is not dumpable, holds capabilities that the
- * workload lacks, and stays outside its Landlock domain: each of these forbids tracing it.
+ * Init parses no data from the workload. It is not dumpable, holds capabilities that the workload
+ * lacks, and is outside the workload's Landlock domain. Each of these keeps the workload from
+ * tracing it.
  */
 #include "netns-setup/workload/init.h"
 
@@ -41,15 +43,16 @@
 #define FIELD_ARGUMENTS_START 48
 #define EXIT_SIGNALLED 128
 /*
- * How soon to look again for a covered file that the host has removed; the wait doubles. Renaming
- * one takes its cover along and raises no event, so the longest wait always applies.
+ * How soon to retry a mask whose file the host has removed; the wait doubles. When the host renames
+ * a masked file, the mask moves with it and no event is raised, so init also checks every
+ * RENEW_LAST_MS.
  */
 #define RENEW_FIRST_MS 10
 #define RENEW_LAST_MS 1000
 /* Pids stay below 32,768, which is the lowest usual pid_max. */
 #define PID_FIRST 300
 #define PID_SPREAD 30000
-/* To renew covers, and to signal a command of any uid. */
+/* To renew masks, and to signal a command of any uid. */
 #define INIT_CAPABILITIES \
     (CAPABILITY(CAP_SYS_ADMIN) | CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_KILL))
 
@@ -65,7 +68,10 @@ void init_msg_send(int fd, const struct init_msg *message)
 int init_msg_receive(int fd, struct init_msg *message, bool wait)
 {
     ssize_t got;
-    /* A peer that left mail unread is reported as a reset, ahead of what it had sent. */
+    /*
+     * If the peer closed with messages unread, recv fails once with ECONNRESET before it returns
+     * the messages that the peer had sent.
+     */
     do
         got = recv(fd, message, sizeof *message, wait ? 0 : MSG_DONTWAIT);
     while (got < 0 && (errno == EINTR || errno == ECONNRESET));
@@ -109,6 +115,7 @@ static bool bounds_parse(struct text status, uint64_t bounds[BOUND_COUNT])
     return true;
 }
 
+/* Overwrites what /proc shows as our arguments and environment. Do not use either afterwards. */
 static bool wipe_argv_and_environ(const char *name, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer status = BUFFER(4096);
@@ -131,7 +138,7 @@ struct init {
     const struct init_inputs *inputs;
     struct mount_ns ns;
     pid_t command;
-    int release;        /* a byte here lets the command run */
+    int release;        /* writing a byte here lets the command execute */
     unsigned continues; /* SIGCONTs passed on so far */
     int stopped_by;     /* the signal, while the command is stopped */
     int renew_ms;
@@ -139,7 +146,7 @@ struct init {
     bool mount_reported;
 };
 
-/* One byte, with the descriptor unless that is negative. */
+/* Sends one byte, and `fd` unless it is negative. */
 static void descriptor_send(int socket, int fd)
 {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
@@ -167,30 +174,26 @@ static int descriptor_receive(int socket)
     return fd;
 }
 
-static _Noreturn void command_main(const struct init *init, int released)
+/* Runs in the command's process. Returns an exit status unless it executes the command. */
+static int command_main(const struct init *init, int init_socket, struct error *error)
 {
     const struct init_inputs *inputs = init->inputs;
     const struct rlimit *limit = inputs->spec->descriptor_limit;
-    struct error error;
-    struct text launch;
-    char byte;
     int listener;
-    if (!drop_privs(inputs->user, inputs->spec, &init->ns.passed.paths, &listener, &error))
-        report_and_exit(inputs->supervisor, WORKLOAD_SETUP_FAILED, &error);
-    descriptor_send(released, listener);
+    if (!drop_privs(inputs->user, inputs->spec, &init->ns.passed.paths, &listener, error))
+        return WORKLOAD_SETUP_FAILED;
+    descriptor_send(init_socket, listener);
     fd_close(&listener);
     if (limit && setrlimit(RLIMIT_NOFILE, limit) != 0) {
-        error_system(&error, "cannot restore the limit on descriptors");
-        report_and_exit(inputs->supervisor, WORKLOAD_SETUP_FAILED, &error);
+        error_system(error, "cannot restore the limit on descriptors");
+        return WORKLOAD_SETUP_FAILED;
     }
-    if (read(released, &byte, 1) != 1)
+    if (read(init_socket, &(char){0}, 1) != 1)
         exit_child(WORKLOAD_SETUP_FAILED);
     protected_paths_warn_of_policies(inputs->spec->policies);
-    int status = exec_spec_read(inputs->launch, &launch, &error) ? exec_spec_execute(launch, &error)
-                                                                 : WORKLOAD_SETUP_FAILED;
-    if (status != EXIT_SUCCESS)
-        report_and_exit(inputs->supervisor, status, &error);
-    exit_child(status);
+    struct text launch;
+    return exec_spec_read(inputs->launch, &launch, error) ? exec_spec_execute(launch, error)
+                                                          : WORKLOAD_SETUP_FAILED;
 }
 
 static bool command_fork(struct init *init, struct error *error)
@@ -199,11 +202,15 @@ static bool command_fork(struct init *init, struct error *error)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0 ||
         (init->command = fork()) < 0)
         return error_system(error, "cannot start the command's process");
-    if (init->command == 0)
-        command_main(init, ends[0]);
+    if (init->command == 0) {
+        int status = command_main(init, ends[0], error);
+        if (status != EXIT_SUCCESS)
+            report_and_exit(init->inputs->supervisor, status, error);
+        exit_child(status);
+    }
     close(ends[0]);
     init->release = ends[1];
-    /* What the process group was sent before the fork, the command has missed. */
+    /* Forward the signals that the process group received before the fork. */
     sigset_t pending;
     sigpending(&pending);
     for (int number = 1; number < SIGRTMIN; number++)
@@ -212,7 +219,7 @@ static bool command_fork(struct init *init, struct error *error)
     return true;
 }
 
-/* Should the supervisor have died before this, its end of the socket is closed. */
+/* If the supervisor has already died, init finds its socket closed and exits. */
 static bool protect_self(struct error *error)
 {
     return (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) == 0 &&
@@ -244,7 +251,7 @@ static bool set_up(struct init *init, struct error *error)
         return error->number == ENOSYS && error_remedy(error, "Postern needs Linux 5.12 or later");
     close(inputs->socket_listing);
     umask(mask);
-    /* A second time, because of user_make_dir. */
+    /* user_make_dir has reset what protect_self set. */
     if (!protect_self(error) || !wipe_argv_and_environ("init", error) || !command_fork(init, error))
         return false;
     randomize_pids(last_pid);
@@ -260,7 +267,7 @@ static bool start(struct init *init, struct error *error)
         !privilege_drop(INIT_CAPABILITIES, error))
         return false;
     init->mount_listener = descriptor_receive(init->release);
-    /* If the command's process is gone, it has said why. */
+    /* If the command's process has exited, it has already reported the reason. */
     return write(init->release, "", 1) == 1 || errno == EPIPE ||
            error_system(error, "cannot release the command");
 }
@@ -273,8 +280,9 @@ static void report_state(const struct init *init)
 }
 
 /*
- * Init shares the supervisor's process group and blocks every signal, so one that is pending here
- * was sent to the whole group, and the command has had it too, unless it has left the group.
+ * Init shares the supervisor's process group and blocks every signal. A signal that is pending in
+ * init was therefore sent to the whole group, and the command received it too, unless the command
+ * has left the group.
  */
 static bool take_group_signal(int number)
 {
@@ -284,11 +292,13 @@ static bool take_group_signal(int number)
     return sigtimedwait(&set, NULL, &(struct timespec){0}) == number;
 }
 
-/* The supervisor stands for the whole job, so its SIGCONT wakes all of that. */
+/*
+ * The shell sees the supervisor as the job, so a SIGCONT to the supervisor continues the whole job.
+ */
 static void pass_continue(struct init *init, pid_t group, bool to_group)
 {
     init->continues++;
-    /* A Ctrl-Z may have overtaken it. */
+    /* A newer Ctrl-Z cancels this SIGCONT. */
     if (!take_group_signal(SIGTSTP) && (group > 0 || !to_group))
         kill(group > 0 ? -group : -1, SIGCONT);
     else if (init->stopped_by)
@@ -299,7 +309,7 @@ static void pass_signal(struct init *init, const struct init_msg *message)
 {
     int number = message->number;
     bool to_group = take_group_signal(number) || message->from_terminal;
-    pid_t group = getpgid(init->command); /* 0 for the caller's, which has no number in here */
+    pid_t group = getpgid(init->command); /* 0 if it is still in the caller's group */
     if (number == SIGCONT)
         pass_continue(init, group, to_group && !init->stopped_by);
     else if (group > 0 || !to_group)
@@ -386,7 +396,9 @@ static bool init_loop(struct init *init, struct error *error)
         int ready = poll(watched, COUNT, init->renew_ms);
         if (ready < 0 && errno != EINTR)
             return error_system(error, "cannot watch the sandbox");
-        /* On every waking, or a workload that kept init busy would never let the wait run out. */
+        /*
+         * Do this on every wake-up, or a workload could prevent the timeout by keeping init busy.
+         */
         renew(init, watched[MOUNTS].revents != 0);
         if (watched[LISTENER].revents)
             refuse_mount(init, watched[LISTENER].revents);

@@ -1,4 +1,8 @@
-/* PID 1 of the workload's namespace. */
+/*
+ * Init, which is PID 1 of the workload's namespace, and its messages to and from the supervisor:
+ * one struct per SOCK_SEQPACKET datagram. Until it executes the command, the command's process also
+ * reports failures on init's socket.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -9,7 +13,7 @@ struct init_msg {
     enum init_msg_kind {
         /* To init. */
         INIT_MSG_MAPPED, /* the ids are mapped */
-        INIT_MSG_START,  /* the launch is written */
+        INIT_MSG_START,  /* the exec spec is written */
         INIT_MSG_SIGNAL, /* `number`, `from_terminal` */
         /* To the supervisor. */
         INIT_MSG_FAILED,  /* `error`, and the status in `number` */
@@ -24,16 +28,16 @@ struct init_msg {
     struct error error;
 };
 
-/* Never blocks. A failure shows as the end of the other side, or loses a signal in a flood. */
+/* Never blocks. A message is lost only if the peer has exited, or in a flood of signals. */
 void init_msg_send(int fd, const struct init_msg *message);
-/* As recv: positive for a message, 0 once the other side is gone, negative if none waits. */
+/* Returns 1 for a message, 0 if the peer has exited, and -1 if no message is waiting. */
 MUST_USE int init_msg_receive(int fd, struct init_msg *message, bool wait);
 
 struct init_inputs {
     const struct workload_spec *spec;
     const struct workload_user *user;
     int supervisor;     /* for messages */
-    int launch;         /* the memory file, complete at INIT_MSG_START */
+    int launch;         /* the exec spec's memfd, complete at INIT_MSG_START */
     int socket_listing; /* the host's /proc/net/unix */
 };
 

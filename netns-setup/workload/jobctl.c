@@ -43,7 +43,7 @@ bool jobctl_open(struct jobctl *jobctl, struct error *error)
 
 void jobctl_begin(struct jobctl *jobctl, int init)
 {
-    /* The workload can have the terminal send these to the group. Only jobctl_stop may stop us. */
+    /* The workload can make the terminal send these to our group. Only jobctl_stop may stop us. */
     (void)signal(SIGTTIN, SIG_IGN);
     (void)signal(SIGTTOU, SIG_IGN);
     sigset_t mask = with_forwarded(jobctl->saved_mask);
@@ -54,7 +54,7 @@ void jobctl_begin(struct jobctl *jobctl, int init)
 
 static void pass_signal(struct jobctl *jobctl, int number, int origin)
 {
-    /* The terminal sends a hang-up to the session's leader alone, and the rest to the group. */
+    /* The terminal sends SIGHUP only to the session leader, and other signals to the group. */
     bool from_terminal = origin == SI_KERNEL && number != SIGHUP && number != SIGALRM;
     if (number == SIGTSTP)
         jobctl->asked_to_stop = true;
@@ -78,8 +78,9 @@ void jobctl_pass_signals(struct jobctl *jobctl)
 }
 
 /*
- * The command may be continued or killed behind our back, and init cannot signal out of its
- * namespace. So the socket is made to raise SIGCONT, which also cancels a stop that is pending.
+ * Another process may continue or kill the command while the supervisor is stopped, and init cannot
+ * send a signal out of its PID namespace. So init's socket is set to raise SIGCONT when a message
+ * arrives. SIGCONT also cancels a pending stop.
  */
 static void stop_until_message(const struct jobctl *jobctl, pid_t target)
 {
@@ -90,7 +91,7 @@ static void stop_until_message(const struct jobctl *jobctl, pid_t target)
     if (fcntl(jobctl->init, F_SETOWN, getpid()) != 0 || fcntl(jobctl->init, F_SETSIG, SIGCONT) != 0)
         return;
     kill(target, SIGTSTP);
-    if (target == 0) /* init has had it too, and waits to be told */
+    if (target == 0) /* init received it too, and must consume it */
         init_msg_send(jobctl->init,
                       &(struct init_msg){INIT_MSG_SIGNAL, SIGTSTP, .from_terminal = true});
     if (fcntl(jobctl->init, F_SETFL, O_ASYNC) == 0 && poll(&event, 1, 0) == 0) {
@@ -105,14 +106,20 @@ static void stop_until_message(const struct jobctl *jobctl, pid_t target)
 bool jobctl_stop_is_due(struct jobctl *jobctl, const struct init_msg *stopped)
 {
     jobctl_pass_signals(jobctl);
-    /* With nobody there to continue it, a workload must not be able to freeze its supervisor. */
+    /*
+     * Without a terminal nobody would continue the job, so the workload must not be able to stop
+     * us.
+     */
     return stopped->continues == jobctl->continues &&
            (jobctl->asked_to_stop || terminal_group() >= 0);
 }
 
 void jobctl_stop(struct jobctl *jobctl, const struct init_msg *stopped)
 {
-    /* An editor reads Ctrl-Z itself and suspends its group, which Landlock keeps to the sandbox. */
+    /*
+     * An editor reads Ctrl-Z itself and calls kill(0, SIGTSTP), which Landlock limits to the
+     * sandbox. The rest of the job must then be stopped from here.
+     */
     bool for_ctrl_z =
         !jobctl->asked_to_stop && stopped->number == SIGTSTP && terminal_group() == getpgrp();
     stop_until_message(jobctl, for_ctrl_z ? 0 : getpid());
@@ -139,7 +146,9 @@ void jobctl_close(struct jobctl *jobctl)
 {
     if (jobctl->signals < 0)
         return;
-    /* These were meant for the command, and must not change the exit status now. */
+    /*
+     * Discard signals that were meant for the command, so that they cannot change the exit status.
+     */
     struct signalfd_siginfo late;
     while (read(jobctl->signals, &late, sizeof late) > 0)
         continue;

@@ -1,4 +1,4 @@
-/* The supervisor's part in job control: to whoever started it, it stands for the command. */
+/* Job control. The supervisor forwards signals to the command, and stops when the command stops. */
 #pragma once
 
 #include "netns-setup/workload/init.h"
@@ -11,18 +11,18 @@ struct jobctl {
     sigset_t saved_mask;
     unsigned continues; /* SIGCONTs passed on so far */
     bool asked_to_stop;
-    bool foreground; /* of the terminal, when last started or continued */
+    bool foreground; /* whether the job had the terminal when last started or continued */
 };
 
 /* Blocks every signal, so that a child forked next has them blocked, and misses none. */
 MUST_USE bool jobctl_open(struct jobctl *jobctl, struct error *error);
-/* After the fork: unblocks again all but those that are passed on to `init`. */
+/* Call after the fork. Restores the signal mask, but keeps the forwarded signals blocked. */
 void jobctl_begin(struct jobctl *jobctl, int init);
 void jobctl_pass_signals(struct jobctl *jobctl);
-/* The command has stopped: should this process too? */
+/* Given that the command has stopped, returns whether the supervisor should stop too. */
 bool jobctl_stop_is_due(struct jobctl *jobctl, const struct init_msg *stopped);
-/* Returns once either has been continued. */
+/* Stops the supervisor. Returns when the supervisor or the command has been continued. */
 void jobctl_stop(struct jobctl *jobctl, const struct init_msg *stopped);
-/* Takes the terminal back from a process group of the workload's, now that it is dead. */
+/* Makes our process group the foreground group again, if the current one has no process left. */
 void jobctl_reclaim_terminal(const struct jobctl *jobctl);
 void jobctl_close(struct jobctl *jobctl);

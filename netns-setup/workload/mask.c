@@ -35,7 +35,7 @@ bool mask_write_file(const char *name, struct text content, struct error *error)
     return (fd >= 0 && file_write_fd(fd, content)) || error_system(error, "cannot write %s", path);
 }
 
-/* What init cannot reach, the workload cannot either. */
+/* A path that init cannot reach needs no mask, since the workload cannot reach it either. */
 static bool is_unreachable(void)
 {
     return errno == ENOENT || errno == ENOTDIR || errno == EACCES;
@@ -46,7 +46,7 @@ static bool mask_add(struct masks *masks, const char *source, const char *target
 {
     struct stat status;
     if (lstat(target, &status) != 0 || !mount_read_only(source, target))
-        return is_unreachable() || error_system(error, "cannot cover %s", target);
+        return is_unreachable() || error_system(error, "cannot mount over %s", target);
     path_list_add(&masks->sources, "%s", source);
     path_list_add(&masks->targets, "%s", target);
     return (!masks->sources.failed && !masks->targets.failed) || error_memory(error);
@@ -56,7 +56,10 @@ bool mask_replace(struct masks *masks, const char *name, const char *target, str
 {
     char source[PATH_MAX], real[PATH_MAX];
     (void)snprintf(source, sizeof source, WORKLOAD_FOLDER "/%s", name);
-    /* A link is covered too: it may lead into the host's /run, or be pointed elsewhere later. */
+    /*
+     * Mask a symbolic link as well as its target: it may point into the host's /run, or change
+     * later.
+     */
     if (realpath(target, real) && strcmp(real, target) != 0 && !path_within(real, "/dev") &&
         !mask_add(masks, source, real, error))
         return false;
@@ -66,7 +69,7 @@ bool mask_replace(struct masks *masks, const char *name, const char *target, str
 bool mask_hide(struct masks *masks, const char *target, struct error *error)
 {
     struct stat status;
-    /* The host's folder of that name went with its /run. */
+    /* The sandbox's own /run already hides the host's folder of that name. */
     if (path_within(target, WORKLOAD_FOLDER))
         return true;
     bool dir = lstat(target, &status) == 0 && S_ISDIR(status.st_mode);
@@ -93,17 +96,18 @@ static bool mount_placeholder(int tree, const char *path, struct error *error)
 {
     struct stat status;
     if (fstatat(tree, path + 1, &status, AT_SYMLINK_NOFOLLOW) != 0)
-        return is_unreachable() || error_system(error, "cannot pin %s", path);
+        return is_unreachable() || error_system(error, "cannot protect %s from renaming", path);
     const char *source = S_ISDIR(status.st_mode) ? EMPTY_DIR : EMPTY_FILE;
     CLEANUP(fd_close) int empty = mount_clone(AT_FDCWD, source);
     return (empty >= 0 && mount_attach(empty, tree, path + 1)) ||
-           error_system(error, "cannot pin %s", path);
+           error_system(error, "cannot protect %s from renaming", path);
 }
 
 /*
- * The kernel will not rename or remove what is a mount point anywhere in the caller's namespace.
- * Mounts in plain view would make rename and link fail across them (EXDEV), so the pins go in a
- * copy of the whole tree, which pivot_root puts underneath the real one, where no path leads.
+ * The kernel refuses to rename or remove a path that is a mount point anywhere in the caller's
+ * namespace. Visible mounts would make rename and link fail across them (EXDEV). So the mounts are
+ * made in a clone of the whole tree, which pivot_root puts underneath the real root, where no path
+ * reaches it.
  */
 bool mask_prevent_rename(const struct path_list *paths, struct error *error)
 {
@@ -114,7 +118,7 @@ bool mask_prevent_rename(const struct path_list *paths, struct error *error)
     if (root < 0 || tree < 0 || !mount_attach(tree, AT_FDCWD, EMPTY_DIR) ||
         syscall(SYS_pivot_root, EMPTY_DIR, EMPTY_DIR) != 0 ||
         chroot(descriptor_path(root).text) != 0)
-        return error_system(error, "cannot pin the folders above the log and the policy");
+        return error_system(error, "cannot protect the folders above the log and the policy");
     for (size_t i = 0; i < paths->count; i++)
         if (!path_within(paths->items[i], "/proc") &&
             !mount_placeholder(tree, paths->items[i], error))

@@ -1,6 +1,6 @@
 /*
- * Read-only mounts over paths of the host. The kernel takes such a mount away when the host
- * replaces the file under it, so each is remembered, and made again.
+ * A mask is a read-only mount over a path of the host. The kernel removes such a mount when the
+ * host replaces the file under it, so each mask is recorded and can be renewed.
  */
 #pragma once
 
@@ -22,15 +22,20 @@ MUST_USE bool mask_seal_dir(struct error *error);
 /* Makes the file `name` in WORKLOAD_FOLDER. */
 MUST_USE bool mask_write_file(const char *name, struct text content, struct error *error);
 
-/* All three pass over a target that does not exist. */
+/*
+ * These show a file of WORKLOAD_FOLDER at `target`, or an empty file or folder, or `target` itself.
+ * A target that does not exist is skipped.
+ */
 MUST_USE bool mask_replace(struct masks *masks, const char *name, const char *target,
                            struct error *error);
 MUST_USE bool mask_hide(struct masks *masks, const char *target, struct error *error);
 MUST_USE bool mask_read_only(struct masks *masks, const char *target, struct error *error);
 
-/* Makes again those that have gone. False if some target is missing, so that it must be retried. */
+/* Mounts again the masks that the kernel removed. Returns false if a target is missing for now. */
 bool mask_renew(const struct masks *masks);
 
-/* Keeps each of `paths`, sorted by path_list_sort, from being renamed or removed. Call chdir after.
+/*
+ * Keeps each of `paths` from being renamed or removed. Sort them with path_list_sort first, and
+ * call chdir afterwards.
  */
 MUST_USE bool mask_prevent_rename(const struct path_list *paths, struct error *error);

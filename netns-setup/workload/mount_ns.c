@@ -1,7 +1,7 @@
 /*
- * Everything is looked up first, while the host's files are all in sight, and then covered.
- * The workload holds no CAP_SYS_ADMIN over these mounts, and in a namespace of its own making
- * the kernel locks them together (mount_namespaces(7)).
+ * All paths are resolved first, while the host's files are still visible, and masked afterwards.
+ * The workload has no CAP_SYS_ADMIN over these mounts. If it makes a mount namespace of its own,
+ * the kernel locks the mounts together (mount_namespaces(7)).
  */
 #include "netns-setup/workload/mount_ns.h"
 
@@ -39,7 +39,7 @@ static const struct {
     {"/dev/random", "/dev/random"},
     {"/dev/urandom", "/dev/urandom"},
     {"/dev/tty", "/dev/tty"},
-    /* Mounted by itself, /dev/ptmx could not find the terminals that it makes. */
+    /* A bind mount of /dev/ptmx alone cannot find its devpts instance. */
     {"/dev/pts/ptmx", "/dev/ptmx"},
 };
 
@@ -64,7 +64,7 @@ static bool read_only_filesystems(const struct mount_table *table, struct error 
     return true;
 }
 
-/* All that is not about one process, and that holds anything writable. */
+/* Every folder and writable file at the top of /proc, except the processes' own. */
 static bool read_only_proc(struct error *error)
 {
     CLEANUP(path_list_free) struct path_list entries = {0};
@@ -76,18 +76,19 @@ static bool read_only_proc(struct error *error)
         struct stat status;
         if (lstat(path, &status) != 0)
             return error_system(error, "cannot examine %s", path);
-        bool open = S_ISDIR(status.st_mode) || (S_ISREG(status.st_mode) && (status.st_mode & 0222));
-        if (open && !mount_read_only(path, path))
+        bool writable =
+            S_ISDIR(status.st_mode) || (S_ISREG(status.st_mode) && (status.st_mode & 0222));
+        if (writable && !mount_read_only(path, path))
             return error_system(error, "cannot make %s read-only", path);
     }
     return true;
 }
 
-/* On every mount, since a chroot or a container's files may hold a node for a disk as well. */
+/* Sets nodev on every mount, since a chroot or a container image may also hold a disk's node. */
 static bool disable_devices(struct error *error)
 {
     if (!mount_change(AT_FDCWD, "/", MOUNT_ATTR_NODEV, 0, true))
-        return error_system(error, "cannot close the devices to uid 0");
+        return error_system(error, "cannot disable devices for uid 0");
     if (mount_is_at("/dev/pts") && !mount_change(AT_FDCWD, "/dev/pts", 0, MOUNT_ATTR_NODEV, false))
         return error_system(error, "cannot keep /dev/pts");
     for (size_t i = 0; i < ARRAY_LENGTH(harmless_devices); i++) {
@@ -101,6 +102,7 @@ static bool disable_devices(struct error *error)
     return true;
 }
 
+/* Uid 0 owns the disks and the kernel's settings, so it needs no capability to write to them. */
 static bool make_kernel_read_only(const struct mount_table *table, struct error *error)
 {
     return read_only_filesystems(table, error) && read_only_proc(error) && disable_devices(error);
@@ -136,7 +138,7 @@ static bool keep_run_entry(int host, const char *name, struct error *error)
            error_system(error, "cannot keep %s", path);
 }
 
-/* Programs expect these to be there, and to be theirs to write in. */
+/* Programs expect /run/lock and $XDG_RUNTIME_DIR to exist and to be writable. */
 static bool populate_run_dir(const struct workload_user *user, struct error *error)
 {
     const char *runtime = getenv("XDG_RUNTIME_DIR");
@@ -149,6 +151,7 @@ static bool populate_run_dir(const struct workload_user *user, struct error *err
             error_system(error, "cannot make the sandbox's %s", runtime));
 }
 
+/* Mounts a tmpfs on /run, which keeps only the host's symbolic links and kept_run_dirs. */
 static bool replace_run_dir(const struct workload_user *user, struct error *error)
 {
     const struct stat model = {.st_mode = 0755, .st_uid = geteuid(), .st_gid = getegid()};
@@ -166,7 +169,7 @@ struct mount_plan {
     struct mount_table table;
     struct protected_paths protected;
     struct host_sockets sockets;
-    struct path_list other_procs; /* these show the host's processes and settings */
+    struct path_list other_procs; /* mounts of the host's procfs outside /proc */
     char cwd[PATH_MAX];
 };
 
@@ -189,7 +192,9 @@ static bool find_other_procs(struct mount_plan *plan, struct error *error)
     return !plan->other_procs.failed || error_memory(error);
 }
 
-/* A JVM keeps a file here that is named by its pid, and removes those of pids that it cannot see.
+/*
+ * A JVM keeps a file named by its pid in this folder, and deletes the files of pids that it cannot
+ * see. Each run gets a tmpfs there.
  */
 static bool find_jvm_dir(struct mount_plan *plan, const struct workload_user *user,
                          struct error *error)
@@ -224,7 +229,7 @@ static bool check_working_dir(struct mount_plan *plan, struct error *error)
     return true;
 }
 
-/* An inherited folder may be deep in one that this user cannot search; it then stays as it is. */
+/* If the user cannot search a parent of the working folder, the inherited one is kept. */
 static bool enter_working_dir(const char *cwd, struct error *error)
 {
     return chdir(cwd) == 0 || errno == EACCES ||
@@ -252,8 +257,8 @@ static bool mask_host(struct mount_ns *ns, const struct mount_plan *plan, struct
 }
 
 /*
- * With one id mapped, root's files seem to be a stranger's, and ssh refuses to include those.
- * It is shown copies, which are the user's own.
+ * With one uid mapped, root's files appear to belong to nobody, and ssh refuses to include them.
+ * They are replaced by copies that the user owns.
  */
 static bool copy_ssh_settings(struct mount_ns *ns, struct error *error)
 {

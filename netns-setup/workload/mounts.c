@@ -24,7 +24,7 @@ bool mount_make_private(struct error *error)
 
 bool mount_proc(struct error *error)
 {
-    /* In a user namespace the kernel wants the same handling of access times as the host has. */
+    /* In a user namespace, the atime flags must match those of the existing /proc. */
     struct statvfs host = {0};
     (void)statvfs("/proc", &host);
     unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOEXEC;
@@ -44,8 +44,8 @@ bool mount_tmpfs(const char *path, const struct stat *model, struct error *error
     char options[64];
     (void)snprintf(options, sizeof options, "size=" TMPFS_SIZE ",mode=%o", model->st_mode & 07777);
     if (syscall(SYS_mount, "tmpfs", path, "tmpfs", MS_NOSUID | MS_NODEV, options) != 0)
-        return error_system(error, "cannot cover %s", path);
-    /* With one id mapped, there is no other owner to give it (EINVAL). */
+        return error_system(error, "cannot mount over %s", path);
+    /* EINVAL: the owner is not mapped, so the tmpfs stays the user's. */
     return chown(path, model->st_uid, model->st_gid) == 0 || errno == EINVAL ||
            error_system(error, "cannot set the owner of the sandbox's %s", path);
 }
@@ -161,7 +161,7 @@ bool path_is_file(const char *path, const struct stat *file)
     return stat(path, &found) == 0 && found.st_dev == file->st_dev && found.st_ino == file->st_ino;
 }
 
-/* Swaps the folder `from` at the start of `path` for `to`. False if it does not start so. */
+/* Replaces the folder `from` at the start of `path` by `to`. False if `path` is not in `from`. */
 static bool path_move(const char *path, const char *from, const char *to, char moved[PATH_MAX])
 {
     const char *rest = path_within(path, from);

@@ -53,7 +53,7 @@ void path_list_add_matches(struct path_list *paths, const char *dir, const char 
     globfree(&found);
 }
 
-/* Adds the entry `name` of the real folder `at`. If it is a link, queues where that leads. */
+/* Adds the entry `name` of the real folder `at`. If it is a symbolic link, queues its target. */
 static void add_component(struct path_list *paths, const char *at, struct text name,
                           struct path_list *queue)
 {

@@ -13,7 +13,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-/* Sets *found unless `path` is a pipe, a device or a deleted file, which no mount could guard. */
+/* Sets *found unless `path` is a pipe, a device or a deleted file, which a mask cannot protect. */
 static bool examine(const char *path, struct stat *status, char real[PATH_MAX], bool *found)
 {
     *found = false;
@@ -69,7 +69,10 @@ static bool find_read_only(struct protected_paths *protected, const char *path, 
     return true;
 }
 
-/* Makes the folder that is in effect. A default that is overridden counts only if it exists. */
+/*
+ * Returns the folder's paths, and creates the one in effect. An overridden default is not created,
+ * unless it is in the home of another user, whose XDG variables are unknown.
+ */
 static struct path_list dir_paths(const struct workload_dir *dir, const struct workload_user *user)
 {
     struct path_list paths = {0};
@@ -95,7 +98,7 @@ bool protected_paths_find(struct protected_paths *protected, const struct worklo
             return false;
     for (size_t i = 0; i < read_only.count; i++) {
         const char *path = read_only.items[i];
-        /* Whatever kept the folder from being made must stay in its way. */
+        /* The folder could not be created, so keep the command from removing the obstacle. */
         if (access(path, F_OK) != 0)
             path_list_add_components(&protected->ancestors, path);
         else if (!find_read_only(protected, path, user->uid, table, error))
@@ -163,7 +166,7 @@ void protected_paths_warn_of_policies(const char *const *policies)
     }
 }
 
-/* Any other socket, even a connected TCP one, can be aimed anew, in the host's namespace. */
+/* Any other socket, even a connected TCP one, can be reconnected in the host's namespace. */
 static bool is_connected_unix_stream(int fd)
 {
     struct sockaddr_storage peer = {0};
@@ -175,7 +178,7 @@ static bool is_connected_unix_stream(int fd)
            getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &type_size) == 0 && type != SOCK_DGRAM;
 }
 
-/* Opening /proc/self/fd/N anew, for writing, goes by the mount that N was opened on. */
+/* The command could reopen /proc/self/fd/N for writing, on the mount where N was opened. */
 static bool reopen_read_only(int fd, const char *path, struct error *error)
 {
     CLEANUP(fd_close) int copy = mount_clone(AT_FDCWD, path);
@@ -195,7 +198,7 @@ static bool check_file_stream(int fd, const struct protected_paths *protected, s
     const char *hidden = path_list_containing(&protected->hidden, path);
     if (hidden && strcmp(hidden, path) == 0)
         return error_set(error, "it is %s, which the command must not read; redirect it", path);
-    /* To hand the command a file for writing is the caller's own choice. */
+    /* A descriptor that the caller opened for writing is passed on as it is. */
     if ((fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY)
         return true;
     return !(hidden || path_list_containing(&protected->read_only, path)) ||
@@ -208,7 +211,7 @@ static bool check_stream(int fd, const struct protected_paths *protected, struct
     if (fstat(fd, &status) != 0)
         return error_system(error, "cannot examine it");
     if (S_ISDIR(status.st_mode))
-        return error_set(error, "it is a folder, which leads past all that is hidden from the "
+        return error_set(error, "it is a folder, through which hidden files could be opened by the "
                                 "command; redirect it to a file or to /dev/null");
     if (S_ISSOCK(status.st_mode) && !is_connected_unix_stream(fd))
         return error_set(error, "it is a socket that the command could connect anywhere; put a "

@@ -1,4 +1,4 @@
-/* Who the workload runs as. Ids are the same inside and outside. */
+/* The user that the workload runs as. Ids are the same inside and outside. */
 #pragma once
 
 #include "base/buffer.h"
@@ -12,15 +12,15 @@ struct workload_user {
     uid_t uid;
     gid_t gid;
     bool maps_all;   /* the caller is root, so every id can be mapped; else only its own */
-    bool changes;    /* root runs it as somebody else, or in another group */
-    bool other_user; /* it changes to a user that has a name, and so has its own home and groups */
+    bool changes;    /* root runs it with another uid or gid */
+    bool other_user; /* the uid changes to that of a named user, whose home and groups apply */
     char *name;      /* may be NULL */
     char *home;      /* may be NULL */
-    gid_t *groups;   /* if it changes */
+    gid_t *groups;   /* set if other_user */
     int group_count;
 };
 
-/* `user` is as in workload_spec. Call user_free in every case. */
+/* `wanted` is workload_spec.user. Call user_free even after a failure. */
 MUST_USE bool user_choose(struct workload_user *user, const char *wanted, struct error *error);
 void user_free(struct workload_user *user);
 /* Writes the id maps of the new user namespace that `pid` is in. */

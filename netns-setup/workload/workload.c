@@ -37,7 +37,7 @@ struct workload {
     char *needed_socket; /* to suggest if the command fails */
 };
 
-/* The kernel lets init be reaped only when every other process of its namespace is gone. */
+/* waitpid on init returns only when every other process of its PID namespace is gone. */
 static void init_reap(struct workload *workload)
 {
     if (workload->init <= 0)
@@ -103,11 +103,14 @@ static void on_signal(UNUSED struct ev_loop *loop, ev_io *watcher, UNUSED int ev
     jobctl_pass_signals(&CONTAINER_OF(watcher, struct workload, signals)->jobctl);
 }
 
-/* Init sends no SIGCHLD, so no other code reaps it, and its pid stays safe to use. */
+/* Init is cloned without an exit signal, so no other code reaps it and its pid cannot be reused. */
 static bool init_clone(struct workload *workload, const struct init_inputs *inputs,
                        struct error *error)
 {
-    /* The id maps of a process that is not dumpable are root's to write. Init turns it off. */
+    /*
+     * Only root can write the id maps of a process that is not dumpable. Init clears the flag
+     * later.
+     */
     int dumpable = prctl(PR_GET_DUMPABLE, 0, 0, 0, 0);
     prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
     workload->init = (pid_t)syscall(SYS_clone, NAMESPACES, NULL, NULL, NULL, NULL);

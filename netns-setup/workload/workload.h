@@ -23,21 +23,24 @@
 #define WORKLOAD_FOLDER "/run/postern"
 #define WORKLOAD_SETUP_FAILED 125
 
-/* Every list of strings in this header ends in NULL, or is NULL. All is borrowed for the call. */
+/* Every list of strings in this header is NULL or NULL-terminated, and is borrowed for the call. */
 struct workload_spec {
     const char *user;  /* NAME or UID, with an optional :GROUP; NULL for whoever called sudo */
     bool allow_mounts; /* for bubblewrap and its like */
     const char *const *sockets; /* Unix sockets of the host that stay within reach */
-    /* Files and folders that it cannot read. Those that do not exist yet are passed over. */
+    /* Files and folders that the command cannot read. Missing ones are skipped. */
     const char *const *hidden;
-    /* Files that it cannot change or replace. They must exist; pipes and devices are skipped. */
+    /* Files that the command cannot change. They must exist; pipes and devices are skipped. */
     const char *const *read_only;
-    /* Folders that are made if they are missing, so that it cannot make them. Each may be NULL. */
+    /*
+     * Folders that are created if missing, so that the command cannot create them. Either path may
+     * be NULL.
+     */
     struct workload_dir {
         const char *path;    /* absolute */
-        const char *at_home; /* the default, relative to the home of the user that it runs as */
+        const char *at_home; /* the default, relative to the command's home folder */
     } hidden_dir, read_only_dir;
-    const char *const *policies;           /* files to warn of, if it can write their folders */
+    const char *const *policies;           /* warn if the command can write their folders */
     const struct rlimit *descriptor_limit; /* NULL keeps this process's */
     /* Asked just before this process stops along with the command. May be NULL. */
     bool (*may_stop)(void *owner);
@@ -48,16 +51,16 @@ struct workload_spec {
 struct workload_file {
     const char *name; /* in WORKLOAD_FOLDER */
     struct text content;
-    const char *const *covers; /* paths that show it too, where they exist */
+    const char *const *covers; /* existing paths to mount it over */
 };
 
 struct workload_launch {
-    char *const *argv;           /* NULL goes through all of set-up, runs nothing and ends with 0 */
+    char *const *argv;           /* NULL does the set-up, runs nothing and exits with 0 */
     bool clear_env;              /* inherit only PATH, HOME, TERM and their like */
     const char *const *keep;     /* NAME to inherit regardless, or NAME=VALUE */
     const char *const *withhold; /* NAMEs never to inherit */
     const char *const *secrets;  /* values: no variable that holds one is inherited */
-    const char *const *set;      /* NAME=VALUE, over all the above */
+    const char *const *set;      /* NAME=VALUE, overriding all the above */
     const char *const *sockets;  /* as in the spec */
     const struct workload_file *files;
     size_t file_count;

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-/* A list of strings that ends in NULL. Fill it freely, then check `failed` once. */
+/* A NULL-terminated list of borrowed strings. Only string_list_end reports a failure. */
 struct string_list {
     struct buffer pointers;
 };
@@ -23,14 +23,14 @@ static void string_list_free(struct string_list *strings)
     buffer_free(&strings->pointers);
 }
 
-/* Borrows `string`, and passes over NULL. */
+/* Ignores NULL. */
 static void string_list_add(struct string_list *strings, const char *string)
 {
     if (string)
         buffer_add(&strings->pointers, (struct text){(const char *)&string, sizeof string});
 }
 
-/* NULL for want of memory. */
+/* Returns NULL if out of memory. */
 static const char *const *string_list_end(struct string_list *strings)
 {
     const char *end = NULL;
@@ -38,7 +38,9 @@ static const char *const *string_list_end(struct string_list *strings)
     return strings->pointers.failed ? NULL : (const void *)strings->pointers.data;
 }
 
-/* Where secrets come from: the files, or the variables. */
+/*
+ * Adds the files, or the variables, that secrets and the parent proxy's credentials are read from.
+ */
 static void add_secret_sources(struct string_list *strings, const struct settings *settings,
                                const struct policy *policy, enum secret_source source)
 {
@@ -54,7 +56,7 @@ struct own_paths {
     struct path state, config, runtime, daemon_socket, daemon_state;
 };
 
-/* The folders are made now, since what does not exist cannot be hidden, and could be planted. */
+/* Missing folders are created now: they could not be hidden, and the command could create them. */
 static void add_own_paths(struct string_list *hidden, struct own_paths *paths)
 {
     struct error absent;
@@ -69,7 +71,7 @@ static void add_own_paths(struct string_list *hidden, struct own_paths *paths)
         string_list_add(hidden, paths->daemon_state.text);
 }
 
-/* NULL for the default. The XDG specification has a relative path ignored. */
+/* Returns NULL if the default applies. The XDG specification says to ignore a relative path. */
 static const char *config_dir(struct path *path)
 {
     const char *base = getenv("XDG_CONFIG_HOME");

@@ -1,4 +1,4 @@
-/* What a run's workload is kept from, and what it is given. */
+/* Turns a run's settings into the workload's protected paths, environment and files. */
 #pragma once
 
 #include "certs/ca_bundle.h"
@@ -16,6 +16,6 @@ struct launch_hooks {
 MUST_USE struct workload *launch_prepare(const struct run_settings *settings,
                                          const struct supervisor *supervisor, const char *log,
                                          struct launch_hooks hooks, struct error *error);
-/* Lets the command run. `trust` is NULL if it has nothing new to trust. */
+/* Lets the command run. `trust` is NULL if the host's trust bundle needs no change. */
 MUST_USE bool launch_start(struct workload *workload, const struct run_settings *settings,
                            struct tenant *tenant, const struct trust *trust, struct error *error);

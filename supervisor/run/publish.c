@@ -1,4 +1,7 @@
-/* The worker may not enter the sandbox, so the supervisor dials, and hands it both ends. */
+/*
+ * The proxy cannot enter the sandbox's network namespace, so the supervisor connects to the server
+ * inside, and passes both sockets to the proxy.
+ */
 #include "supervisor/run/publish.h"
 
 #include "netns-setup/gateway/namespace.h"
@@ -47,7 +50,7 @@ static void pending_free(struct pending_connect *pending)
     free(pending);
 }
 
-/* A reset is the nearest that an accepted connection comes to "connection refused". */
+/* The connection is already accepted, so a reset has to stand in for "connection refused". */
 static void pending_refuse(struct pending_connect *pending)
 {
     struct linger reset = {.l_onoff = 1};

@@ -1,4 +1,4 @@
-/* --publish: leads connections from the host's loopback to a port inside the sandbox. */
+/* --publish: forwards connections from the host's loopback to a port inside the sandbox. */
 #pragma once
 
 #include "supervisor/sandbox/sandbox.h"
