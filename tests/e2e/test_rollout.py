@@ -91,3 +91,17 @@ def test_the_latest_run_is_picked_out_of_a_shared_log(postern):
 def test_the_workload_cannot_plant_rules(postern):
     run = postern.run("--learn policy.yaml", "echo 'allow: evil.test' > policy.yaml")
     assert run.status != 0 and "evil" not in (postern.home / "policy.yaml").read_text()
+
+
+@pytest.mark.only_as("user")
+def test_apt_reads_a_flat_repository(postern, world):
+    """For `deb URL ./`, apt puts a `.` segment in every path."""
+    server = Apt(world).server
+    lab.packages.put(server.root, "flat/Packages", b"Package: a\nVersion: 1\nArchitecture: all\n")
+    run = postern.run("--preset apt@http://apt.test/flat", """set -e
+        mkdir -p etc/apt/apt.conf.d var/lib/apt/lists/partial var/cache/apt
+        echo 'deb [trusted=yes] http://apt.test/flat ./' > etc/apt/sources.list
+        echo "Dir \\"$PWD\\";" > apt.conf
+        APT_CONFIG=apt.conf apt-get -q update""")
+    assert run.status == 0 and run.find("request", path="/flat/./Packages", decision="allow")
+    assert not run.find("request", decision="deny")
