@@ -12,6 +12,9 @@ SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),,$(PREFIX))/etc
 MANDIR := $(DATADIR)/man/man1
 DOCDIR := $(DATADIR)/doc/postern
 
+LINKED_FROM_DOCS := LICENSE packaging/alerts.yaml \
+	packaging/example-policy.yaml packaging/kubernetes/*
+
 # SOURCE:TARGET. In a source that ends in .in, the folders above are filled in.
 INSTALLED_PROGRAMS := \
 	$(BUILD)/postern:$(BINDIR)/postern \
@@ -24,7 +27,7 @@ INSTALLED_DATA := \
 	packaging/apparmor.in:$(DATADIR)/postern/apparmor/postern \
 	$(foreach name,policy.schema.json example-policy.yaml alerts.yaml,\
 		packaging/$(name):$(DATADIR)/postern/$(name)) \
-	$(foreach file,$(wildcard *.md docs/*),$(file):$(DOCDIR)/$(file))
+	$(foreach file,$(wildcard *.md docs/* $(LINKED_FROM_DOCS)),$(file):$(DOCDIR)/$(file))
 # The operator may edit these, so they are never replaced, and removed only if unchanged.
 INSTALLED_SETTINGS := \
 	packaging/base-policy.yaml:$(SYSCONFDIR)/postern/policy.yaml \

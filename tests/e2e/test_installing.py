@@ -57,6 +57,12 @@ def test_the_policies_have_no_warnings(postern, installed, name):
     assert postern("check", "--strict", "--policy", installed / name).status == 0
 
 
+def test_the_installed_manuals_links_lead_somewhere(installed):
+    links = [page.parent / path for page in (installed / "share/doc/postern").rglob("*.md")
+             for path in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())]
+    assert links and [link for link in links if not link.exists()] == []
+
+
 def test_man_shows_every_word_of_each_commands_help(postern, installed):
     def man(page):
         shown = postern.direct(["man", "--warnings", "-M", installed / "share/man", page])
