@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import json
 import re
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ from .network import PUBLIC, PUBLIC6
 from .postern import REPOSITORY
 
 SECRET = "the-real-value"
+PROXY = "http://alice:hunter2@proxy.test:3128"
 LARGE = bytes(range(256)) * 4096
 POLICY = """
 allow: [allowed.test, api.test]
@@ -24,6 +26,8 @@ PROBE = """
 fetch() { curl -sS -m 60 "$@"; }
 echo "allowed: $(fetch https://allowed.test/)"
 echo "inspected: $(fetch -H "Authorization: Bearer $TOKEN" https://api.test/)"
+echo "system bundle: $(/usr/bin/wget -qO- https://api.test/)"
+echo "proxy passwords: $(env | grep -c hunter2)"
 echo "large: $(fetch https://allowed.test/large | sha256sum)"
 echo "token: $TOKEN"
 fetch https://denied.test/; echo "by name: $?"
@@ -48,13 +52,15 @@ def scripts(heading):
 
 @functools.cache
 def rootfs():
-    """A root file system of the machine's busybox and curl, with no trusted roots."""
+    """A root file system of the machine's busybox, curl and wget, with no trusted roots."""
     root = seal.directory("rootfs")
-    for folder in ("bin", "dev", "etc", "proc", "run/postern", "sys", "tmp"):
+    for folder in ("bin", "dev", "etc/ssl/certs", "proc", "run/postern", "sys", "tmp"):
         (root / folder).mkdir(parents=True)
     (root / "etc/resolv.conf").touch()
-    curl, busybox = shutil.which("curl"), shutil.which("busybox")
-    for path in [curl, *re.findall(r"/\S+", subprocess.check_output(["ldd", curl], text=True))]:
+    (root / "etc/ssl/certs/ca-certificates.crt").touch()
+    clients, busybox = [shutil.which("curl"), shutil.which("wget")], shutil.which("busybox")
+    libraries = re.findall(r"\s(/\S+) \(", subprocess.check_output(["ldd", *clients], text=True))
+    for path in {*clients, *libraries}:
         (root / path[1:]).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, root / path[1:])
     shutil.copy(busybox, root / "bin")
@@ -82,7 +88,9 @@ def follow(postern, world, script, **variables):
     postern.write("job.yaml", POLICY)
     probe = ["sh", "-c", PROBE, "probe", *(origin.address for origin in denied),
              daemon.control, daemon.state]
-    variables.update(name=name, TOKEN=SECRET, POSTERN_CONTROL=daemon.control)
+    variables.update(name=name, TOKEN=SECRET, POSTERN_CONTROL=daemon.control, ftp_proxy=PROXY)
+    (postern.home / ".docker").mkdir()
+    postern.write(".docker/config.json", json.dumps({"proxies": {"default": {"ftpProxy": PROXY}}}))
     run = postern.direct(["bash", "-ec", script, "recipe", *probe], env=variables, timeout=240)
     assert run.status == 0, run.transcript()
 
@@ -90,6 +98,7 @@ def follow(postern, world, script, **variables):
     expected = {
         "allowed": allowed.greeting.strip(), "inspected": api.greeting.strip(),
         "large": f"{hashlib.sha256(LARGE).hexdigest()}  -", "token": facts["env"]["TOKEN"],
+        "system bundle": api.greeting.strip(), "proxy passwords": "0",
         "by name": "6", "by IPv4": "7", "by IPv6": "7",
         "seen": "nothing", "resolver": "nameserver 198.18.0.1", "finished": "yes",
     }
