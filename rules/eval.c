@@ -272,6 +272,24 @@ struct verdict policy_judge_connection(const struct policy *policy, const struct
     return conclude(&query, judge_connection(&query, to));
 }
 
+static bool passes_raw_tcp(struct policy_query *query, const struct host *name, uint16_t port)
+{
+    struct destination to = {*name, port, PROTOCOL_TCP};
+    return port && verdict_passes(conclude(query, judge_connection(query, &to)));
+}
+
+bool policy_allows_raw_tcp(const struct policy *policy, const struct host *name)
+{
+    struct policy_query query = query_begin(policy);
+    struct host_search search = search_allows(&query, name);
+    for (const struct rule *bucket; (bucket = host_search_next(&search));) {
+        if (passes_raw_tcp(&query, name, bucket->ports.first) ||
+            passes_raw_tcp(&query, name, bucket->ports.last))
+            return true;
+    }
+    return policy_mode(policy) == MODE_AUDIT && verdict_passes(policy_judge_name(policy, name));
+}
+
 bool policy_inspects(const struct policy *policy, const struct destination *to)
 {
     struct policy_query query = query_begin(policy);

@@ -28,6 +28,12 @@ struct request_info {
 MUST_USE struct verdict policy_judge_name(const struct policy *policy, const struct host *name);
 
 /*
+ * Could any bytes pass to some port of this name? Only then are TXT and SRV records looked up. Of a
+ * range of ports, only the two ends are tried.
+ */
+MUST_USE bool policy_allows_raw_tcp(const struct policy *policy, const struct host *name);
+
+/*
  * Gates 2 and 3: may this protocol be spoken there? It passes if any request on it could. A rule
  * for any bytes passes all three protocols, but PROTOCOL_TCP never passes where a secret or a
  * method or path deny rule needs to see requests. A bare address is also vetted here, as by

@@ -1,12 +1,17 @@
 #include "wire/dns_codec.h"
 
 #include "base/cursor.h"
+#include "rules/host.h"
 
 #include <string.h>
 
 #define HEADER_SIZE 12
+#define QUESTION_FIXED_SIZE 4
+#define RECORD_FIXED_SIZE 12 /* with a pointer for its name */
+#define OPT_SIZE 11
 #define FLAG_RESPONSE 0x8000
 #define FLAG_OPCODE 0x7800
+#define FLAG_TRUNCATED 0x0200
 #define FLAG_RECURSION_DESIRED 0x0100
 #define FLAG_RECURSION_AVAILABLE 0x0080
 #define FLAG_CHECKING_DISABLED 0x0010
@@ -118,13 +123,13 @@ struct text dns_query_name(const struct dns_query *query, struct dns_name *name)
 }
 
 static void write_opening(struct buffer *out, const struct dns_query *query, enum dns_code code,
-                          uint16_t answers)
+                          uint16_t flags, uint16_t answers)
 {
     unsigned echoed =
         query->flags & (FLAG_OPCODE | FLAG_RECURSION_DESIRED | FLAG_CHECKING_DISABLED);
     buffer_add_u16(out, query->id);
-    buffer_add_u16(out,
-                   (uint16_t)(FLAG_RESPONSE | FLAG_RECURSION_AVAILABLE | echoed | (code & 15)));
+    buffer_add_u16(
+        out, (uint16_t)(FLAG_RESPONSE | FLAG_RECURSION_AVAILABLE | echoed | flags | (code & 15)));
     buffer_add_u16(out, query->labels_length != 0);
     buffer_add_u16(out, answers);
     buffer_add_u16(out, 0);
@@ -150,20 +155,88 @@ static void write_edns(struct buffer *out, const struct dns_query *query, enum d
 
 void dns_write_empty(struct buffer *out, const struct dns_query *query, enum dns_code code)
 {
-    write_opening(out, query, code, 0);
+    write_opening(out, query, code, 0, 0);
     write_edns(out, query, code);
+}
+
+static void write_record(struct buffer *out, uint16_t type, uint32_t ttl, struct text data)
+{
+    buffer_add_u16(out, LABEL_POINTER << 8 | HEADER_SIZE);
+    buffer_add_u16(out, type);
+    buffer_add_u16(out, DNS_CLASS_IN);
+    buffer_add_u32(out, ttl);
+    buffer_add_u16(out, (uint16_t)data.length);
+    buffer_add(out, data);
 }
 
 void dns_write_address(struct buffer *out, const struct dns_query *query,
                        const struct address *address, uint32_t ttl)
 {
     INVARIANT(query->fault == DNS_NOERROR);
-    write_opening(out, query, DNS_NOERROR, 1);
-    buffer_add_u16(out, LABEL_POINTER << 8 | HEADER_SIZE);
-    buffer_add_u16(out, address->version == 4 ? DNS_TYPE_A : DNS_TYPE_AAAA);
-    buffer_add_u16(out, DNS_CLASS_IN);
-    buffer_add_u32(out, ttl);
-    buffer_add_u16(out, (uint16_t)address_size(address));
-    buffer_add(out, (struct text){(const char *)address->bytes, address_size(address)});
+    write_opening(out, query, DNS_NOERROR, 0, 1);
+    write_record(out, address->version == 4 ? DNS_TYPE_A : DNS_TYPE_AAAA, ttl,
+                 (struct text){(const char *)address->bytes, address_size(address)});
     write_edns(out, query, DNS_NOERROR);
+}
+
+/* The size of the first `count` records' data. */
+static size_t records_size(const struct dns_records *records, size_t count)
+{
+    return count ? records->ends[count - 1] : 0;
+}
+
+void dns_write_records(struct buffer *out, const struct dns_query *query,
+                       const struct dns_records *records, uint32_t ttl, size_t size_max)
+{
+    INVARIANT(query->fault == DNS_NOERROR && records->count <= DNS_RECORDS_MAX);
+    size_t size = HEADER_SIZE + query->labels_length + QUESTION_FIXED_SIZE +
+                  (size_t)records->count * RECORD_FIXED_SIZE +
+                  records_size(records, records->count) + (query->edns ? OPT_SIZE : 0);
+    bool fits = size <= size_max;
+    struct text data = {records->data, sizeof records->data};
+    write_opening(out, query, DNS_NOERROR, fits ? 0 : FLAG_TRUNCATED, fits ? records->count : 0);
+    for (size_t i = 0; fits && i < records->count; i++)
+        write_record(out, records->type, ttl,
+                     text_skip(text_head(data, records->ends[i]), records_size(records, i)));
+    write_edns(out, query, DNS_NOERROR);
+}
+
+static bool records_append(struct dns_records *records, bool new_record, const struct buffer *data)
+{
+    size_t used = records_size(records, records->count), length = buffer_length(data);
+    if (data->failed || length > sizeof records->data - used ||
+        records->count == (new_record ? DNS_RECORDS_MAX : 0))
+        return false;
+    memcpy(&records->data[used], buffer_text(data).data, length);
+    records->count += new_record;
+    records->ends[records->count - 1] = (uint16_t)(used + length);
+    return true;
+}
+
+/* RFC 2782: the target is never compressed. */
+bool dns_records_add_srv(struct dns_records *records, uint16_t priority, uint16_t weight,
+                         uint16_t port, struct text target)
+{
+    struct host host = {0};
+    if (target.length && (!host_parse(target, &host) || host.address.version == 6))
+        return false;
+    CLEANUP(buffer_free) struct buffer data = BUFFER(DNS_ANSWER_MAX);
+    buffer_add_u16(&data, priority);
+    buffer_add_u16(&data, weight);
+    buffer_add_u16(&data, port);
+    for (struct text rest = host_text(&host); rest.length;) {
+        struct text label = text_split(&rest, '.');
+        buffer_add_byte(&data, (uint8_t)label.length);
+        buffer_add(&data, label);
+    }
+    buffer_add_byte(&data, 0);
+    return records_append(records, true, &data);
+}
+
+bool dns_records_add_txt(struct dns_records *records, bool new_record, struct text string)
+{
+    CLEANUP(buffer_free) struct buffer data = BUFFER(DNS_ANSWER_MAX);
+    buffer_add_byte(&data, (uint8_t)string.length);
+    buffer_add(&data, string);
+    return string.length <= UINT8_MAX && records_append(records, new_record, &data);
 }

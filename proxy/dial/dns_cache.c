@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "wire/hosts_file.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,7 +20,7 @@ struct pin {
     bool asking;
     uint64_t expires_us, generation;
     struct answer answer;
-    char name[];
+    char key[]; /* the name; for TXT and SRV, after the type's number and a space */
 };
 
 void dns_cache_init(struct dns_cache *pins, struct network *network)
@@ -43,8 +44,9 @@ void dns_cache_free(struct dns_cache *pins)
 
 static void pin_drop(struct pin *pin)
 {
-    hashmap_remove(&pin->pins->by_name, text_of(pin->name));
+    hashmap_remove(&pin->pins->by_name, text_of(pin->key));
     list_remove(&pin->link);
+    free(pin->query.records);
     free(pin);
 }
 
@@ -61,39 +63,51 @@ static void pin_keep(struct pin *pin, const struct answer *answer)
     list_append(&pin->pins->by_age, &pin->link);
 }
 
+static void request_take_records(struct dns_cache_request *request,
+                                 const struct dns_records *records)
+{
+    if ((request->records = malloc(sizeof *records)))
+        *request->records = *records;
+    else
+        request->answer = (struct answer){.detail = "out of memory"};
+}
+
 static void on_answered(struct query *query, const struct answer *answer)
 {
     struct pin *pin = CONTAINER_OF(query, struct pin, query);
     if (!pin->pins) {
+        free(query->records);
         free(pin);
         return;
     }
     pin->asking = false;
     pin->pins->asking--;
-    bool found = answer->kind == ANSWER_FOUND;
-    if (found)
+    bool kept = answer->kind == ANSWER_FOUND && !query->records;
+    if (kept)
         pin_keep(pin, answer);
     for (struct list *link; (link = list_pop(&pin->waiting));) {
         struct dns_cache_request *request = CONTAINER_OF(link, struct dns_cache_request, link);
-        request->answer = found ? pin->answer : *answer;
+        request->answer = kept ? pin->answer : *answer;
+        if (query->records && answer->kind == ANSWER_FOUND)
+            request_take_records(request, query->records);
         task_schedule(request->owner);
     }
-    if (!found)
+    if (!kept)
         pin_drop(pin);
 }
 
-static struct pin *pin_new(struct dns_cache *pins, const struct host *name)
+static struct pin *pin_new(struct dns_cache *pins, struct text key)
 {
     if (pins->by_name.count >= PINS_MAX && !list_empty(&pins->by_age))
         pin_drop(CONTAINER_OF(pins->by_age.next, struct pin, link));
-    struct pin *pin = calloc(1, sizeof *pin + name->length + 1);
+    struct pin *pin = calloc(1, sizeof *pin + key.length + 1);
     if (!pin)
         return NULL;
     pin->pins = pins;
-    memcpy(pin->name, name->text, name->length);
-    pin->query = (struct query){.name = pin->name, .answered = on_answered};
+    memcpy(pin->key, key.data, key.length);
+    pin->query = (struct query){.name = pin->key, .answered = on_answered};
     list_init(&pin->waiting);
-    if (hashmap_put(&pins->by_name, text_of(pin->name), pin))
+    if (hashmap_put(&pins->by_name, text_of(pin->key), pin))
         return pin;
     free(pin);
     return NULL;
@@ -118,31 +132,54 @@ bool dns_cache_find(struct dns_cache *pins, const struct host *name, struct answ
         return false;
     answer_fill(answer, listed, count, PIN_SECONDS_MOST);
     /* Pinned too, so that the address that worked is remembered. */
-    if (!pin && (pin = pin_new(pins, name))) {
+    if (!pin && (pin = pin_new(pins, host_text(name)))) {
         pin_keep(pin, answer);
         *answer = pin->answer;
     }
     return true;
 }
 
-void dns_cache_ask(struct dns_cache *pins, const struct host *name,
-                   struct dns_cache_request *request)
+/* `type` is DNS_TYPE_A for addresses of both families. */
+static void ask(struct dns_cache *pins, struct text key, uint16_t type,
+                struct dns_cache_request *request)
 {
-    if (dns_cache_find(pins, name, &request->answer))
-        return;
-    struct pin *pin = hashmap_get(&pins->by_name, host_text(name));
+    struct pin *pin = hashmap_get(&pins->by_name, key);
     if (pin) {
         list_append(&pin->waiting, &request->link);
         return;
     }
-    if (pins->asking >= ASKING_MAX || !(pin = pin_new(pins, name))) {
+    if (pins->asking >= ASKING_MAX || !(pin = pin_new(pins, key))) {
         request->answer = (struct answer){.detail = "too many look-ups are under way"};
         return;
+    }
+    if (type != DNS_TYPE_A) {
+        if (!(pin->query.records = calloc(1, sizeof *pin->query.records))) {
+            pin_drop(pin);
+            request->answer = (struct answer){.detail = "out of memory"};
+            return;
+        }
+        pin->query.records->type = type;
+        pin->query.name += text_find(key, ' ') + 1;
     }
     list_append(&pin->waiting, &request->link);
     pin->asking = true;
     pins->asking++;
     resolver_ask(pins->network->resolver, &pin->query);
+}
+
+void dns_cache_ask(struct dns_cache *pins, const struct host *name,
+                   struct dns_cache_request *request)
+{
+    if (!dns_cache_find(pins, name, &request->answer))
+        ask(pins, host_text(name), DNS_TYPE_A, request);
+}
+
+void dns_cache_ask_records(struct dns_cache *pins, const struct host *name, uint16_t type,
+                           struct dns_cache_request *request)
+{
+    char key[sizeof "65535 " + NAME_LENGTH_MAX];
+    (void)snprintf(key, sizeof key, "%u %s", type, name->text);
+    ask(pins, text_of(key), type, request);
 }
 
 void dns_cache_prefer(struct dns_cache *pins, const struct host *name,

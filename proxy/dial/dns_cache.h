@@ -19,6 +19,7 @@ struct dns_cache_request {
     struct list link; /* linked while it waits */
     struct task *owner;
     struct answer answer;
+    struct dns_records *records; /* from malloc, if TXT or SRV records were found */
 };
 
 void dns_cache_init(struct dns_cache *pins, struct network *network);
@@ -30,6 +31,9 @@ MUST_USE bool dns_cache_find(struct dns_cache *pins, const struct host *name,
 /* Fills in the request's answer, now or later: then it unlinks it and schedules its owner. */
 void dns_cache_ask(struct dns_cache *pins, const struct host *name,
                    struct dns_cache_request *request);
+/* The same for a name's TXT or SRV records, which are not kept. */
+void dns_cache_ask_records(struct dns_cache *pins, const struct host *name, uint16_t type,
+                           struct dns_cache_request *request);
 /* Has the next dial try this address first. */
 void dns_cache_prefer(struct dns_cache *pins, const struct host *name,
                       const struct address *address);

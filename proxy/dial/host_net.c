@@ -77,14 +77,18 @@ static bool read_hosts(struct network *network, int blob, struct error *error)
 static bool read_resolvers(struct network *network, const json_t *body, struct error *error)
 {
     const json_t *servers = json_object_get(body, "resolvers");
+    const json_t *zones = json_object_get(body, "zones");
     struct resolver_settings settings = {
         .timeout_ms = (int)json_integer_value(json_object_get(body, "timeout_ms")),
         .attempts = (int)json_integer_value(json_object_get(body, "attempts")),
+        .tcp_only = json_is_true(json_object_get(body, "tcp_only")),
         .server_count = size_min(json_array_size(servers), RESOLVER_SERVERS_MAX),
     };
-    for (size_t i = 0; i < settings.server_count; i++)
+    for (size_t i = 0; i < settings.server_count; i++) {
         if (!endpoint_parse(text_at(servers, i), 53, &settings.servers[i]))
             return error_set(error, "a resolver's address is malformed");
+        settings.zones[i] = (uint32_t)json_integer_value(json_array_get(zones, i));
+    }
     if (!network->resolver && !(network->resolver = resolver_new(network->loop)))
         return error_memory(error);
     resolver_configure(network->resolver, &settings);

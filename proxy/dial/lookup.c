@@ -3,6 +3,43 @@
 #include "proxy/log/decision.h"
 #include "proxy/worker.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
+/* A fixed list, so that a sandbox cannot put a label of its own in a query. */
+static const char *const services[] = {
+    "_mongodb._tcp.",     "_mysql._tcp.",       "_mysqlx._tcp.",
+    "_postgresql._tcp.",  "_etcd-client._tcp.", "_etcd-client-ssl._tcp.",
+    "_ldap._tcp.",        "_ldaps._tcp.",       "_kerberos._tcp.",
+    "_imap._tcp.",        "_imaps._tcp.",       "_submission._tcp.",
+    "_submissions._tcp.", "_xmpp-client._tcp.", "_xmpps-client._tcp.",
+    "_sip._tcp.",         "_sips._tcp.",
+};
+
+unsigned lookup_kind_of(uint16_t type, struct text prefix)
+{
+    for (unsigned i = 0; type == DNS_TYPE_SRV && i < ARRAY_LENGTH(services); i++)
+        if (text_equal(prefix, text_of(services[i])))
+            return LOOKUP_SRV_FIRST + i;
+    return type == DNS_TYPE_TXT && !prefix.length ? LOOKUP_TXT : LOOKUP_ADDRESSES;
+}
+
+static void lookup_ask_records(struct lookup *lookup, struct sandbox *sandbox,
+                               const struct host *name)
+{
+    bool is_srv = lookup->kind >= LOOKUP_SRV_FIRST;
+    char spelled[2 * NAME_LENGTH_MAX];
+    struct host asked;
+    INVARIANT(lookup->kind < LOOKUP_SRV_FIRST + ARRAY_LENGTH(services));
+    (void)snprintf(spelled, sizeof spelled, "%s%s",
+                   is_srv ? services[lookup->kind - LOOKUP_SRV_FIRST] : "", name->text);
+    if (policy_allows_raw_tcp(sandbox->policy, name) && host_parse(text_of(spelled), &asked))
+        dns_cache_ask_records(&sandbox->pins, &asked, is_srv ? DNS_TYPE_SRV : DNS_TYPE_TXT,
+                              &lookup->request);
+    else
+        lookup->request.answer = (struct answer){.detail = "the look-up is no longer allowed"};
+}
+
 static const struct answer *lookup_fail(struct lookup *lookup, const char *detail)
 {
     lookup->phase = LOOKUP_ASKING;
@@ -23,7 +60,8 @@ const struct answer *lookup_step(struct lookup *lookup, struct sandbox *sandbox,
 {
     struct journal *journal = &sandbox->worker->journal;
     if (lookup->phase == LOOKUP_NEW) {
-        if (!lookup->by_parent && dns_cache_find(&sandbox->pins, name, &lookup->request.answer)) {
+        if (!lookup->by_parent && lookup->kind == LOOKUP_ADDRESSES &&
+            dns_cache_find(&sandbox->pins, name, &lookup->request.answer)) {
             lookup->phase = LOOKUP_ASKING;
             return &lookup->request.answer;
         }
@@ -44,6 +82,8 @@ const struct answer *lookup_step(struct lookup *lookup, struct sandbox *sandbox,
         lookup->request.owner = owner;
         if (lookup->by_parent)
             lookup->request.answer = (struct answer){.kind = ANSWER_FOUND};
+        else if (lookup->kind != LOOKUP_ADDRESSES)
+            lookup_ask_records(lookup, sandbox, name);
         else
             dns_cache_ask(&sandbox->pins, name, &lookup->request);
     }
@@ -53,6 +93,8 @@ const struct answer *lookup_step(struct lookup *lookup, struct sandbox *sandbox,
 void lookup_cancel(struct lookup *lookup)
 {
     list_remove(&lookup->request.link);
+    free(lookup->request.records);
+    lookup->request.records = NULL;
 }
 
 void lookup_describe_failure(const struct sandbox *sandbox, const struct host *name,

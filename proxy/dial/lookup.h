@@ -6,8 +6,16 @@
 
 #include "proxy/sandbox/sandbox.h"
 
-/* Start it zeroed. */
+/* What is asked about a name: its addresses, its TXT records, or a service's SRV records. */
+enum lookup_kind {
+    LOOKUP_ADDRESSES,
+    LOOKUP_TXT,
+    LOOKUP_SRV_FIRST, /* plus an index into a fixed list of services */
+};
+
+/* Start it zeroed, but for `kind`. */
 struct lookup {
+    unsigned kind;
     struct dns_cache_request request;
     uint64_t mark;
     enum {
@@ -19,7 +27,12 @@ struct lookup {
     bool by_parent; /* set if the parent will resolve it: the answer is then found, and empty */
 };
 
-/* NULL until there is an answer; `owner` is scheduled when it is worth calling again. */
+/* The kind for a query's type and prefix, such as "_mongodb._tcp."; LOOKUP_ADDRESSES if none. */
+unsigned lookup_kind_of(uint16_t type, struct text prefix);
+/*
+ * NULL until there is an answer; `owner` is scheduled when it is worth calling again. TXT and SRV
+ * records that are found, perhaps none, are in request.records until lookup_cancel.
+ */
 MUST_USE const struct answer *lookup_step(struct lookup *lookup, struct sandbox *sandbox,
                                           const struct host *name, struct task *owner);
 void lookup_cancel(struct lookup *lookup);

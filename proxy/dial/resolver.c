@@ -3,6 +3,7 @@
 
 #include "proxy/dial/resolver.h"
 
+#include "base/clock.h"
 #include "base/list.h"
 #include "rules/host.h"
 
@@ -15,20 +16,38 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#define RECORDS_READ_MAX 256
 #define EDNS_SIZE 1232
 #define TICK_SECONDS 0.05
 /* Each takes two of a channel's 65,536 query ids, which must never run out. */
 #define PENDING_MAX 16384
+/* How long AAAA may lag behind A. Some resolvers and firewalls drop AAAA queries. */
+#define AAAA_GRACE_US 300000
+/* From c-ares 1.32, fast answers shrink the timeout to the first; each retry doubles it. */
+#define ADAPTIVE_TIMEOUT_VERSION 0x012000
+#define ADAPTIVE_TIMEOUT_LEAST_MS 250
+#define ADAPTIVE_TIMEOUT_MOST_MS 5000
+#define STATUS_WAITING (-1)
 
 struct resolver {
     struct ev_loop *loop;
     struct resolver_settings settings;
     ares_channel channel; /* made for the first query */
-    struct list sockets;
+    struct list sockets, pending;
     ev_timer tick;
-    size_t pending;
+    size_t pending_count;
     bool closing;
+};
+
+/* c-ares cannot cancel one query, so this lasts until c-ares has ended all of its parts. */
+struct pending {
+    struct list link;
+    struct resolver *resolver;
+    struct query *query; /* NULL once it is answered */
+    uint64_t deadline_us;
+    int status, aaaa_status; /* the first is for A, TXT or SRV */
+    int ttl;
+    size_t count;
+    struct address addresses[2 * ANSWER_ADDRESSES_MAX];
 };
 
 struct watched_socket {
@@ -42,15 +61,6 @@ static void on_socket(struct ev_loop *loop UNUSED, ev_io *watcher, int events)
     struct resolver *resolver = CONTAINER_OF(watcher, struct watched_socket, io)->resolver;
     ares_process_fd(resolver->channel, events & EV_READ ? watcher->fd : ARES_SOCKET_BAD,
                     events & EV_WRITE ? watcher->fd : ARES_SOCKET_BAD);
-}
-
-static void on_tick(struct ev_loop *loop, ev_timer *timer, int events UNUSED)
-{
-    struct resolver *resolver = CONTAINER_OF(timer, struct resolver, tick);
-    if (resolver->pending && resolver->channel)
-        ares_process_fd(resolver->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
-    else
-        ev_timer_stop(loop, timer);
 }
 
 /* Without memory the socket goes unwatched, and its queries time out. */
@@ -85,10 +95,20 @@ static int socket_close(ares_socket_t fd, void *data UNUSED)
     return close(fd);
 }
 
+/* Adds a link-local server's zone, which ares_set_servers_ports has no field for. */
 static int socket_connect(ares_socket_t fd, const struct sockaddr *address, ares_socklen_t size,
-                          void *data UNUSED)
+                          void *data)
 {
-    return connect(fd, address, size);
+    const struct resolver_settings *settings = data;
+    struct sockaddr_in6 zoned;
+    if (size != sizeof zoned)
+        return connect(fd, address, size);
+    memcpy(&zoned, address, sizeof zoned);
+    struct address server = address_from_bytes(AF_INET6, &zoned.sin6_addr);
+    for (size_t i = 0; i < settings->server_count && !zoned.sin6_scope_id; i++)
+        if (address_equal(&settings->servers[i].address, &server))
+            zoned.sin6_scope_id = settings->zones[i];
+    return connect(fd, (struct sockaddr *)&zoned, sizeof zoned);
 }
 
 static ares_ssize_t socket_receive(ares_socket_t fd, void *space, size_t size, int flags,
@@ -120,14 +140,42 @@ static int set_servers(ares_channel channel, const struct resolver_settings *set
     return ares_set_servers_ports(channel, nodes);
 }
 
+static int timeout_ms(const struct resolver_settings *settings)
+{
+    return settings->timeout_ms > 0 ? settings->timeout_ms : 2000;
+}
+
+/* The time that one server is given: each attempt waits twice as long as the one before. */
+static int server_wait_ms(const struct resolver_settings *settings)
+{
+    return timeout_ms(settings) * ((1 << (settings->attempts > 0 ? settings->attempts : 2)) - 1);
+}
+
+/* Enough tries that c-ares does not give up before our own deadline. */
+static int count_tries(const struct resolver_settings *settings)
+{
+    int version, tries = 0;
+    ares_version(&version);
+    bool adapts = version >= ADAPTIVE_TIMEOUT_VERSION;
+    int timeout = adapts ? ADAPTIVE_TIMEOUT_LEAST_MS : timeout_ms(settings);
+    for (int left = server_wait_ms(settings); left > 0; tries++) {
+        left -= adapts ? timeout / 2 : timeout; /* jitter takes off up to half */
+        timeout *= 2;
+        if (adapts && timeout > ADAPTIVE_TIMEOUT_MOST_MS)
+            timeout = ADAPTIVE_TIMEOUT_MOST_MS;
+    }
+    return tries;
+}
+
 /* Every option is given, so that c-ares takes nothing from files or the environment. */
 static int resolver_open(struct resolver *resolver)
 {
     const struct resolver_settings *settings = &resolver->settings;
     struct ares_options options = {
-        .flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES | ARES_FLAG_EDNS,
-        .timeout = settings->timeout_ms > 0 ? settings->timeout_ms : 2000,
-        .tries = settings->attempts > 0 ? settings->attempts : 2,
+        .flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES | ARES_FLAG_EDNS |
+                 (settings->tcp_only ? ARES_FLAG_USEVC : 0),
+        .timeout = timeout_ms(settings),
+        .tries = count_tries(settings),
         .ndots = 1,
         .lookups = "b",
         .ednspsz = EDNS_SIZE,
@@ -141,11 +189,14 @@ static int resolver_open(struct resolver *resolver)
 #endif
     if (settings->server_count == 0)
         return ARES_ECONNREFUSED;
+    /* With no other server to try, have SERVFAIL and REFUSED reported as what they are. */
+    if (settings->server_count == 1)
+        options.flags |= ARES_FLAG_NOCHECKRESP;
     ares_channel channel;
     int status = ares_init_options(&channel, &options, given);
     if (status != ARES_SUCCESS)
         return status;
-    ares_set_socket_functions(channel, &socket_functions, NULL);
+    ares_set_socket_functions(channel, &socket_functions, &resolver->settings);
     if ((status = set_servers(channel, settings)) == ARES_SUCCESS)
         resolver->channel = channel;
     else
@@ -183,47 +234,181 @@ void answer_move(struct answer *answer, struct address address, size_t place)
     addresses[place] = address;
 }
 
-static void read_answer(const struct ares_addrinfo *found, struct answer *answer)
+static const char *describe_status(const struct resolver *resolver, int status)
 {
-    struct address addresses[RECORDS_READ_MAX];
-    size_t count = 0;
-    int ttl = INT_MAX;
+    switch (status) {
+    case STATUS_WAITING:
+    case ARES_ETIMEOUT:
+        return "no DNS server answered in time";
+    case ARES_ESERVFAIL:
+        return "the DNS server answered SERVFAIL";
+    case ARES_EREFUSED:
+        return "the DNS server answered REFUSED";
+    case ARES_ECONNREFUSED:
+        /* Older versions of c-ares report all of these alike once every server has failed. */
+        return resolver->settings.server_count > 1
+                   ? "each DNS server answered SERVFAIL or REFUSED, or could not be reached"
+                   : "the DNS server could not be reached";
+    case ARES_EOF:
+        return "the answer is too large, or names a target that is no host name";
+    default:
+        return ares_strerror(status);
+    }
+}
+
+static bool is_failure(int status)
+{
+    return status != ARES_SUCCESS && status != ARES_ENODATA && status != ARES_ENOTFOUND;
+}
+
+static void pending_answer(struct pending *pending)
+{
+    struct query *query = pending->query;
+    int status = pending->status;
+    if (status != ARES_ENOTFOUND && !is_failure(status) && is_failure(pending->aaaa_status))
+        status = pending->aaaa_status;
+    struct answer answer = {.detail = describe_status(pending->resolver, status)};
+    /* An answer that lacks a family is not kept for long. */
+    if (pending->count)
+        answer_fill(&answer, pending->addresses, pending->count,
+                    is_failure(status) ? 0 : pending->ttl);
+    else if (query->records && (status == ARES_SUCCESS || status == ARES_ENODATA))
+        answer.kind = ANSWER_FOUND;
+    else if (!is_failure(status))
+        answer.kind = ANSWER_NOT_FOUND;
+    pending->query = NULL;
+    query->answered(query, &answer);
+}
+
+static void pending_end_part(struct pending *pending)
+{
+    struct resolver *resolver = pending->resolver;
+    if (pending->status == STATUS_WAITING || pending->aaaa_status == STATUS_WAITING)
+        return;
+    bool interrupted =
+        pending->status == ARES_EDESTRUCTION || pending->aaaa_status == ARES_EDESTRUCTION;
+    list_remove(&pending->link);
+    resolver->pending_count--;
+    if (pending->query && interrupted && !resolver->closing)
+        resolver_ask(resolver, pending->query);
+    else if (pending->query)
+        pending_answer(pending);
+    free(pending);
+}
+
+static void pending_take_addresses(struct pending *pending, struct ares_addrinfo *found)
+{
+    if (!found)
+        return;
+    size_t most = pending->count + ANSWER_ADDRESSES_MAX;
     for (const struct ares_addrinfo_cname *alias = found->cnames; alias; alias = alias->next)
-        ttl = alias->ttl < ttl ? alias->ttl : ttl;
-    for (const struct ares_addrinfo_node *node = found->nodes; node && count < RECORDS_READ_MAX;
+        pending->ttl = alias->ttl < pending->ttl ? alias->ttl : pending->ttl;
+    for (const struct ares_addrinfo_node *node = found->nodes; node && pending->count < most;
          node = node->ai_next) {
         struct sockaddr_storage storage = {0};
         struct endpoint endpoint;
         memcpy(&storage, node->ai_addr, size_min(node->ai_addrlen, sizeof storage));
         if (endpoint_from_socket(&storage, &endpoint))
-            addresses[count++] = endpoint.address;
-        ttl = node->ai_ttl < ttl ? node->ai_ttl : ttl;
+            pending->addresses[pending->count++] = endpoint.address;
+        pending->ttl = node->ai_ttl < pending->ttl ? node->ai_ttl : pending->ttl;
     }
-    answer_fill(answer, addresses, count, ttl);
+    ares_freeaddrinfo(found);
 }
 
-static void on_answer(void *data, int status, int timeouts UNUSED, struct ares_addrinfo *found)
+static void on_a(void *data, int status, int timeouts UNUSED, struct ares_addrinfo *found)
 {
-    struct query *query = data;
-    struct answer answer = {.detail = ares_strerror(status)};
-    query->resolver->pending--;
-    if (status == ARES_SUCCESS && found)
-        read_answer(found, &answer);
-    else if (status == ARES_ENOTFOUND || status == ARES_ENODATA)
-        answer.kind = ANSWER_NOT_FOUND;
-    if (found)
-        ares_freeaddrinfo(found);
-    if (status == ARES_EDESTRUCTION && !query->resolver->closing)
-        resolver_ask(query->resolver, query);
-    else
-        query->answered(query, &answer);
+    struct pending *pending = data;
+    pending->status = status;
+    pending_take_addresses(pending, found);
+    /* An abandoned AAAA query no longer counts against its sandbox, so leave room for others. */
+    if ((pending->count || status == ARES_ENOTFOUND) &&
+        pending->resolver->pending_count < PENDING_MAX / 4)
+        pending->deadline_us = clock_monotonic_us() + AAAA_GRACE_US;
+    pending_end_part(pending);
+}
+
+static void on_aaaa(void *data, int status, int timeouts UNUSED, struct ares_addrinfo *found)
+{
+    struct pending *pending = data;
+    pending->aaaa_status = status;
+    pending_take_addresses(pending, found);
+    pending_end_part(pending);
+}
+
+/* Both return ARES_EOF for records that cannot be passed on. */
+static int read_srv(const unsigned char *reply, int length, struct dns_records *records)
+{
+    struct ares_srv_reply *list = NULL;
+    int status = ares_parse_srv_reply(reply, length, &list);
+    for (const struct ares_srv_reply *srv = list; srv && status == ARES_SUCCESS; srv = srv->next)
+        if (!dns_records_add_srv(records, srv->priority, srv->weight, srv->port,
+                                 text_of(srv->host)))
+            status = ARES_EOF;
+    ares_free_data(list);
+    return status;
+}
+
+static int read_txt(const unsigned char *reply, int length, struct dns_records *records)
+{
+    struct ares_txt_ext *list = NULL;
+    int status = ares_parse_txt_reply_ext(reply, length, &list);
+    for (const struct ares_txt_ext *txt = list; txt && status == ARES_SUCCESS; txt = txt->next)
+        if (!dns_records_add_txt(records, txt->record_start,
+                                 (struct text){(const char *)txt->txt, txt->length}))
+            status = ARES_EOF;
+    ares_free_data(list);
+    return status;
+}
+
+static void on_records(void *data, int status, int timeouts UNUSED, unsigned char *reply,
+                       int length)
+{
+    struct pending *pending = data;
+    if (status == ARES_SUCCESS && pending->query) {
+        struct dns_records *records = pending->query->records;
+        status = (records->type == DNS_TYPE_SRV ? read_srv : read_txt)(reply, length, records);
+    }
+    pending->status = status;
+    pending_end_part(pending);
+}
+
+static void on_tick(struct ev_loop *loop, ev_timer *timer, int events UNUSED)
+{
+    struct resolver *resolver = CONTAINER_OF(timer, struct resolver, tick);
+    if (!resolver->pending_count || !resolver->channel) {
+        ev_timer_stop(loop, timer);
+        return;
+    }
+    ares_process_fd(resolver->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+    uint64_t now = clock_monotonic_us();
+    LIST_EACH (link, &resolver->pending) {
+        struct pending *pending = CONTAINER_OF(link, struct pending, link);
+        if (pending->query && now >= pending->deadline_us)
+            pending_answer(pending);
+    }
+}
+
+static void pending_send(struct pending *pending, const struct query *query)
+{
+    ares_channel channel = pending->resolver->channel;
+    /* The final dot keeps every version of c-ares from trying a search domain. */
+    char absolute[NAME_LENGTH_MAX + 2];
+    (void)snprintf(absolute, sizeof absolute, "%s.", query->name);
+    if (query->records) {
+        pending->aaaa_status = ARES_ENODATA;
+        ares_query(channel, absolute, DNS_CLASS_IN, query->records->type, on_records, pending);
+        return;
+    }
+    /* Sorting would connect a socket to each address before any has been vetted. */
+    struct ares_addrinfo_hints hints = {
+        .ai_flags = ARES_AI_NOSORT, .ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
+    ares_getaddrinfo(channel, absolute, NULL, &hints, on_a, pending);
+    hints.ai_family = AF_INET6;
+    ares_getaddrinfo(channel, absolute, NULL, &hints, on_aaaa, pending);
 }
 
 void resolver_ask(struct resolver *resolver, struct query *query)
 {
-    /* Sorting would connect a socket to each address before any has been vetted. */
-    static const struct ares_addrinfo_hints hints = {
-        .ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
     int status = !resolver           ? ARES_ENOTINITIALIZED
                  : resolver->channel ? ARES_SUCCESS
                                      : resolver_open(resolver);
@@ -231,18 +416,25 @@ void resolver_ask(struct resolver *resolver, struct query *query)
         query->answered(query, &(struct answer){.detail = ares_strerror(status)});
         return;
     }
-    if (resolver->pending >= PENDING_MAX) {
+    struct pending *pending =
+        resolver->pending_count < PENDING_MAX ? malloc(sizeof *pending) : NULL;
+    if (!pending) {
         query->answered(query, &(struct answer){.detail = "too many look-ups are under way"});
         return;
     }
-    /* The final dot keeps every version of c-ares from trying a search domain. */
-    char absolute[NAME_LENGTH_MAX + 2];
-    (void)snprintf(absolute, sizeof absolute, "%s.", query->name);
-    query->resolver = resolver;
-    resolver->pending++;
+    uint64_t wait_ms =
+        resolver->settings.server_count * (uint64_t)server_wait_ms(&resolver->settings);
+    *pending = (struct pending){.resolver = resolver,
+                                .query = query,
+                                .deadline_us = clock_monotonic_us() + wait_ms * 1000,
+                                .status = STATUS_WAITING,
+                                .aaaa_status = STATUS_WAITING,
+                                .ttl = INT_MAX};
+    list_append(&resolver->pending, &pending->link);
+    resolver->pending_count++;
     if (!ev_is_active(&resolver->tick))
         ev_timer_again(resolver->loop, &resolver->tick);
-    ares_getaddrinfo(resolver->channel, absolute, NULL, &hints, on_answer, query);
+    pending_send(pending, query);
 }
 
 struct resolver *resolver_new(struct ev_loop *loop)
@@ -252,6 +444,7 @@ struct resolver *resolver_new(struct ev_loop *loop)
         return NULL;
     resolver->loop = loop;
     list_init(&resolver->sockets);
+    list_init(&resolver->pending);
     ev_timer_init(&resolver->tick, on_tick, 0, TICK_SECONDS);
     return resolver;
 }
@@ -267,9 +460,9 @@ static void resolver_close(struct resolver *resolver)
 static bool settings_equal(const struct resolver_settings *a, const struct resolver_settings *b)
 {
     bool equal = a->server_count == b->server_count && a->timeout_ms == b->timeout_ms &&
-                 a->attempts == b->attempts;
+                 a->attempts == b->attempts && a->tcp_only == b->tcp_only;
     for (size_t i = 0; equal && i < a->server_count; i++)
-        equal = a->servers[i].port == b->servers[i].port &&
+        equal = a->servers[i].port == b->servers[i].port && a->zones[i] == b->zones[i] &&
                 address_equal(&a->servers[i].address, &b->servers[i].address);
     return equal;
 }

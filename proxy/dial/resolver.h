@@ -1,7 +1,9 @@
-/* Asks the host's DNS servers, through c-ares, for a name's addresses. Keeps nothing. */
+/* Asks the host's DNS servers, through c-ares, for a name's addresses, or its TXT or SRV records.
+ * Keeps nothing. */
 #pragma once
 
 #include "base/address.h"
+#include "wire/dns_codec.h"
 
 #include <ev.h>
 
@@ -10,8 +12,10 @@
 
 struct resolver_settings {
     struct endpoint servers[RESOLVER_SERVERS_MAX];
+    uint32_t zones[RESOLVER_SERVERS_MAX]; /* the interface of a link-local server, or 0 */
     size_t server_count;
     int timeout_ms, attempts;
+    bool tcp_only;
 };
 
 enum answer_kind {
@@ -31,8 +35,9 @@ struct answer {
 /* Embed this. It must stay until `answered` is called: once, and perhaps before resolver_ask
  * returns. */
 struct query {
-    struct resolver *resolver;
     const char *name;
+    /* NULL for addresses. Otherwise its type is asked for, and it is filled in if found. */
+    struct dns_records *records;
     void (*answered)(struct query *query, const struct answer *answer);
 };
 

@@ -3,6 +3,7 @@
 #include "proxy/dns/dns_attempts.h"
 #include "proxy/dns/fake_ip.h"
 #include "proxy/log/decision.h"
+#include "proxy/log/deny_message.h"
 #include "proxy/sandbox/quota.h"
 #include "proxy/worker.h"
 
@@ -12,6 +13,12 @@
 static bool is_lasting(struct verdict denial)
 {
     return denial.reason != REASON_LIMIT && denial.reason != REASON_CUT;
+}
+
+static bool is_left_to_parent(const struct question *question, const struct sandbox *sandbox)
+{
+    return network_parent_for(&sandbox->worker->network, &question->name, 0, NULL) ==
+           PARENT_UNRESOLVED;
 }
 
 static bool question_log(const struct question *question, struct sandbox *sandbox,
@@ -53,8 +60,12 @@ static void question_strip_prefix(struct question *question)
         text_split(&rest, '.');
     question->has_prefix =
         rest.length < question->name.length && host_parse(rest, &name) && !name.address.version;
+    struct text prefix = text_head(host_text(&question->name), question->name.length - rest.length);
+    question->lookup.kind = lookup_kind_of(question->query.type, prefix);
     if (question->has_prefix)
         question->name = name;
+    else if (prefix.length)
+        question->lookup.kind = LOOKUP_ADDRESSES;
 }
 
 static bool question_read_name(struct question *question)
@@ -68,6 +79,26 @@ static bool question_read_name(struct question *question)
     }
     question_strip_prefix(question);
     return true;
+}
+
+/* TXT and SRV are looked up only where a client of a raw TCP service may need them. */
+static void question_limit_kind(struct question *question, struct sandbox *sandbox)
+{
+    const char *obstacle = NULL;
+    if (question->lookup.kind == LOOKUP_ADDRESSES)
+        return;
+    if (!policy_allows_raw_tcp(sandbox->policy, &question->name))
+        obstacle = "that needs a rule for a raw TCP port of the name, as in tcp://NAME:PORT";
+    else if (is_left_to_parent(question, sandbox))
+        obstacle = "--parent-dial unresolved sends no DNS queries";
+    if (obstacle && question->query.type == DNS_TYPE_SRV) {
+        struct error warning;
+        error_set(&warning, "SRV records of %s were not looked up: %s", question->name.text,
+                  obstacle);
+        notice_warning(sandbox, warning.message, warning.message);
+    }
+    if (obstacle)
+        question->lookup.kind = LOOKUP_ADDRESSES;
 }
 
 /* DNS_NOERROR if the name may be looked up. Every outcome is logged. */
@@ -91,14 +122,25 @@ static enum dns_code question_judge(struct question *question, struct sandbox *s
     if (objection.raised)
         return question_deny(question, sandbox, verdict_deny(objection.reason), objection.detail);
     question->lookup.logged = true;
-    return question_log(question, sandbox, (struct entry){.verdict = verdict}) ? DNS_NOERROR
-                                                                               : DNS_SERVFAIL;
+    question_limit_kind(question, sandbox);
+    struct entry entry = {.verdict = verdict};
+    if (question->lookup.kind != LOOKUP_ADDRESSES)
+        entry.detail = question->query.type == DNS_TYPE_SRV ? "SRV" : "TXT";
+    if (!question_log(question, sandbox, entry))
+        return DNS_SERVFAIL;
+    return question->has_prefix && question->lookup.kind == LOOKUP_ADDRESSES ? DNS_NXDOMAIN
+                                                                             : DNS_NOERROR;
 }
 
 static void question_fail(const struct question *question, struct sandbox *sandbox,
                           const struct answer *answer, struct buffer *out)
 {
     bool absent = answer->kind == ANSWER_NOT_FOUND;
+    /* Clients probe for TXT and SRV records, so their absence is no failure. */
+    if (absent && question->lookup.kind != LOOKUP_ADDRESSES) {
+        dns_write_empty(out, &question->query, DNS_NXDOMAIN);
+        return;
+    }
     struct error words;
     lookup_describe_failure(sandbox, &question->name, answer, &words);
     question_log(question, sandbox,
@@ -113,7 +155,10 @@ static void question_answer(const struct question *question, struct sandbox *san
                             struct buffer *out)
 {
     struct address stand_in;
-    if (question->query.type != DNS_TYPE_A)
+    if (question->lookup.request.records)
+        dns_write_records(out, &question->query, question->lookup.request.records, STAND_IN_TTL,
+                          question->over_tcp ? DNS_TCP_ANSWER_MAX : DNS_ANSWER_MAX);
+    else if (question->query.type != DNS_TYPE_A)
         dns_write_empty(out, &question->query, DNS_NOERROR);
     else if (stand_ins_assign(sandbox->stand_ins, &question->name, &stand_in))
         dns_write_address(out, &question->query, &stand_in, STAND_IN_TTL);
@@ -129,15 +174,12 @@ bool question_step(struct question *question, struct sandbox *sandbox, struct ta
     if (!question->judged) {
         question->judged = true;
         enum dns_code code = question_judge(question, sandbox);
-        if (code == DNS_NOERROR && question->has_prefix)
-            code = DNS_NXDOMAIN;
         if (code != DNS_NOERROR) {
             dns_write_empty(out, &question->query, code);
             return true;
         }
     }
-    if (network_parent_for(&sandbox->worker->network, &question->name, 0, NULL) !=
-        PARENT_UNRESOLVED) {
+    if (!is_left_to_parent(question, sandbox)) {
         const struct answer *answer =
             lookup_step(&question->lookup, sandbox, &question->name, owner);
         if (!answer)

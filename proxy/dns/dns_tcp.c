@@ -19,7 +19,7 @@ static enum parse_result stream_read_query(struct flow *flow, struct dns_stream 
     struct cursor input = cursor_over(buffer_text(&client->in));
     if (!cursor_vector(&input, LENGTH_SIZE, &packet))
         return client->paused ? PARSE_BAD : PARSE_MORE;
-    stream->question = (struct question){0};
+    stream->question = (struct question){.over_tcp = true};
     if (!dns_query_parse(packet.rest, &stream->question.query))
         return PARSE_BAD;
     conn_consume(client, LENGTH_SIZE + cursor_left(&packet));
@@ -32,7 +32,7 @@ static void stream_step(struct flow *flow)
 {
     struct dns_stream *stream = flow->state;
     struct conn *client = &flow->client;
-    CLEANUP(buffer_free) struct buffer answer = BUFFER(DNS_ANSWER_MAX);
+    CLEANUP(buffer_free) struct buffer answer = BUFFER(DNS_TCP_ANSWER_MAX);
     if (!conn_flush(client))
         return;
     enum parse_result result = stream->asking ? PARSE_DONE : stream_read_query(flow, stream);
@@ -46,6 +46,7 @@ static void stream_step(struct flow *flow)
         !question_step(&stream->question, flow->sandbox, &flow->task, &answer))
         return;
     stream->asking = false;
+    question_cancel(&stream->question);
     buffer_add_u16(&client->out, (uint16_t)buffer_length(&answer));
     buffer_add(&client->out, buffer_text(&answer));
     client->out.failed |= answer.failed;

@@ -9,6 +9,7 @@
 #include "supervisor/warn_nonblock.h"
 
 #include <errno.h>
+#include <net/if.h>
 #include <stdlib.h>
 
 #define RESOLV_CONF "/etc/resolv.conf"
@@ -49,16 +50,31 @@ static json_t *read_addresses(const struct host_network *network, struct error *
     return list;
 }
 
+/* An interface's name or index. It is read again whenever the host's addresses change. */
+static json_int_t zone_index(struct text zone, const struct endpoint *server)
+{
+    CLEANUP(pointer_free) char *name = zone.length ? text_copy(zone) : NULL;
+    uint64_t index = name ? if_nametoindex(name) : 0;
+    if (name && !index && !text_to_number(zone, UINT32_MAX, &index))
+        remark("cannot use the nameserver %s in " RESOLV_CONF ": there is no interface %s",
+               address_format(&server->address).text, name);
+    return (json_int_t)index;
+}
+
 static json_t *compose(const struct host_network *network, struct text resolv_conf)
 {
     struct resolv_conf conf = resolv_conf_parse(resolv_conf);
+    bool replaced = json_array_size(network->resolvers) > 0;
     CLEANUP(json_release) json_t *servers = json_array();
-    for (size_t i = 0; i < conf.server_count; i++)
+    CLEANUP(json_release) json_t *zones = json_array();
+    for (size_t i = 0; i < conf.server_count && !replaced; i++) {
         json_collect(&servers, json_string(endpoint_format(&conf.servers[i]).text));
-    return json_pack("{ss sO si si sO}", "type", "network", "resolvers",
-                     json_array_size(network->resolvers) ? network->resolvers : servers,
-                     "timeout_ms", conf.timeout_ms, "attempts", conf.attempts, "own_listeners",
-                     network->listeners);
+        json_collect(&zones, json_integer(zone_index(conf.zones[i], &conf.servers[i])));
+    }
+    return json_pack("{ss sO sO si si sb sO}", "type", "network", "resolvers",
+                     replaced ? network->resolvers : servers, "zones", zones, "timeout_ms",
+                     conf.timeout_ms, "attempts", conf.attempts, "tcp_only", conf.tcp_only,
+                     "own_listeners", network->listeners);
 }
 
 static bool brief(struct host_network *network, struct error *error)

@@ -19,6 +19,7 @@ static void take_option(struct text option, struct resolv_conf *conf)
 {
     struct text name = text_split(&option, ':');
     uint64_t value;
+    conf->tcp_only |= text_equal(name, TEXT("use-vc"));
     if (!text_to_number(option, UINT32_MAX, &value) || value == 0)
         return;
     if (text_equal(name, TEXT("timeout")))
@@ -35,8 +36,11 @@ static void take_line(struct text line, struct resolv_conf *conf)
     if (text_equal(keyword, TEXT("options"))) {
         while (line.length)
             take_option(next_word(&line), conf);
-    } else if (text_equal(keyword, TEXT("nameserver")) && conf->server_count < RESOLVERS_MAX &&
-               address_parse(next_word(&line), &server.address)) {
+    } else if (text_equal(keyword, TEXT("nameserver")) && conf->server_count < RESOLVERS_MAX) {
+        struct text zone = next_word(&line);
+        if (!address_parse(text_split(&zone, '%'), &server.address))
+            return;
+        conf->zones[conf->server_count] = zone;
         conf->servers[conf->server_count++] = server;
     }
 }

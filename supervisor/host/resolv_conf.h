@@ -7,8 +7,10 @@
 
 struct resolv_conf {
     struct endpoint servers[RESOLVERS_MAX];
+    struct text zones[RESOLVERS_MAX]; /* what follows % in an address; points into the content */
     size_t server_count;
     unsigned timeout_ms, attempts;
+    bool tcp_only;
 };
 
 /* Skips what makes no sense, and with no server names 127.0.0.1, as the C library does. */

@@ -62,6 +62,30 @@ static void check_name_is_faithful(const struct dns_query *query)
                          (struct text){(const char *)query->labels, query->labels_length}));
 }
 
+/* Takes the input's lines as TXT strings or SRV targets. The answer keeps to its size limit. */
+static void check_records(const struct dns_query *query, struct text input)
+{
+    struct dns_records records = {.type = query->id & 1 ? DNS_TYPE_SRV : DNS_TYPE_TXT};
+    while (input.length) {
+        struct text line = text_split(&input, '\n');
+        uint16_t before = records.count;
+        bool added = records.type == DNS_TYPE_SRV
+                         ? dns_records_add_srv(&records, 0, 0, 1, line)
+                         : dns_records_add_txt(&records, line.length & 1, line);
+        INVARIANT(added || records.count == before);
+    }
+    CLEANUP(buffer_free) struct buffer udp = BUFFER(DNS_ANSWER_MAX);
+    CLEANUP(buffer_free) struct buffer tcp = BUFFER(DNS_TCP_ANSWER_MAX);
+    dns_write_records(&udp, query, &records, 60, DNS_ANSWER_MAX);
+    dns_write_records(&tcp, query, &records, 60, DNS_TCP_ANSWER_MAX);
+    INVARIANT(!udp.failed && !tcp.failed && !(tcp.data[2] & 2));
+    INVARIANT((udp.data[2] & 2) == (buffer_length(&tcp) > DNS_ANSWER_MAX ? 2 : 0));
+    struct dns_query echo;
+    tcp.data[2] &= 0x7f;
+    INVARIANT(dns_query_parse(buffer_text(&tcp), &echo));
+    INVARIANT(echo.fault == DNS_NOERROR || buffer_length(&tcp) > DNS_QUERY_MAX);
+}
+
 bool property_dns(struct text input)
 {
     struct dns_query query, echo;
@@ -77,6 +101,7 @@ bool property_dns(struct text input)
     INVARIANT(!answer.failed && !dns_query_parse(buffer_text(&answer), &echo));
     if (query.fault)
         return false;
+    check_records(&query, input);
     answer.data[2] &= 0x7f;
     INVARIANT(dns_query_parse(buffer_text(&answer), &echo) && echo.fault == DNS_NOERROR);
     INVARIANT(echo.id == query.id && echo.type == query.type && echo.edns == query.edns);
