@@ -2,10 +2,12 @@
 
 #include "rules/addr_class.h"
 #include "rules/glob.h"
+#include "rules/loopback.h"
 #include "rules/method.h"
 #include "rules/psl.h"
 #include "rules/shadow.h"
 
+#include <netinet/in.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -14,6 +16,7 @@ struct lint {
     lint_listener *listener;
     void *context;
     size_t count;
+    bool has_gateway; /* the clients are known to be in a sandbox, with a loopback of its own */
     bool warned_of_block_list;
     const struct rule *undone; /* the last rule that was said to undo a preset */
 };
@@ -118,6 +121,23 @@ static void check_preset_rule(struct lint *lint, const struct rule *rule, const 
          "'%s' undoes the read-only preset %s, which allows only '%s' and the like; "
          "remove or narrow it",
          cover->text, (const char *)image_follow(&rule->source), rule->text);
+}
+
+static void check_loopback(struct lint *lint, const struct rule *rule)
+{
+    struct host host;
+    struct address loopback = address_from_u32(INADDR_LOOPBACK);
+    if (!rule_sample_host(rule, &host) || !host_is_loopback(&host) ||
+        (host.address.version ? !lint->has_gateway
+                              : policy_opens_loopback(lint->policy, &host, &loopback)))
+        return;
+    char port[sizeof "65535"] = "PORT";
+    if (rule_names_ports(rule) && rule->ports.first == rule->ports.last)
+        (void)snprintf(port, sizeof port, "%u", rule->ports.first);
+    warn(lint, rule,
+         "'%s' names the sandbox's own loopback, which needs no rule; to reach the host's, use "
+         "--host-port %s",
+         rule->text, port);
 }
 
 static void check_allow(struct lint *lint, const struct rule *rule)
@@ -240,10 +260,18 @@ static void check_secret(struct lint *lint, const struct secret *secret)
     }
 }
 
+void policy_lint_loopback(const struct policy *policy, lint_listener *listener, void *context)
+{
+    struct lint lint = {
+        .policy = policy, .listener = listener, .context = context, .has_gateway = true};
+    each_rule(&lint, LIST_ALLOW, check_loopback);
+}
+
 size_t policy_lint(const struct policy *policy, lint_listener *listener, void *context)
 {
     struct lint lint = {.policy = policy, .listener = listener, .context = context};
     each_rule(&lint, LIST_ALLOW, check_allow);
+    each_rule(&lint, LIST_ALLOW, check_loopback);
     each_rule(&lint, LIST_DENY, check_deny);
     each_rule(&lint, LIST_INTERNAL, check_internal);
     for (size_t i = 0; i < policy_secret_count(policy); i++) {

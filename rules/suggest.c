@@ -1,6 +1,7 @@
 #include "rules/suggest.h"
 
 #include "rules/addr_class.h"
+#include "rules/loopback.h"
 #include "rules/method.h"
 #include "rules/rule.h"
 #include "rules/url_path.h"
@@ -116,10 +117,19 @@ static bool add_internal_flag(const struct refusal *refusal, struct buffer *out)
     return true;
 }
 
+/* Whoever asks for loopback most likely means the sandbox's own, so no rule is suggested. */
+static bool is_for_loopback(const struct refusal *refusal)
+{
+    enum reason reason = refusal->verdict.reason;
+    return refusal->to && (reason == REASON_NO_RULE || reason == REASON_INTERNAL) &&
+           (host_is_loopback(&refusal->to->host) ||
+            (refusal->address && address_is_loopback(refusal->address)));
+}
+
 bool suggest_flag(const struct refusal *refusal, struct buffer *out)
 {
     enum reason reason = refusal->verdict.reason;
-    if (!refusal->to ||
+    if (!refusal->to || is_for_loopback(refusal) ||
         (reason != REASON_NO_RULE && reason != REASON_INTERNAL && reason != REASON_WRONG_PROTOCOL))
         return false;
     if (reason == REASON_INTERNAL && refusal->to->host.address.version == 0)
@@ -158,6 +168,11 @@ static void add_cause(const struct refusal *refusal, struct buffer *out)
 void suggest_line(const struct refusal *refusal, struct buffer *out)
 {
     add_cause(refusal, out);
+    if (is_for_loopback(refusal) && refusal->to->port)
+        buffer_format(out,
+                      "; for a server on the host's loopback, add --host-port %u to 'run', and "
+                      "connect to localhost directly",
+                      refusal->to->port);
     CLEANUP(buffer_free) struct buffer flag = BUFFER(ADVICE_LENGTH_MAX - 512);
     if (!suggest_flag(refusal, &flag) || flag.failed)
         return;

@@ -1,7 +1,6 @@
 #include "proxy/dial/dns_cache.h"
 
 #include "base/clock.h"
-#include "wire/hosts_file.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -127,7 +126,7 @@ bool dns_cache_find(struct dns_cache *pins, const struct host *name, struct answ
         pin = NULL;
     }
     const struct address *listed;
-    size_t count = hosts_find(pins->network->hosts, host_text(name), &listed);
+    size_t count = network_find_local(pins->network, name, &listed);
     if (count == 0)
         return false;
     answer_fill(answer, listed, count, PIN_SECONDS_MOST);

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "rules/addr_class.h"
 #include "rules/host_list.h"
+#include "rules/loopback.h"
 #include "wire/hosts_file.h"
 
 #include <stdlib.h>
@@ -177,6 +178,17 @@ void network_free(struct network *network)
     resolver_free(network->resolver);
     network_forget_host(network);
     parent_free(&network->parent);
+}
+
+size_t network_find_local(const struct network *network, const struct host *name,
+                          const struct address **addresses)
+{
+    static const struct address loopback = {4, {127, 0, 0, 1}};
+    size_t count = hosts_find(network->hosts, host_text(name), addresses);
+    if (count || !host_is_loopback(name))
+        return count;
+    *addresses = &loopback;
+    return 1;
 }
 
 bool network_is_own(const struct network *network, const struct address *address)

@@ -42,6 +42,9 @@ MUST_USE bool network_update(struct network *network, const json_t *body, const 
 MUST_USE bool network_set_parent(struct network *network, const json_t *body, struct error *error);
 void network_free(struct network *network);
 
+/* A name's addresses without DNS: from the hosts file, or 127.0.0.1 for a `localhost` name. */
+size_t network_find_local(const struct network *network, const struct host *name,
+                          const struct address **addresses);
 bool network_is_own(const struct network *network, const struct address *address);
 /* Would dialling this reach Postern itself? */
 bool network_is_listener(const struct network *network, const struct endpoint *endpoint);

@@ -2,7 +2,9 @@
 
 #include "proxy/log/decision.h"
 #include "proxy/worker.h"
+#include "rules/loopback.h"
 
+#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -88,6 +90,25 @@ const struct answer *lookup_step(struct lookup *lookup, struct sandbox *sandbox,
             dns_cache_ask(&sandbox->pins, name, &lookup->request);
     }
     return list_linked(&lookup->request.link) ? NULL : &lookup->request.answer;
+}
+
+bool lookup_own_loopback(const struct sandbox *sandbox, const struct host *name,
+                         struct own_loopback *loopback)
+{
+    const struct address *addresses;
+    size_t count = network_find_local(&sandbox->worker->network, name, &addresses);
+    *loopback = (struct own_loopback){0};
+    if (host_is_loopback(name))
+        loopback->v6 = address_from_bytes(AF_INET6, &in6addr_loopback);
+    for (size_t i = 0; i < count; i++) {
+        const struct address *address = &addresses[i];
+        struct address *first = address->version == 4 ? &loopback->v4 : &loopback->v6;
+        if (!address_is_loopback(address) || policy_opens_loopback(sandbox->policy, name, address))
+            return false;
+        if (!first->version)
+            *first = *address;
+    }
+    return count > 0;
 }
 
 void lookup_cancel(struct lookup *lookup)

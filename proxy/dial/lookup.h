@@ -35,6 +35,17 @@ unsigned lookup_kind_of(uint16_t type, struct text prefix);
  */
 MUST_USE const struct answer *lookup_step(struct lookup *lookup, struct sandbox *sandbox,
                                           const struct host *name, struct task *owner);
+/* The first address of each family; version 0 if there is none. */
+struct own_loopback {
+    struct address v4, v6;
+};
+
+/*
+ * True if the name means the sandbox itself: on the host it has only loopback addresses, and the
+ * policy opens none of them. Sends nothing.
+ */
+MUST_USE bool lookup_own_loopback(const struct sandbox *sandbox, const struct host *name,
+                                  struct own_loopback *loopback);
 void lookup_cancel(struct lookup *lookup);
 /* Says why `answer` has no address for the name, and what may help. */
 void lookup_describe_failure(const struct sandbox *sandbox, const struct host *name,

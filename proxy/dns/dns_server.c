@@ -68,17 +68,17 @@ static void question_strip_prefix(struct question *question)
         question->lookup.kind = LOOKUP_ADDRESSES;
 }
 
-static bool question_read_name(struct question *question)
+/* Leaves the name empty if the query is not for a host name. */
+static void question_read_name(struct question *question)
 {
     struct dns_name spelled;
     if (question->query.fault ||
         !host_parse(dns_query_name(&question->query, &spelled), &question->name) ||
         question->name.address.version) {
         question->name = (struct host){0};
-        return false;
+        return;
     }
     question_strip_prefix(question);
-    return true;
 }
 
 /* TXT and SRV are looked up only where a client of a raw TCP service may need them. */
@@ -104,7 +104,7 @@ static void question_limit_kind(struct question *question, struct sandbox *sandb
 /* DNS_NOERROR if the name may be looked up. Every outcome is logged. */
 static enum dns_code question_judge(struct question *question, struct sandbox *sandbox)
 {
-    if (!question_read_name(question))
+    if (!question->name.length)
         return question_deny(question, sandbox, verdict_deny(REASON_BAD_REQUEST),
                              "the query is not for a host name");
     struct text name = host_text(&question->name);
@@ -168,11 +168,33 @@ static void question_answer(const struct question *question, struct sandbox *san
                                       "no stand-in address is left, or none can be saved"));
 }
 
+/* Like an entry in the sandbox's own hosts file, this leads nowhere outside and is not logged. */
+static bool question_answer_loopback(const struct question *question, const struct sandbox *sandbox,
+                                     struct buffer *out)
+{
+    const struct dns_query *query = &question->query;
+    struct own_loopback loopback;
+    if (!question->name.length || query->class != DNS_CLASS_IN ||
+        !lookup_own_loopback(sandbox, &question->name, &loopback) ||
+        policy_judge_name(sandbox->policy, &question->name).reason == REASON_DENY_RULE)
+        return false;
+    if (query->type == DNS_TYPE_A && loopback.v4.version)
+        dns_write_address(out, query, &loopback.v4, STAND_IN_TTL);
+    else if (query->type == DNS_TYPE_AAAA && loopback.v6.version)
+        dns_write_address(out, query, &loopback.v6, STAND_IN_TTL);
+    else
+        dns_write_empty(out, query, DNS_NOERROR);
+    return true;
+}
+
 bool question_step(struct question *question, struct sandbox *sandbox, struct task *owner,
                    struct buffer *out)
 {
     if (!question->judged) {
         question->judged = true;
+        question_read_name(question);
+        if (question_answer_loopback(question, sandbox, out))
+            return true;
         enum dns_code code = question_judge(question, sandbox);
         if (code != DNS_NOERROR) {
             dns_write_empty(out, &question->query, code);

@@ -3,6 +3,7 @@
 #include "audit/learn/output_file.h"
 #include "base/clock.h"
 #include "netns-setup/workload/workload.h"
+#include "rules/lint.h"
 #include "supervisor/run/hints.h"
 #include "supervisor/run/setup.h"
 
@@ -74,6 +75,11 @@ static void run_free(struct run *run)
     supervisor_close(&run->supervisor);
 }
 
+static void on_lint_warning(void *hints, const char *warning)
+{
+    hints_add(hints, "warning", warning, warning);
+}
+
 int run_main(const struct run_settings *settings)
 {
     struct run run = {.settings = settings, .began_us = clock_monotonic_us()};
@@ -82,6 +88,8 @@ int run_main(const struct run_settings *settings)
     random_hex(run.id, sizeof run.id);
     if (setup_before_start(&run, &error)) {
         setup_after_start(&run);
+        if (run.hints)
+            policy_lint_loopback(run.supervisor.base.policy, on_lint_warning, run.hints);
         supervise(&run);
     } else {
         run.started = false;
