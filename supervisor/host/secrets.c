@@ -2,10 +2,13 @@
 
 #include "base/file.h"
 #include "base/safe_open.h"
+#include "base/utf8.h"
+#include "rules/charset.h"
 #include "supervisor/json_util.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 
 static bool check_value(struct text value, struct error *error)
 {
@@ -20,16 +23,83 @@ static bool check_value(struct text value, struct error *error)
     return true;
 }
 
-static json_t *value_make(struct text value, struct error *error)
+static bool is_quoted(struct text value)
 {
-    if (text_starts(value, TEXT("\xef\xbb\xbf")))
-        value = text_skip(value, 3);
-    value = text_trim(value);
-    if (!check_value(value, error))
+    static const char *const quotes[][2] = {
+        {"\"", "\""}, {"'", "'"}, {"\u201c", "\u201d"}, {"\u2018", "\u2019"}};
+    for (size_t i = 0; i < ARRAY_LENGTH(quotes); i++)
+        if (value.length > 1 && text_starts(value, text_of(quotes[i][0])) &&
+            text_ends(value, text_of(quotes[i][1])))
+            return true;
+    return false;
+}
+
+/* Does a line read `[export] NAME=`, or `NAME:` as in YAML? */
+static bool assigns_to(struct text value, const char *name)
+{
+    while (value.length) {
+        struct text line = text_trim(text_split(&value, '\n'));
+        if (text_starts(line, TEXT("export ")))
+            line = text_trim(text_skip(line, strlen("export ")));
+        struct text rest = text_trim(text_skip(line, strlen(name)));
+        if (text_starts(line, text_of(name)) &&
+            (text_starts(rest, TEXT("=")) || text_starts(rest, TEXT(": "))))
+            return true;
+    }
+    return false;
+}
+
+/* `UPPER_CASE=text` with any name. A cookie can look like this too; Base64's padding cannot. */
+static bool resembles_assignment(struct text value)
+{
+    if (text_starts(value, TEXT("export ")))
+        value = text_skip(value, strlen("export "));
+    struct text name = text_trim(text_split(&value, '='));
+    for (size_t i = 0; i < name.length; i++)
+        if (!(name.data[i] >= 'A' && name.data[i] <= 'Z') && !ascii_is_digit(name.data[i]) &&
+            name.data[i] != '_')
+            return false;
+    return name.length && value.length && value.data[0] != '=';
+}
+
+/*
+ * A file that is clearly not the bare value is refused. A doubtful case gets a warning, and so does
+ * a variable, which is the way to send such a value on purpose. Messages never quote the value.
+ */
+static bool check_bare(struct text value, const char *name, const char *location, bool from_file,
+                       struct error *error)
+{
+    bool certain = is_quoted(value) || (name && assigns_to(value, name));
+    const char *form = is_quoted(value) ? "is in quotes" : "has the form NAME=value";
+    if (certain && from_file)
+        return error_set(error, "it %s; the file must hold only the value", form);
+    if (certain || resembles_assignment(value))
+        warn_user("the secret in %s%s %s, and all of that is used as its value",
+                  from_file ? "" : "$", location, form);
+    return true;
+}
+
+static json_t *value_make(struct text raw, const char *name, const char *location, bool from_file,
+                          struct error *error)
+{
+    /* Reserved ahead, so that growing leaves no copy. UTF-8 takes at most 1.5 times the bytes. */
+    CLEANUP(buffer_wipe) struct buffer utf8 = BUFFER(UINT32_MAX);
+    if (!buffer_reserve(&utf8, 2 * raw.length)) {
+        error_memory(error);
+        return NULL;
+    }
+    if (!charset_to_utf8(raw, &utf8, error))
+        return NULL;
+    if (text_has(raw, '\0') && !text_has(buffer_text(&utf8), '\0'))
+        warn_user("the secret in %s is UTF-16 text, and is used as UTF-8", location);
+    struct text value = text_trim(buffer_text(&utf8));
+    if (!check_bare(value, name, location, from_file, error) || !check_value(value, error))
         return NULL;
     json_t *string = json_stringn(value.data, value.length);
-    if (!string)
-        error_set(error, "it is not UTF-8 text");
+    if (!string && utf8_valid(value))
+        error_memory(error);
+    else if (!string)
+        error_set(error, "it is not UTF-8 text; save it as UTF-8");
     return string;
 }
 
@@ -39,9 +109,11 @@ static bool read_file(const char *path, struct buffer *content, struct error *er
     return fd >= 0 && (file_read_fd(fd, content, error) || error_prefix(error, "%s", path));
 }
 
-json_t *secret_read(enum secret_source source, const char *location, struct error *error)
+/* `name` may be NULL. */
+static json_t *read_named(const char *name, enum secret_source source, const char *location,
+                          struct error *error)
 {
-    CLEANUP(buffer_wipe) struct buffer content = BUFFER(2 * SECRET_VALUE_MAX);
+    CLEANUP(buffer_wipe) struct buffer content = BUFFER(4 * SECRET_VALUE_MAX);
     bool from_file = source == SECRET_FROM_FILE;
     if (from_file && !read_file(location, &content, error))
         return NULL;
@@ -51,10 +123,16 @@ json_t *secret_read(enum secret_source source, const char *location, struct erro
                   location, location);
         return NULL;
     }
-    json_t *value = value_make(from_file ? buffer_text(&content) : text_of(variable), error);
+    json_t *value = value_make(from_file ? buffer_text(&content) : text_of(variable), name,
+                               location, from_file, error);
     if (!value)
         error_prefix(error, "%s%s", from_file ? "" : "$", location);
     return value;
+}
+
+json_t *secret_read(enum secret_source source, const char *location, struct error *error)
+{
+    return read_named(NULL, source, location, error);
 }
 
 /* Takes `values`, which is NULL if memory ran out. */
@@ -75,7 +153,7 @@ json_t *secrets_read(const struct policy *policy, bool pass_over, struct error *
     CLEANUP(json_release) json_t *values = json_object();
     for (size_t i = 0; i < policy_secret_count(policy); i++) {
         struct secret secret = policy_secret(policy, i);
-        json_t *value = secret_read(secret.source, secret.location, error);
+        json_t *value = read_named(secret.name, secret.source, secret.location, error);
         if (value) {
             json_put(&values, secret.name, value);
         } else if (!pass_over || secret.source == SECRET_FROM_FILE || getenv(secret.location)) {
