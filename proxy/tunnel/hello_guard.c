@@ -29,7 +29,7 @@ static enum parse_result screen_conclude(struct flow *flow, struct verdict verdi
 
 /* PARSE_DONE with a host, PARSE_BAD when there will be none. */
 static enum parse_result glimpse_host(struct hello_guard *screen, struct text input,
-                                      struct host *host)
+                                      struct host *host, struct http_fault *fault)
 {
     struct hello hello;
     enum hello_result tls = hello_read(&screen->hello_scan, input, &hello);
@@ -38,12 +38,11 @@ static enum parse_result glimpse_host(struct hello_guard *screen, struct text in
     if (tls != HELLO_NOT_TLS)
         return tls == HELLO_DONE && host_parse(hello_name(&hello), host) ? PARSE_DONE : PARSE_BAD;
     CLEANUP(message_free) struct message request = {0};
-    struct http_fault fault;
     size_t used;
     uint16_t port;
     enum parse_result http = http1_sniff(input);
     if (http == PARSE_DONE)
-        http = http1_parse_request(&screen->head_scan, input, &request, &used, &fault);
+        http = http1_parse_request(&screen->head_scan, input, &request, &used, fault);
     if (http == PARSE_DONE && !host_parse_authority(request.authority, 80, host, &port))
         return PARSE_BAD;
     return http;
@@ -54,7 +53,11 @@ static enum parse_result screen_raw(struct hello_guard *screen, struct flow *flo
 {
     struct host host;
     const char *detail = NULL;
-    enum parse_result found = input.length ? glimpse_host(screen, input, &host) : PARSE_MORE;
+    struct http_fault fault = {0};
+    enum parse_result found =
+        input.length ? glimpse_host(screen, input, &host, &fault) : PARSE_MORE;
+    if (fault.status == 503) /* out of memory: the request may name a denied host */
+        return screen_conclude(flow, verdict_deny(REASON_LIMIT), fault.detail);
     if (found == PARSE_DONE) {
         struct verdict verdict = check_sniffed_host(flow, &host, &detail);
         return screen_conclude(flow, verdict, detail);

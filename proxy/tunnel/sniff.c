@@ -99,7 +99,9 @@ static void reading_step(struct flow *flow)
     struct text input = buffer_text(&client->in);
     enum hello_result tls = input.length ? hello_read(&reading->scan, input, &hello) : HELLO_MORE;
     enum parse_result http = tls == HELLO_NOT_TLS ? http1_sniff(input) : PARSE_MORE;
-    if (tls == HELLO_DONE) {
+    if (client->in.failed) {
+        flow_refuse_memory(flow);
+    } else if (tls == HELLO_DONE) {
         take_hello(flow, &hello);
     } else if (tls == HELLO_BAD) {
         flow->to.protocol = PROTOCOL_TLS;
