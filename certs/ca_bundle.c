@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "certs/cert_list.h"
+#include "certs/client_config.h"
 #include "certs/java_store.h"
 
 #include <dirent.h>
@@ -61,6 +62,7 @@ struct collector {
         ino_t inode;
     } files[FILES_REMEMBERED];
     size_t file_count;
+    bool has_git_setting;
 };
 
 #define COLLECTOR_EMPTY ((struct collector){.list = BUFFER(TRUST_BUNDLE_MAX)})
@@ -162,7 +164,13 @@ static void collect_variables(struct collector *collector, enum trust_file file)
             collect_file(collector, getenv(variables[i].name));
 }
 
-/* Fails if the buffer has failed. */
+static void collect_configured_file(void *context, const char *variable, const char *path)
+{
+    struct collector *collector = context;
+    collector->has_git_setting |= strcmp(variable, "GIT_SSL_CAINFO") == 0;
+    collect_file(collector, path);
+}
+
 static bool check_fit(const struct buffer *buffer, struct error *error)
 {
     return !buffer->failed ||
@@ -272,10 +280,15 @@ bool trust_compose(struct trust *trust, struct text anchor, const char *const *e
     collect_system_roots(&all);
     buffer_add(&trust->roots, text_skip(buffer_text(&all.list), anchor_length));
     collect_variables(&all, TRUST_BUNDLE);
+    if (!client_config_find_ca_files(collect_configured_file, &all))
+        return error_memory(error);
 
     struct text list = buffer_text(&all.list);
     for (size_t i = 0; i < ARRAY_LENGTH(system_bundles); i++)
         add_cover(trust, system_bundles[i], TRUST_BUNDLE);
+    trust->git_uses_system_bundle =
+        trust->cover_count && !all.has_git_setting && !getenv("GIT_SSL_CAINFO") &&
+        text_equal(find_program("git", (char[PATH_MAX]){0}), TEXT("/usr/bin/git"));
     buffer_add(&trust->files[TRUST_AUTHORITY].content, anchor);
     cert_list_write_pem(list, &trust->files[TRUST_BUNDLE].content);
     cert_list_write_pem(buffer_text(&additions.list), &trust->files[TRUST_ADDITIONS].content);
@@ -307,6 +320,15 @@ static bool java_needs_options(const struct trust *trust, bool covered)
     return !getenv("JAVA_TOOL_OPTIONS");
 }
 
+/* GIT_SSL_CAINFO would override a repository's sslCAInfo, so it is set only if git needs it. */
+static bool is_needed(const struct trust_variable *variable, const struct trust *trust,
+                      bool covered)
+{
+    if (strcmp(variable->name, "GIT_SSL_CAINFO") == 0)
+        return !covered || !trust->git_uses_system_bundle;
+    return !variable->only_if_set || getenv(variable->name);
+}
+
 static bool add_entry(struct trust_environment *environment, const char *name, const char *prefix,
                       const char *folder, const char *file)
 {
@@ -325,7 +347,7 @@ bool trust_environment_make(struct trust_environment *environment, const struct 
     *environment = (struct trust_environment){0};
     for (size_t i = 0; i < ARRAY_LENGTH(variables); i++) {
         const struct trust_variable *variable = &variables[i];
-        if ((!variable->only_if_set || getenv(variable->name)) &&
+        if (is_needed(variable, trust, covered) &&
             !add_entry(environment, variable->name, "", folder, trust->files[variable->file].name))
             return false;
     }

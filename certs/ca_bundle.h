@@ -1,7 +1,7 @@
 /*
  * The roots that origins are verified against, and the files and variables that make a sandbox
  * trust Postern's CA in addition to its previous roots. Reads the files that this process's
- * environment names, and copies only certificates from them.
+ * environment and client_config.h name, and copies only certificates from them.
  */
 #pragma once
 
@@ -40,6 +40,7 @@ struct trust {
         enum trust_file file;
     } covers[TRUST_COVERS_MAX];
     size_t cover_count;
+    bool git_uses_system_bundle; /* by default, which a repository or `git -c` can change */
 };
 
 /*

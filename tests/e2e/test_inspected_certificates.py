@@ -85,3 +85,18 @@ def test_a_client_that_rejects_the_certificate_is_logged_with_advice(postern, wo
     assert run.status != 0
     assert run.one("close", host="example.test", why="certificate-rejected")
     assert "example.test" in run.stderr and "certificate" in run.stderr
+
+
+@pytest.mark.parametrize("days, warned", [(10, True), (40, False)])
+def test_a_ca_near_its_end_gets_a_warning(postern, days, warned):
+    assert postern.direct(
+        f"mkdir ca && openssl req -x509 -nodes -days {days} -subj /CN=ca -keyout ca/ca.key "
+        "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -out ca/ca.pem").status == 0
+    run = postern.run(f"{INSPECT} --ca ca", "true")
+    assert run.status == 0 and run.stderr.count("the CA in ca expires in about") == warned
+
+
+def test_a_wildcard_certificate_covers_a_name_with_an_underscore(postern, world):
+    origin = world.origin("my_db.example.test", tls=world.ca.context("*.example.test"))
+    run = postern.run("--allow my_db.example.test --inspect", "curl -sS https://my_db.example.test")
+    assert run.stdout == origin.greeting

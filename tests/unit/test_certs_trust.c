@@ -108,6 +108,23 @@ static void a_sandbox_keeps_its_roots_and_gets_no_key(void **state UNUSED)
     assert_string_equal(trust.covers[0].path, realpath(system_bundle(), (char[PATH_MAX]){0}));
 }
 
+static void a_clients_configuration_is_read_up_to_its_limit(void **state UNUSED)
+{
+    start_with((const char *[]){"ours", "cargo", "aws", "commented", NULL});
+    shell("mkdir -p .cargo .aws && printf \"[http]\\ncainfo = '$PWD/cargo/ca.pem' # ours\\n\" > "
+          ".cargo/config.toml && printf '[default]\\n#ca_bundle=~/commented/ca.pem\\n"
+          "ca_bundle=~/aws/ca.pem\\n' > .aws/config");
+    setenv("HOME", scratch, 1);
+    for (int beyond = 0; beyond <= 1; beyond++) {
+        shell("truncate -s %d .aws/config", 1024 * 1024 + beyond);
+        CLEANUP(trust_free) struct trust trust;
+        compose(&trust, NULL);
+        const struct buffer *bundle = &trust.files[TRUST_BUNDLE].content;
+        assert_true(holds(bundle, "cargo/ca.pem") && !holds(bundle, "commented/ca.pem"));
+        assert_int_equal(holds(bundle, "aws/ca.pem"), !beyond);
+    }
+}
+
 static void java_reads_its_store_and_keeps_its_own_roots(void **state UNUSED)
 {
     start_with((const char *[]){"ours", "added", NULL});
@@ -162,6 +179,7 @@ int main(void)
         cmocka_unit_test(files_are_read_however_they_were_joined),
         cmocka_unit_test(a_bundle_past_the_limit_is_an_error),
         cmocka_unit_test(a_sandbox_keeps_its_roots_and_gets_no_key),
+        cmocka_unit_test(a_clients_configuration_is_read_up_to_its_limit),
         cmocka_unit_test(java_reads_its_store_and_keeps_its_own_roots),
         cmocka_unit_test(variables_point_into_the_folder),
     };
