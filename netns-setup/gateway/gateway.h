@@ -10,18 +10,18 @@
  *                 and in which no process lives             and was made by the caller's uid
  *
  * So the sandbox's user namespace is never the gateway's nor above it, unless it is the caller's
- * own, and no capability held in it reaches the gateway. An unprivileged caller can wire the two
- * together because it owns both (user_namespaces(7)). Id maps are the sandbox's own affair.
+ * own, and no capability held in it reaches the gateway. An unprivileged caller can link the
+ * two because it owns both (user_namespaces(7)). The caller sets the sandbox's id maps.
  *
- * Only sockets hold the gateway's namespace: it goes, and takes the sandbox's eth0 with it, when
- * the last is closed, however that happens. A gateway holds no reference to its sandbox.
+ * Only sockets keep the gateway's namespace alive. When the last one closes, for whatever reason,
+ * the kernel removes it and the sandbox's eth0. A gateway holds no reference to its sandbox.
  */
 #pragma once
 
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/subnet.h"
-#include "netns-setup/gateway/reject_event.h"
+#include "netns-setup/gateway/nflog_reader.h"
 #include "rules/policy.h"
 
 #define GATEWAY_SOCKETS_MAX 3
@@ -33,19 +33,20 @@ struct gateway_options {
     const char *tap;
     uid_t tap_user; /* who may open it; 0 for this process's user */
     /*
-     * 0, or gateway_sandbox_identity of a lost gateway, whose remains are then replaced. If the
+     * 0, or gateway_sandbox_identity of a lost gateway, whose links are then replaced. If the
      * namespace is another one, the error's number is ESTALE.
      */
     uint64_t adopt;
     /* Lets the sandbox's user send pings. For namespaces that Postern made, once ids are mapped. */
     bool allow_ping;
-    /* This process makes no other gateway, so it can skip what pays off only with hundreds. */
+    /* This process makes only one gateway, so it skips the private /proc that speeds up hundreds.
+     */
     bool alone;
 };
 
 struct gateway_socket {
-    const char *role; /* as proxy/protocol.h spells it */
-    int fd;           /* non-blocking; lasts as the gateway does */
+    const char *role; /* "gateway" (TCP) or "dns" (UDP) */
+    int fd;           /* non-blocking; closed by gateway_close */
 };
 
 /*
@@ -63,25 +64,25 @@ void gateway_close(struct gateway *gateway);
  */
 void gateway_unplug(struct gateway *gateway, int sandbox);
 
-/* The sockets that a worker serves. Returns how many. */
+/* The sockets that the proxy serves. Returns how many. */
 size_t gateway_sockets(const struct gateway *gateway,
                        struct gateway_socket sockets[GATEWAY_SOCKETS_MAX]);
 /* Atomic; on failure the old policy stays. Costs nothing if the ruleset would not change. */
 MUST_USE bool gateway_set_policy(struct gateway *gateway, const struct policy *policy,
                                  struct error *error);
 
-/* Readable when refusals wait. If they are left waiting, the kernel drops and counts the rest. */
+/* Readable when refused packets are queued. When the queue is full, the kernel counts the rest. */
 int gateway_refusal_fd(const struct gateway *gateway, enum refusal_queue queue);
 /* Fills `batch` with a bounded amount of work. True if more may wait: to drain, call again. */
 bool gateway_read_refusals(struct gateway *gateway, struct refusal_batch *batch);
 
 /*
- * True once the sandbox's namespace, or its end of the link, is no more. One cheap system call,
+ * True once the sandbox's namespace, or its end of the link, is gone. One cheap system call,
  * meant for a timer: a netlink subscription per gateway would slow every link change on the
  * machine.
  */
 MUST_USE bool gateway_sandbox_gone(const struct gateway *gateway);
-/* Not 0. Tells the sandbox's namespace from any other until the machine restarts. */
+/* Not 0. Distinguishes the sandbox's namespace from any other until the machine restarts. */
 uint64_t gateway_sandbox_identity(const struct gateway *gateway);
 
 /*

@@ -1,7 +1,7 @@
 #include "netns-setup/gateway/host_addresses.h"
 
 #include "base/buffer.h"
-#include "netns-setup/gateway/rtnl.h"
+#include "netns-setup/gateway/netlink.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The kernel gives up on a listing if an address changes meanwhile, and changes come in bursts. */
+/* The kernel interrupts a dump if an address changes meanwhile, and changes come in bursts. */
 #define DUMP_ATTEMPTS 64
 #define DUMP_PAUSE_MS 30
 

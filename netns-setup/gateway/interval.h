@@ -6,7 +6,7 @@
 /* What one netlink message has room for. */
 #define INTERVALS_MAX 1000
 
-/* An address or a port, in network byte order. Unused bytes are zero. */
+/* An address or a port, in network byte job. Unused bytes are zero. */
 struct set_key {
     uint8_t size; /* 2, 4 or 16 */
     uint8_t bytes[16];

@@ -2,7 +2,7 @@
  * A sandbox's network namespace, as a descriptor: finding one, making one, and making sockets in
  * one. The caller is single-threaded, need not be root, and never leaves its own namespaces.
  * Descriptors are close-on-exec, and -1 is failure. Each keeps its namespace alive, as does a
- * socket made in it: close them to let gateway_sandbox_gone come true.
+ * socket made in it: until they are closed, gateway_sandbox_gone stays false.
  */
 #pragma once
 
@@ -10,14 +10,15 @@
 
 #include <sys/types.h>
 
-/* Both refuse what is no network namespace, and the caller's own. */
+/* Both refuse anything but a network namespace, and refuse the caller's own. */
 MUST_USE int namespace_open(const char *path, struct error *error);
-/* Also refuses a privileged container: see container.h. */
+/* Also refuses a privileged container. That catches a mistake; it does not prove a container safe.
+ */
 MUST_USE int namespace_open_pid(pid_t pid, struct error *error);
 
 /*
- * A new one. Root's belongs to root's user namespace. Anyone else's belongs to a new user
- * namespace, in which their uid and gid are mapped to themselves.
+ * Makes a network namespace. For root it belongs to the caller's user namespace. For anyone else
+ * it belongs to a new user namespace, which maps the caller's uid and gid to themselves.
  */
 MUST_USE int namespace_make(struct error *error);
 

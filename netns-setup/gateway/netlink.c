@@ -1,10 +1,14 @@
 #include "netns-setup/gateway/netlink.h"
 
-#include "base/cursor.h"
+#include "base/clock.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
+#define RUNNING_WAIT_US 3000000
+#define RUNNING_POLL_US 100
 #define ANSWER_MAX 32768 /* the most that the kernel puts in one datagram of a dump */
 #define DISCARD_MAX 4096
 
@@ -49,12 +53,12 @@ void netlink_put_address(struct nlmsghdr *message, uint16_t type, const struct a
     mnl_attr_put(message, type, address_size(address), address->bytes);
 }
 
-struct outcome {
+struct netlink_outcome {
     bool finished;
     int number; /* the first failure */
 };
 
-static void take_answer(const struct nlmsghdr *message, struct outcome *outcome,
+static void take_answer(const struct nlmsghdr *message, struct netlink_outcome *outcome,
                         netlink_reader *reader, void *context)
 {
     int status = 0;
@@ -78,7 +82,7 @@ bool netlink_exchange(struct mnl_socket *socket, struct text bytes, netlink_read
     if (mnl_socket_sendto(socket, bytes.data, bytes.length) < 0)
         return false;
     _Alignas(struct nlmsghdr) char answers[ANSWER_MAX];
-    struct outcome outcome = {0};
+    struct netlink_outcome outcome = {0};
     int left;
     while ((left = (int)mnl_socket_recvfrom(socket, answers, sizeof answers)) > 0)
         for (const struct nlmsghdr *message = (const void *)answers; mnl_nlmsg_ok(message, left);
@@ -93,16 +97,16 @@ bool netlink_exchange(struct mnl_socket *socket, struct text bytes, netlink_read
     return errno == 0;
 }
 
-bool netlink_ask(struct mnl_socket *socket, const struct nlmsghdr *message, netlink_reader *reader,
-                 void *context)
+bool netlink_query(struct mnl_socket *socket, const struct nlmsghdr *message,
+                   netlink_reader *reader, void *context)
 {
     struct text bytes = {(const char *)message, message->nlmsg_len};
     return netlink_exchange(socket, bytes, reader, context);
 }
 
-bool netlink_tell(struct mnl_socket *socket, const struct nlmsghdr *message)
+bool netlink_command(struct mnl_socket *socket, const struct nlmsghdr *message)
 {
-    return netlink_ask(socket, message, NULL, NULL);
+    return netlink_query(socket, message, NULL, NULL);
 }
 
 struct text netlink_attributes(const struct nlmsghdr *message, size_t header_size)
@@ -111,43 +115,104 @@ struct text netlink_attributes(const struct nlmsghdr *message, size_t header_siz
     return text_skip(payload, NLMSG_ALIGN(header_size));
 }
 
-struct text netlink_find(struct text attributes, uint16_t type)
+struct rtnl_link rtnl_parse_link(const struct nlmsghdr *message)
 {
-    struct cursor cursor = cursor_over(attributes);
-    struct nlattr header;
-    struct text bytes;
-    while (cursor_bytes(&cursor, sizeof header, &bytes)) {
-        memcpy(&header, bytes.data, sizeof header);
-        if (header.nla_len < sizeof header ||
-            !cursor_bytes(&cursor, header.nla_len - sizeof header, &bytes))
+    const struct ifinfomsg *header = mnl_nlmsg_get_payload(message);
+    struct text attributes = netlink_attributes(message, sizeof *header);
+    struct text name = netlink_find_string(attributes, IFLA_IFNAME);
+    struct text kind = netlink_find_string(netlink_find(attributes, IFLA_LINKINFO), IFLA_INFO_KIND);
+    struct text mac = netlink_find(attributes, IFLA_ADDRESS);
+    struct rtnl_link link = {
+        .index = header->ifi_index,
+        .flags = header->ifi_flags,
+        .master = (int)netlink_find_u32(attributes, IFLA_MASTER),
+        .crosses = netlink_find(attributes, IFLA_LINK_NETNSID).data != NULL,
+    };
+    (void)snprintf(link.name, sizeof link.name, "%.*s", TEXT_ARGUMENTS(name));
+    (void)snprintf(link.kind, sizeof link.kind, "%.*s", TEXT_ARGUMENTS(kind));
+    if (mac.length == sizeof link.mac)
+        memcpy(link.mac, mac.data, sizeof link.mac);
+    return link;
+}
+
+struct address rtnl_parse_address(const struct nlmsghdr *message)
+{
+    /* On a point-to-point link, IFA_ADDRESS is the other end's. */
+    struct text attributes = netlink_attributes(message, sizeof(struct ifaddrmsg));
+    struct address local = netlink_find_address(attributes, IFA_LOCAL);
+    return local.version ? local : netlink_find_address(attributes, IFA_ADDRESS);
+}
+
+bool rtnl_dump(struct mnl_socket *route, uint16_t type, netlink_reader *reader, void *context)
+{
+    struct netlink_request request;
+    struct rtgenmsg all = {AF_UNSPEC};
+    return netlink_query(route, netlink_begin(&request, type, NLM_F_DUMP, &all, sizeof all), reader,
+                         context);
+}
+
+struct nlmsghdr *rtnl_begin_link(struct netlink_request *request, uint16_t type, uint16_t flags,
+                                 const char *name)
+{
+    struct ifinfomsg header = {0};
+    struct nlmsghdr *message = netlink_begin(request, type, flags, &header, sizeof header);
+    mnl_attr_put_strz(message, IFLA_IFNAME, name);
+    return message;
+}
+
+static void keep_link(const struct nlmsghdr *message, void *link)
+{
+    *(struct rtnl_link *)link = rtnl_parse_link(message);
+}
+
+bool rtnl_get_link(struct mnl_socket *route, const char *name, struct rtnl_link *link)
+{
+    struct netlink_request request;
+    *link = (struct rtnl_link){0};
+    return netlink_query(route, rtnl_begin_link(&request, RTM_GETLINK, 0, name), keep_link, link);
+}
+
+static bool disable_link_local_address(struct mnl_socket *route, const char *name)
+{
+    struct netlink_request request;
+    struct nlmsghdr *message = rtnl_begin_link(&request, RTM_SETLINK, 0, name);
+    struct nlattr *families = mnl_attr_nest_start(message, IFLA_AF_SPEC);
+    struct nlattr *six = mnl_attr_nest_start(message, AF_INET6);
+    mnl_attr_put_u8(message, IFLA_INET6_ADDR_GEN_MODE, IN6_ADDR_GEN_MODE_NONE);
+    mnl_attr_nest_end(message, six);
+    mnl_attr_nest_end(message, families);
+    return netlink_command(route, message) || errno == EAFNOSUPPORT;
+}
+
+bool rtnl_bring_up(struct mnl_socket *route, const char *name)
+{
+    if (strcmp(name, "lo") != 0 && !disable_link_local_address(route, name))
+        return false;
+    struct netlink_request request;
+    struct nlmsghdr *message = rtnl_begin_link(&request, RTM_SETLINK, 0, name);
+    struct ifinfomsg *header = mnl_nlmsg_get_payload(message);
+    header->ifi_flags = header->ifi_change = IFF_UP;
+    return netlink_command(route, message);
+}
+
+bool rtnl_wait_running(struct mnl_socket *route, const char *name, struct rtnl_link *link)
+{
+    uint64_t deadline = clock_monotonic_us() + RUNNING_WAIT_US;
+    while (rtnl_get_link(route, name, link)) {
+        if (link->flags & IFF_RUNNING)
+            return true;
+        if (clock_monotonic_us() > deadline) {
+            errno = ETIMEDOUT;
             break;
-        if ((header.nla_type & NLA_TYPE_MASK) == type)
-            return bytes;
-        if (!cursor_skip(&cursor, NLA_ALIGN(bytes.length) - bytes.length))
-            break;
+        }
+        usleep(RUNNING_POLL_US);
     }
-    return (struct text){0};
+    return false;
 }
 
-uint32_t netlink_find_u32(struct text attributes, uint16_t type)
+bool rtnl_delete_link(struct mnl_socket *route, const char *name)
 {
-    struct text value = netlink_find(attributes, type);
-    uint32_t number = 0;
-    if (value.length == sizeof number)
-        memcpy(&number, value.data, sizeof number);
-    return number;
-}
-
-struct address netlink_find_address(struct text attributes, uint16_t type)
-{
-    struct text value = netlink_find(attributes, type);
-    if (value.length != 4 && value.length != 16)
-        return (struct address){0};
-    return address_from_bytes(value.length == 4 ? AF_INET : AF_INET6, value.data);
-}
-
-struct text netlink_find_string(struct text attributes, uint16_t type)
-{
-    struct text value = netlink_find(attributes, type);
-    return text_split(&value, '\0');
+    struct netlink_request request;
+    return netlink_command(route, rtnl_begin_link(&request, RTM_DELLINK, 0, name)) ||
+           errno == ENODEV;
 }

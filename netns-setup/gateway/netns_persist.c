@@ -33,11 +33,11 @@ static struct path path_in(const char *folder, const char *name)
     return path;
 }
 
-static bool pin_by_mount(int namespace, const char *folder)
+static bool persist_by_mount(int namespace, const char *folder)
 {
     char source[32];
     (void)snprintf(source, sizeof source, "/proc/self/fd/%d", namespace);
-    struct path target = path_in(folder, PIN_NETWORK_NAME);
+    struct path target = path_in(folder, NETNS_FILE);
     if (mknod(target.text, S_IFREG | 0400, 0) < 0)
         return false;
     if (mount(source, target.text, NULL, MS_BIND, NULL) == 0)
@@ -101,7 +101,7 @@ static bool link_to_holder(const struct holder *holder, const char *name, int fd
     return symlink(target, path_in(holder->folder, name).text) == 0;
 }
 
-static bool pin_by_holder(int namespace, const char *folder, struct error *error)
+static bool persist_by_holder(int namespace, const char *folder, struct error *error)
 {
     CLEANUP(fd_close) int user = ioctl(namespace, NS_GET_USERNS);
     if (user < 0)
@@ -109,8 +109,8 @@ static bool pin_by_holder(int namespace, const char *folder, struct error *error
     struct holder holder = {.network = namespace, .user = user, .folder = folder};
     if (!ns_call_in_child(start_holder, &holder, error))
         return false;
-    if (link_to_holder(&holder, PIN_NETWORK_NAME, HELD_NETWORK_FD) &&
-        link_to_holder(&holder, PIN_USER_NAME, HELD_USER_FD))
+    if (link_to_holder(&holder, NETNS_FILE, HELD_NETWORK_FD) &&
+        link_to_holder(&holder, USERNS_FILE, HELD_USER_FD))
         return true;
     error_system(error, "cannot link to the namespace from %s", folder);
     (void)kill(holder.pid, SIGKILL);
@@ -120,11 +120,11 @@ static bool pin_by_holder(int namespace, const char *folder, struct error *error
 
 bool netns_persist(int namespace, const char *folder, struct error *error)
 {
-    if (pin_by_mount(namespace, folder))
+    if (persist_by_mount(namespace, folder))
         return true;
     if (errno != EPERM)
         return error_system(error, "cannot mount the namespace in %s", folder);
-    return pin_by_holder(namespace, folder, error);
+    return persist_by_holder(namespace, folder, error);
 }
 
 /* The number in a link's "/proc/PID/...", or 0. */
@@ -146,18 +146,19 @@ static void stop_holder(const char *folder, const char *link)
     char working_folder[32];
     (void)snprintf(working_folder, sizeof working_folder, "/proc/%d/cwd", (int)pid);
     struct stat ours;
-    struct stat its;
+    struct stat other;
     if (pid > 0 && access(link, F_OK) == 0 && stat(folder, &ours) == 0 &&
-        stat(working_folder, &its) == 0 && ours.st_dev == its.st_dev && ours.st_ino == its.st_ino)
+        stat(working_folder, &other) == 0 && ours.st_dev == other.st_dev &&
+        ours.st_ino == other.st_ino)
         (void)kill(pid, SIGKILL);
 }
 
 void netns_unpersist(const char *folder)
 {
-    struct path network = path_in(folder, PIN_NETWORK_NAME);
+    struct path network = path_in(folder, NETNS_FILE);
     stop_holder(folder, network.text);
     (void)umount2(network.text, MNT_DETACH | UMOUNT_NOFOLLOW);
     /* Unlinking also removes the copies of the mount that other mount namespaces have. */
     (void)unlink(network.text);
-    (void)unlink(path_in(folder, PIN_USER_NAME).text);
+    (void)unlink(path_in(folder, USERNS_FILE).text);
 }

@@ -10,10 +10,10 @@
 
 #include "base/error.h"
 
-#define PIN_NETWORK_NAME "netns"
-#define PIN_USER_NAME "userns"
+#define NETNS_FILE "netns"
+#define USERNS_FILE "userns"
 
 /* `folder` exists, and only the caller can write to it. */
 MUST_USE bool netns_persist(int namespace, const char *folder, struct error *error);
-/* Undoes it, also in a later process. Harmless if there is no pin. */
+/* Undoes it, also in a later process. Harmless if nothing was persisted. */
 void netns_unpersist(const char *folder);

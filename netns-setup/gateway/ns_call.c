@@ -19,11 +19,11 @@
 #define STACK_SIZE ((size_t)96 * 1024)
 #define JOB_DESCRIPTORS_MAX 16
 
-struct visit {
-    bool (*arrive)(const struct visit *visit);
+struct ns_child {
+    bool (*enter)(const struct ns_child *child);
     int namespace;
     bool map_ids;
-    visit_job *job;
+    ns_job *job;
     void *context;
     struct error *error;
     bool succeeded;
@@ -35,22 +35,22 @@ static bool write_setting(const char *path, const char *value)
     return fd >= 0 && file_write_fd(fd, text_of(value));
 }
 
-static bool arrive_in_existing(const struct visit *visit)
+static bool enter_existing(const struct ns_child *child)
 {
-    if (setns(visit->namespace, CLONE_NEWNET) == 0)
+    if (setns(child->namespace, CLONE_NEWNET) == 0)
         return true;
     if (errno != EPERM)
-        return error_system(visit->error, "cannot enter the sandbox's network namespace");
+        return error_system(child->error, "cannot enter the sandbox's network namespace");
     /* The owner's user namespace may hold hostile code with the right to trace its members. */
-    CLEANUP(fd_close) int owner = ioctl(visit->namespace, NS_GET_USERNS);
+    CLEANUP(fd_close) int owner = ioctl(child->namespace, NS_GET_USERNS);
     if (owner >= 0 && prctl(PR_SET_DUMPABLE, 0) == 0 && setns(owner, CLONE_NEWUSER) == 0 &&
-        setns(visit->namespace, CLONE_NEWNET) == 0)
+        setns(child->namespace, CLONE_NEWNET) == 0)
         return true;
     bool is_short = errno == EMFILE || errno == ENFILE || errno == ENOMEM;
     errno = is_short ? errno : EPERM;
-    error_system(visit->error, "cannot enter the sandbox's network namespace");
-    if (!is_short && !diagnose_apparmor(visit->error))
-        error_remedy(visit->error, "run Postern as root, or as the user who made the namespace");
+    error_system(child->error, "cannot enter the sandbox's network namespace");
+    if (!is_short && !diagnose_apparmor(child->error))
+        error_remedy(child->error, "run Postern as root, or as the user who made the namespace");
     return false;
 }
 
@@ -68,24 +68,24 @@ static bool map_own_ids(uid_t uid, gid_t gid)
            map_own_id("/proc/self/uid_map", uid) && map_own_id("/proc/self/gid_map", gid);
 }
 
-static bool arrive_in_new(const struct visit *visit)
+static bool enter_new(const struct ns_child *child)
 {
     uid_t uid = geteuid();
     gid_t gid = getegid();
     if (unshare(CLONE_NEWNET) == 0)
         return true;
     if (errno == EPERM && unshare(CLONE_NEWUSER | CLONE_NEWNET) == 0 &&
-        (!visit->map_ids || map_own_ids(uid, gid)))
+        (!child->map_ids || map_own_ids(uid, gid)))
         return true;
-    error_system(visit->error, "cannot make a network namespace");
-    return diagnose_namespaces(visit->error);
+    error_system(child->error, "cannot make a network namespace");
+    return diagnose_namespaces(child->error);
 }
 
-static int visitor_main(void *argument)
+static int ns_child_main(void *argument)
 {
-    struct visit *visit = argument;
-    visit->succeeded =
-        (!visit->arrive || visit->arrive(visit)) && visit->job(visit->context, visit->error);
+    struct ns_child *child = argument;
+    child->succeeded =
+        (!child->enter || child->enter(child)) && child->job(child->context, child->error);
     return 0;
 }
 
@@ -97,13 +97,13 @@ static void make_room_for_descriptors(void)
     fd_close(&beyond);
 }
 
-static bool visit_run(struct visit *visit)
+static bool ns_child_run(struct ns_child *child)
 {
     CLEANUP(pointer_free) char *stack = malloc(STACK_SIZE);
     if (!stack)
-        return error_memory(visit->error);
+        return error_memory(child->error);
     make_room_for_descriptors();
-    error_set(visit->error, "the process that sets up namespaces was killed");
+    error_set(child->error, "the process that sets up namespaces was killed");
 
     int dumpable = prctl(PR_GET_DUMPABLE); /* a property of the shared memory */
     sigset_t all;
@@ -111,35 +111,32 @@ static bool visit_run(struct visit *visit)
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &before);
     pid_t pid =
-        clone(visitor_main, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK | CLONE_FILES, visit);
+        clone(ns_child_main, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK | CLONE_FILES, child);
     if (pid < 0)
-        error_system(visit->error, "cannot start a process to set up namespaces");
+        error_system(child->error, "cannot start a process to set up namespaces");
     else
         (void)waitpid(pid, NULL, __WALL);
     sigprocmask(SIG_SETMASK, &before, NULL);
     (void)prctl(PR_SET_DUMPABLE, dumpable == 1);
-    return visit->succeeded;
+    return child->succeeded;
 }
 
-bool ns_call_in_child(visit_job *job, void *context, struct error *error)
+bool ns_call_in_child(ns_job *job, void *context, struct error *error)
 {
-    return visit_run(&(struct visit){.job = job, .context = context, .error = error});
+    return ns_child_run(&(struct ns_child){.job = job, .context = context, .error = error});
 }
 
-bool ns_call(int namespace, visit_job *job, void *context, struct error *error)
+bool ns_call(int namespace, ns_job *job, void *context, struct error *error)
 {
-    return visit_run(&(struct visit){.arrive = arrive_in_existing,
-                                     .namespace = namespace,
-                                     .job = job,
-                                     .context = context,
-                                     .error = error});
+    return ns_child_run(&(struct ns_child){.enter = enter_existing,
+                                           .namespace = namespace,
+                                           .job = job,
+                                           .context = context,
+                                           .error = error});
 }
 
-bool ns_call_new(bool map_ids, visit_job *job, void *context, struct error *error)
+bool ns_call_new(bool map_ids, ns_job *job, void *context, struct error *error)
 {
-    return visit_run(&(struct visit){.arrive = arrive_in_new,
-                                     .map_ids = map_ids,
-                                     .job = job,
-                                     .context = context,
-                                     .error = error});
+    return ns_child_run(&(struct ns_child){
+        .enter = enter_new, .map_ids = map_ids, .job = job, .context = context, .error = error});
 }

@@ -7,14 +7,14 @@
 
 #include "base/error.h"
 
-typedef bool visit_job(void *context, struct error *error);
+typedef bool ns_job(void *context, struct error *error);
 
 /* In the caller's namespaces. Processes that the job starts do not become the caller's children. */
-MUST_USE bool ns_call_in_child(visit_job *job, void *context, struct error *error);
+MUST_USE bool ns_call_in_child(ns_job *job, void *context, struct error *error);
 /* In the network namespace `namespace`, with every capability over it. */
-MUST_USE bool ns_call(int namespace, visit_job *job, void *context, struct error *error);
+MUST_USE bool ns_call(int namespace, ns_job *job, void *context, struct error *error);
 /*
  * In a new network namespace, which lasts as long as what the job opens there. If that takes a
  * new user namespace too, `map_ids` maps the caller's uid and gid in it.
  */
-MUST_USE bool ns_call_new(bool map_ids, visit_job *job, void *context, struct error *error);
+MUST_USE bool ns_call_new(bool map_ids, ns_job *job, void *context, struct error *error);

@@ -39,7 +39,7 @@ struct path attachment_path(const struct tenant *tenant, const char *leaf)
 static struct path namespace_path(const struct tenant *tenant)
 {
     const struct attachment *attachment = tenant->owner;
-    struct path path = attachment_path(tenant, PIN_NETWORK_NAME);
+    struct path path = attachment_path(tenant, NETNS_FILE);
     if (attachment->netns)
         (void)snprintf(path.text, sizeof path.text, "%s", json_string_value(attachment->netns));
     return path;
@@ -93,7 +93,7 @@ static void describe(struct tenant *tenant, bool in_full, json_t **description)
     if (tenant->kind == TENANT_ATTACHED)
         json_put(description, "netns", json_path(namespace_path(tenant)));
     if (tenant->kind == TENANT_ATTACHED && !attachment->netns && geteuid() != 0)
-        json_put(description, "userns", json_path(attachment_path(tenant, PIN_USER_NAME)));
+        json_put(description, "userns", json_path(attachment_path(tenant, USERNS_FILE)));
     if (attachment->tap)
         json_put(description, "tap", json_incref(attachment->tap));
     if (in_full)

@@ -12,7 +12,7 @@
 #define DRAIN_BATCHES_TOLD 32
 #define DRAIN_BATCHES_MAX 1024
 
-static void tell(struct tenant *tenant, const struct refusal *refusal)
+static void tell(struct tenant *tenant, const struct refused_packet *refusal)
 {
     json_t *body =
         json_pack("{ss si ss sI ss}", "addr", address_format(&refusal->to.address).text, "port",

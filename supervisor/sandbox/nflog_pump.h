@@ -1,7 +1,7 @@
 /* Passes the packets that a gateway refused to the tenant's worker, at a pace that harms nobody. */
 #pragma once
 
-#include "netns-setup/gateway/reject_event.h"
+#include "netns-setup/gateway/nflog_reader.h"
 
 #include <ev.h>
 

@@ -1,6 +1,6 @@
 /* The input as a whole NFLOG datagram, and then as the packet inside a well-formed one. */
 #include "netns-setup/gateway/netlink.h"
-#include "netns-setup/gateway/nflog_parser.h"
+#include "wire/nflog.h"
 
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_log.h>
@@ -13,7 +13,7 @@ static void check(struct text datagram)
     struct nflog_entry entry;
     if (!nflog_parse(datagram, &entry))
         return;
-    const struct refusal *refusal = &entry.refusal;
+    const struct refused_packet *refusal = &entry.refusal;
     struct text address = {(const char *)refusal->to.address.bytes,
                            address_size(&refusal->to.address)};
     INVARIANT(text_find_text(datagram, address) < datagram.length);

@@ -386,7 +386,7 @@ static void verify_names_each_change(UNUSED void **state)
     }
     in_sandbox("ip route add 10.77.0.0/24 dev lo && ip link set eth0 down");
     assert_finding("sandbox: unexpected IPv4 route to 10.77.0.0/24");
-    assert_finding("sandbox: unexpected link eth0 (the wire, down)");
+    assert_finding("sandbox: unexpected link eth0 (gateway link, down)");
 }
 
 static void a_namespace_with_another_way_out_is_refused(UNUSED void **state)
@@ -443,7 +443,7 @@ static void a_pin_keeps_a_namespace_and_a_gateway_does_not(UNUSED void **state)
     char folder[] = "/tmp/postern-pin-XXXXXX";
     char path[64];
     assert_non_null(mkdtemp(folder));
-    snprintf(path, sizeof path, "%s/" PIN_NETWORK_NAME, folder);
+    snprintf(path, sizeof path, "%s/" NETNS_FILE, folder);
     attach();
     must(netns_persist(sandbox, folder, &error));
     fd_close(&sandbox);

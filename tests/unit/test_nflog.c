@@ -1,5 +1,5 @@
 #include "netns-setup/gateway/netlink.h"
-#include "netns-setup/gateway/nflog_parser.h"
+#include "netns-setup/gateway/nflog_reader.h"
 
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_log.h>
@@ -87,7 +87,7 @@ static void what_has_no_whole_header_is_not_described(UNUSED void **state)
 
 static void only_equal_refusals_are_folded(UNUSED void **state)
 {
-    const struct refusal refusals[] = {
+    const struct refused_packet refusals[] = {
         {{address_from_u32(1), 80}, IPPROTO_TCP, REFUSAL_OTHER, 1},
         {{address_from_u32(2), 80}, IPPROTO_TCP, REFUSAL_OTHER, 1},
         {{address_from_u32(1), 81}, IPPROTO_TCP, REFUSAL_OTHER, 1},

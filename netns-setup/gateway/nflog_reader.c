@@ -1,7 +1,7 @@
-#include "netns-setup/gateway/nflog.h"
+#include "netns-setup/gateway/nflog_reader.h"
 
 #include "netns-setup/diagnose.h"
-#include "netns-setup/gateway/nflog_parser.h"
+#include "netns-setup/gateway/netlink.h"
 
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_log.h>
@@ -13,7 +13,7 @@
 #define DATAGRAM_MAX 2048
 #define DATAGRAMS_PER_READ 256
 
-bool nflog_subscribe(struct nflog *log, uint16_t group, struct error *error)
+bool nflog_subscribe(struct nflog_reader *log, uint16_t group, struct error *error)
 {
     struct netlink_request request;
     struct nfgenmsg header = {.res_id = htons(group)};
@@ -31,13 +31,13 @@ bool nflog_subscribe(struct nflog *log, uint16_t group, struct error *error)
     int fd = mnl_socket_get_fd(log->socket);
     if (setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){QUEUE_BYTES}, sizeof(int)) == 0 &&
         mnl_socket_setsockopt(log->socket, NETLINK_NO_ENOBUFS, &(int){1}, sizeof(int)) == 0 &&
-        netlink_tell(log->socket, message))
+        netlink_command(log->socket, message))
         return true;
     error_system(error, "cannot subscribe to the gateway's packet log");
     return diagnose_modules(error, "nfnetlink_log");
 }
 
-static uint32_t dropped_by_socket(const struct nflog *log)
+static uint32_t dropped_by_socket(const struct nflog_reader *log)
 {
     uint32_t memory[SK_MEMINFO_VARS] = {0};
     socklen_t size = sizeof memory;
@@ -46,7 +46,7 @@ static uint32_t dropped_by_socket(const struct nflog *log)
 }
 
 /* Returns how far a count of all losses so far is ahead of what has been reported. */
-static uint32_t report_up_to(struct nflog *log, uint32_t total)
+static uint32_t report_up_to(struct nflog_reader *log, uint32_t total)
 {
     uint32_t ahead = total - log->reported;
     if (ahead > INT32_MAX)
@@ -55,7 +55,21 @@ static uint32_t report_up_to(struct nflog *log, uint32_t total)
     return ahead;
 }
 
-bool nflog_read(struct nflog *log, struct refusal_batch *batch)
+void refusal_batch_add(struct refusal_batch *batch, const struct refused_packet *refusal)
+{
+    for (size_t i = 0; i < batch->count; i++) {
+        struct refused_packet *item = &batch->items[i];
+        if (item->to.port == refusal->to.port && item->protocol == refusal->protocol &&
+            item->set == refusal->set && address_equal(&item->to.address, &refusal->to.address)) {
+            item->count += refusal->count;
+            return;
+        }
+    }
+    INVARIANT(batch->count < REFUSAL_BATCH_MAX);
+    batch->items[batch->count++] = *refusal;
+}
+
+bool nflog_read(struct nflog_reader *log, struct refusal_batch *batch)
 {
     char datagram[DATAGRAM_MAX];
     ssize_t size = 0;
@@ -70,6 +84,7 @@ bool nflog_read(struct nflog *log, struct refusal_batch *batch)
         log->next_sequence = entry.sequence + 1;
         refusal_batch_add(batch, &entry.refusal);
     }
+    /* A gap in the sequence shows only when a later packet arrives; the socket counts at once. */
     batch->lost += report_up_to(log, log->skipped);
     batch->lost += report_up_to(log, dropped_by_socket(log));
     return size >= 0;

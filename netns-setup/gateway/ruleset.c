@@ -1,6 +1,6 @@
-#include "netns-setup/gateway/nft_rules.h"
+#include "netns-setup/gateway/ruleset.h"
 
-#include "netns-setup/gateway/reject_event.h"
+#include "netns-setup/gateway/nflog_reader.h"
 #include "netns-setup/gateway/veth.h"
 #include "rules/addr_class.h"
 #include "rules/url.h"
@@ -14,7 +14,7 @@
 #define PROXY_CHAIN "to-proxy"
 #define MLD_V2_LISTENER_REPORT 143 /* RFC 3810, section 5.2 */
 
-const struct filter_set layout_sets[SET_COUNT] = {
+const struct set_info ruleset_sets[SET_COUNT] = {
     [SET_METADATA4] = {"metadata4", 4}, [SET_METADATA6] = {"metadata6", 6},
     [SET_INTERNAL4] = {"internal4", 4}, [SET_INTERNAL6] = {"internal6", 6},
     [SET_NAMED4] = {"named4", 4},       [SET_NAMED6] = {"named6", 6},
@@ -67,120 +67,121 @@ static bool make_ports(struct intervals *set, const struct policy *policy)
     return intervals_of_ports(set, ranges, count);
 }
 
-bool layout_make(struct layout *layout, const struct subnet *plan, const struct policy *policy)
+bool ruleset_make(struct ruleset *ruleset, const struct subnet *plan, const struct policy *policy)
 {
-    *layout = (struct layout){.plan = *plan, .audit = policy_mode(policy) == MODE_AUDIT};
-    return make_pair(&layout->sets[SET_METADATA4], ranges_metadata()) &&
-           make_internal(&layout->sets[SET_INTERNAL4]) &&
-           make_named(&layout->sets[SET_NAMED4], policy) &&
-           make_ports(&layout->sets[SET_PORTS], policy);
+    *ruleset = (struct ruleset){.plan = *plan, .audit = policy_mode(policy) == MODE_AUDIT};
+    return make_pair(&ruleset->sets[SET_METADATA4], ranges_metadata()) &&
+           make_internal(&ruleset->sets[SET_INTERNAL4]) &&
+           make_named(&ruleset->sets[SET_NAMED4], policy) &&
+           make_ports(&ruleset->sets[SET_PORTS], policy);
 }
 
-void layout_free(struct layout *layout)
+void ruleset_free(struct ruleset *ruleset)
 {
     for (size_t set = 0; set < SET_COUNT; set++)
-        intervals_free(&layout->sets[set]);
+        intervals_free(&ruleset->sets[set]);
 }
 
-static void append(struct chain *chain, const struct filter *filters, size_t count)
+static void append(struct chain *chain, const struct chain_rule *rules, size_t count)
 {
-    INVARIANT(count <= LAYOUT_FILTERS_MAX - chain->count);
-    memcpy(&chain->filters[chain->count], filters, count * sizeof *filters);
+    INVARIANT(count <= CHAIN_RULES_MAX - chain->count);
+    memcpy(&chain->rules[chain->count], rules, count * sizeof *rules);
     chain->count += count;
 }
 
-static struct filter ignore_icmp(uint8_t protocol, uint8_t first_type, uint8_t last_type)
+static struct chain_rule ignore_icmp(uint8_t protocol, uint8_t first_type, uint8_t last_type)
 {
-    return (struct filter){.protocol = protocol,
-                           .first_type = first_type,
-                           .last_type = last_type,
-                           .action = FILTER_DROP};
+    return (struct chain_rule){.protocol = protocol,
+                               .first_type = first_type,
+                               .last_type = last_type,
+                               .action = ACTION_DROP};
 }
 
-/* What a network stack sends of its own accord is no attempt to get out, and is not logged. */
-static void append_housekeeping(struct chain *chain)
+/* Packets that a network stack sends by itself are not attempts to get out, so they are not logged.
+ */
+static void append_unlogged(struct chain *chain)
 {
-    const struct filter filters[] = {
+    const struct chain_rule rules[] = {
         /* Each sender would get an entry in the neighbour table that the whole machine shares. */
-        {.from = wire_sandbox_ipv6,
+        {.from = veth_sandbox_ipv6,
          .protocol = IPPROTO_ICMPV6,
          .first_type = ND_NEIGHBOR_SOLICIT,
          .last_type = ND_NEIGHBOR_ADVERT,
-         .action = FILTER_ACCEPT},
+         .action = ACTION_ACCEPT},
         ignore_icmp(IPPROTO_ICMPV6, MLD_LISTENER_QUERY, ND_NEIGHBOR_ADVERT),
         ignore_icmp(IPPROTO_ICMPV6, MLD_V2_LISTENER_REPORT, MLD_V2_LISTENER_REPORT),
-        {.protocol = IPPROTO_IGMP, .action = FILTER_DROP},
-        /* Sent when a DNS answer finds that the asker has given up. */
+        {.protocol = IPPROTO_IGMP, .action = ACTION_DROP},
+        /* Sent when a DNS answer arrives after the client has closed its socket. */
         ignore_icmp(IPPROTO_ICMPV6, ICMP6_DST_UNREACH, ICMP6_DST_UNREACH),
         ignore_icmp(IPPROTO_ICMP, ICMP_DEST_UNREACH, ICMP_DEST_UNREACH),
     };
-    append(chain, filters, ARRAY_LENGTH(filters));
+    append(chain, rules, ARRAY_LENGTH(rules));
 }
 
-static struct filter refuse(enum layout_set set, enum refusal_set as)
+static struct chain_rule refuse(enum set_id set, enum refusal_set as)
 {
-    return (struct filter){
-        .to_set = &layout_sets[set], .action = FILTER_GOTO, .target = refusal_set_name(as)};
+    return (struct chain_rule){
+        .to_set = &ruleset_sets[set], .action = ACTION_GOTO, .target = refusal_set_name(as)};
 }
 
 static struct chain prerouting_chain(const struct subnet *plan)
 {
     const char *other = refusal_set_name(REFUSAL_OTHER);
     const struct address_range gateway = {plan->gateway, 32};
-    const struct filter filters[] = {
-        {.protocol = IPPROTO_UDP, .port = GATEWAY_DNS_PORT, .action = FILTER_ACCEPT},
-        {.protocol = IPPROTO_TCP, .port = GATEWAY_DNS_PORT, .action = FILTER_PROXY},
+    const struct chain_rule rules[] = {
+        {.protocol = IPPROTO_UDP, .port = GATEWAY_DNS_PORT, .action = ACTION_ACCEPT},
+        {.protocol = IPPROTO_TCP, .port = GATEWAY_DNS_PORT, .action = ACTION_PROXY},
         refuse(SET_METADATA4, REFUSAL_METADATA),
         refuse(SET_METADATA6, REFUSAL_METADATA),
-        {.to = plan->stand_ins, .action = FILTER_JUMP, .target = PROXY_CHAIN},
-        {.to = plan->stand_ins, .action = FILTER_GOTO, .target = other},
+        {.to = plan->stand_ins, .action = ACTION_JUMP, .target = PROXY_CHAIN},
+        {.to = plan->stand_ins, .action = ACTION_GOTO, .target = other},
         {.to = gateway,
          .protocol = IPPROTO_TCP,
          .port = GATEWAY_PROXY_PORT,
-         .action = FILTER_PROXY},
-        {.to_set = &layout_sets[SET_NAMED4], .action = FILTER_JUMP, .target = PROXY_CHAIN},
-        {.to_set = &layout_sets[SET_NAMED6], .action = FILTER_JUMP, .target = PROXY_CHAIN},
+         .action = ACTION_PROXY},
+        {.to_set = &ruleset_sets[SET_NAMED4], .action = ACTION_JUMP, .target = PROXY_CHAIN},
+        {.to_set = &ruleset_sets[SET_NAMED6], .action = ACTION_JUMP, .target = PROXY_CHAIN},
         refuse(SET_INTERNAL4, REFUSAL_INTERNAL),
         refuse(SET_INTERNAL6, REFUSAL_INTERNAL),
-        {.action = FILTER_JUMP, .target = AUDIT_CHAIN},
-        {.action = FILTER_GOTO, .target = other},
+        {.action = ACTION_JUMP, .target = AUDIT_CHAIN},
+        {.action = ACTION_GOTO, .target = other},
     };
     struct chain chain = {
-        "prerouting", {{.not_from_link = WIRE_GATEWAY_INDEX, .action = FILTER_DROP}}, 1};
-    append_housekeeping(&chain);
-    append(&chain, filters, ARRAY_LENGTH(filters));
+        "prerouting", {{.not_from_link = VETH_GATEWAY_INDEX, .action = ACTION_DROP}}, 1};
+    append_unlogged(&chain);
+    append(&chain, rules, ARRAY_LENGTH(rules));
     return chain;
 }
 
 /* Only a SYN is refused here: the proxy itself ends a flow whose rule has been removed. */
 static struct chain proxy_chain(void)
 {
-    const struct filter filters[] = {
+    const struct chain_rule rules[] = {
         {.protocol = IPPROTO_TCP,
-         .syn_not_to_set = &layout_sets[SET_PORTS],
-         .action = FILTER_GOTO,
+         .syn_not_to_set = &ruleset_sets[SET_PORTS],
+         .action = ACTION_GOTO,
          .target = refusal_set_name(REFUSAL_PORT)},
-        {.protocol = IPPROTO_TCP, .action = FILTER_PROXY},
+        {.protocol = IPPROTO_TCP, .action = ACTION_PROXY},
     };
     struct chain chain = {.name = PROXY_CHAIN};
-    append(&chain, filters, ARRAY_LENGTH(filters));
+    append(&chain, rules, ARRAY_LENGTH(rules));
     return chain;
 }
 
 static struct chain refusing_chain(enum refusal_set set)
 {
-    const struct filter filters[] = {
-        {.action = FILTER_LOG,
+    const struct chain_rule rules[] = {
+        {.action = ACTION_LOG,
          .log_group = set == REFUSAL_METADATA ? REFUSAL_QUEUE_METADATA : REFUSAL_QUEUE_REST},
-        {.protocol = IPPROTO_TCP, .action = FILTER_RESET},
-        {.action = FILTER_UNREACHABLE},
+        {.protocol = IPPROTO_TCP, .action = ACTION_RESET},
+        {.action = ACTION_UNREACHABLE},
     };
     struct chain chain = {.name = refusal_set_name(set)};
-    append(&chain, filters, ARRAY_LENGTH(filters));
+    append(&chain, rules, ARRAY_LENGTH(rules));
     return chain;
 }
 
-struct chain layout_chain(const struct layout *layout, enum layout_chain which)
+struct chain ruleset_chain(const struct ruleset *ruleset, enum chain_id which)
 {
     switch (which) {
     case CHAIN_METADATA:
@@ -195,8 +196,8 @@ struct chain layout_chain(const struct layout *layout, enum layout_chain which)
         return proxy_chain();
     case CHAIN_AUDIT:
         return (struct chain){
-            AUDIT_CHAIN, {{.protocol = IPPROTO_TCP, .action = FILTER_PROXY}}, layout->audit};
+            AUDIT_CHAIN, {{.protocol = IPPROTO_TCP, .action = ACTION_PROXY}}, ruleset->audit};
     default:
-        return prerouting_chain(&layout->plan);
+        return prerouting_chain(&ruleset->plan);
     }
 }

@@ -1,14 +1,41 @@
-#include "netns-setup/gateway/nflog_parser.h"
+#include "wire/nflog.h"
 
 #include "base/cursor.h"
-#include "netns-setup/gateway/netlink.h"
+#include "wire/netlink_attr.h"
 
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_log.h>
+#include <linux/netlink.h>
 #include <netinet/in.h>
+#include <stdio.h>
 #include <string.h>
 
-static bool read_destination(struct cursor *packet, int family, struct refusal *refusal)
+const char *refusal_set_name(enum refusal_set set)
+{
+    static const char *const names[] = {
+        [REFUSAL_OTHER] = "other",
+        [REFUSAL_METADATA] = "metadata",
+        [REFUSAL_INTERNAL] = "internal",
+        [REFUSAL_PORT] = "port",
+    };
+    return names[set];
+}
+
+struct protocol_string refusal_protocol_name(const struct refused_packet *refusal)
+{
+    uint8_t icmp = refusal->to.address.version == 4 ? IPPROTO_ICMP : IPPROTO_ICMPV6;
+    if (refusal->protocol == IPPROTO_TCP)
+        return (struct protocol_string){"tcp"};
+    if (refusal->protocol == IPPROTO_UDP)
+        return (struct protocol_string){"udp"};
+    if (refusal->protocol == icmp)
+        return (struct protocol_string){"icmp"};
+    struct protocol_string number;
+    (void)snprintf(number.text, sizeof number.text, "%u", refusal->protocol);
+    return number;
+}
+
+static bool read_destination(struct cursor *packet, int family, struct refused_packet *refusal)
 {
     size_t size = family == AF_INET ? 4 : 16;
     struct text bytes;
@@ -18,7 +45,7 @@ static bool read_destination(struct cursor *packet, int family, struct refusal *
     return true;
 }
 
-static void read_port(struct cursor *transport, struct refusal *refusal)
+static void read_port(struct cursor *transport, struct refused_packet *refusal)
 {
     bool has_ports = refusal->protocol == IPPROTO_TCP || refusal->protocol == IPPROTO_UDP;
     if (!has_ports || !cursor_skip(transport, 2) || !cursor_u16(transport, &refusal->to.port))
@@ -26,7 +53,7 @@ static void read_port(struct cursor *transport, struct refusal *refusal)
 }
 
 /* RFC 791, section 3.1. The first byte has been read. */
-static bool read_ipv4(struct cursor *packet, size_t header_words, struct refusal *refusal)
+static bool read_ipv4(struct cursor *packet, size_t header_words, struct refused_packet *refusal)
 {
     uint16_t fragment;
     if (header_words < 5 || !cursor_skip(packet, 5) || !cursor_u16(packet, &fragment) ||
@@ -57,7 +84,7 @@ static bool skip_extension(struct cursor *packet, uint8_t *protocol)
 }
 
 /* RFC 8200, section 3. The first byte has been read. */
-static bool read_ipv6(struct cursor *packet, struct refusal *refusal)
+static bool read_ipv6(struct cursor *packet, struct refused_packet *refusal)
 {
     if (!cursor_skip(packet, 5) || !cursor_u8(packet, &refusal->protocol) ||
         !cursor_skip(packet, 1) || !read_destination(packet, AF_INET6, refusal))
@@ -68,7 +95,7 @@ static bool read_ipv6(struct cursor *packet, struct refusal *refusal)
     return true;
 }
 
-static bool read_packet(struct text bytes, struct refusal *refusal)
+static bool read_packet(struct text bytes, struct refused_packet *refusal)
 {
     struct cursor packet = cursor_over(bytes);
     uint8_t first;
