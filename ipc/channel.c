@@ -23,7 +23,7 @@ struct channel {
     void *owner;
     struct list queue;
     size_t backlog;
-    bool dispatching, freed, broken;
+    bool dispatching, freed, broken, blocking;
 };
 
 struct parcel {
@@ -146,11 +146,9 @@ bool channel_send(struct channel *channel, json_t *body, const int *fds, size_t 
     return sent;
 }
 
-void channel_await(const struct channel *channel)
+void channel_set_blocking(struct channel *channel, bool blocking)
 {
-    struct pollfd readable = {.fd = channel->reader.fd, .events = POLLIN};
-    while (poll(&readable, 1, -1) < 0 && errno == EINTR)
-        continue;
+    channel->blocking = blocking;
 }
 
 bool channel_is_broken(const struct channel *channel)
@@ -207,10 +205,15 @@ static void on_readable(struct ev_loop *loop, ev_io *watcher, int events UNUSED)
     struct channel *channel = CONTAINER_OF(watcher, struct channel, reader);
     const char *fault = NULL;
     channel->dispatching = true;
-    for (int i = 0; i < MESSAGES_PER_TURN && !fault && !channel->freed; i++) {
+    size_t count = 0;
+    while (!fault && !channel->freed && (channel->blocking || count++ < MESSAGES_PER_TURN)) {
         struct channel_message message = {0};
-        if (!receive(watcher->fd, &message, &fault))
-            break;
+        if (!receive(watcher->fd, &message, &fault)) {
+            if (!channel->blocking)
+                break;
+            (void)poll(&(struct pollfd){.fd = watcher->fd, .events = POLLIN}, 1, -1);
+            continue;
+        }
         if (fault) {
             ev_io_stop(loop, watcher);
             channel->broken = true;

@@ -39,8 +39,8 @@ MUST_USE struct channel *channel_new(struct ev_loop *loop, int fd,
 void channel_free(struct channel *channel);
 /* Takes `body` (NULL fails, so json_pack needs no check) and borrows `fds`. Keeps order. */
 MUST_USE bool channel_send(struct channel *channel, json_t *body, const int *fds, size_t fd_count);
-/* Blocks the whole process until there is a message to read, or the peer is gone. */
-void channel_await(const struct channel *channel);
+/* For a message handler. While this is set, the process handles these messages and nothing else. */
+void channel_set_blocking(struct channel *channel, bool blocking);
 /* Bytes that the peer has not yet made room for. */
 size_t channel_backlog(const struct channel *channel);
 /* The peer has gone, or takes no more: `closed` has been called, or soon will be. */

@@ -39,7 +39,13 @@ static bool obey_ping(struct order *order UNUSED)
 static bool obey_hold(struct order *order)
 {
     journal_settle(&order->worker->journal);
-    channel_await(order->worker->channel);
+    channel_set_blocking(order->worker->channel, true);
+    return true;
+}
+
+static bool obey_release(struct order *order)
+{
+    channel_set_blocking(order->worker->channel, false);
     return true;
 }
 
@@ -194,7 +200,7 @@ static const struct {
     {"record", true, 0, obey_record},   {"packet", true, 0, obey_packet},
     {"publish", true, 2, obey_publish}, {"drain", true, 0, obey_drain},
     {"remove", true, 0, obey_remove},   {"ping", false, 0, obey_ping},
-    {"hold", false, 0, obey_hold},
+    {"hold", false, 0, obey_hold},      {"release", false, 0, obey_release},
 };
 
 static bool order_obey(struct order *order)

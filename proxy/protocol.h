@@ -6,8 +6,9 @@
  * To a worker (descriptors in brackets):
  *
  *   ping                                 Does nothing, but is answered.
- *   hold                                 Moves nothing until the next message: the supervisor is
+ *   hold                                 Handles messages but moves no traffic: the supervisor is
  *                                        about to stop, and could not cut or end a grant.
+ *   release                              Ends a `hold`.
  *   log        [the log, opened for appending]                First of all, and again to reopen.
  *   network    resolvers: ["ADDR:PORT"], timeout_ms, attempts,
  *              own_listeners: ["ADDR:PORT"] (Postern's, on the host)
@@ -69,7 +70,9 @@ struct ledger {
     uint64_t allowed, audited, denied;
     uint64_t denied_for[32]; /* by enum reason */
     uint64_t cut;            /* set by the worker when cut_on fires, cleared by `resume` */
-    uint64_t last_request;   /* the last number that a request was given */
+    /* The monotonic clock and `log_bytes` when the 24 hours of limits.log began; 0 before. */
+    uint64_t day_began_us, day_began_bytes;
+    uint64_t last_request; /* the last number that a request was given */
 };
 
 #define LEDGER_NAMES_OFFSET 4096

@@ -17,7 +17,8 @@ static json_t *ask(struct invocation *invocation, const char *method, const char
 
 static bool daemon_is_away(const struct error *error)
 {
-    return error->number == ENOENT || error->number == ECONNREFUSED || error->number == EAGAIN;
+    return error->number == ENOENT || error->number == ECONNREFUSED || error->number == EAGAIN ||
+           error->number == EINPROGRESS;
 }
 
 /* The code for a call that failed. */

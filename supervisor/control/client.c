@@ -7,7 +7,7 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <sys/socket.h>
+#include <string.h>
 #include <unistd.h>
 
 #define STOPPED_CHECK_MS 100
@@ -25,16 +25,37 @@ static bool compose(const struct control_call *call, struct buffer *out)
     return !out->failed && (body || !call->body);
 }
 
-/* A refusal may come, and the connection close, before all is sent or read. The reply decides.
- * False if there will be none for now, because the other process is stopped. */
-static bool exchange(int fd, struct text request, struct buffer *reply)
+/* Waits up to CLIENT_WAIT_SECONDS for `events`. Fails with EINPROGRESS if the peer is stopped. */
+static bool await_peer(int fd, short events)
+{
+    for (int waited = 0; waited < CLIENT_WAIT_SECONDS * 1000; waited += STOPPED_CHECK_MS) {
+        if (poll(&(struct pollfd){.fd = fd, .events = events}, 1, STOPPED_CHECK_MS) > 0)
+            return true;
+        if (control_socket_peer_stopped(fd)) {
+            errno = EINPROGRESS;
+            return false;
+        }
+    }
+    errno = ETIMEDOUT;
+    return false;
+}
+
+/*
+ * Consumes `request` as it is sent. A refusal may come, and the connection close, before all is
+ * sent or read, so the reply decides. False if the peer is stopped.
+ */
+static bool exchange(int fd, struct text *request, struct buffer *reply)
 {
     ssize_t done;
-    while (request.length && (done = send(fd, request.data, request.length, MSG_NOSIGNAL)) > 0)
-        request = text_skip(request, (size_t)done);
-    struct pollfd answer = {.fd = fd, .events = POLLIN};
-    if (poll(&answer, 1, STOPPED_CHECK_MS) == 0 && control_socket_peer_stopped(fd))
-        return false;
+    for (bool first = true; request->length; first = false) {
+        if (!await_peer(fd, POLLOUT))
+            return errno != EINPROGRESS;
+        if ((done = control_socket_send(fd, *request, first)) <= 0)
+            break;
+        *request = text_skip(*request, (size_t)done);
+    }
+    if (!await_peer(fd, POLLIN))
+        return errno != EINPROGRESS;
     char *space;
     while ((space = buffer_reserve(reply, READ_SIZE)) && (done = read(fd, space, READ_SIZE)) > 0)
         buffer_commit(reply, (size_t)done);
@@ -72,17 +93,22 @@ json_t *control_ask(const struct path *socket, const struct control_call *call, 
     CLEANUP(fd_close) int fd = control_socket_connect(socket, CLIENT_WAIT_SECONDS, error);
     if (fd < 0)
         return NULL;
-    if (!exchange(fd, buffer_text(&request), &reply)) {
-        error_set(error, "Postern at %s is stopped, and will act on this when it is continued",
-                  socket->text);
-        error->number = EAGAIN;
+    struct text unsent = buffer_text(&request);
+    if (!exchange(fd, &unsent, &reply)) {
+        bool queued = unsent.length == 0 && strcmp(call->method, "GET") != 0;
+        error_set(error, "Postern at %s is stopped%s", socket->text,
+                  queued ? ", and will act on this when it is continued (fg, or kill -CONT)"
+                         : "; continue it (fg, or kill -CONT) and try again");
+        error->number = EINPROGRESS;
         return NULL;
     }
     unsigned status = 0;
     CLEANUP(json_release) json_t *answer = parse_reply(buffer_text(&reply), &status, error);
-    /* `reload` reads the files named there, and root must not do that for another user's daemon. */
-    if (!control_socket_peer_trusted(fd))
+    /* `reload` reads what these name, and root must not do that for another user's daemon. */
+    if (!control_socket_peer_trusted(fd)) {
         (void)json_object_del(answer, "sources");
+        (void)json_object_del(answer, "variables");
+    }
     if (answer && status < 400)
         return json_incref(answer);
     const char *why = json_member_string(answer, "error");

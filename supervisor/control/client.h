@@ -17,7 +17,8 @@ struct control_call {
 /*
  * The reply's object. Otherwise NULL, and `error` has the daemon's words. Its `number` is then
  * ENOENT or ECONNREFUSED if nothing listens there, EAGAIN if the daemon is stopping or silent,
- * ESRCH if there is no such sandbox, and EEXIST if the name is taken or the sandbox busy.
+ * EINPROGRESS if it is stopped as by Ctrl-Z, ESRCH if there is no such sandbox, and EEXIST if the
+ * name is taken or the sandbox busy.
  */
 MUST_USE json_t *control_ask(const struct path *socket, const struct control_call *call,
                              struct error *error);

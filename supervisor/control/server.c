@@ -4,6 +4,7 @@
 #include "base/list.h"
 #include "supervisor/host/listener.h"
 #include "supervisor/json_util.h"
+#include "supervisor/warn_nonblock.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -63,6 +64,10 @@ static void on_writable(struct ev_loop *loop UNUSED, ev_io *watcher, int events 
         sendmsg(watcher->fd, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = 2}, MSG_NOSIGNAL);
     if (sent < 0 && (errno == EAGAIN || errno == EINTR))
         return;
+    /* A client that found this process stopped did not wait to hear that its request failed. */
+    if (sent < 0 && client->call.job.failed && client->server->spec->admit)
+        remark("a command that did not wait for its answer failed: %s",
+               client->call.job.error.message);
     if (sent < 0 || (size_t)sent == head.length + body.length) {
         client_free(client);
         return;

@@ -117,14 +117,60 @@ int control_socket_listen(const struct path *path, struct error *error)
     return -1;
 }
 
+static bool is_our_namespace(const struct stat *theirs, const char *kind)
+{
+    char path[32];
+    struct stat ours;
+    (void)snprintf(path, sizeof path, "/proc/self/ns/%s", kind);
+    return stat(path, &ours) == 0 && ours.st_dev == theirs->st_dev && ours.st_ino == theirs->st_ino;
+}
+
 static bool shares_namespace(pid_t pid, const char *kind)
 {
-    char ours[32], theirs[48];
-    struct stat a, b;
-    (void)snprintf(ours, sizeof ours, "/proc/self/ns/%s", kind);
-    (void)snprintf(theirs, sizeof theirs, "/proc/%d/ns/%s", (int)pid, kind);
-    return stat(ours, &a) == 0 && stat(theirs, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
+    char path[48];
+    struct stat theirs;
+    (void)snprintf(path, sizeof path, "/proc/%d/ns/%s", (int)pid, kind);
+    return stat(path, &theirs) == 0 && is_our_namespace(&theirs, kind);
+}
+
+union one_descriptor {
+    struct cmsghdr header;
+    char space[CMSG_LEN(sizeof(int))]; /* without padding, which would have room for a second */
+};
+
+ssize_t control_socket_send(int fd, struct text bytes, bool first)
+{
+    CLEANUP(fd_close) int userns = first ? open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC) : -1;
+    union one_descriptor rights = {.header = {.cmsg_len = sizeof rights.space,
+                                              .cmsg_level = SOL_SOCKET,
+                                              .cmsg_type = SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&rights.header), &userns, sizeof userns);
+    struct msghdr message = {.msg_iov = &(struct iovec){(void *)bytes.data, bytes.length},
+                             .msg_iovlen = 1,
+                             .msg_control = &rights,
+                             .msg_controllen = userns < 0 ? 0 : sizeof rights.space};
+    return sendmsg(fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+/*
+ * A client that found this process stopped has exited by now, so /proc no longer shows its user
+ * namespace. It sent a descriptor of it, which no process in a namespace below ours can open.
+ */
+static bool sent_our_user_namespace(int fd)
+{
+    char byte;
+    union one_descriptor rights = {.space = ""};
+    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = &rights,
+                             .msg_controllen = sizeof rights.space};
+    if (recvmsg(fd, &message, MSG_PEEK | MSG_DONTWAIT | MSG_CMSG_CLOEXEC) != 1 ||
+        rights.header.cmsg_type != SCM_RIGHTS || rights.header.cmsg_len != sizeof rights.space)
+        return false;
+    CLEANUP(fd_close) int userns = -1;
+    memcpy(&userns, CMSG_DATA(&rights.header), sizeof userns);
+    struct stat theirs;
+    return fstat(userns, &theirs) == 0 && is_our_namespace(&theirs, "user");
 }
 
 static uint64_t network_of(int fd)
@@ -155,7 +201,8 @@ bool control_socket_admit(int fd, uid_t *uid, struct error *error)
         return error_set(error, "only root and the user who started Postern may control it");
     /* A peer that is above us cannot be looked at: a container's host, or root if we are not. */
     bool above = peer.pid == 0 || (peer.uid == 0 && geteuid() != 0);
-    return (shares_network(fd, peer.pid) && (above || shares_namespace(peer.pid, "user"))) ||
+    return (shares_network(fd, peer.pid) &&
+            (above || shares_namespace(peer.pid, "user") || sent_our_user_namespace(fd))) ||
            error_set(error,
                      "Postern takes no commands from other namespaces; run this where it runs");
 }

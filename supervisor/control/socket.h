@@ -1,6 +1,7 @@
 /* The control socket itself: who may use it, and finding it by a path of any length. */
 #pragma once
 
+#include "base/text.h"
 #include "supervisor/default_paths.h"
 
 #include <sys/types.h>
@@ -12,6 +13,11 @@
 MUST_USE int control_socket_listen(const struct path *path, struct error *error);
 /* Returns a descriptor that blocks for at most `seconds` at a time, or -1. */
 MUST_USE int control_socket_connect(const struct path *path, int seconds, struct error *error);
+/*
+ * As send(2), without blocking. The `first` bytes of a request carry a descriptor of the caller's
+ * user namespace, so that the request is admitted even if the caller has exited by then.
+ */
+MUST_USE ssize_t control_socket_send(int fd, struct text bytes, bool first);
 /* Is the process at the other end root's, or our own user's? */
 bool control_socket_peer_trusted(int fd);
 /* Is the process at the other end stopped, as by Ctrl-Z? */

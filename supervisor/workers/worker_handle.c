@@ -28,7 +28,8 @@ struct keeper {
     struct worker_process process;
     struct channel *channel;
     ev_io exit;
-    ev_timer watchdog, restart, release;
+    ev_timer watchdog, restart;
+    ev_idle release;
     struct list timed, untimed; /* tickets, oldest first */
     uint64_t last_ticket, started_us, restarts;
     double restart_delay;
@@ -108,7 +109,7 @@ static void hang_up(struct keeper *keeper)
     channel_free(keeper->channel);
     keeper->channel = NULL;
     ev_timer_stop(keeper->loop, &keeper->watchdog);
-    ev_timer_stop(keeper->loop, &keeper->release);
+    ev_idle_stop(keeper->loop, &keeper->release);
 }
 
 void keeper_kill(struct keeper *keeper, const char *why)
@@ -140,19 +141,21 @@ void keeper_sync(struct keeper *keeper, struct waitgroup *job)
                                        .job = job});
 }
 
-static void on_release(struct ev_loop *loop UNUSED, ev_timer *timer, int events UNUSED)
+static void on_release(struct ev_loop *loop, ev_idle *idle, int events UNUSED)
 {
-    keeper_sync(CONTAINER_OF(timer, struct keeper, release), NULL);
+    ev_idle_stop(loop, idle);
+    keeper_send(CONTAINER_OF(idle, struct keeper, release),
+                (struct order){.body = json_pack("{ss}", "type", "release")});
 }
 
 bool keeper_hold(struct keeper *keeper)
 {
     keeper_send(keeper, (struct order){.body = json_pack("{ss}", "type", "hold")});
-    /* Any message releases it. This one comes after whatever fell due meanwhile. */
-    ev_timer_stop(keeper->loop, &keeper->release);
-    ev_timer_init(&keeper->release, on_release, 0, 0);
+    /* The loop is idle only after it has handled every request and timer that came meanwhile. */
+    ev_idle_stop(keeper->loop, &keeper->release);
+    ev_idle_init(&keeper->release, on_release);
     ev_set_priority(&keeper->release, EV_MINPRI);
-    ev_timer_start(keeper->loop, &keeper->release);
+    ev_idle_start(keeper->loop, &keeper->release);
     return keeper_status(keeper).backlog == 0;
 }
 

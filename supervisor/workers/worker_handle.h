@@ -51,7 +51,7 @@ void keeper_free(struct keeper *keeper);
 void keeper_send(struct keeper *keeper, struct order order);
 /* Holds `job` until all that was sent before has been handled. */
 void keeper_sync(struct keeper *keeper, struct waitgroup *job);
-/* Makes it stand still until the loop next turns. False if it could not be told at once. */
+/* Halts its traffic until the loop is next idle. False if it could not be told at once. */
 MUST_USE bool keeper_hold(struct keeper *keeper);
 void keeper_kill(struct keeper *keeper, const char *why);
 
