@@ -102,11 +102,9 @@ static void on_window(struct ev_loop *loop UNUSED, ev_timer *timer, int events U
 
 void scribe_init(struct scribe *scribe, struct journal *journal, struct ledger *ledger)
 {
-    *scribe = (struct scribe){.journal = journal,
-                              .ledger = ledger,
-                              .identity = BUFFER(RECORD_IDENTITY_MAX),
-                              .day_began_us = clock_monotonic_us(),
-                              .day_began_bytes = ledger->log_bytes};
+    *scribe = (struct scribe){
+        .journal = journal, .ledger = ledger, .identity = BUFFER(RECORD_IDENTITY_MAX)};
+    (void)scribe_bytes_today(scribe); /* begins a new sandbox's first 24 hours */
     ev_timer_init(&scribe->window, on_window, 0, WINDOW_SECONDS);
 }
 
@@ -155,11 +153,12 @@ void scribe_remember(struct scribe *scribe, const char *event, size_t fields)
 uint64_t scribe_bytes_today(struct scribe *scribe)
 {
     uint64_t now = clock_monotonic_us();
-    if (now - scribe->day_began_us >= DAY_US) {
-        scribe->day_began_us = now;
-        scribe->day_began_bytes = scribe->ledger->log_bytes;
+    struct ledger *ledger = scribe->ledger;
+    if (!ledger->day_began_us || now - ledger->day_began_us >= DAY_US) {
+        ledger->day_began_us = now;
+        ledger->day_began_bytes = ledger->log_bytes;
     }
-    return scribe->ledger->log_bytes - scribe->day_began_bytes;
+    return ledger->log_bytes - ledger->day_began_bytes;
 }
 
 bool scribe_admit_denial(struct scribe *scribe, struct record *record, enum reason reason,

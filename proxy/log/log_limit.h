@@ -24,7 +24,6 @@ struct scribe {
     struct hashmap folds;
     struct bucket denials, metadata_denials;
     uint64_t lost;
-    uint64_t day_began_us, day_began_bytes;
     ev_timer window;
 };
 
