@@ -14,6 +14,11 @@ uint64_t clock_monotonic_us(void)
     return clock_us(CLOCK_MONOTONIC);
 }
 
+uint64_t clock_boot_ms(void)
+{
+    return clock_us(CLOCK_BOOTTIME) / 1000;
+}
+
 uint64_t clock_wall_ms(void)
 {
     return clock_us(CLOCK_REALTIME) / 1000;

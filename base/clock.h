@@ -4,5 +4,7 @@
 
 /* For durations: never jumps. */
 uint64_t clock_monotonic_us(void);
+/* For deadlines: never jumps, counts a suspend, and is the same for all processes of one boot. */
+uint64_t clock_boot_ms(void);
 /* For time stamps: milliseconds since 1970. */
 uint64_t clock_wall_ms(void);

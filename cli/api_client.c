@@ -17,16 +17,26 @@ static bool nobody_there(const struct error *error)
            error->number == ENAMETOOLONG;
 }
 
+static bool find_daemon(const struct arguments *arguments, struct path *socket, struct error *error)
+{
+    const char *chosen = arguments_value(arguments, "control");
+    return chosen ? path_absolute(socket, chosen, error) : default_daemon_socket(socket, error);
+}
+
+static void advise_serve(struct error *error)
+{
+    error_remedy(error, "start 'postern serve', or name its socket with --control");
+}
+
 static json_t *ask_daemon(const struct arguments *arguments, const struct control_call *call,
                           struct error *error)
 {
-    const char *chosen = arguments_value(arguments, "control");
     struct path socket;
-    if (!(chosen ? path_absolute(&socket, chosen, error) : default_daemon_socket(&socket, error)))
+    if (!find_daemon(arguments, &socket, error))
         return NULL;
     json_t *reply = control_ask(&socket, call, error);
     if (!reply && nobody_there(error))
-        error_remedy(error, "start 'postern serve', or name its socket with --control");
+        advise_serve(error);
     return reply;
 }
 
@@ -55,27 +65,17 @@ int api_do(const struct arguments *arguments, const struct control_call *call)
     return reply ? EXIT_SUCCESS : api_failed(&error);
 }
 
-struct gathering {
-    const char *key;
-    json_t *items;
-    size_t answers;
-    bool failed;
-};
-
-/* Takes `reply`; NULL is the failure in `error`. */
-static void gather(struct gathering *gathering, json_t *reply, struct error *error)
+static void visit(struct api_tour *tour, const struct path *socket, struct error *error)
 {
-    if (!reply && nobody_there(error))
-        return;
-    gathering->answers++;
-    if (!reply ||
-        (json_array_extend(gathering->items, json_object_get(reply, gathering->key)) != 0 &&
-         !error_memory(error)))
-        gathering->failed = api_failed(error);
-    json_decref(reply);
+    if (tour->visit(tour, socket, error)) {
+        tour->found++;
+    } else if (!nobody_there(error)) {
+        tour->found++;
+        tour->failed = api_failed(error);
+    }
 }
 
-static void gather_runs(struct gathering *gathering, const struct control_call *call)
+static void visit_runs(struct api_tour *tour)
 {
     struct path folder, socket;
     struct error error;
@@ -85,26 +85,88 @@ static void gather_runs(struct gathering *gathering, const struct control_call *
     for (const struct dirent *entry; (entry = readdir(entries));)
         if (text_ends(text_of(entry->d_name), TEXT(".sock")) &&
             path_format(&socket, &error, "%s/%s", folder.text, entry->d_name))
-            gather(gathering, control_ask(&socket, call, &error), &error);
+            visit(tour, &socket, &error);
     closedir(entries);
 }
 
-json_t *api_ask_all(const struct arguments *arguments, const struct control_call *call,
-                    const char *key, bool *failed)
+void api_visit_all(const struct arguments *arguments, struct api_tour *tour)
 {
-    struct gathering gathering = {.key = key, .items = json_array()};
+    struct path socket;
     struct error error;
-    gather(&gathering, ask_daemon(arguments, call, &error), &error);
+    if (find_daemon(arguments, &socket, &error))
+        visit(tour, &socket, &error);
+    else
+        tour->failed = api_failed(&error);
     if (!arguments_has(arguments, "control"))
-        gather_runs(&gathering, call);
-    *failed = gathering.answers ? gathering.failed : api_failed(&error);
-    return gathering.items;
+        visit_runs(tour);
+    if (tour->found || tour->failed || tour->may_find_none)
+        return;
+    if (arguments_has(arguments, "control") || getenv("POSTERN_CONTROL"))
+        advise_serve(&error);
+    else
+        error_set(&error, "nothing is running: no 'postern serve', and no named run");
+    tour->failed = api_failed(&error);
 }
 
-bool api_add_policy(json_t *body, json_t *sources, bool keep_unset, struct error *error)
+static bool gather(struct api_tour *tour, const struct path *socket, struct error *error)
+{
+    struct api_list *list = CONTAINER_OF(tour, struct api_list, tour);
+    CLEANUP(json_release) json_t *reply = control_ask(socket, list->call, error);
+    list->held |= json_is_true(json_object_get(reply, "held"));
+    return reply && (json_array_extend(list->items, json_object_get(reply, list->key)) == 0 ||
+                     error_memory(error));
+}
+
+void api_gather(const struct arguments *arguments, struct api_list *list)
+{
+    list->tour.visit = gather;
+    list->items = json_array();
+    api_visit_all(arguments, &list->tour);
+}
+
+void api_list_free(struct api_list *list)
+{
+    json_release(&list->items);
+}
+
+int api_print_names(const struct api_list *list)
+{
+    for (size_t i = 0; i < json_array_size(list->items); i++)
+        printf("%.*s\n",
+               TEXT_ARGUMENTS(text_of(json_string_value(json_array_get(list->items, i)))));
+    return list->tour.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+json_t *api_selection(const struct arguments *arguments, struct error *error)
+{
+    bool by_label = arguments_has(arguments, "label");
+    if ((by_label || arguments_has(arguments, "all")) == (arguments->operand_count == 1)) {
+        error_set(error, "%s needs either a NAME, or --all or --label", arguments->command->name);
+        return NULL;
+    }
+    json_t *labels = by_label ? flag_labels(arguments, error) : NULL;
+    if (by_label && !labels)
+        return NULL;
+    json_t *body = json_pack("{so*}", "labels", labels);
+    if (!body)
+        error_memory(error);
+    return body;
+}
+
+static json_t *read_secrets(const struct policy *policy, enum api_variables variables,
+                            struct error *error)
+{
+    for (size_t i = 0; variables == API_VARIABLES_IGNORED && i < policy_secret_count(policy); i++)
+        if (policy_secret(policy, i).source == SECRET_FROM_ENVIRONMENT)
+            (void)unsetenv(policy_secret(policy, i).location);
+    return secrets_read(policy, variables != API_VARIABLES_REQUIRED, error);
+}
+
+bool api_add_policy(json_t *body, json_t *sources, enum api_variables variables,
+                    struct error *error)
 {
     CLEANUP(policy_cleanup) struct policy *policy = policy_from_sources(sources, error);
-    CLEANUP(json_release) json_t *secrets = policy ? secrets_read(policy, keep_unset, error) : NULL;
+    CLEANUP(json_release) json_t *secrets = policy ? read_secrets(policy, variables, error) : NULL;
     CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
     if (!secrets)
         return false;
@@ -123,7 +185,8 @@ json_t *api_sandbox_body(const struct arguments *arguments, struct error *error)
     json_t *body = json_pack("{so}", "labels", labels);
     if (!body)
         error_memory(error);
-    else if (json_object_size(sources) && !api_add_policy(body, sources, false, error))
+    else if (json_object_size(sources) &&
+             !api_add_policy(body, sources, API_VARIABLES_REQUIRED, error))
         json_release(&body);
     return body;
 }

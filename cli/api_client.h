@@ -21,15 +21,42 @@ MUST_USE json_t *api_ask(const struct arguments *arguments, const struct control
                          struct error *error);
 /* Asks, and returns the exit status, having reported any failure. */
 int api_do(const struct arguments *arguments, const struct control_call *call);
-/*
- * Asks --control, or else the daemon and every named run, and joins the arrays that their replies
- * have under `key`. Reports each failure and sets *failed, but carries on with the rest.
- */
-MUST_USE json_t *api_ask_all(const struct arguments *arguments, const struct control_call *call,
-                             const char *key, bool *failed);
+
+struct api_tour {
+    bool (*visit)(struct api_tour *tour, const struct path *socket, struct error *error);
+    bool may_find_none; /* otherwise that is a failure */
+    size_t found;       /* sockets at which something listens */
+    bool failed;
+};
+
+/* Visits --control, or else the daemon and every named run. Reports each failure and carries on. */
+void api_visit_all(const struct arguments *arguments, struct api_tour *tour);
+
+struct api_list {
+    const struct control_call *call;
+    const char *key;
+    struct api_tour tour;
+    json_t *items; /* the arrays that the replies have under `key`, joined */
+    bool held;     /* by any of them */
+};
+
+/* Makes the call at every socket of api_visit_all. Then api_list_free. */
+void api_gather(const struct arguments *arguments, struct api_list *list);
+void api_list_free(struct api_list *list);
+/* Prints the items, which are strings, and returns the exit status. */
+int api_print_names(const struct api_list *list);
+/* The body of `cut` and `resume`, from NAME, --all or --label. NULL is wrong usage. */
+MUST_USE json_t *api_selection(const struct arguments *arguments, struct error *error);
+
+enum api_variables {
+    API_VARIABLES_REQUIRED,
+    API_VARIABLES_OPTIONAL, /* a secret whose variable is not set is left out */
+    API_VARIABLES_IGNORED,  /* only secrets from files are read */
+};
 
 /* Reads a policy and its secrets here, where the caller's files and variables are, into `body`. */
-MUST_USE bool api_add_policy(json_t *body, json_t *sources, bool keep_unset, struct error *error);
+MUST_USE bool api_add_policy(json_t *body, json_t *sources, enum api_variables variables,
+                             struct error *error);
 /* A body with the labels and the policy that the flags give. */
 MUST_USE json_t *api_sandbox_body(const struct arguments *arguments, struct error *error);
 

@@ -1,27 +1,60 @@
 #include "cli/api_client.h"
 #include "cli/commands.h"
+#include "supervisor/hold.h"
 #include "supervisor/json_util.h"
 
 #include <stdlib.h>
 
 static const struct flag flags[] = {
     {"all", NULL, false, "cut every sandbox of the daemon, and every named run"},
+    {"hold", NULL, false, "with --all: cut new ones too, until 'postern resume --all'"},
+    {"label", "KEY=VALUE", true, "cut those that have every such label"},
     CONTROL_FLAG,
     {0},
 };
 
+static int cut_many(const struct arguments *arguments, const struct control_call *call)
+{
+    struct error error;
+    bool hold = arguments_has(arguments, "hold");
+    bool for_user = hold && !arguments_has(arguments, "control");
+    /* Saved first, so that a run which starts meanwhile either sees the hold or is asked. */
+    bool unsaved = for_user && !hold_save_for_user(true, &error);
+    CLEANUP(api_list_free) struct api_list list = {call, "cut", .tour.may_find_none = for_user};
+    api_gather(arguments, &list);
+    int status = api_print_names(&list);
+    if (unsaved) {
+        error_prefix(&error, "the hold will not cover runs that start later");
+        return api_failed(&error);
+    }
+    if (status != EXIT_SUCCESS)
+        return status;
+    if (arguments_has(arguments, "label") && json_array_size(list.items) == 0) {
+        warn_user("no sandbox has those labels; 'postern ls --json' shows them");
+        return EXIT_FAILURE;
+    }
+    if (hold || list.held)
+        warn_user("new sandboxes start cut, until 'postern resume --all'");
+    else if (!arguments_has(arguments, "label"))
+        warn_user("a sandbox that starts later has its network; add --hold to cut those too");
+    return EXIT_SUCCESS;
+}
+
 static int run(const struct arguments *arguments)
 {
-    if (arguments_has(arguments, "all") == (arguments->operand_count == 1))
-        return arguments_misuse(arguments, "cut needs either a NAME or --all");
-    struct control_call call = {"POST", arguments->operands[0], "/cut", NULL};
-    if (call.name)
-        return api_do(arguments, &call);
-    bool failed;
-    CLEANUP(json_release) json_t *names = api_ask_all(arguments, &call, "cut", &failed);
-    for (size_t i = 0; i < json_array_size(names); i++)
-        printf("%.*s\n", TEXT_ARGUMENTS(text_of(json_string_value(json_array_get(names, i)))));
-    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+    struct error error;
+    CLEANUP(json_release) json_t *body = api_selection(arguments, &error);
+    if (!body)
+        return arguments_misuse(arguments, "%s", error.message);
+    if (arguments_has(arguments, "hold")) {
+        if (arguments->operand_count || arguments_has(arguments, "label"))
+            return arguments_misuse(arguments,
+                                    "--hold covers every sandbox, so it needs --all alone");
+        if (json_object_set_new(body, "hold", json_true()) != 0 && !error_memory(&error))
+            return api_failed(&error);
+    }
+    struct control_call call = {"POST", arguments->operands[0], "/cut", body};
+    return call.name ? api_do(arguments, &call) : cut_many(arguments, &call);
 }
 
 const struct command command_cut = {
@@ -29,8 +62,8 @@ const struct command command_cut = {
     .operands = "[NAME]",
     .summary = "close a sandbox's flows, and let no new one open",
     .description = "The kill switch. When it returns, every flow is closed, and none opens until "
-                   "'postern resume'. With --all it prints the names that it cut.",
-    .examples = "postern cut job-7\npostern cut --all",
+                   "'postern resume'. With --all or --label it prints the names that it cut.",
+    .examples = "postern cut job-7\npostern cut --label team=search\npostern cut --all --hold",
     .groups = (const struct flag_group[]){{"Flags", flags}, {0}},
     .operands_most = 1,
     .run = run,

@@ -1,6 +1,7 @@
 #include "audit/humanize.h"
 #include "cli/api_client.h"
 #include "cli/commands.h"
+#include "supervisor/hold.h"
 #include "supervisor/json_util.h"
 
 #include <inttypes.h>
@@ -46,16 +47,18 @@ static void print_table(const json_t *sandboxes)
 
 static int run(const struct arguments *arguments)
 {
-    bool failed;
     struct control_call call = {"GET", NULL, "/sandboxes", NULL};
-    CLEANUP(json_release)
-    json_t *sandboxes = api_ask_all(arguments, &call, "sandboxes", &failed);
-    if (failed && json_array_size(sandboxes) == 0)
+    CLEANUP(api_list_free) struct api_list list = {.call = &call, .key = "sandboxes"};
+    api_gather(arguments, &list);
+    bool failed = list.tour.failed;
+    if (list.held || (!arguments_has(arguments, "control") && hold_is_saved_for_user()))
+        warn_user(HOLD_WARNING);
+    if (failed && json_array_size(list.items) == 0)
         return EXIT_FAILURE;
     if (arguments_has(arguments, "json"))
-        failed |= api_print(sandboxes) != EXIT_SUCCESS;
+        failed |= api_print(list.items) != EXIT_SUCCESS;
     else
-        print_table(sandboxes);
+        print_table(list.items);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

@@ -23,6 +23,7 @@ paths:
                 required: [sandboxes]
                 properties:
                   sandboxes: {type: array, items: {$ref: "#/components/schemas/Sandbox"}}
+                  held: {$ref: "#/components/schemas/Held"}
         default: {$ref: "#/components/responses/Error"}
     post:
       operationId: attach
@@ -102,6 +103,7 @@ paths:
               $ref: "#/components/schemas/Policy"
               properties:
                 previous: {type: boolean, description: Go back to the last one instead}
+                variables: {$ref: "#/components/schemas/Variables"}
             example: {policy: "allow: [pypi.org, files.pythonhosted.org]"}
       responses:
         "200": {$ref: "#/components/responses/Sandbox"}
@@ -137,7 +139,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/Name"}]
     post:
       operationId: resume
-      summary: Undo a cut
+      summary: Undo a cut; refused during a hold
       responses:
         "200": {$ref: "#/components/responses/Sandbox"}
         default: {$ref: "#/components/responses/Error"}
@@ -169,6 +171,7 @@ paths:
               type: object
               properties:
                 previous: {type: boolean, description: Go back to the last one instead}
+                variables: {$ref: "#/components/schemas/Variables"}
             example: {previous: false}
       responses:
         "200": {$ref: "#/components/responses/Status"}
@@ -176,7 +179,20 @@ paths:
   /v1/cut:
     post:
       operationId: cutAll
-      summary: Cut every sandbox
+      summary: Cut every sandbox, or those that have all of `labels`
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                labels: {$ref: "#/components/schemas/Strings"}
+                hold:
+                  type: boolean
+                  description: |
+                    Also cut those that start later, across restarts, until /v1/resume. Not with
+                    `labels`.
+            example: {hold: true}
       responses:
         "200":
           description: Their names
@@ -187,6 +203,32 @@ paths:
                 required: [cut]
                 properties:
                   cut: {type: array, items: {$ref: "#/components/schemas/Name"}}
+                  held: {$ref: "#/components/schemas/Held"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/resume:
+    post:
+      operationId: resumeAll
+      summary: End a hold and undo every cut, or undo it for those that have all of `labels`
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                labels:
+                  $ref: "#/components/schemas/Strings"
+                  description: Refused during a hold
+            example: {}
+      responses:
+        "200":
+          description: The names of those that were cut
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [resumed]
+                properties:
+                  resumed: {type: array, items: {$ref: "#/components/schemas/Name"}}
         default: {$ref: "#/components/responses/Error"}
   /v1/reopen-log:
     post:
@@ -252,6 +294,23 @@ components:
     List: {type: array, items: {type: string}}
     Mode: {enum: [enforce, audit]}
     Hash: {type: string, pattern: "^[0-9a-f]{64}$"}
+    Held: {type: boolean, description: Whether new sandboxes start cut}
+    Variables:
+      $ref: "#/components/schemas/Strings"
+      description: |
+        New values for variables that the base policy's secrets come from, by the variable's name.
+        They last until Postern exits. Not for an attached sandbox.
+    VariableNames:
+      $ref: "#/components/schemas/List"
+      description: The variables that the base policy's secrets come from; not for an attached sandbox
+    Changes:
+      description: Only in the reply to a reload
+      type: object
+      required: [added, removed, secrets]
+      properties:
+        added: {$ref: "#/components/schemas/List", description: 'Such as `allow: "pypi.org"`'}
+        removed: {$ref: "#/components/schemas/List"}
+        secrets: {$ref: "#/components/schemas/List", description: Those that have a new value}
     Policy:
       description: With neither `policy` nor `sources`, the sandbox has only the base policy.
       type: object
@@ -292,6 +351,9 @@ components:
         mode: {$ref: "#/components/schemas/Mode"}
         policy_sha256: {$ref: "#/components/schemas/Hash"}
         sources: {$ref: "#/components/schemas/Sources"}
+        own_sources: {type: boolean, description: Whether it has `sources` and is not a pod}
+        variables: {$ref: "#/components/schemas/VariableNames"}
+        changes: {$ref: "#/components/schemas/Changes"}
         started_ms: {type: integer, description: Milliseconds since 1970}
         flows_open: {type: integer}
         totals: {type: object, description: As in the log's `stop` record}
@@ -335,6 +397,8 @@ components:
         pid: {type: integer}
         mode: {$ref: "#/components/schemas/Mode"}
         policy_sha256: {$ref: "#/components/schemas/Hash"}
+        variables: {$ref: "#/components/schemas/VariableNames"}
+        changes: {$ref: "#/components/schemas/Changes"}
         sandboxes: {type: integer}
         workers:
           type: array

@@ -130,16 +130,36 @@ void logbook_close(struct logbook *logbook)
     free(logbook);
 }
 
-bool logbook_reopen(struct logbook *logbook, struct error *error)
+enum logbook_place logbook_place(const struct logbook *logbook)
+{
+    struct stat opened, named;
+    if (!logbook_is_file(logbook) || fstat(logbook->sink.fd, &opened) != 0 ||
+        (stat(logbook->path, &named) == 0 && named.st_dev == opened.st_dev &&
+         named.st_ino == opened.st_ino))
+        return LOGBOOK_IN_PLACE;
+    return opened.st_nlink ? LOGBOOK_RENAMED : LOGBOOK_DELETED;
+}
+
+bool logbook_reopen(struct logbook *logbook, bool only_file, struct error *error)
 {
     struct sink sink;
     if (!logbook->path)
         return true;
-    if (!open_sink(logbook->path, O_NONBLOCK, &sink, error))
+    if (!open_sink(logbook->path, O_NONBLOCK | (only_file ? O_NOFOLLOW : 0), &sink, error))
         return false;
+    if (only_file && sink.kind != SINK_FILE) {
+        fd_close(&sink.fd);
+        return error_set(error, "%s is not a regular file; remove it", logbook->path);
+    }
     fd_close(&logbook->sink.fd);
     logbook->sink = sink;
     return true;
+}
+
+bool logbook_refuse_writes(struct logbook *logbook)
+{
+    CLEANUP(fd_close) int read_only = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    return dup3(read_only, logbook->sink.fd, O_CLOEXEC) >= 0;
 }
 
 int logbook_fd(const struct logbook *logbook)

@@ -13,8 +13,19 @@
 /* Borrows `path`, which is NULL for stdout. Makes the file, with mode 0600, if need be. */
 MUST_USE struct logbook *logbook_open(struct ev_loop *loop, const char *path, struct error *error);
 void logbook_close(struct logbook *logbook);
-/* For log rotation. On failure the old file stays in use. */
-MUST_USE bool logbook_reopen(struct logbook *logbook, struct error *error);
+
+enum logbook_place {
+    LOGBOOK_IN_PLACE,
+    LOGBOOK_RENAMED,
+    LOGBOOK_DELETED,
+};
+
+/* Does the path still lead to the file that is open? Anything but a file is always in place. */
+enum logbook_place logbook_place(const struct logbook *logbook);
+/* On failure the old file stays in use. `only_file` refuses a symbolic link, pipe or device. */
+MUST_USE bool logbook_reopen(struct logbook *logbook, bool only_file, struct error *error);
+/* Makes every write to logbook_fd fail, so that records queue up until logbook_reopen. */
+MUST_USE bool logbook_refuse_writes(struct logbook *logbook);
 int logbook_fd(const struct logbook *logbook);
 bool logbook_is_file(const struct logbook *logbook);
 

@@ -11,6 +11,8 @@
 #include <signal.h>
 #include <string.h>
 
+#define LOG_CHECK_SECONDS 1
+
 static void on_restarted(void *owner, struct keeper *keeper)
 {
     struct supervisor *supervisor = owner;
@@ -95,8 +97,15 @@ static bool brief_parent(struct supervisor *supervisor, struct error *error)
     return message && pool_brief(&supervisor->pool, BRIEFING_PARENT, message, NULL, 0, error);
 }
 
+static void on_log_check(struct ev_loop *loop UNUSED, ev_timer *timer, int events UNUSED)
+{
+    supervisor_check_log(CONTAINER_OF(timer, struct supervisor, log_check));
+}
+
 bool supervisor_brief(struct supervisor *supervisor, json_t *listeners, struct error *error)
 {
+    ev_timer_init(&supervisor->log_check, on_log_check, LOG_CHECK_SECONDS, LOG_CHECK_SECONDS);
+    ev_timer_start(supervisor->loop, &supervisor->log_check);
     if (!brief_log(supervisor, error))
         return false;
     supervisor->network = host_network_watch(supervisor->loop, &supervisor->pool,
@@ -119,7 +128,31 @@ bool supervisor_brief_trust(struct supervisor *supervisor, struct error *error)
 
 bool supervisor_reopen_log(struct supervisor *supervisor, struct error *error)
 {
-    return logbook_reopen(supervisor->logbook, error) && brief_log(supervisor, error);
+    /* A run's command may have put something else at the path. */
+    if (!logbook_reopen(supervisor->logbook, supervisor->is_run, error))
+        return false;
+    supervisor->log_missing = !brief_log(supervisor, error);
+    return !supervisor->log_missing;
+}
+
+void supervisor_check_log(struct supervisor *supervisor)
+{
+    enum logbook_place place = logbook_place(supervisor->logbook);
+    bool was_missing = supervisor->log_missing;
+    struct error error;
+    if (place == LOGBOOK_IN_PLACE && !was_missing)
+        return;
+    if (supervisor_reopen_log(supervisor, &error)) {
+        remark("the log was renamed or deleted, so records now go to a new file at its path");
+        return;
+    }
+    supervisor->log_missing = true;
+    if (!was_missing)
+        remark("the log was renamed or deleted: %s", error.message);
+    /* Writing to a deleted file succeeds, and would allow traffic of which no record remains. */
+    if (place == LOGBOOK_DELETED &&
+        !(logbook_refuse_writes(supervisor->logbook) && brief_log(supervisor, &error)))
+        remark("records are being lost, since they go to a deleted file");
 }
 
 bool supervisor_flush_log(struct supervisor *supervisor, struct error *error)
@@ -137,6 +170,8 @@ bool supervisor_is_healthy(const struct supervisor *supervisor, struct error *er
         return error_set(error, "Postern is stopping");
     if (workers.running < supervisor->pool.count)
         return error_set(error, "a proxy process is being restarted");
+    if (supervisor->log_missing)
+        return error_set(error, "the log was renamed or deleted, and cannot be opened again");
     return !(workers.log_blocked || logbook_fault(supervisor->logbook)) ||
            error_set(error, "the log cannot be written");
 }
@@ -150,10 +185,13 @@ void supervisor_close(struct supervisor *supervisor)
     ca_free(supervisor->authority);
     policy_stack_free(&supervisor->base);
     policy_layer_release(&supervisor->previous_base);
+    json_decref(supervisor->variables);
     hashmap_free(&supervisor->by_name, NULL);
     hashmap_free(&supervisor->by_handle, NULL);
-    if (supervisor->loop)
-        ev_loop_destroy(supervisor->loop);
+    if (!supervisor->loop)
+        return;
+    ev_timer_stop(supervisor->loop, &supervisor->log_check);
+    ev_loop_destroy(supervisor->loop);
 }
 
 static void on_time_up(struct ev_loop *loop UNUSED, ev_timer *timer UNUSED, int events UNUSED)

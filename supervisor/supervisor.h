@@ -16,11 +16,14 @@ struct supervisor {
     const struct settings *settings;
     struct ev_loop *loop;
     struct logbook *logbook;
+    ev_timer log_check;
+    bool log_missing; /* its path leads elsewhere, and could not be opened again */
     struct pool pool;
     struct host_network *network;
     struct ca *authority;     /* NULL if sandboxes were given no CA to trust */
     struct policy_stack base; /* the base layer alone */
     struct policy_layer *previous_base;
+    json_t *variables; /* {VARIABLE: VALUE} from reloads, which override the environment; or NULL */
     const char *archive; /* the folder that keeps each policy's text, or NULL */
 
     struct list tenants; /* oldest first */
@@ -29,7 +32,8 @@ struct supervisor {
     struct ledger retired; /* the counts of sandboxes that have ended */
     uint64_t lost;         /* refusals that the kernel could not describe */
     uint64_t reloads, failed_reloads;
-    bool stopping;
+    bool is_run, stopping;
+    bool held;                      /* every sandbox is cut, and new ones start so: see hold.h */
     struct rlimit descriptor_limit; /* as it was before it was raised */
 };
 
@@ -45,6 +49,8 @@ MUST_USE bool supervisor_brief(struct supervisor *supervisor, json_t *listeners,
 /* Gives them the roots for origins, and `authority` if there is one. */
 MUST_USE bool supervisor_brief_trust(struct supervisor *supervisor, struct error *error);
 MUST_USE bool supervisor_reopen_log(struct supervisor *supervisor, struct error *error);
+/* Reopens the log if it was renamed or deleted. Also happens every second. */
+void supervisor_check_log(struct supervisor *supervisor);
 /* Waits a bounded time for its own last records to be written. */
 MUST_USE bool supervisor_flush_log(struct supervisor *supervisor, struct error *error);
 /* Could new traffic be allowed now? If not, `error` says why. */

@@ -1,6 +1,7 @@
 #include "supervisor/control/describe.h"
 
 #include "netns-setup/gateway/gateway.h"
+#include "rules/secret.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/counters.h"
 
@@ -28,6 +29,18 @@ static json_t *describe_grants(const struct tenant *tenant)
     return list;
 }
 
+/* The variables that the base policy's secrets come from, whose values a reload may bring. */
+static json_t *describe_variables(const struct supervisor *supervisor)
+{
+    json_t *names = json_array();
+    for (size_t i = 0; i < policy_secret_count(supervisor->base.policy); i++) {
+        struct secret secret = policy_secret(supervisor->base.policy, i);
+        if (secret.source == SECRET_FROM_ENVIRONMENT)
+            json_collect(&names, json_string(secret.location));
+    }
+    return names;
+}
+
 json_t *describe_tenant(struct tenant *tenant, bool in_full)
 {
     static const char *const kinds[] = {
@@ -42,6 +55,9 @@ json_t *describe_tenant(struct tenant *tenant, bool in_full)
         tenant->stack.digest.hex, "started_ms", (json_int_t)tenant->started_ms, "flows_open",
         (json_int_t)(ledger.flows_open & INT64_MAX), "totals", ledger_totals(&ledger), "grants",
         describe_grants(tenant), "sources", in_full && own ? own->sources : NULL);
+    json_put(&description, "own_sources", json_boolean(own && own->sources && !tenant->pod));
+    if (in_full && tenant->kind != TENANT_ATTACHED)
+        json_put(&description, "variables", describe_variables(tenant->supervisor));
     if (tenant->hooks->describe && tenant->phase != TENANT_ENDING)
         tenant->hooks->describe(tenant, in_full, &description);
     return description;
@@ -57,10 +73,11 @@ json_t *describe_supervisor(const struct supervisor *supervisor)
                      json_pack("{si sI sI}", "pid", status.pid, "sandboxes",
                                (json_int_t)member->load, "restarts", (json_int_t)status.restarts));
     }
-    return json_pack("{ss si ss ss sI so}", "version", POSTERN_VERSION, "pid", getpid(), "mode",
+    return json_pack("{ss si ss ss sI so so}", "version", POSTERN_VERSION, "pid", getpid(), "mode",
                      policy_mode_name(policy_mode(supervisor->base.policy)), "policy_sha256",
                      supervisor->base.digest.hex, "sandboxes",
-                     (json_int_t)supervisor->by_name.count, "workers", workers);
+                     (json_int_t)supervisor->by_name.count, "workers", workers, "variables",
+                     describe_variables(supervisor));
 }
 
 json_t *describe_soundness(struct tenant *tenant, struct error *error)

@@ -57,6 +57,7 @@ void metrics_write(const struct supervisor *supervisor, struct buffer *out)
     } plain[] = {
         {"sandboxes", "Sandboxes, the explicit proxy included.", census.sandboxes},
         {"sandboxes_cut", "Sandboxes that are cut.", census.cut},
+        {"held", "1 while new sandboxes start cut.", supervisor->held},
         {"sandboxes_auditing", "Sandboxes in audit mode.", census.auditing},
         {"sandboxes_offline", "Sandboxes that no proxy process serves.", census.offline},
         {"flows_open", "Flows that are open.", census.sum.flows_open},

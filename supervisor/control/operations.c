@@ -3,8 +3,10 @@
 #include "supervisor/control/describe.h"
 #include "supervisor/control/metrics.h"
 #include "supervisor/daemon/attachment.h"
+#include "supervisor/hold.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/changes.h"
+#include "supervisor/sandbox/policy_diff.h"
 
 #include <errno.h>
 
@@ -21,7 +23,10 @@ struct task {
 
 static void conclude_with_tenant(struct call *call)
 {
-    call_reply(call, describe_tenant(call->subject, true));
+    json_t *description = describe_tenant(call->subject, true);
+    if (call->extra && json_object_update_new(description, call->extra) != 0)
+        json_release(&description);
+    call_reply(call, description);
     tenant_release(call->subject);
 }
 
@@ -41,6 +46,7 @@ static bool reply(struct task *task, json_t *value)
 
 static bool do_health(struct task *task)
 {
+    supervisor_check_log(task->supervisor);
     if (!supervisor_is_healthy(task->supervisor, &task->error))
         call_fail(task->call, 503, &task->error);
     return reply(task, json_pack("{sb}", "healthy", true));
@@ -63,20 +69,81 @@ static bool wants_previous(const struct task *task)
     return json_is_true(json_object_get(task->body, "previous"));
 }
 
+static bool reload_base(struct task *task)
+{
+    return change_base(task->supervisor, wants_previous(task),
+                       json_object_get(task->body, "variables"), task->caller, &task->error);
+}
+
 static bool do_reload_base(struct task *task)
 {
-    return change_base(task->supervisor, wants_previous(task), task->caller, &task->error) &&
-           do_status(task);
+    struct policy_layer *const *base = &task->supervisor->base.layers[LEVEL_BASE];
+    CLEANUP(policy_layer_release) struct policy_layer *before = policy_layer_retain(*base);
+    if (!reload_base(task))
+        return false;
+    json_t *status = describe_supervisor(task->supervisor);
+    json_put(&status, "changes", policy_diff(before, *base));
+    return reply(task, status);
+}
+
+static bool has_labels(const struct tenant *tenant, json_t *wanted)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach (wanted, key, value)
+        if (!json_equal(value, json_object_get(tenant->identity.labels, key)))
+            return false;
+    return true;
+}
+
+static bool set_hold(struct task *task, bool held)
+{
+    bool saved = !task->attachments || hold_save(task->attachments->state, held, &task->error);
+    task->supervisor->held = held || (!saved && task->supervisor->held);
+    return saved;
 }
 
 static bool do_cut_all(struct task *task)
 {
+    json_t *labels = json_object_get(task->body, "labels");
+    bool hold = json_is_true(json_object_get(task->body, "hold"));
+    if (hold && labels)
+        return error_set(&task->error, "a hold covers every sandbox, so send no `labels`");
     json_t *names = json_array();
     LIST_EACH (link, &task->supervisor->tenants) {
+        if (!has_labels(tenant_of(link), labels))
+            continue;
         change_cut(tenant_of(link), task->caller);
         json_collect(&names, json_string(tenant_of(link)->name));
     }
-    return reply(task, json_pack("{so}", "cut", names));
+    if (hold && !set_hold(task, true)) {
+        error_prefix(&task->error, "the hold is in force, but would not outlast a restart");
+        waitgroup_fail(task->caller.job, &task->error);
+    }
+    return reply(task, json_pack("{so sb}", "cut", names, "held", task->supervisor->held));
+}
+
+static bool check_not_held(struct task *task)
+{
+    return !task->supervisor->held ||
+           error_set(&task->error, "'postern cut --all --hold' is in force; only 'postern resume "
+                                   "--all' ends it");
+}
+
+static bool do_resume_all(struct task *task)
+{
+    json_t *labels = json_object_get(task->body, "labels");
+    if (!(labels ? check_not_held(task) : set_hold(task, false)))
+        return false;
+    json_t *names = json_array();
+    LIST_EACH (link, &task->supervisor->tenants) {
+        struct tenant *tenant = tenant_of(link);
+        if (!tenant->cut || tenant->phase == TENANT_ENDING || !has_labels(tenant, labels))
+            continue;
+        change_resume(tenant, task->caller);
+        json_collect(&names, json_string(tenant->name));
+    }
+    return reply(task, json_pack("{so}", "resumed", names));
 }
 
 static bool do_reopen_log(struct task *task)
@@ -94,7 +161,7 @@ static bool do_list(struct task *task)
     json_t *list = json_array();
     LIST_EACH (link, &task->supervisor->tenants)
         json_collect(&list, describe_tenant(tenant_of(link), false));
-    return reply(task, json_pack("{so}", "sandboxes", list));
+    return reply(task, json_pack("{so sb}", "sandboxes", list, "held", task->supervisor->held));
 }
 
 static bool brings_policy(const struct task *task)
@@ -209,11 +276,17 @@ static bool do_reload(struct task *task)
     if (brings_policy(task) && (!attached || wants_previous(task)))
         return error_set(&task->error,
                          "only an attached sandbox takes a policy, and not with `previous`");
-    if (!attached)
-        return change_base(task->supervisor, wants_previous(task), task->caller, &task->error) &&
-               reply_with_tenant(task);
-    return (reload_own(task) || error_prefix(&task->error, "the old policy stays")) &&
-           reply_with_tenant(task);
+    if (attached && json_object_get(task->body, "variables"))
+        return error_set(&task->error, "an attached sandbox takes `secrets`, not `variables`");
+    struct policy_layer *const *layer =
+        &task->tenant->stack.layers[attached ? LEVEL_OWN : LEVEL_BASE];
+    CLEANUP(policy_layer_release) struct policy_layer *before = policy_layer_retain(*layer);
+    if (attached && !reload_own(task))
+        return error_prefix(&task->error, "the old policy stays");
+    if (!attached && !reload_base(task))
+        return false;
+    task->call->extra = json_pack("{so}", "changes", policy_diff(before, *layer));
+    return task->call->extra ? reply_with_tenant(task) : reply(task, NULL);
 }
 
 static bool do_grant(struct task *task)
@@ -235,6 +308,8 @@ static bool do_cut(struct task *task)
 
 static bool do_resume(struct task *task)
 {
+    if (!check_not_held(task))
+        return false;
     change_resume(task->tenant, task->caller);
     return reply_with_tenant(task);
 }
@@ -255,6 +330,7 @@ static const struct {
     [OPERATION_STATUS] = {do_status, NEED_NOTHING},
     [OPERATION_RELOAD_BASE] = {do_reload_base, NEED_SERVICE},
     [OPERATION_CUT_ALL] = {do_cut_all, NEED_NOTHING},
+    [OPERATION_RESUME_ALL] = {do_resume_all, NEED_SERVICE},
     [OPERATION_REOPEN_LOG] = {do_reopen_log, NEED_NOTHING},
     [OPERATION_LIST] = {do_list, NEED_NOTHING},
     [OPERATION_ATTACH] = {do_attach, NEED_SERVICE},

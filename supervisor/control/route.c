@@ -16,8 +16,9 @@ static const struct entry {
     [OPERATION_HEALTH] = {"GET", false, "/healthz", {NULL}},
     [OPERATION_METRICS] = {"GET", false, "/metrics", {NULL}},
     [OPERATION_STATUS] = {"GET", false, "/v1/status", {NULL}},
-    [OPERATION_RELOAD_BASE] = {"POST", false, "/v1/reload", {"previous"}},
-    [OPERATION_CUT_ALL] = {"POST", false, "/v1/cut", {NULL}},
+    [OPERATION_RELOAD_BASE] = {"POST", false, "/v1/reload", {"previous", "variables"}},
+    [OPERATION_CUT_ALL] = {"POST", false, "/v1/cut", {"labels", "hold"}},
+    [OPERATION_RESUME_ALL] = {"POST", false, "/v1/resume", {"labels"}},
     [OPERATION_REOPEN_LOG] = {"POST", false, "/v1/reopen-log", {NULL}},
     [OPERATION_LIST] = {"GET", false, "/v1/sandboxes", {NULL}},
     [OPERATION_ATTACH] = {"POST",
@@ -29,7 +30,7 @@ static const struct entry {
     [OPERATION_DETACH] = {"DELETE", true, "", {NULL}},
     [OPERATION_VERIFY] = {"GET", true, "/verify", {NULL}},
     [OPERATION_ASSIGN] = {"POST", true, "/assign", {"labels", POLICY_MEMBERS}},
-    [OPERATION_RELOAD] = {"POST", true, "/reload", {"previous", POLICY_MEMBERS}},
+    [OPERATION_RELOAD] = {"POST", true, "/reload", {"previous", "variables", POLICY_MEMBERS}},
     [OPERATION_GRANT] = {"POST", true, "/grant", {"rule", "seconds"}},
     [OPERATION_CUT] = {"POST", true, "/cut", {NULL}},
     [OPERATION_RESUME] = {"POST", true, "/resume", {NULL}},
@@ -60,12 +61,15 @@ static const struct {
     const char *name;
     enum shape shape;
 } shapes[] = {
-    {"previous", SHAPE_FLAG},     {"pid", SHAPE_WHOLE},          {"seconds", SHAPE_POSITIVE},
-    {"labels", SHAPE_STRING_MAP}, {"secrets", SHAPE_STRING_MAP}, {"sources", SHAPE_SOURCES},
-    {"allow", SHAPE_STRINGS},     {"deny", SHAPE_STRINGS},       {"allow-file", SHAPE_STRINGS},
-    {"preset", SHAPE_STRINGS},    {"internal", SHAPE_STRINGS},   {"secret", SHAPE_STRINGS},
-    {"pod", SHAPE_STRING_MAP},    {"audit", SHAPE_FLAG},         {"inspect", SHAPE_FLAG},
-    {"tap_user", SHAPE_WHOLE},
+    {"previous", SHAPE_FLAG},        {"pid", SHAPE_WHOLE},
+    {"seconds", SHAPE_POSITIVE},     {"labels", SHAPE_STRING_MAP},
+    {"secrets", SHAPE_STRING_MAP},   {"sources", SHAPE_SOURCES},
+    {"allow", SHAPE_STRINGS},        {"deny", SHAPE_STRINGS},
+    {"allow-file", SHAPE_STRINGS},   {"preset", SHAPE_STRINGS},
+    {"internal", SHAPE_STRINGS},     {"secret", SHAPE_STRINGS},
+    {"pod", SHAPE_STRING_MAP},       {"audit", SHAPE_FLAG},
+    {"inspect", SHAPE_FLAG},         {"tap_user", SHAPE_WHOLE},
+    {"variables", SHAPE_STRING_MAP}, {"hold", SHAPE_FLAG},
 };
 
 static enum shape shape_of(const char *name)

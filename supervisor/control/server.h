@@ -20,6 +20,7 @@ struct call {
     /* If set, called just before, whether or not the job failed. */
     void (*conclude)(struct call *call);
     void *subject;
+    json_t *extra; /* members that `conclude` adds to the reply, and releases; may be NULL */
 
     unsigned status; /* 200 at first */
     const char *content_type;

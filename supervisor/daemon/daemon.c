@@ -8,6 +8,7 @@
 #include "supervisor/daemon/adopt.h"
 #include "supervisor/daemon/sd_notify.h"
 #include "supervisor/daemon/state_dir.h"
+#include "supervisor/hold.h"
 #include "supervisor/host/listener.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/changes.h"
@@ -191,10 +192,23 @@ static struct attachments *attachments_of(struct daemon *daemon)
     return daemon->state_lock >= 0 ? &daemon->attachments : NULL;
 }
 
+/* The user's hold counts if 'postern resume --all' would reach this daemon. */
+static bool is_held(const struct daemon *daemon)
+{
+    struct path usual;
+    struct error none;
+    return hold_is_saved(daemon->state.text) ||
+           (default_daemon_socket(&usual, &none) &&
+            strcmp(usual.text, daemon->control.path.text) == 0 && hold_is_saved_for_user());
+}
+
 static bool start_tenants(struct daemon *daemon, struct error *error)
 {
     struct supervisor *supervisor = &daemon->supervisor;
     struct attachments *all = attachments_of(daemon);
+    supervisor->held = all && is_held(daemon);
+    if (supervisor->held)
+        warn_user(HOLD_WARNING);
     if (all && !attachments_open(all, supervisor, daemon->state.text, error))
         return false;
     if (all && daemon->settings->cluster &&

@@ -34,6 +34,8 @@ bool persist_write(struct tenant *tenant, struct error *error)
         "placeholders", tenant->placeholders, "has_previous", tenant->has_previous);
     if (attachment->tap_user)
         json_put(&saved, "tap_user", json_integer(attachment->tap_user));
+    if (tenant->grant_deadlines)
+        json_put(&saved, "grant_deadlines", json_incref(tenant->grant_deadlines));
     json_put(&saved, "pod", json_boolean(tenant->pod));
     if (!add_layer(&saved, "own", tenant->stack.layers[LEVEL_OWN], error) ||
         !add_layer(&saved, "previous", tenant->previous, error))
@@ -82,10 +84,14 @@ bool persist_layer(const json_t *saved, const char *key, struct policy_layer **l
 
 bool persist_restore(struct tenant *tenant, const json_t *saved, struct error *error)
 {
+    const struct attachment *attachment = tenant->owner;
+    bool same_boot = text_equal(text_of(json_member_string(saved, "boot_id")),
+                                text_of(attachment->all->boot_id));
     tenant->cut = !json_is_false(json_object_get(saved, "cut"));
     tenant->has_previous = json_is_true(json_object_get(saved, "has_previous"));
     if (json_object_update(tenant->placeholders, json_object_get(saved, "placeholders")) != 0)
         return error_set(error, "its saved placeholders cannot be read");
     return persist_layer(saved, "previous", &tenant->previous, error) &&
-           change_restore_grants(tenant, json_object_get(saved, "grants"), error);
+           change_restore_grants(tenant, json_object_get(saved, "grants"),
+                                 json_object_get(saved, "grant_deadlines"), same_boot, error);
 }

@@ -9,6 +9,7 @@
 #include "audit/state_dir.h"
 #include "certs/ca.h"
 #include "netns-setup/gateway/namespace.h"
+#include "supervisor/hold.h"
 #include "supervisor/json_util.h"
 #include "supervisor/run/hints.h"
 #include "supervisor/run/launch.h"
@@ -142,6 +143,10 @@ static bool fork_children(struct run *run, struct error *error)
         return false;
     if (!claim_name(run, error) || !open_log(run, error))
         return false;
+    /* After claim_name: a hold that is saved later then finds this run's socket. */
+    run->supervisor.held = settings->name && !settings->shared.control && hold_is_saved_for_user();
+    if (run->supervisor.held)
+        warn_user(HOLD_WARNING);
     run->workload =
         launch_prepare(settings, &run->supervisor, run_log_file(run),
                        (struct launch_hooks){on_workload_ended, may_stop, on_hint, run}, error);
@@ -244,6 +249,7 @@ static bool start_tenant(struct run *run, struct error *error)
 
 bool setup_before_start(struct run *run, struct error *error)
 {
+    run->supervisor.is_run = true;
     if (!fork_children(run, error) ||
         !policy_layer_read_secrets(run->supervisor.base.layers[LEVEL_BASE], error) ||
         !make_tenant(run, error) || !wire_up(run, error) || !prepare_trust(run, error) ||

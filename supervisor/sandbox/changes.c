@@ -37,7 +37,7 @@ bool change_reload(struct tenant *tenant, struct policy_layer *own, const char *
         policy_layer_replace(&tenant->previous, old);
         tenant->has_previous = true;
     }
-    swap_announce(tenant, action, NULL, caller);
+    swap_announce(tenant, action, swap_rotated(old, own), caller);
     return true;
 }
 
@@ -51,7 +51,7 @@ bool change_assign(struct tenant *tenant, struct policy_layer *own, json_t *labe
         return false;
     }
     json_object_clear(tenant->grants);
-    ev_periodic_stop(tenant->supervisor->loop, &tenant->expiry);
+    ev_timer_stop(tenant->supervisor->loop, &tenant->expiry);
     policy_layer_release(&tenant->previous);
     tenant->has_previous = false;
     swap_log(tenant, "assign", caller.uid, json_pack("{ss}", "next_id", identity.id));

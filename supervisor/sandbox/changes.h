@@ -30,11 +30,19 @@ MUST_USE bool change_assign(struct tenant *tenant, struct policy_layer *own, jso
 /* `seconds` is 0 for as long as the sandbox lasts. Granting a rule again sets its time anew. */
 MUST_USE bool change_grant(struct tenant *tenant, const char *rule, double seconds,
                            struct caller caller, struct error *error);
-/* Gives a NEW tenant the grants that an earlier daemon saved, less those that have expired. */
-MUST_USE bool change_restore_grants(struct tenant *tenant, json_t *grants, struct error *error);
+/*
+ * Gives a NEW tenant the grants that an earlier daemon saved, less those that have expired. After a
+ * reboot no clock can be trusted to say how long a grant has lasted, so all that have an end
+ * expire.
+ */
+MUST_USE bool change_restore_grants(struct tenant *tenant, json_t *grants, json_t *saved_deadlines,
+                                    bool same_boot, struct error *error);
 
-/* Reads the base policy and its secrets again, or goes back to the last, for all or for none. */
-MUST_USE bool change_base(struct supervisor *supervisor, bool previous, struct caller caller,
-                          struct error *error);
+/*
+ * Reads the base policy and its secrets again, or goes back to the last, for all or for none.
+ * `variables`, which may be NULL, has new values for variables that secrets come from.
+ */
+MUST_USE bool change_base(struct supervisor *supervisor, bool previous, json_t *variables,
+                          struct caller caller, struct error *error);
 /* Reads it again with no caller to answer, and so says on stderr how that went. */
 void change_base_unasked(struct supervisor *supervisor);

@@ -6,6 +6,9 @@
 #include "supervisor/sandbox/reload.h"
 #include "supervisor/warn_nonblock.h"
 
+/* libev's timers do not count a suspend, so the clocks are read again at least this often. */
+#define EXPIRY_CHECK_MS 1000
+
 static bool grants_layer(json_t *grants, struct policy_layer **layer, struct error *error)
 {
     const char *rules[GRANTS_MAX];
@@ -22,63 +25,86 @@ static bool grants_layer(json_t *grants, struct policy_layer **layer, struct err
     return *layer != NULL;
 }
 
-static void on_expiry(struct ev_loop *loop, ev_periodic *timer, int events);
-
-/* By the wall clock, so that a grant also runs out while the machine sleeps. */
-static void schedule_expiry(struct tenant *tenant, uint64_t earliest_ms)
+/*
+ * Milliseconds until a grant ends, by whichever clock comes first. The boot clock cannot be set
+ * back, and only the wall clock counts the time for which a virtual machine was paused.
+ */
+static json_int_t time_left(const json_t *grants, const json_t *deadlines, const char *rule)
 {
-    uint64_t next = UINT64_MAX;
-    const char *rule;
-    json_t *expires;
-    json_object_foreach (tenant->grants, rule, expires)
-        if (json_integer_value(expires) > 0 && (uint64_t)json_integer_value(expires) < next)
-            next = (uint64_t)json_integer_value(expires);
-    ev_periodic_stop(tenant->supervisor->loop, &tenant->expiry);
-    if (next == UINT64_MAX)
-        return;
-    next = next < earliest_ms ? earliest_ms : next;
-    ev_periodic_init(&tenant->expiry, on_expiry, (double)(next + 1) / 1000, 0, NULL);
-    ev_periodic_start(tenant->supervisor->loop, &tenant->expiry);
+    json_int_t expires = (json_int_t)json_member_number(grants, rule);
+    if (expires == 0)
+        return INT64_MAX;
+    json_int_t by_wall = expires - (json_int_t)clock_wall_ms();
+    json_int_t by_boot =
+        (json_int_t)json_member_number(deadlines, rule) - (json_int_t)clock_boot_ms();
+    return by_wall < by_boot ? by_wall : by_boot;
 }
 
-static bool swap_grants(struct tenant *tenant, json_t *grants, struct error *error)
+static void on_expiry(struct ev_loop *loop, ev_timer *timer, int events);
+
+static void schedule_expiry(struct tenant *tenant, json_int_t least_ms)
+{
+    json_int_t next = INT64_MAX;
+    const char *rule;
+    json_t *expires;
+    json_object_foreach (tenant->grants, rule, expires) {
+        json_int_t left = time_left(tenant->grants, tenant->grant_deadlines, rule);
+        next = left < next ? left : next;
+    }
+    ev_timer_stop(tenant->supervisor->loop, &tenant->expiry);
+    if (next == INT64_MAX)
+        return;
+    next = next < least_ms ? least_ms : next > EXPIRY_CHECK_MS ? EXPIRY_CHECK_MS : next;
+    ev_now_update(tenant->supervisor->loop);
+    ev_timer_init(&tenant->expiry, on_expiry, (double)next / 1000, 0);
+    ev_timer_start(tenant->supervisor->loop, &tenant->expiry);
+}
+
+/* Keeps those of `deadlines` that belong to `grants`. Either is NULL if memory ran out. */
+static bool swap_grants(struct tenant *tenant, json_t *grants, json_t *deadlines,
+                        struct error *error)
 {
     CLEANUP(policy_layer_release) struct policy_layer *layer = NULL;
-    if (!grants)
+    CLEANUP(json_release) json_t *kept = json_copy(grants);
+    if (json_object_update_existing(kept, deadlines) != 0)
         return error_memory(error);
     if (!grants_layer(grants, &layer, error) ||
         !swap_layer(tenant, &tenant->stack, LEVEL_GRANTS, layer, error))
         return false;
     json_replace(&tenant->grants, json_incref(grants));
+    json_replace(&tenant->grant_deadlines, json_incref(kept));
     schedule_expiry(tenant, 0);
     return true;
 }
 
-static json_t *grants_unexpired(json_t *grants)
+static json_t *grants_unexpired(json_t *grants, const json_t *deadlines)
 {
     json_t *left = json_object();
-    json_int_t now = (json_int_t)clock_wall_ms();
     const char *rule;
     json_t *expires;
     json_object_foreach (grants, rule, expires)
-        if (json_integer_value(expires) == 0 || json_integer_value(expires) > now)
+        if (time_left(grants, deadlines, rule) > 0)
             json_put(&left, rule, json_incref(expires));
     return left;
 }
 
-static void on_expiry(struct ev_loop *loop UNUSED, ev_periodic *timer, int events UNUSED)
+static void on_expiry(struct ev_loop *loop UNUSED, ev_timer *timer, int events UNUSED)
 {
     struct tenant *tenant = CONTAINER_OF(timer, struct tenant, expiry);
     CLEANUP(json_release) json_t *before = json_incref(tenant->grants);
-    CLEANUP(json_release) json_t *left = grants_unexpired(before);
+    CLEANUP(json_release) json_t *left = grants_unexpired(before, tenant->grant_deadlines);
+    if (json_object_size(left) == json_object_size(before)) {
+        schedule_expiry(tenant, 1);
+        return;
+    }
     struct caller nobody = {UID_NONE, NULL};
     struct error error;
-    if (!swap_grants(tenant, left, &error)) {
+    if (!swap_grants(tenant, left, tenant->grant_deadlines, &error)) {
         if (!tenant->cut) {
             remark("cutting %s, since a grant cannot be ended: %s", tenant->name, error.message);
             change_cut(tenant, nobody);
         }
-        schedule_expiry(tenant, clock_wall_ms() + 1000);
+        schedule_expiry(tenant, EXPIRY_CHECK_MS);
         return;
     }
     for (void *at = json_object_iter(before); at; at = json_object_iter_next(before, at))
@@ -101,7 +127,12 @@ bool change_grant(struct tenant *tenant, const char *rule, double seconds, struc
     json_int_t expires = seconds > 0 ? (json_int_t)((double)clock_wall_ms() + seconds * 1000) : 0;
     CLEANUP(json_release) json_t *grants = json_copy(tenant->grants);
     json_put(&grants, canonical.text, json_integer(expires));
-    if (!swap_grants(tenant, grants, error))
+    CLEANUP(json_release)
+    json_t *deadlines =
+        tenant->grant_deadlines ? json_copy(tenant->grant_deadlines) : json_object();
+    json_put(&deadlines, canonical.text,
+             json_integer(expires ? (json_int_t)((double)clock_boot_ms() + seconds * 1000) : 0));
+    if (!swap_grants(tenant, grants, deadlines, error))
         return false;
     swap_announce(tenant, "grant",
                   json_pack("{ss so*}", "rule", canonical.text, "for_ms",
@@ -110,8 +141,20 @@ bool change_grant(struct tenant *tenant, const char *rule, double seconds, struc
     return true;
 }
 
-bool change_restore_grants(struct tenant *tenant, json_t *grants, struct error *error)
+bool change_restore_grants(struct tenant *tenant, json_t *grants, json_t *saved_deadlines,
+                           bool same_boot, struct error *error)
 {
-    CLEANUP(json_release) json_t *left = grants_unexpired(grants);
-    return json_object_size(grants) == 0 || swap_grants(tenant, left, error);
+    CLEANUP(json_release) json_t *deadlines = json_object();
+    json_int_t wall_at_boot = (json_int_t)clock_wall_ms() - (json_int_t)clock_boot_ms();
+    const char *rule;
+    json_t *expires;
+    json_object_foreach (grants, rule, expires) {
+        /* Version 0.1.0 saved the wall clock's time alone. */
+        json_int_t deadline = saved_deadlines
+                                  ? (json_int_t)json_member_number(saved_deadlines, rule)
+                                  : (json_int_t)json_member_number(grants, rule) - wall_at_boot;
+        json_put(&deadlines, rule, json_integer(same_boot && deadline > 0 ? deadline : 0));
+    }
+    CLEANUP(json_release) json_t *left = grants_unexpired(grants, deadlines);
+    return json_object_size(grants) == 0 || swap_grants(tenant, left, deadlines, error);
 }

@@ -3,6 +3,7 @@
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/counters.h"
 #include "supervisor/sandbox/handoff.h"
+#include "supervisor/sandbox/reload.h"
 
 #include <sys/utsname.h>
 
@@ -50,7 +51,13 @@ static void begin(struct tenant *tenant, const char *event, json_t *fields)
 {
     struct error error;
     waitgroup_begin(&tenant->step, on_start_written);
-    if (custody_write(tenant, event, fields, &error))
+    bool written = custody_write(tenant, event, fields, &error);
+    if (tenant->supervisor->held && !tenant->cut) {
+        tenant->cut = true;
+        swap_log(tenant, "cut", UID_NONE, json_pack("{ss}", "detail", "hold"));
+        swap_save(tenant, NULL);
+    }
+    if (written)
         logbook_await(tenant->supervisor->logbook, &tenant->step);
     else
         waitgroup_fail(&tenant->step, &error);
@@ -165,7 +172,7 @@ void tenant_end(struct tenant *tenant, json_t *fields, struct waitgroup *job)
     bool started = tenant->phase == TENANT_RUNNING;
     tenant->phase = TENANT_ENDING;
     tenant->ending = fields;
-    ev_periodic_stop(tenant->supervisor->loop, &tenant->expiry);
+    ev_timer_stop(tenant->supervisor->loop, &tenant->expiry);
     /* One that is new here but began under an earlier daemon is owed its `stop` record too. */
     if (started || tenant->earlier_us)
         recall(tenant, on_recalled_to_end, job);

@@ -2,6 +2,7 @@
 
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/handoff.h"
+#include "supervisor/sandbox/policy_diff.h"
 #include "supervisor/sandbox/sandbox_net.h"
 #include "supervisor/warn_nonblock.h"
 
@@ -16,6 +17,12 @@ void swap_log(struct tenant *tenant, const char *action, uid_t uid, json_t *more
     if (more && json_object_update_new(fields, more) != 0)
         json_release(&fields);
     custody_record(tenant, "policy", fields);
+}
+
+json_t *swap_rotated(const struct policy_layer *before, const struct policy_layer *after)
+{
+    CLEANUP(json_release) json_t *names = policy_diff_secrets(before, after);
+    return json_array_size(names) ? json_pack("{sO}", "secrets", names) : NULL;
 }
 
 void swap_save(struct tenant *tenant, struct waitgroup *job)

@@ -13,6 +13,8 @@ MUST_USE bool swap_layer(struct tenant *tenant, const struct policy_stack *from,
                          enum layer_index level, struct policy_layer *layer, struct error *error);
 /* Writes a `policy` record. `more` has its other fields, is taken, and may be NULL. */
 void swap_log(struct tenant *tenant, const char *action, uid_t uid, json_t *more);
+/* The `secrets` field of a `policy` record, for `more`. NULL if no secret has a new value. */
+MUST_USE json_t *swap_rotated(const struct policy_layer *before, const struct policy_layer *after);
 /* If the change cannot be saved, says so and fails `job`. */
 void swap_save(struct tenant *tenant, struct waitgroup *job);
 /* Logs a new stack, sends it to the worker and saves it. */

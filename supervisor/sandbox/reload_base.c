@@ -1,9 +1,21 @@
 /* A new base policy under every tenant at once. Declared in changes.h. */
+#include "rules/build.h"
+#include "supervisor/host/secrets.h"
+#include "supervisor/json_util.h"
 #include "supervisor/sandbox/reload.h"
 #include "supervisor/sandbox/sandbox_net.h"
 #include "supervisor/warn_nonblock.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/statfs.h>
+
+/* linux/magic.h has these only from Linux 5.17. */
+#define SMB2_MAGIC 0xFE534D42
+#define CIFS_MAGIC 0xFF534D42
 
 /* Fills in a stack for each tenant, in order, and changes none. */
 static bool rebase_prepare(struct supervisor *supervisor, struct policy_layer *base,
@@ -28,8 +40,9 @@ static void rebase_commit(struct tenant *tenant, struct policy_stack *stack, con
         error_prefix(&error, "%s cannot yet reach addresses that are newly allowed", tenant->name);
         waitgroup_fail(caller.job, &error);
     }
+    json_t *fields = swap_rotated(tenant->stack.layers[LEVEL_BASE], stack->layers[LEVEL_BASE]);
     policy_stack_move(&tenant->stack, stack);
-    swap_announce(tenant, action, NULL, caller);
+    swap_announce(tenant, action, fields, caller);
 }
 
 static bool rebase(struct supervisor *supervisor, struct policy_layer *base, const char *action,
@@ -55,25 +68,86 @@ static bool rebase(struct supervisor *supervisor, struct policy_layer *base, con
     return ready;
 }
 
-static struct policy_layer *reread(json_t *sources, struct error *error)
+/*
+ * A run's command cannot open its policy's files for writing, except for a moment after one has
+ * been replaced, and it can keep that descriptor. The kernel refuses a read lease on a file that
+ * any process has open or mapped for writing. NFS and SMB also refuse one for other reasons.
+ */
+static bool is_open_for_writing(const char *path)
 {
-    struct policy_layer *base =
-        sources_check_lasting(sources, error) ? policy_layer_from_sources(sources, error) : NULL;
-    if (base && !policy_layer_read_secrets(base, error))
-        policy_layer_release(&base);
-    return base;
+    CLEANUP(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    struct statfs system;
+    if (fd < 0 || fstatfs(fd, &system) != 0)
+        return false;
+    uint32_t type = (uint32_t)system.f_type;
+    if (type == NFS_SUPER_MAGIC || type == SMB2_MAGIC || type == CIFS_MAGIC)
+        return false;
+    /* Breaking the lease raises SIGIO, which would end this process. SIGURG is ignored. */
+    return fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_RDLCK) != 0 &&
+           errno == EAGAIN;
 }
 
-bool change_base(struct supervisor *supervisor, bool previous, struct caller caller,
-                 struct error *error)
+static bool check_no_writers(const json_t *sources, struct error *error)
+{
+    const char *path;
+    for (size_t position = 0; (path = sources_next_file(sources, &position));)
+        if (is_open_for_writing(path))
+            return error_set(error,
+                             "%s is open for writing, perhaps in the sandbox; check what it holds "
+                             "and replace it, or use 'postern grant'",
+                             path);
+    return true;
+}
+
+static json_t *read_secrets(const struct policy *policy, const json_t *variables,
+                            struct error *error)
+{
+    CLEANUP(json_release) json_t *values = json_object();
+    for (size_t i = 0; i < policy_secret_count(policy); i++) {
+        struct secret secret = policy_secret(policy, i);
+        json_t *value = secret.source == SECRET_FROM_ENVIRONMENT
+                            ? json_incref(json_object_get(variables, secret.location))
+                            : NULL;
+        if (!value && !(value = secret_read(secret.source, secret.location, error))) {
+            error_prefix(error, "cannot read the secret %s", secret.name);
+            return NULL;
+        }
+        json_put(&values, secret.name, value);
+    }
+    if (!values)
+        error_memory(error);
+    return values ? secrets_choose(policy, values, NULL, error) : NULL;
+}
+
+static bool reread(struct supervisor *supervisor, json_t *given, struct caller caller,
+                   struct error *error)
+{
+    json_t *sources = supervisor->settings->sources;
+    CLEANUP(json_release)
+    json_t *variables = supervisor->variables ? json_copy(supervisor->variables) : json_object();
+    if (!variables || (given && json_object_update(variables, given) != 0))
+        return error_memory(error);
+    if (!sources_check_lasting(sources, error) ||
+        (supervisor->is_run && !check_no_writers(sources, error)))
+        return false;
+    CLEANUP(policy_layer_release)
+    struct policy_layer *base = policy_layer_from_sources(sources, error);
+    if (!base || !(base->secrets = read_secrets(base->policy, variables, error)) ||
+        !rebase(supervisor, base, "reload", caller, error))
+        return false;
+    json_replace(&supervisor->variables, json_incref(variables));
+    return true;
+}
+
+bool change_base(struct supervisor *supervisor, bool previous, json_t *variables,
+                 struct caller caller, struct error *error)
 {
     if (previous && !supervisor->previous_base)
         return error_set(error, "there is no previous policy to go back to");
     CLEANUP(policy_layer_release)
-    struct policy_layer *base = previous ? policy_layer_retain(supervisor->previous_base)
-                                         : reread(supervisor->settings->sources, error);
-    bool changed =
-        base && rebase(supervisor, base, previous ? "rollback" : "reload", caller, error);
+    struct policy_layer *earlier = policy_layer_retain(supervisor->previous_base);
+    bool changed = previous ? rebase(supervisor, earlier, "rollback", caller, error)
+                            : reread(supervisor, variables, caller, error);
     supervisor->reloads++;
     supervisor->failed_reloads += !changed;
     return changed || error_prefix(error, "the old policy stays");
@@ -82,7 +156,7 @@ bool change_base(struct supervisor *supervisor, bool previous, struct caller cal
 void change_base_unasked(struct supervisor *supervisor)
 {
     struct error error;
-    if (change_base(supervisor, false, (struct caller){UID_NONE, NULL}, &error))
+    if (change_base(supervisor, false, NULL, (struct caller){UID_NONE, NULL}, &error))
         remark("reloaded the policy, now %.12s", supervisor->base.digest.hex);
     else
         remark("%s", error.message);

@@ -142,7 +142,7 @@ void tenant_remove(struct tenant *tenant)
     hashmap_remove(&supervisor->by_name, text_of(tenant->name));
     hashmap_remove(&supervisor->by_handle, handle_key(&tenant->handle));
     tenant->member->load--;
-    ev_periodic_stop(supervisor->loop, &tenant->expiry);
+    ev_timer_stop(supervisor->loop, &tenant->expiry);
     nflog_pump_stop(&tenant->refusals);
     if (tenant->gateway)
         gateway_close(tenant->gateway);
@@ -168,7 +168,8 @@ void tenant_release(struct tenant *tenant)
     json_t *values[] = {tenant->identity.labels, tenant->next_identity.labels,
                         tenant->grants,          tenant->placeholders,
                         tenant->sockets,         tenant->clients,
-                        tenant->deferred,        tenant->ending};
+                        tenant->deferred,        tenant->ending,
+                        tenant->grant_deadlines};
     for (size_t i = 0; i < ARRAY_LENGTH(values); i++)
         json_decref(values[i]);
     free(tenant);

@@ -66,7 +66,8 @@ struct tenant {
     struct policy_stack stack;
     struct policy_layer *previous; /* its own layer before the last reload, or NULL for none */
     json_t *grants;                /* {RULE: when it expires, in milliseconds since 1970, or 0} */
-    ev_periodic expiry;
+    json_t *grant_deadlines; /* {RULE: the same by clock_boot_ms}; NULL before the first grant */
+    ev_timer expiry;
     json_t *placeholders; /* {NAME: PLACEHOLDER} */
     bool has_previous, cut;
     bool pod; /* its own layer is the cluster's to choose */

@@ -7,6 +7,7 @@ import mmap
 import os
 import random
 import re
+import struct
 import subprocess
 from pathlib import Path
 
@@ -55,10 +56,10 @@ def fill(folder):
 
 
 @functools.cache
-def _failing_malloc():
-    library = seal.directory("preload") / "failing_malloc.so"
+def _preload(name):
+    library = seal.directory("preload") / f"{name}.so"
     subprocess.run(["cc", "-Wall", "-Werror", "-shared", "-fPIC", "-o", library,
-                    Path(__file__).with_name("failing_malloc.c")], check=True)
+                    Path(__file__).with_name(f"{name}.c")], check=True)
     return library
 
 
@@ -73,7 +74,7 @@ class Allocations:
             self._plan = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
         # The libraries lose some memory of their own when an allocation fails.
         self.env = asan_options("verify_asan_link_order=0", "detect_leaks=0") | {
-            "LD_PRELOAD": _failing_malloc(), "FAILING_MALLOC": path}
+            "LD_PRELOAD": _preload("failing_malloc"), "FAILING_MALLOC": path}
 
     @contextlib.contextmanager
     def failing(self, pid, first=1 << 62, period=0):
@@ -91,6 +92,20 @@ class Allocations:
     @property
     def failed(self):
         return self._plan[4]
+
+
+class Clock:
+    """Start Postern with `env`, then `shift` the clocks that it sees."""
+
+    def __init__(self, postern):
+        self._path = postern.write("clock", bytes(16))
+        self.env = asan_options("verify_asan_link_order=0") | {
+            "LD_PRELOAD": _preload("shifted_clock"), "SHIFTED_CLOCK": self._path}
+
+    def shift(self, wall=0, boot=0):
+        """In seconds from the true time. A suspend advances both."""
+        with open(self._path, "r+b") as file:
+            file.write(struct.pack("qq", wall, boot))
 
 
 def system_calls(trace):

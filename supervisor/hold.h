@@ -1,0 +1,20 @@
+/*
+ * What makes `cut --all --hold` last: an empty file named `hold`. A daemon keeps one in its state
+ * folder. The command also keeps the user's, for named runs and for a daemon that start later.
+ */
+#pragma once
+
+#include "base/error.h"
+
+#define HOLD_WARNING \
+    "sandboxes start cut, since 'postern cut --all --hold' is in force; 'postern resume --all' " \
+    "ends it"
+
+/* Makes or removes the file in `folder`. */
+MUST_USE bool hold_save(const char *folder, bool held, struct error *error);
+/* True also after an I/O error. */
+bool hold_is_saved(const char *folder);
+
+/* The same for the calling user. */
+MUST_USE bool hold_save_for_user(bool held, struct error *error);
+bool hold_is_saved_for_user(void);
