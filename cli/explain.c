@@ -1,16 +1,19 @@
 #include "cli/output.h"
 #include "cli/policy_flags.h"
+#include "rules/gates.h"
 #include "rules/method.h"
 #include "rules/secret.h"
-#include "rules/simulate.h"
+#include "rules/suggest.h"
 #include "rules/url.h"
 
 #include <stdlib.h>
 
 #define ANSWER_SIZE_MAX (256 * 1024)
 
-struct answer {
-    struct simulation trial; /* with no destination if the URL itself is refused */
+struct explanation {
+    struct refusal outcome;
+    enum gate gate;
+    bool inspected; /* with no destination if the URL itself is refused */
     struct buffer advice;
     const char *secrets[SECRETS_MAX + 1];
 };
@@ -24,9 +27,9 @@ static void add_json_field(struct buffer *out, const char *key, struct text valu
         buffer_add(out, TEXT("null"));
 }
 
-static void add_json(const struct answer *answer, struct buffer *out)
+static void add_json(const struct explanation *answer, struct buffer *out)
 {
-    const struct refusal *outcome = &answer->trial.outcome;
+    const struct refusal *outcome = &answer->outcome;
     buffer_format(out, "{\"decision\":\"%s\",\"reason\":\"%s\"",
                   decision_name(outcome->verdict.decision), reason_name(outcome->verdict.reason));
     add_json_field(out, "rule", text_of(outcome->verdict.rule));
@@ -35,32 +38,31 @@ static void add_json(const struct answer *answer, struct buffer *out)
                       outcome->to->port, protocol_name(outcome->to->protocol));
     else
         buffer_add(out, TEXT(",\"host\":null,\"port\":null,\"proto\":null"));
-    add_json_field(out, "gate", text_of(answer->trial.gate));
+    add_json_field(out, "gate", text_of(gate_name(answer->gate)));
     add_json_field(out, "advice", buffer_text(&answer->advice));
-    buffer_format(out, ",\"inspected\":%s,\"secrets\":[",
-                  answer->trial.inspected ? "true" : "false");
+    buffer_format(out, ",\"inspected\":%s,\"secrets\":[", answer->inspected ? "true" : "false");
     for (size_t i = 0; answer->secrets[i]; i++)
         buffer_format(out, "%s\"%s\"", i > 0 ? "," : "", answer->secrets[i]);
     buffer_add(out, TEXT("]}\n"));
 }
 
-static void add_words(const struct answer *answer, struct buffer *out)
+static void add_words(const struct explanation *answer, struct buffer *out)
 {
     static const char *const words[] = {
         [DECISION_DENY] = "denied",
         [DECISION_ALLOW] = "allowed",
         [DECISION_AUDIT] = "allowed, by audit mode only",
     };
-    const struct refusal *outcome = &answer->trial.outcome;
+    const struct refusal *outcome = &answer->outcome;
     buffer_format(out, "%s\n", words[outcome->verdict.decision]);
     if (outcome->to) {
         buffer_add(out, TEXT("  to      "));
         host_add(out, &outcome->to->host);
         buffer_format(out, ":%u, %s%s\n", outcome->to->port, protocol_name(outcome->to->protocol),
-                      answer->trial.inspected ? ", inspected" : "");
+                      answer->inspected ? ", inspected" : "");
     }
     buffer_format(out, "  reason  %s, at the %s gate\n", reason_name(outcome->verdict.reason),
-                  answer->trial.gate);
+                  gate_name(answer->gate));
     if (outcome->verdict.rule)
         buffer_format(out, "  rule    %s\n", outcome->verdict.rule);
     for (size_t i = 0; answer->secrets[i]; i++)
@@ -71,12 +73,12 @@ static void add_words(const struct answer *answer, struct buffer *out)
         buffer_add(out, TEXT("  if      it resolves to a public address; --addr tries another\n"));
 }
 
-static void answer_fill(const struct policy *policy, struct answer *answer)
+static void answer_fill(const struct policy *policy, struct explanation *answer)
 {
-    const struct refusal *outcome = &answer->trial.outcome;
+    const struct refusal *outcome = &answer->outcome;
     if (outcome->verdict.decision != DECISION_ALLOW)
         suggest_line(outcome, &answer->advice);
-    if (!verdict_passes(outcome->verdict) || !answer->trial.inspected)
+    if (!verdict_passes(outcome->verdict) || !answer->inspected)
         return;
     for (size_t i = 0, used = 0; i < policy_secret_count(policy); i++) {
         struct secret secret = policy_secret(policy, i);
@@ -85,25 +87,24 @@ static void answer_fill(const struct policy *policy, struct answer *answer)
     }
 }
 
-static int answer_print(const struct arguments *arguments, struct answer *answer)
+static int answer_print(const struct arguments *arguments, struct explanation *answer)
 {
     CLEANUP(buffer_free) struct buffer out = BUFFER(ANSWER_SIZE_MAX);
     (arguments_has(arguments, "json") ? add_json : add_words)(answer, &out);
     buffer_free(&answer->advice);
     if (!output_write(&out))
         return EXIT_USAGE;
-    return verdict_passes(answer->trial.outcome.verdict) ? EXIT_SUCCESS : EXIT_FAILURE;
+    return verdict_passes(answer->outcome.verdict) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static int explain(const struct arguments *arguments, const struct policy *policy,
                    struct text method, struct text target, const struct address *address)
 {
-    struct answer answer = {.advice = BUFFER(ADVICE_LENGTH_MAX)};
+    struct explanation answer = {.advice = BUFFER(ADVICE_LENGTH_MAX)};
     struct url url;
     struct error error;
     if (!url_parse(target, &url, &error)) {
-        answer.trial =
-            (struct simulation){{.verdict = verdict_deny(REASON_BAD_REQUEST)}, "name", false};
+        answer.outcome.verdict = verdict_deny(REASON_BAD_REQUEST);
         buffer_add(&answer.advice, text_of(error.message));
         return answer_print(arguments, &answer);
     }
@@ -118,7 +119,15 @@ static int explain(const struct arguments *arguments, const struct policy *polic
     if (is_raw && (method.length > 0 || url.path.length > 1))
         return arguments_misuse(arguments,
                                 "a method or path needs http:// or https:// on this port");
-    answer.trial = policy_simulate(policy, &url.to, is_raw ? NULL : &request, address);
+    struct gates_input input = {
+        .to = &url.to,
+        .request = is_raw ? NULL : &request,
+        .address = url.to.host.address.version != 0 ? &url.to.host.address : address,
+    };
+    struct gates_result result = gates_judge(policy, &input);
+    answer.outcome = (struct refusal){result.verdict, input.to, input.request, input.address};
+    answer.gate = result.gate;
+    answer.inspected = result.inspected;
     answer_fill(policy, &answer);
     return answer_print(arguments, &answer);
 }

@@ -47,7 +47,7 @@ static void greeting_take_destination(struct flow *flow, struct greeting *greeti
     struct host name;
     if (stand_ins_find(flow->sandbox->stand_ins, &flow->to.host.address, &name))
         flow->to.host = name;
-    enum route route = route_choose(flow);
+    enum gates_route route = route_choose(flow);
     if (route == ROUTE_RAW) {
         tunnel_start(flow, herald);
     } else if (route == ROUTE_REFUSED) {

@@ -253,14 +253,17 @@ static bool note_attempt(struct observed *observed, const struct log_record *rec
         host->metadata = true;
         return true;
     }
-    struct verdict verdict = record_query_judge(query, observed->existing);
+    struct verdict verdict = record_query_judge(query, observed->existing).verdict;
     if (verdict.decision == DECISION_DENY && verdict.reason != REASON_INTERNAL) {
         amount_add(&observed->forbidden, record->count);
         host->forbidden = true;
         return true;
     }
-    if (verdict.reason == REASON_INTERNAL)
-        verdict = record_query_judge_rules(query, observed->existing);
+    if (verdict.reason == REASON_INTERNAL) {
+        struct record_query unresolved = *query;
+        unresolved.address.version = 0;
+        verdict = record_query_judge(&unresolved, observed->existing).verdict;
+    }
     bool needs_rule = verdict.decision != DECISION_ALLOW;
     if (record->reason == REASON_DENY_RULE) {
         host->hit_deny_rule |= needs_rule;

@@ -1,7 +1,6 @@
 #include "audit/read/record_query.h"
 
 #include "rules/addr_class.h"
-#include "rules/url.h"
 
 static bool record_host(const struct log_record *record, struct host *host)
 {
@@ -28,6 +27,8 @@ bool record_query_init(const struct log_record *record, struct record_query *que
         return false;
     if (!address_parse(record->addr, &query->address))
         query->address = query->to.host.address;
+    if (!host_parse(record->sni, &query->sni))
+        query->sni.length = 0;
     query->internal =
         record->reason == REASON_INTERNAL ||
         (query->address.version && address_classify(&query->address) == ADDRESS_INTERNAL);
@@ -61,23 +62,19 @@ bool log_record_depends_on_policy(const struct log_record *record)
     }
 }
 
-struct verdict record_query_judge_rules(const struct record_query *query,
-                                        const struct policy *policy)
+struct gates_result record_query_judge(const struct record_query *query,
+                                       const struct policy *policy)
 {
-    if (query->request)
-        return policy_judge_request(policy, &query->to, query->request);
-    if (!query->lookup)
-        return policy_judge_connection(policy, &query->to);
-    return policy_judge_name(policy, &query->to.host);
-}
-
-struct verdict record_query_judge(const struct record_query *query, const struct policy *policy)
-{
-    struct verdict verdict = record_query_judge_rules(query, policy);
-    if (verdict.decision == DECISION_DENY || !query->address.version)
-        return verdict;
-    struct verdict at = policy_judge_address(policy, &query->to, &query->address, query->internal);
-    return verdict_passes(at) ? verdict : at;
+    struct gates_input input = {
+        .to = &query->to,
+        .is_lookup = query->lookup,
+        .seen = query->sni.length ? &query->sni : NULL,
+        .request = query->request,
+        .request_is_parsed = true,
+        .address = query->address.version ? &query->address : NULL,
+        .address_is_own = query->internal,
+    };
+    return gates_judge(policy, &input);
 }
 
 struct text host_in_rule(const char *rule)

@@ -72,31 +72,19 @@ static bool rule_was_needed(const struct log_record *record, const struct record
 }
 
 static bool replay_passing(struct replay *replay, const struct log_record *record,
-                           const struct record_query *query, struct verdict verdict)
+                           const struct record_query *query, struct gates_result result)
 {
+    struct verdict verdict = result.verdict;
     bool was_denied = record->decision == DECISION_DENY;
     if (was_denied && record->reason == REASON_INTERNAL && !query->address.version)
         return find(replay, REPLAY_UNKNOWN, record, "its address is not in this record", NULL);
     if (was_denied)
         return find(replay, REPLAY_ALLOWED, record, reason_name(verdict.reason), verdict.rule);
-    if (record->event != EVENT_CONNECT || query->to.protocol != PROTOCOL_TLS || record->inspected ||
-        !policy_inspects(replay->policy, &query->to))
+    if (record->event != EVENT_CONNECT || record->inspected || !result.inspected)
         return true;
     return mark(&replay->hidden, host_text(&query->to.host)) &&
            find(replay, REPLAY_INSPECTED, record, "", NULL) &&
            find(replay, REPLAY_UNKNOWN, record, "its requests were hidden in a tunnel", NULL);
-}
-
-/* A deny rule also applies to a name that is seen on a flow to something else. */
-static struct verdict judge_with_sni(const struct replay *replay, const struct log_record *record,
-                                     const struct record_query *query)
-{
-    struct verdict verdict = record_query_judge(query, replay->policy);
-    struct destination seen = query->to;
-    if (!verdict_passes(verdict) || !record->sni.length || !host_parse(record->sni, &seen.host))
-        return verdict;
-    struct verdict of_name = policy_judge_seen_name(replay->policy, &seen);
-    return verdict_passes(of_name) ? verdict : of_name;
 }
 
 static bool replay_attempt(struct replay *replay, const struct log_record *record,
@@ -105,11 +93,12 @@ static bool replay_attempt(struct replay *replay, const struct log_record *recor
     amount_add(&replay->judged, record->count);
     if (query->request && record->truncated)
         return find(replay, REPLAY_UNKNOWN, record, "its path was cut short in the log", NULL);
-    struct verdict verdict = judge_with_sni(replay, record, query);
+    struct gates_result result = record_query_judge(query, replay->policy);
+    struct verdict verdict = result.verdict;
     if (rule_was_needed(record, query, verdict) && !mark(&replay->used, text_of(verdict.rule)))
         return false;
     if (verdict.decision == DECISION_ALLOW)
-        return replay_passing(replay, record, query, verdict);
+        return replay_passing(replay, record, query, result);
     return record->decision == DECISION_DENY ||
            find(replay, REPLAY_DENIED, record, reason_name(verdict.reason), verdict.rule);
 }

@@ -4,7 +4,6 @@
 #include "proxy/tls/inspect.h"
 #include "proxy/tunnel/host_check.h"
 #include "proxy/tunnel/tunnel.h"
-#include "rules/url.h"
 #include "wire/client_hello.h"
 #include "wire/http/http1.h"
 
@@ -22,19 +21,9 @@ static struct verdict judge_as(struct flow *flow, enum protocol protocol)
     return flow->verdict;
 }
 
-enum route route_choose(struct flow *flow)
+enum gates_route route_choose(struct flow *flow)
 {
-    enum protocol usual = protocol_of_port(flow->to.port);
-    if (judge_as(flow, PROTOCOL_TCP).decision == DECISION_ALLOW)
-        return ROUTE_RAW;
-    if (judge_as(flow, usual).decision == DECISION_ALLOW ||
-        judge_as(flow, PROTOCOL_TLS).decision == DECISION_ALLOW ||
-        judge_as(flow, PROTOCOL_HTTP).decision == DECISION_ALLOW ||
-        verdict_passes(judge_as(flow, usual)) || verdict_passes(judge_as(flow, PROTOCOL_TLS)) ||
-        verdict_passes(judge_as(flow, PROTOCOL_HTTP)))
-        return ROUTE_READ;
-    judge_as(flow, usual);
-    return ROUTE_REFUSED;
+    return gates_route(flow->sandbox->policy, &flow->to, &flow->verdict);
 }
 
 /* A fatal access_denied alert (RFC 8446 section 6), which clients show by name. */
@@ -127,7 +116,7 @@ static bool reading_rejudge(struct flow *flow)
 void route_start(struct flow *flow)
 {
     static const struct flow_ops reading = {reading_step, NULL, reading_rejudge, true};
-    enum route route = route_choose(flow);
+    enum gates_route route = route_choose(flow);
     struct objection objection = quota_check(flow->sandbox);
     if (route != ROUTE_REFUSED && objection.raised)
         flow_refuse(flow, verdict_deny(objection.reason), objection.detail);

@@ -93,7 +93,7 @@ static bool note_metadata(void *context, const struct log_record *record,
 
 static bool allows(const struct policy *policy, const struct record_query *query)
 {
-    return record_query_judge(query, policy).decision == DECISION_ALLOW;
+    return record_query_judge(query, policy).verdict.decision == DECISION_ALLOW;
 }
 
 static bool check_record(void *context, const struct log_record *record, UNUSED struct error *error)
@@ -102,7 +102,7 @@ static bool check_record(void *context, const struct log_record *record, UNUSED 
     struct record_query query;
     if (!log_record_depends_on_policy(record) || !record_query_init(record, &query) || query.lookup)
         return true;
-    struct verdict before = record_query_judge(&query, check->existing);
+    struct verdict before = record_query_judge(&query, check->existing).verdict;
     query.address.version = 0;
     bool metadata = hashmap_get(&check->metadata_hosts, host_text(&query.to.host));
     if (metadata || query.to.host.address.version)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "rules/build.h"
-#include "rules/simulate.h"
+#include "rules/gates.h"
 #include "rules/url.h"
 #include "tests/unit/expect.h"
 
@@ -57,12 +57,16 @@ static inline void attempt_parse(const char *line, struct attempt *attempt)
         assert_true(address_parse(rest, &attempt->address));
 }
 
-static inline struct simulation attempt_try(const struct policy *policy,
-                                            const struct attempt *attempt)
+static inline struct gates_result attempt_try(const struct policy *policy,
+                                              const struct attempt *attempt)
 {
     const struct destination *to = &attempt->url.to;
-    return policy_simulate(policy, to, to->protocol == PROTOCOL_TCP ? NULL : &attempt->request,
-                           attempt->address.version ? &attempt->address : NULL);
+    struct gates_input input = {
+        .to = to,
+        .request = to->protocol == PROTOCOL_TCP ? NULL : &attempt->request,
+        .address = attempt->address.version ? &attempt->address : NULL,
+    };
+    return gates_judge(policy, &input);
 }
 
 /* `expected` is "allow", "audit", or the reason for a denial. */
@@ -71,7 +75,7 @@ static inline void expect_verdict(const struct policy *policy, const char *line,
 {
     struct attempt attempt;
     attempt_parse(line, &attempt);
-    struct verdict verdict = attempt_try(policy, &attempt).outcome.verdict;
+    struct verdict verdict = attempt_try(policy, &attempt).verdict;
     const char *got =
         verdict_passes(verdict) ? decision_name(verdict.decision) : reason_name(verdict.reason);
     if (strcmp(got, expected) != 0)

@@ -115,7 +115,7 @@ static bool compare_one_request(const struct policy *policy, const struct plain 
     plain_spell(&request, &line);
     struct attempt attempt;
     attempt_parse(buffer_string(&line), &attempt);
-    bool passes = verdict_passes(attempt_try(policy, &attempt).outcome.verdict);
+    bool passes = verdict_passes(attempt_try(policy, &attempt).verdict);
     if (passes != (found[0] && !found[1]))
         fail_msg("the matchers disagree on %s", buffer_string(&line));
     struct verdict verdict = policy_judge_request(policy, &attempt.url.to, &attempt.request);

@@ -1,4 +1,5 @@
 #include "rules/secret.h"
+#include "rules/suggest.h"
 #include "rules/url_path.h"
 #include "tests/unit/rules_fixture.h"
 
@@ -206,6 +207,34 @@ static void only_what_needs_it_is_inspected(UNUSED void **state)
     assert_true(policy_needs_ca(policy) && policy_needs_ca(all) && !policy_needs_ca(none));
 }
 
+static void a_silent_connection_gets_its_likeliest_protocol(UNUSED void **state)
+{
+    static const struct {
+        const char *yaml;
+        uint16_t port;
+        enum gates_route route;
+        enum protocol protocol;
+        enum decision decision;
+    } cases[] = {
+        {"allow: 'tcp://a:443'", 443, ROUTE_RAW, PROTOCOL_TCP, DECISION_ALLOW},
+        {"allow: a", 80, ROUTE_READ, PROTOCOL_HTTP, DECISION_ALLOW},
+        {"allow: a", 81, ROUTE_REFUSED, PROTOCOL_TCP, DECISION_DENY},
+        {"deny: a", 443, ROUTE_REFUSED, PROTOCOL_TLS, DECISION_DENY},
+        {"mode: audit", 81, ROUTE_READ, PROTOCOL_TCP, DECISION_AUDIT},
+        {"mode: audit\nallow: 'http://a:81'", 81, ROUTE_READ, PROTOCOL_HTTP, DECISION_ALLOW},
+        {"mode: audit\ndeny: 'http://a:81/x'", 81, ROUTE_READ, PROTOCOL_TLS, DECISION_AUDIT},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+        OWNED_POLICY policy = policy_of(cases[i].yaml);
+        struct destination to = {{.length = 1, .text = "a"}, cases[i].port, PROTOCOL_TCP};
+        struct verdict verdict;
+        assert_int_equal(gates_route(policy, &to, &verdict), cases[i].route);
+        assert_int_equal(to.protocol, cases[i].protocol);
+        assert_int_equal(verdict.decision, cases[i].decision);
+    }
+    assert_false(verdict_passes((struct verdict){.decision = DECISION_AUDIT + 1}));
+}
+
 static bool goes_to(const struct secret *secret, const char *line)
 {
     struct attempt attempt;
@@ -258,8 +287,11 @@ static void suggest_names_the_exact_flag(UNUSED void **state)
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
         OWNED_BUFFER line = BUFFER(ADVICE_LENGTH_MAX);
         attempt_parse(cases[i][0], &attempt);
-        struct simulation trial = attempt_try(policy, &attempt);
-        suggest_line(&trial.outcome, &line);
+        const struct destination *to = &attempt.url.to;
+        struct refusal denial = {attempt_try(policy, &attempt).verdict, to,
+                                 to->protocol == PROTOCOL_TCP ? NULL : &attempt.request,
+                                 attempt.address.version ? &attempt.address : &to->host.address};
+        suggest_line(&denial, &line);
         expect_message(buffer_string(&line), cases[i][1]);
     }
     OWNED_BUFFER line = BUFFER(ADVICE_LENGTH_MAX);
@@ -282,6 +314,7 @@ int main(void)
         cmocka_unit_test(no_spelling_passes_a_deny_rule),
         cmocka_unit_test(paths_have_a_limit_and_patterns_do_not_backtrack),
         cmocka_unit_test(only_what_needs_it_is_inspected),
+        cmocka_unit_test(a_silent_connection_gets_its_likeliest_protocol),
         cmocka_unit_test(secrets_go_only_where_their_rules_say),
         cmocka_unit_test(suggest_names_the_exact_flag),
     };
