@@ -3,12 +3,13 @@
 #include "rules/policy.h"
 
 #define KIB 1024ULL
+#define MEMORY_LEAST (16 * KIB * KIB)
 #define NUMBER_MAX (1ULL << 60)
 #define FRACTION_DIGITS_MAX 6
 
 const char *const setting_keys[SETTING_COUNT] = {
     "mode",   "inspect",  "locked", "connections", "connections_per_second",
-    "upload", "download", "log",
+    "upload", "download", "log",    "memory",
 };
 
 static const uint64_t defaults[SETTING_COUNT] = {
@@ -18,6 +19,7 @@ static const uint64_t defaults[SETTING_COUNT] = {
     [SETTING_UPLOAD] = LIMIT_NONE,
     [SETTING_DOWNLOAD] = LIMIT_NONE,
     [SETTING_LOG] = 10 * KIB * KIB * KIB,
+    [SETTING_MEMORY] = 256 * KIB * KIB,
 };
 
 static const struct {
@@ -122,6 +124,10 @@ static const char *value_parse(enum setting setting, struct text text, uint64_t 
         return text_to_number(text, UINT32_MAX, value) && *value > 0
                    ? NULL
                    : "a whole number from 1 to 4294967295, in digits alone, or unlimited";
+    if (setting == SETTING_MEMORY)
+        return size_parse(text, value) && *value >= MEMORY_LEAST
+                   ? NULL
+                   : "a size of at least 16MiB, such as 512MiB, or unlimited";
     return size_parse(text, value) && *value > 0
                ? NULL
                : "a size above 0, such as 4096, 50MB or 1.5GiB, or unlimited";

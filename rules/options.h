@@ -13,6 +13,7 @@ enum setting {
     SETTING_UPLOAD,
     SETTING_DOWNLOAD,
     SETTING_LOG,
+    SETTING_MEMORY,
     SETTING_COUNT,
 };
 

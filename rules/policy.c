@@ -197,6 +197,7 @@ struct policy_limits policy_limits(const struct policy *policy)
         .upload = settings_get(settings, SETTING_UPLOAD),
         .download = settings_get(settings, SETTING_DOWNLOAD),
         .log = settings_get(settings, SETTING_LOG),
+        .memory = settings_get(settings, SETTING_MEMORY),
     };
 }
 

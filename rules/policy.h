@@ -41,6 +41,7 @@ struct policy_limits {
     uint64_t connections_per_second;
     uint64_t upload, download; /* bytes, or LIMIT_NONE */
     uint64_t log;              /* bytes of log */
+    uint64_t memory;           /* bytes for its proxy, or LIMIT_NONE */
 };
 
 /* Returns its argument. Counting is not a change, so both take a const policy, and NULL. */

@@ -43,6 +43,7 @@ static void errors_give_place_and_remedy(UNUSED void **state)
         {"limits: {upload: 50M}", "50MB"},
         {"limits: {upload: 1.5}", "50MB"},
         {"limits: {upload: 99999999TiB}", "50MB"},
+        {"limits: {memory: 16MB}", "at least 16MiB"},
         {"limits: {connections: 0}", "unlimited"},
         {"cut_on: metadat", "did you mean metadata?"},
         {"cut_on: zzzzzzzzzzzzzz", "as the log spells it"},
@@ -125,6 +126,7 @@ static void layers_add_up(UNUSED void **state)
     expect_verdict(three, "tcp://192.175.48.1:22", "allow");
     struct policy_limits limits = policy_limits(three);
     assert_true(limits.upload == 7 && limits.connections == 9 && limits.download == LIMIT_NONE);
+    assert_int_equal(limits.memory, 256 << 20);
     assert_true(policy_cuts_on(three, REASON_METADATA) && !policy_cuts_on(three, REASON_INTERNAL));
     assert_int_equal(policy_secret(three, 1).layer, 1);
     size_t ranges = 0, rules = 0, position = 0;
@@ -146,6 +148,7 @@ static void a_locked_policy_can_only_be_tightened(UNUSED void **state)
         "inspect: false",
         "locked: false",
         "limits: {upload: 6}",
+        "limits: {memory: 257MiB}",
         "limits: {connections: unlimited}",
         "internal: {a: 10.0.0.1}",
         "allow: '10.0.0.1:22'",
