@@ -31,6 +31,7 @@ def denials(run):
     ("LOCALDOMAIN='ns.svc.cluster.local svc.cluster.local cluster.local corp.test' "
      "RES_OPTIONS=ndots:5 curl -s https://a.test/", 1),
     (f"curl -s http://{lab.DEAD}/", 1),
+    (f"curl -s 'http://{lab.DEAD}/[1-100]'", 100),
     ("curl -s https://allowed.test:8443/", 1),
     ("curl -s https://allowed.test/", 1),
     ("curl -s http://allowed.test/", 1),
