@@ -246,15 +246,18 @@ static void reset_signals(void)
 
 int exec_spec_execute(struct text launch, struct error *error)
 {
-    CLEANUP(pointer_free) char **arguments = items_of_kind(launch, EXEC_ARGUMENT);
     environ = items_of_kind(launch, EXEC_VARIABLE);
-    if (!arguments || !environ) {
+    char **arguments = environ ? items_of_kind(launch, EXEC_ARGUMENT) : NULL;
+    if (!arguments) {
         error_memory(error);
         return WORKLOAD_SETUP_FAILED;
     }
-    if (!arguments[0])
-        return EXIT_SUCCESS;
-    reset_signals();
-    execvp(arguments[0], arguments);
-    return explain_failure(arguments[0], error);
+    int status = EXIT_SUCCESS;
+    if (arguments[0]) {
+        reset_signals();
+        execvp(arguments[0], arguments);
+        status = explain_failure(arguments[0], error);
+    }
+    free(arguments);
+    return status;
 }

@@ -29,10 +29,11 @@ test-new-libraries:
 		LDFLAGS=-Wl,-rpath,$(CONDA)/lib POSTERN_RUNPATH=$(CONDA)/lib test
 
 # RHEL 9's gcc, glibc and kernel headers. The other libraries are this system's.
+OLD_LIBC_LDFLAGS := -L$(OLD_LIBC)/x86_64-conda-linux-gnu/sysroot/usr/lib64 \
+	-L/usr/lib/x86_64-linux-gnu -Wl,--allow-shlib-undefined,--enable-new-dtags
 test-old-libc:
 	@tests/install-conda old-libc gcc_impl_linux-64=11 sysroot_linux-64=2.34
 	@$(MAKE) --no-print-directory BUILD=build/old-libc \
 		CC=$(OLD_LIBC)/bin/x86_64-conda-linux-gnu-gcc \
 		CPPFLAGS='-idirafter /usr/include -idirafter /usr/include/x86_64-linux-gnu' \
-		LDFLAGS='-L$(OLD_LIBC)/x86_64-conda-linux-gnu/sysroot/usr/lib64 \
-		-L/usr/lib/x86_64-linux-gnu -Wl,--allow-shlib-undefined' POSTERN_RUNPATH=$(OLD_LIBC)/lib test
+		LDFLAGS='$(OLD_LIBC_LDFLAGS)' POSTERN_RUNPATH=$(OLD_LIBC)/lib test
