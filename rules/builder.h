@@ -1,11 +1,11 @@
-/* The inside of rules/build.h, for the readers of files and presets. For this folder only. */
+/* The inside of rules/load.h, for the readers of files and presets. For this folder only. */
 #pragma once
 
-#include "rules/build.h"
 #include "rules/layer.h"
+#include "rules/load.h"
 
 /* Where a rule was written. */
-struct origin {
+struct source_loc {
     uint32_t name; /* the offset of a file's path or a preset's name in the image; 0 for a flag */
     uint32_t line;
     bool is_preset;
@@ -23,11 +23,11 @@ struct secret_draft {
 /* Rules and strings are appended to the image as they are read, and the indexes at the end. */
 struct policy_builder {
     struct buffer image;
-    struct settings settings;
+    struct policy_options options;
     struct buffer lists[LIST_COUNT]; /* as for rule_set_stage */
     struct secret_draft secrets[SECRETS_MAX];
     size_t secret_count;
-    struct origin origin; /* of the rules now being added */
+    struct source_loc source; /* of the rules now being added */
     size_t rule_count;
     size_t text_size; /* at least what the rules take when serialised */
 };
@@ -39,13 +39,13 @@ MUST_USE uint32_t builder_keep(struct policy_builder *builder, struct text text,
 MUST_USE struct rule *builder_add(struct policy_builder *builder, struct buffer *list,
                                   struct text typed, const struct text *range, struct error *error);
 /* Notes where the following rules come from. */
-MUST_USE bool builder_set_origin(struct policy_builder *builder, struct text name, bool is_preset,
+MUST_USE bool builder_set_source(struct policy_builder *builder, struct text name, bool is_preset,
                                  struct error *error);
 
 /* Finds or makes the secret of that name. */
 MUST_USE struct secret_draft *builder_secret_named(struct policy_builder *builder, struct text name,
                                                    struct error *error);
-/* env:NAME or file:PATH. A relative path is taken from the folder of the builder's origin. */
+/* env:NAME or file:PATH. A relative path is taken from the folder of the builder's source. */
 MUST_USE bool builder_secret_from(struct policy_builder *builder, struct secret_draft *secret,
                                   struct text from, struct error *error);
 MUST_USE bool builder_secret_to(struct policy_builder *builder, struct secret_draft *secret,

@@ -1,4 +1,7 @@
-/* Text as editors save it. */
+/*
+ * Text as editors save it. iconv is not used, because glibc loads its UTF-16 module from a file,
+ * which a confined process cannot open.
+ */
 #pragma once
 
 #include "base/buffer.h"

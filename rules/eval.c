@@ -246,15 +246,14 @@ static struct verdict judge_request(struct policy_query *query, const struct des
         if (!verdict_passes(verdict))
             return verdict;
     }
-    struct http_match deny =
-        request_match_deny(search_in(query, LIST_DENY, &to->host), to, request);
+    struct http_match deny = match_http_deny(search_in(query, LIST_DENY, &to->host), to, request);
     if (deny.rule)
         return denied_by(deny.rule);
     if (deny.bad_path)
         return verdict_deny(REASON_BAD_REQUEST);
     /* A WebSocket carries what deny rules cannot see, so beside one it must be asked for. */
-    struct http_match allow = request_match_allow(search_allows(query, &to->host), to, request,
-                                                  request->websocket && deny.narrowed);
+    struct http_match allow = match_http_allow(search_allows(query, &to->host), to, request,
+                                               request->websocket && deny.narrowed);
     if (allow.bad_path)
         return verdict_deny(REASON_BAD_REQUEST);
     return allow.rule ? allowed_by(allow.rule) : unallowed(query, verdict_deny(REASON_NO_RULE));

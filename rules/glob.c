@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-bool glob_compile(struct path *pattern)
+bool glob_compile(struct url_path *pattern)
 {
     struct text rest = text_skip(path_text(pattern), 1);
     pattern->length = 0;
@@ -135,7 +135,7 @@ bool glob_next_literal(struct text *rest, struct text *segment)
         *segment = segment_take(rest);
         if (is_literal(*segment))
             return true;
-        /* The escape may be a ? or a #, at which some readings end the pattern. */
+        /* The escape may be a ? or a #, at which some variants end the pattern. */
         if (text_has(*segment, '%'))
             break;
     }

@@ -28,7 +28,7 @@ struct layer_image {
     char magic[48];
     uint32_t size;
     uint16_t header_size, rule_size; /* so that a build with another layout is refused */
-    struct settings settings;
+    struct policy_options options;
     image_ref lists[LIST_COUNT];
     image_ref secrets, ports; /* arrays; the port ranges are sorted and disjoint */
     uint32_t secret_count, port_count;
@@ -45,7 +45,7 @@ struct layer_mapping {
 
 struct policy {
     size_t references;
-    struct settings settings; /* of all layers together */
+    struct policy_options options; /* of all layers together */
     size_t layer_count;
     size_t
         unlocked_count; /* how many layers may open internal addresses: none above a locked one */

@@ -121,7 +121,7 @@ bool builder_list(struct policy_builder *builder, struct text content, const cha
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
     if (!charset_to_utf8(content, &text, error) ||
-        !builder_set_origin(builder, text_of(path), false, error))
+        !builder_set_source(builder, text_of(path), false, error))
         return error_prefix(error, "%s", path);
     for (struct text rest = buffer_text(&text); rest.length > 0;) {
         struct text line = line_take(&rest);
@@ -129,10 +129,10 @@ bool builder_list(struct policy_builder *builder, struct text content, const cha
         for (size_t size; (size = blank_size(text_skip(line, indent))) > 0;)
             indent += size;
         line = without_comment(text_skip(line, indent));
-        builder->origin.line++;
+        builder->source.line++;
         if (line.length > 0 && !add_line(builder, line, error))
-            return error_prefix(error, "%s:%u:%zu", path, builder->origin.line, indent + 1);
+            return error_prefix(error, "%s:%u:%zu", path, builder->source.line, indent + 1);
     }
-    builder->origin = (struct origin){0};
+    builder->source = (struct source_loc){0};
     return true;
 }

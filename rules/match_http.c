@@ -3,15 +3,15 @@
 #include "rules/glob.h"
 #include "rules/method.h"
 
-/* What it costs to apply a reading to a pattern. */
-#define READING_STEPS_PER_BYTE 4
+/* What it costs to apply a variant to a pattern. */
+#define VARIANT_STEPS_PER_BYTE 4
 
-/* The request under one reading. */
+/* The request under one variant. */
 struct path_view {
     const struct request_info *request;
     struct budget *budget;
-    struct reading reading;
-    struct path path, folded;
+    struct path_variant variant;
+    struct url_path path, folded;
     bool ends_in_slash;
 };
 
@@ -20,11 +20,11 @@ struct match_ops {
     bool (*matches)(const struct rule *rule, const struct path_view *view);
 };
 
-static void view_read(struct path_view *view, const struct readings *readings, size_t index)
+static void view_read(struct path_view *view, const struct path_variants *variants, size_t index)
 {
-    view->reading = readings->each[index];
-    path_read(path_text(&readings->sent), view->reading, &view->path);
-    path_read(path_text(&view->path), (struct reading){0}, &view->folded);
+    view->variant = variants->each[index];
+    path_apply(path_text(&variants->sent), view->variant, &view->path);
+    path_apply(path_text(&view->path), (struct path_variant){0}, &view->folded);
     view->ends_in_slash = path_casefold(&view->folded);
     /* Folding took this slash away, so there is room for it just past the end. */
     if (view->ends_in_slash)
@@ -36,9 +36,9 @@ static bool allow_matches(const struct rule *rule, const struct path_view *view)
 {
     if (!methods_allow(rule_part(rule, rule->methods), view->request))
         return false;
-    struct path pattern;
-    path_read(rule_part(rule, rule->pattern), view->reading, &pattern);
-    return budget_spend(view->budget, READING_STEPS_PER_BYTE * rule->pattern.length) &&
+    struct url_path pattern;
+    path_apply(rule_part(rule, rule->pattern), view->variant, &pattern);
+    return budget_spend(view->budget, VARIANT_STEPS_PER_BYTE * rule->pattern.length) &&
            glob_matches(path_text(&pattern), path_text(&view->path), false, view->budget);
 }
 
@@ -49,13 +49,13 @@ static bool folded_matches(struct text pattern, const struct path_view *view)
            (view->ends_in_slash && glob_matches(pattern, with_slash, true, view->budget));
 }
 
-static bool reading_matches(struct text spelled, struct reading reading,
+static bool variant_matches(struct text spelled, struct path_variant variant,
                             const struct path_view *view)
 {
-    struct path pattern;
-    path_read(spelled, reading, &pattern);
+    struct url_path pattern;
+    path_apply(spelled, variant, &pattern);
     path_casefold(&pattern);
-    return budget_spend(view->budget, READING_STEPS_PER_BYTE * spelled.length) &&
+    return budget_spend(view->budget, VARIANT_STEPS_PER_BYTE * spelled.length) &&
            folded_matches(path_text(&pattern), view);
 }
 
@@ -66,9 +66,9 @@ static bool deny_matches(const struct rule *rule, const struct path_view *view)
         return false;
     if (!glob_has_escapes(pattern))
         return folded_matches(rule_part(rule, rule->folded), view);
-    /* The fullest reading lets a rule that was written with escapes catch a path sent without. */
-    return reading_matches(pattern, view->reading, view) ||
-           reading_matches(pattern, reading_fullest(), view);
+    /* The fullest variant lets a rule that was written with escapes catch a path sent without. */
+    return variant_matches(pattern, view->variant, view) ||
+           variant_matches(pattern, path_variant_fullest(), view);
 }
 
 static bool allow_applies(const struct rule *bucket, const struct destination *to)
@@ -97,20 +97,20 @@ static const struct rule *find_path_rule(struct host_search search, const struct
     return NULL;
 }
 
-/* With `every`, each reading needs a rule, though not the same one: allows are a union. */
+/* With `every`, each variant needs a rule, though not the same one: allows are a union. */
 static struct http_match match_path(struct host_search search, const struct destination *to,
                                     const struct request_info *request, struct match_ops ops,
                                     bool every)
 {
-    struct readings readings;
-    if (path_readings(request->path, &readings))
+    struct path_variants variants;
+    if (path_find_variants(request->path, &variants))
         return (struct http_match){.bad_path = true};
     struct path_view view;
     view.request = request;
     view.budget = search.budget;
     const struct rule *first = NULL;
-    for (size_t i = 0; i < readings.count; i++) {
-        view_read(&view, &readings, i);
+    for (size_t i = 0; i < variants.count; i++) {
+        view_read(&view, &variants, i);
         const struct rule *rule = find_path_rule(search, to, &view, ops);
         if (every ? !rule : rule != NULL)
             return (struct http_match){.rule = rule};
@@ -120,8 +120,8 @@ static struct http_match match_path(struct host_search search, const struct dest
     return (struct http_match){.rule = first};
 }
 
-struct http_match request_match_deny(struct host_search search, const struct destination *to,
-                                     const struct request_info *request)
+struct http_match match_http_deny(struct host_search search, const struct destination *to,
+                                  const struct request_info *request)
 {
     struct http_match match = {0};
     bool has_paths = false, narrowed = false;
@@ -141,8 +141,8 @@ struct http_match request_match_deny(struct host_search search, const struct des
     return match;
 }
 
-struct http_match request_match_allow(struct host_search search, const struct destination *to,
-                                      const struct request_info *request, bool narrow_only)
+struct http_match match_http_allow(struct host_search search, const struct destination *to,
+                                   const struct request_info *request, bool narrow_only)
 {
     bool has_paths = false;
     struct host_search buckets = search;

@@ -9,12 +9,12 @@ struct http_match {
     bool narrowed;           /* deny rules only: one with a method or path applies to the port */
 };
 
-/* Does any reading of the request meet a deny rule? */
-struct http_match request_match_deny(struct host_search search, const struct destination *to,
-                                     const struct request_info *request);
+/* Does any variant of the request meet a deny rule? */
+struct http_match match_http_deny(struct host_search search, const struct destination *to,
+                                  const struct request_info *request);
 /*
- * Does every reading meet an allow rule? The rule is the one for the path as sent. With
+ * Does every variant meet an allow rule? The rule is the one for the path as sent. With
  * `narrow_only`, rules for a whole host do not count.
  */
-struct http_match request_match_allow(struct host_search search, const struct destination *to,
-                                      const struct request_info *request, bool narrow_only);
+struct http_match match_http_allow(struct host_search search, const struct destination *to,
+                                   const struct request_info *request, bool narrow_only);

@@ -7,19 +7,19 @@
 #define NUMBER_MAX (1ULL << 60)
 #define FRACTION_DIGITS_MAX 6
 
-const char *const setting_keys[SETTING_COUNT] = {
+const char *const option_keys[OPTION_COUNT] = {
     "mode",   "inspect",  "locked", "connections", "connections_per_second",
     "upload", "download", "log",    "memory",
 };
 
-static const uint64_t defaults[SETTING_COUNT] = {
-    [SETTING_MODE] = MODE_ENFORCE,
-    [SETTING_CONNECTIONS] = 8192,
-    [SETTING_CONNECTIONS_PER_SECOND] = 50000,
-    [SETTING_UPLOAD] = LIMIT_NONE,
-    [SETTING_DOWNLOAD] = LIMIT_NONE,
-    [SETTING_LOG] = 10 * KIB * KIB * KIB,
-    [SETTING_MEMORY] = 256 * KIB * KIB,
+static const uint64_t defaults[OPTION_COUNT] = {
+    [OPTION_MODE] = MODE_ENFORCE,
+    [OPTION_CONNECTIONS] = 8192,
+    [OPTION_CONNECTIONS_PER_SECOND] = 50000,
+    [OPTION_UPLOAD] = LIMIT_NONE,
+    [OPTION_DOWNLOAD] = LIMIT_NONE,
+    [OPTION_LOG] = 10 * KIB * KIB * KIB,
+    [OPTION_MEMORY] = 256 * KIB * KIB,
 };
 
 static const struct {
@@ -45,15 +45,15 @@ static const enum reason cutting_reasons[] = {
     REASON_LIMIT,         REASON_SECRET_MISPLACED, REASON_OWN_CREDENTIAL, REASON_LOOP,
 };
 
-uint64_t settings_get(const struct settings *settings, enum setting setting)
+uint64_t options_get(const struct policy_options *options, enum policy_option option)
 {
-    return settings->is_set[setting] ? settings->values[setting] : defaults[setting];
+    return options->is_set[option] ? options->values[option] : defaults[option];
 }
 
-void settings_set(struct settings *settings, enum setting setting, uint64_t value)
+void options_set(struct policy_options *options, enum policy_option option, uint64_t value)
 {
-    settings->is_set[setting] = true;
-    settings->values[setting] = value;
+    options->is_set[option] = true;
+    options->values[option] = value;
 }
 
 static bool choice_parse(struct text text, const char *no, const char *yes, uint64_t *value)
@@ -62,7 +62,7 @@ static bool choice_parse(struct text text, const char *no, const char *yes, uint
     return *value || text_equal_nocase(text, text_of(no));
 }
 
-bool truth_parse(struct text text, bool *truth)
+bool options_parse_bool(struct text text, bool *truth)
 {
     uint64_t value;
     bool parsed =
@@ -107,24 +107,24 @@ static bool size_parse(struct text text, uint64_t *size)
 }
 
 /* Returns what to write instead, or NULL. */
-static const char *value_parse(enum setting setting, struct text text, uint64_t *value)
+static const char *value_parse(enum policy_option option, struct text text, uint64_t *value)
 {
-    if (setting == SETTING_MODE)
+    if (option == OPTION_MODE)
         return choice_parse(text, "enforce", "audit", value) ? NULL : "enforce or audit";
-    if (setting < SETTING_CONNECTIONS) {
+    if (option < OPTION_CONNECTIONS) {
         bool truth;
-        bool parsed = truth_parse(text, &truth);
+        bool parsed = options_parse_bool(text, &truth);
         *value = truth;
         return parsed ? NULL : "true or false";
     }
     *value = LIMIT_NONE;
     if (text_equal_nocase(text, TEXT("unlimited")))
         return NULL;
-    if (setting < SETTING_UPLOAD)
+    if (option < OPTION_UPLOAD)
         return text_to_number(text, UINT32_MAX, value) && *value > 0
                    ? NULL
                    : "a whole number from 1 to 4294967295, in digits alone, or unlimited";
-    if (setting == SETTING_MEMORY)
+    if (option == OPTION_MEMORY)
         return size_parse(text, value) && *value >= MEMORY_LEAST
                    ? NULL
                    : "a size of at least 16MiB, such as 512MiB, or unlimited";
@@ -133,25 +133,25 @@ static const char *value_parse(enum setting setting, struct text text, uint64_t 
                : "a size above 0, such as 4096, 50MB or 1.5GiB, or unlimited";
 }
 
-bool settings_parse(struct settings *settings, enum setting setting, struct text value,
-                    struct error *error)
+bool options_parse(struct policy_options *options, enum policy_option option, struct text value,
+                   struct error *error)
 {
     uint64_t number;
-    const char *expected = value_parse(setting, text_trim(value), &number);
+    const char *expected = value_parse(option, text_trim(value), &number);
     if (expected)
-        return error_set(error, "%s cannot be '%.*s'; write %s", setting_keys[setting],
+        return error_set(error, "%s cannot be '%.*s'; write %s", option_keys[option],
                          TEXT_ARGUMENTS(text_head(value, 80)), expected);
-    settings_set(settings, setting, number);
+    options_set(options, option, number);
     return true;
 }
 
-bool settings_parse_cut_on(struct settings *settings, struct text reason, struct error *error)
+bool options_parse_cut_on(struct policy_options *options, struct text reason, struct error *error)
 {
     const char *names[ARRAY_LENGTH(cutting_reasons)];
     for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
         names[i] = reason_name(cutting_reasons[i]);
         if (text_equal_nocase(text_trim(reason), text_of(names[i]))) {
-            settings->cut_on |= 1U << cutting_reasons[i];
+            options->cut_on |= 1U << cutting_reasons[i];
             return true;
         }
     }
@@ -162,37 +162,38 @@ bool settings_parse_cut_on(struct settings *settings, struct text reason, struct
     return error_remedy(error, "write one as the log spells it, such as metadata or internal");
 }
 
-static bool loosens(enum setting setting, uint64_t from, uint64_t to)
+static bool loosens(enum policy_option option, uint64_t from, uint64_t to)
 {
-    return setting == SETTING_INSPECT || setting == SETTING_LOCKED ? to < from : to > from;
+    return option == OPTION_INSPECT || option == OPTION_LOCKED ? to < from : to > from;
 }
 
-bool settings_overlay(struct settings *settings, const struct settings *upper, struct error *error)
+bool options_overlay(struct policy_options *options, const struct policy_options *upper,
+                     struct error *error)
 {
-    bool locked = settings_get(settings, SETTING_LOCKED);
-    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
-        if (!upper->is_set[setting])
+    bool locked = options_get(options, OPTION_LOCKED);
+    for (enum policy_option option = 0; option < OPTION_COUNT; option++) {
+        if (!upper->is_set[option])
             continue;
-        if (locked && loosens(setting, settings_get(settings, setting), upper->values[setting]))
+        if (locked && loosens(option, options_get(options, option), upper->values[option]))
             return error_set(error,
                              "the daemon's policy is locked, and this one would loosen its "
                              "'%s'; leave that out, or tighten it",
-                             setting_keys[setting]);
-        settings_set(settings, setting, upper->values[setting]);
+                             option_keys[option]);
+        options_set(options, option, upper->values[option]);
     }
-    settings->cut_on |= upper->cut_on;
+    options->cut_on |= upper->cut_on;
     return true;
 }
 
-static void value_serialize(enum setting setting, uint64_t value, struct buffer *out)
+static void value_serialize(enum policy_option option, uint64_t value, struct buffer *out)
 {
-    if (setting == SETTING_MODE) {
+    if (option == OPTION_MODE) {
         buffer_add(out, text_of(policy_mode_name((enum policy_mode)value)));
-    } else if (setting < SETTING_CONNECTIONS) {
+    } else if (option < OPTION_CONNECTIONS) {
         buffer_add(out, text_of(value ? "true" : "false"));
     } else if (value == LIMIT_NONE) {
         buffer_add(out, TEXT("unlimited"));
-    } else if (setting < SETTING_UPLOAD) {
+    } else if (option < OPTION_UPLOAD) {
         buffer_add_decimal(out, value);
     } else {
         size_t i = 0;
@@ -203,24 +204,24 @@ static void value_serialize(enum setting setting, uint64_t value, struct buffer 
     }
 }
 
-void settings_serialize(const struct settings *settings, struct buffer *out)
+void options_serialize(const struct policy_options *options, struct buffer *out)
 {
     bool in_limits = false;
-    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
-        if (!settings->is_set[setting])
+    for (enum policy_option option = 0; option < OPTION_COUNT; option++) {
+        if (!options->is_set[option])
             continue;
-        if (setting >= SETTING_CONNECTIONS && !in_limits) {
+        if (option >= OPTION_CONNECTIONS && !in_limits) {
             buffer_add(out, TEXT("limits:\n"));
             in_limits = true;
         }
-        buffer_format(out, "%s%s: ", in_limits ? "  " : "", setting_keys[setting]);
-        value_serialize(setting, settings->values[setting], out);
+        buffer_format(out, "%s%s: ", in_limits ? "  " : "", option_keys[option]);
+        value_serialize(option, options->values[option], out);
         buffer_add_byte(out, '\n');
     }
-    if (settings->cut_on)
+    if (options->cut_on)
         buffer_add(out, TEXT("cut_on:\n"));
     for (enum reason reason = 0; reason < REASON_COUNT; reason++) {
-        if (settings->cut_on >> reason & 1)
+        if (options->cut_on >> reason & 1)
             buffer_format(out, "  - %s\n", reason_name(reason));
     }
 }

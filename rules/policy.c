@@ -41,14 +41,14 @@ static bool policy_push(struct policy *policy, struct layer_mapping *layer, stru
         return error_set(error, "a policy cannot have more than %d layers", POLICY_LAYERS_MAX);
     const struct layer_image *image = layer->image;
     const struct rule *internal_allow = image_follow(&image->internal_allow);
-    bool locked = settings_get(&policy->settings, SETTING_LOCKED);
+    bool locked = options_get(&policy->options, OPTION_LOCKED);
     if (locked && internal_allow)
         return error_set(error,
                          "the daemon's policy is locked, and '%s' would open internal "
                          "addresses; move that to the daemon's policy",
                          internal_allow->text);
     if (!secrets_fit(policy, image, error) ||
-        !settings_overlay(&policy->settings, &image->settings, error))
+        !options_overlay(&policy->options, &image->options, error))
         return false;
     for (size_t i = 0; i < LIST_COUNT; i++)
         policy->lists[i][policy->layer_count] = image_follow(&image->lists[i]);
@@ -161,7 +161,7 @@ void policy_cleanup(struct policy **policy)
 
 enum policy_mode policy_mode(const struct policy *policy)
 {
-    return (enum policy_mode)settings_get(&policy->settings, SETTING_MODE);
+    return (enum policy_mode)options_get(&policy->options, OPTION_MODE);
 }
 
 const char *policy_mode_name(enum policy_mode mode)
@@ -171,7 +171,7 @@ const char *policy_mode_name(enum policy_mode mode)
 
 bool policy_inspects_all(const struct policy *policy)
 {
-    return settings_get(&policy->settings, SETTING_INSPECT);
+    return options_get(&policy->options, OPTION_INSPECT);
 }
 
 bool policy_needs_ca(const struct policy *policy)
@@ -185,19 +185,19 @@ bool policy_needs_ca(const struct policy *policy)
 
 bool policy_cuts_on(const struct policy *policy, enum reason reason)
 {
-    return policy->settings.cut_on >> reason & 1;
+    return policy->options.cut_on >> reason & 1;
 }
 
 struct policy_limits policy_limits(const struct policy *policy)
 {
-    const struct settings *settings = &policy->settings;
+    const struct policy_options *options = &policy->options;
     return (struct policy_limits){
-        .connections = settings_get(settings, SETTING_CONNECTIONS),
-        .connections_per_second = settings_get(settings, SETTING_CONNECTIONS_PER_SECOND),
-        .upload = settings_get(settings, SETTING_UPLOAD),
-        .download = settings_get(settings, SETTING_DOWNLOAD),
-        .log = settings_get(settings, SETTING_LOG),
-        .memory = settings_get(settings, SETTING_MEMORY),
+        .connections = options_get(options, OPTION_CONNECTIONS),
+        .connections_per_second = options_get(options, OPTION_CONNECTIONS_PER_SECOND),
+        .upload = options_get(options, OPTION_UPLOAD),
+        .download = options_get(options, OPTION_DOWNLOAD),
+        .log = options_get(options, OPTION_LOG),
+        .memory = options_get(options, OPTION_MEMORY),
     };
 }
 

@@ -1,6 +1,6 @@
 /*
  * A policy: an immutable, reference-counted stack of up to three layers. Each layer is compiled
- * once, by rules/build.h or policy_parse, into a sealed memory file that any process can map.
+ * once, by rules/load.h or policy_parse, into a sealed memory file that any process can map.
  * Verdicts come from rules/eval.h. Counts are not atomic: one thread owns a policy.
  */
 #pragma once

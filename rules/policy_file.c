@@ -3,7 +3,7 @@
 #include "rules/charset.h"
 #include "rules/yaml_reader.h"
 
-enum key {
+enum policy_key {
     KEY_VERSION,
     KEY_MODE,
     KEY_INSPECT,
@@ -25,23 +25,23 @@ enum secret_key {
     KEY_EXCLUSIVE,
 };
 
-struct load {
+struct policy_file {
     struct policy_builder *builder;
     enum rule_list list;         /* under allow or deny */
     struct text names;           /* under internal */
     struct secret_draft *secret; /* under secrets */
 };
 
-static struct policy_builder *builder_at(const struct yaml_reader *reader, struct load *load)
+static struct policy_builder *builder_at(const struct yaml_reader *reader, struct policy_file *file)
 {
-    load->builder->origin.line = (uint32_t)reader->line;
-    return load->builder;
+    file->builder->source.line = (uint32_t)reader->line;
+    return file->builder;
 }
 
 static bool read_rule(struct yaml_reader *reader, struct text item, void *context)
 {
-    struct load *load = context;
-    return (load->list == LIST_DENY ? builder_deny : builder_allow)(builder_at(reader, load), item,
+    struct policy_file *file = context;
+    return (file->list == LIST_DENY ? builder_deny : builder_allow)(builder_at(reader, file), item,
                                                                     reader->error);
 }
 
@@ -52,63 +52,62 @@ static bool read_preset(struct yaml_reader *reader, struct text item, void *cont
 
 static bool read_range(struct yaml_reader *reader, struct text item, void *context)
 {
-    struct load *load = context;
-    return builder_add(builder_at(reader, load), &load->builder->lists[LIST_INTERNAL], load->names,
+    struct policy_file *file = context;
+    return builder_add(builder_at(reader, file), &file->builder->lists[LIST_INTERNAL], file->names,
                        &item, reader->error);
 }
 
 static bool read_internal(struct yaml_reader *reader, struct text names, void *context)
 {
-    struct load *load = context;
-    size_t before = load->builder->rule_count;
-    load->names = names;
-    if (!yaml_read_list(reader, read_range, load))
+    struct policy_file *file = context;
+    size_t before = file->builder->rule_count;
+    file->names = names;
+    if (!yaml_read_list(reader, read_range, file))
         return false;
-    return load->builder->rule_count > before ||
+    return file->builder->rule_count > before ||
            error_set(reader->error, "this name has no range; give one, as in [10.1.0.0/16]");
 }
 
-static bool read_setting(struct yaml_reader *reader, struct settings *settings,
-                         enum setting setting)
+static bool read_option(struct yaml_reader *reader, struct policy_options *options,
+                        enum policy_option option)
 {
     struct text value;
-    return yaml_read_value(reader, &value) &&
-           settings_parse(settings, setting, value, reader->error);
+    return yaml_read_value(reader, &value) && options_parse(options, option, value, reader->error);
 }
 
-static bool read_limit(struct yaml_reader *reader, size_t key, void *settings)
+static bool read_limit(struct yaml_reader *reader, size_t key, void *options)
 {
-    return read_setting(reader, settings, (enum setting)(SETTING_CONNECTIONS + key));
+    return read_option(reader, options, (enum policy_option)(OPTION_CONNECTIONS + key));
 }
 
-static bool read_cut_on(struct yaml_reader *reader, struct text item, void *settings)
+static bool read_cut_on(struct yaml_reader *reader, struct text item, void *options)
 {
-    return settings_parse_cut_on(settings, item, reader->error);
+    return options_parse_cut_on(options, item, reader->error);
 }
 
 static bool read_secret_to(struct yaml_reader *reader, struct text item, void *context)
 {
-    struct load *load = context;
-    return builder_secret_to(builder_at(reader, load), load->secret, item, reader->error);
+    struct policy_file *file = context;
+    return builder_secret_to(builder_at(reader, file), file->secret, item, reader->error);
 }
 
 static bool read_secret_header(struct yaml_reader *reader, struct text item, void *context)
 {
-    struct load *load = context;
-    return builder_secret_header(load->builder, load->secret, item, reader->error);
+    struct policy_file *file = context;
+    return builder_secret_header(file->builder, file->secret, item, reader->error);
 }
 
 static bool read_secret_field(struct yaml_reader *reader, size_t key, void *context)
 {
-    struct load *load = context;
+    struct policy_file *file = context;
     if (key == KEY_TO || key == KEY_HEADER)
-        return yaml_read_list(reader, key == KEY_TO ? read_secret_to : read_secret_header, load);
+        return yaml_read_list(reader, key == KEY_TO ? read_secret_to : read_secret_header, file);
     struct text value;
     if (!yaml_read_value(reader, &value))
         return false;
     if (key == KEY_FROM)
-        return builder_secret_from(load->builder, load->secret, value, reader->error);
-    return truth_parse(value, &load->secret->exclusive) ||
+        return builder_secret_from(file->builder, file->secret, value, reader->error);
+    return options_parse_bool(value, &file->secret->exclusive) ||
            error_set(reader->error, "exclusive is neither true nor false; write one of them");
 }
 
@@ -116,14 +115,14 @@ static bool read_secret(struct yaml_reader *reader, struct text name, void *cont
 {
     static const char *const keys[] = {"to", "from", "header", "exclusive"};
     static const struct yaml_fields fields = {keys, ARRAY_LENGTH(keys), read_secret_field};
-    struct load *load = context;
+    struct policy_file *file = context;
     size_t line = reader->line, column = reader->column;
-    load->secret = builder_secret_named(load->builder, name, reader->error);
-    if (!load->secret || !yaml_read_fields(reader, &fields, load))
+    file->secret = builder_secret_named(file->builder, name, reader->error);
+    if (!file->secret || !yaml_read_fields(reader, &fields, file))
         return false;
     reader->line = line;
     reader->column = column;
-    return buffer_length(&load->secret->to) > 0 ||
+    return buffer_length(&file->secret->to) > 0 ||
            error_set(reader->error, "the secret %.*s goes nowhere; add 'to: [HOST]'",
                      TEXT_ARGUMENTS(name));
 }
@@ -139,34 +138,34 @@ static bool read_version(struct yaml_reader *reader)
 
 static bool read_field(struct yaml_reader *reader, size_t key, void *context)
 {
-    static const struct yaml_fields limits = {setting_keys + SETTING_CONNECTIONS,
-                                              SETTING_COUNT - SETTING_CONNECTIONS, read_limit};
-    struct load *load = context;
-    struct settings *settings = &load->builder->settings;
+    static const struct yaml_fields limits = {option_keys + OPTION_CONNECTIONS,
+                                              OPTION_COUNT - OPTION_CONNECTIONS, read_limit};
+    struct policy_file *file = context;
+    struct policy_options *options = &file->builder->options;
     struct text ignored;
-    switch ((enum key)key) {
+    switch ((enum policy_key)key) {
     case KEY_VERSION:
         return read_version(reader);
     case KEY_MODE:
-        return read_setting(reader, settings, SETTING_MODE);
+        return read_option(reader, options, OPTION_MODE);
     case KEY_INSPECT:
-        return read_setting(reader, settings, SETTING_INSPECT);
+        return read_option(reader, options, OPTION_INSPECT);
     case KEY_LOCKED:
-        return read_setting(reader, settings, SETTING_LOCKED);
+        return read_option(reader, options, OPTION_LOCKED);
     case KEY_PRESETS:
-        return yaml_read_list(reader, read_preset, load);
+        return yaml_read_list(reader, read_preset, file);
     case KEY_ALLOW:
     case KEY_DENY:
-        load->list = key == KEY_DENY ? LIST_DENY : LIST_ALLOW;
-        return yaml_read_list(reader, read_rule, load);
+        file->list = key == KEY_DENY ? LIST_DENY : LIST_ALLOW;
+        return yaml_read_list(reader, read_rule, file);
     case KEY_INTERNAL:
-        return yaml_read_entries(reader, read_internal, load);
+        return yaml_read_entries(reader, read_internal, file);
     case KEY_SECRETS:
-        return yaml_read_entries(reader, read_secret, load);
+        return yaml_read_entries(reader, read_secret, file);
     case KEY_LIMITS:
-        return yaml_read_fields(reader, &limits, settings);
+        return yaml_read_fields(reader, &limits, options);
     case KEY_CUT_ON:
-        return yaml_read_list(reader, read_cut_on, settings);
+        return yaml_read_list(reader, read_cut_on, options);
     case KEY_SCHEMA: /* tells an editor where the schema is */
         break;
     }
@@ -184,10 +183,10 @@ bool builder_yaml(struct policy_builder *builder, struct text content, const cha
     CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
     const char *name = path ? path : "policy";
     if (!charset_to_utf8(content, &text, error) ||
-        !builder_set_origin(builder, text_of(path), false, error))
+        !builder_set_source(builder, text_of(path), false, error))
         return error_prefix(error, "%s", name);
-    struct load load = {.builder = builder};
-    bool read = yaml_read_document(buffer_text(&text), name, &fields, &load, error);
-    builder->origin = (struct origin){0};
+    struct policy_file file = {.builder = builder};
+    bool read = yaml_read_document(buffer_text(&text), name, &fields, &file, error);
+    builder->source = (struct source_loc){0};
     return read;
 }

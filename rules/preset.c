@@ -1,14 +1,109 @@
-/* Turning NAME[:NARROWING][@URL] into rules. */
-#include "rules/builder.h"
-#include "rules/preset_file.h"
-#include "rules/suggest.h"
+/* Reading the files in rules/presets/, and turning NAME[:NARROWING][@URL] into their rules. */
+#include "rules/preset.h"
 
-#include <string.h>
+#include "rules/builder.h"
+#include "rules/suggest.h"
+#include "rules/yaml_reader.h"
+
+#include <stdio.h>
 
 #define PACKAGE_NAME_MAX 214
 
+#define PRESET_LIST_SIZE 2048
+
+/* docs/presets.md describes the keys. Lists hold one item a line. */
+struct preset_file {
+    struct preset_summary summary;
+    char names[16];      /* how to read what narrows it */
+    char public_url[64]; /* the URL that stands for the service itself, and not a mirror */
+    char url_prefix[16], url_endings[64];     /* dropped from a URL */
+    char url_separators[4], url_keywords[32]; /* of a list of URLs; its items that are no URL */
+    char templates[2][2][PRESET_LIST_SIZE];   /* by whether it has a mirror, and is narrowed */
+};
+
+static const struct {
+    const char *name, *text;
+} built_in[] = {
+#include "presets.inc"
+};
+
+struct preset_field {
+    char *text;
+    size_t size;
+};
+
+#define FIELD(array) ((struct preset_field){array, sizeof(array)})
+
+static bool read_line(struct yaml_reader *reader, struct text item, void *context)
+{
+    const struct preset_field *field = context;
+    size_t used = strlen(field->text);
+    int length = snprintf(field->text + used, field->size - used, "%s%.*s", used ? "\n" : "",
+                          TEXT_ARGUMENTS(item));
+    return (size_t)length < field->size - used || error_set(reader->error, "this is too long");
+}
+
+static bool read_field(struct yaml_reader *reader, size_t key, void *fields)
+{
+    return yaml_read_list(reader, read_line, (struct preset_field *)fields + key);
+}
+
+static bool preset_file_read(size_t index, struct preset_file *file, struct error *error)
+{
+    static const char *const keys[] = {
+        "description", "narrowing",   "names",          "public_url",   "url_command",
+        "url_prefix",  "url_endings", "url_separators", "url_keywords", "allow",
+        "narrowed",    "mirror",      "narrowed_mirror"};
+    static const struct yaml_fields shape = {keys, ARRAY_LENGTH(keys), read_field};
+    struct preset_summary *summary = &file->summary;
+    struct preset_field fields[ARRAY_LENGTH(keys)] = {
+        FIELD(summary->description),  FIELD(summary->narrowing),    FIELD(file->names),
+        FIELD(file->public_url),      FIELD(summary->url_command),  FIELD(file->url_prefix),
+        FIELD(file->url_endings),     FIELD(file->url_separators),  FIELD(file->url_keywords),
+        FIELD(file->templates[0][0]), FIELD(file->templates[0][1]), FIELD(file->templates[1][0]),
+        FIELD(file->templates[1][1]),
+    };
+    *file = (struct preset_file){.summary.name = built_in[index].name};
+    if (!yaml_read_document(text_of(built_in[index].text), summary->name, &shape, fields, error))
+        return false;
+    summary->takes_url = file->templates[1][0][0] != '\0';
+    summary->needs_url = file->templates[0][0][0] == '\0';
+    return true;
+}
+
+size_t preset_count(void)
+{
+    return ARRAY_LENGTH(built_in);
+}
+
+bool preset_describe(size_t index, struct preset_summary *summary, struct error *error)
+{
+    struct preset_file file;
+    INVARIANT(index < preset_count());
+    if (!preset_file_read(index, &file, error))
+        return false;
+    *summary = file.summary;
+    return true;
+}
+
+/* The name may be in any case. The error suggests the nearest name. */
+static bool preset_file_named(struct text name, struct preset_file *file, struct error *error)
+{
+    const char *names[ARRAY_LENGTH(built_in)];
+    for (size_t i = 0; i < ARRAY_LENGTH(built_in); i++) {
+        names[i] = built_in[i].name;
+        if (text_equal_nocase(name, text_of(names[i])))
+            return preset_file_read(i, file, error);
+    }
+    error_set(error, "there is no preset '%.*s'", TEXT_ARGUMENTS(text_head(name, 80)));
+    const char *nearest = text_nearest(name, names, ARRAY_LENGTH(names));
+    if (nearest)
+        return error_remedy(error, "did you mean '%s'?", nearest);
+    return error_remedy(error, "postern presets lists them");
+}
+
 /* What a template's {url}, {name} and {escaped} stand for. */
-struct filling {
+struct preset_values {
     struct text url, name;
 };
 
@@ -81,32 +176,31 @@ static bool url_spell(const struct preset_file *file, struct text typed, struct 
     return !out->failed || error_set(error, "the mirror's URL is too long; shorten it");
 }
 
-static void fill(struct text template, struct filling filling, struct buffer *out)
+static void fill(struct text template, struct preset_values values, struct buffer *out)
 {
     while (template.length > 0) {
         buffer_add(out, text_split(&template, '{'));
         struct text hole = text_split(&template, '}');
-        struct text rest = filling.name;
+        struct text rest = values.name;
         if (text_equal(hole, TEXT("url"))) {
-            buffer_add(out, filling.url);
+            buffer_add(out, values.url);
         } else if (text_equal(hole, TEXT("escaped")) && text_has(rest, '/')) {
             buffer_add(out, text_split(&rest, '/'));
             buffer_add(out, TEXT("%2F"));
             buffer_add(out, rest);
         } else if (hole.length > 0) {
-            buffer_add(out, filling.name);
+            buffer_add(out, values.name);
         }
     }
 }
 
 static bool add_filled(struct policy_builder *builder, const struct preset_file *file,
-                       struct filling filling, struct error *error)
+                       struct preset_values values, struct error *error)
 {
-    struct text templates =
-        text_of(file->templates[filling.url.length > 0][filling.name.length > 0]);
+    struct text templates = text_of(file->templates[values.url.length > 0][values.name.length > 0]);
     while (templates.length > 0) {
         CLEANUP(buffer_free) struct buffer rule = BUFFER(2 * RULE_LENGTH_MAX);
-        fill(text_split(&templates, '\n'), filling, &rule);
+        fill(text_split(&templates, '\n'), values, &rule);
         if (rule.failed)
             return error_memory(error);
         struct text text = buffer_text(&rule);
@@ -134,7 +228,7 @@ static bool add_narrowed(struct policy_builder *builder, const struct preset_fil
             return error_set(error, "'%.*s' cannot narrow the preset; write %s:%s, with no version",
                              TEXT_ARGUMENTS(text_head(typed, 80)), summary->name,
                              summary->narrowing);
-        if (!add_filled(builder, file, (struct filling){url, buffer_text(&name)}, error))
+        if (!add_filled(builder, file, (struct preset_values){url, buffer_text(&name)}, error))
             return false;
     } while (names.length > 0);
     return true;
@@ -154,7 +248,7 @@ static bool add_form(struct policy_builder *builder, const struct preset_file *f
                      struct text url, struct text names, struct error *error)
 {
     return names.data ? add_narrowed(builder, file, url, names, error)
-                      : add_filled(builder, file, (struct filling){.url = url}, error);
+                      : add_filled(builder, file, (struct preset_values){.url = url}, error);
 }
 
 /* A client that has no mirror prints the public URL, which needs the service's other hosts too. */
@@ -221,10 +315,10 @@ bool builder_preset(struct policy_builder *builder, struct text preset, struct e
                          summary->url_command);
     if (!is_narrowed)
         names = (struct text){0};
-    struct origin outer = builder->origin;
-    bool added = builder_set_origin(builder, preset, true, error) &&
+    struct source_loc outer = builder->source;
+    bool added = builder_set_source(builder, preset, true, error) &&
                  (has_url ? add_urls(builder, &file, text_skip(preset, mark + 1), names, error)
                           : add_form(builder, &file, TEXT(""), names, error));
-    builder->origin = outer;
+    builder->source = outer;
     return added;
 }

@@ -20,7 +20,7 @@ struct rule_parts {
     size_t suffix_length; /* of the labels after the last one with a star */
     struct address_range range;
     struct port_range ports;
-    struct path path; /* spelled, then compiled */
+    struct url_path path; /* spelled, then compiled */
 };
 
 static size_t digits_at(struct text text, size_t at)
@@ -197,8 +197,8 @@ static bool take_path(struct text path, struct rule_parts *parts, struct error *
                                 "https:// or http:// before the host");
     if (path.length == 0)
         return true;
-    struct readings readings;
-    const char *fault = path_readings(path, &readings);
+    struct path_variants variants;
+    const char *fault = path_find_variants(path, &variants);
     if (!fault)
         fault = path_normalize(path, true, &parts->path);
     return !fault || error_set(error, "the path %s; no request with such a path is passed", fault);
@@ -271,7 +271,7 @@ static struct rule_span span_since(size_t start, const struct buffer *out)
 }
 
 /* Appends the compiled pattern and its folded form. */
-static bool add_pattern(struct path *path, struct buffer *out, struct rule *rule,
+static bool add_pattern(struct url_path *path, struct buffer *out, struct rule *rule,
                         struct error *error)
 {
     if (path->length == 0)

@@ -1,4 +1,4 @@
-# The presets are built in: each file becomes {"name", "text"} in a list that preset_file.c includes.
+# The presets are built in: each file becomes {"name", "text"} in a list that preset.c includes.
 # The folder is a prerequisite so that a removed file is noticed.
 PRESET_FILES := $(sort $(wildcard rules/presets/*.yaml))
 
@@ -10,4 +10,4 @@ $(BUILD)/generated/presets.inc: $(PRESET_FILES) rules/presets
 		echo "},"; \
 	done > $@
 
-$(BUILD)/rules/preset_file.o: $(BUILD)/generated/presets.inc
+$(BUILD)/rules/preset.o: $(BUILD)/generated/presets.inc

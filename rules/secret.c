@@ -55,7 +55,7 @@ bool secret_matches(const struct secret *secret, const struct destination *to,
 {
     struct budget budget = {VERDICT_STEPS_MAX};
     return to->protocol == PROTOCOL_TLS &&
-           request_match_allow(secret_search(secret, &to->host, &budget), to, request, false).rule;
+           match_http_allow(secret_search(secret, &to->host, &budget), to, request, false).rule;
 }
 
 bool secret_has_host(const struct secret *secret, const struct destination *to)

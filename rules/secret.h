@@ -27,7 +27,7 @@ size_t policy_secret_count(const struct policy *policy);
 /* Lower layers first, and by name within a layer. `index` is below policy_secret_count. */
 struct secret policy_secret(const struct policy *policy, size_t index);
 
-/* May its value go into this request? Only over TLS, and under every reading of the path. */
+/* May its value go into this request? Only over TLS, and under every variant of the path. */
 MUST_USE bool secret_matches(const struct secret *secret, const struct destination *to,
                              const struct request_info *request);
 /*

@@ -108,7 +108,7 @@ static struct rule_merge merge_of(const struct policy *policy, enum rule_list li
 void policy_serialize(const struct policy *policy, struct buffer *out)
 {
     buffer_add(out, TEXT("version: 1\n"));
-    settings_serialize(&policy->settings, out);
+    options_serialize(&policy->options, out);
     add_rules(out, "", "allow", merge_of(policy, LIST_ALLOW));
     add_rules(out, "", "deny", merge_of(policy, LIST_DENY));
     add_internal(out, merge_of(policy, LIST_INTERNAL));

@@ -56,8 +56,8 @@ static bool draft_method(const struct request_info *request, struct buffer *draf
 static bool draft_rule(const struct destination *to, const struct request_info *request,
                        struct buffer *draft)
 {
-    struct readings readings;
-    if (request && (path_readings(request->path, &readings) || !draft_method(request, draft)))
+    struct path_variants variants;
+    if (request && (path_find_variants(request->path, &variants) || !draft_method(request, draft)))
         return false;
     if (request || (to->port != 0 && to->protocol != protocol_of_port(to->port)))
         buffer_format(draft, "%s://", protocol_scheme(to->protocol));
@@ -65,7 +65,7 @@ static bool draft_rule(const struct destination *to, const struct request_info *
     if (to->port != 0)
         buffer_format(draft, ":%u", to->port);
     if (request)
-        buffer_add(draft, path_text(&readings.sent));
+        buffer_add(draft, path_text(&variants.sent));
     return !draft->failed;
 }
 
@@ -147,9 +147,10 @@ static void add_cause(const struct refusal *refusal, struct buffer *out)
 {
     const struct request_info *request = refusal->request;
     enum reason reason = refusal->verdict.reason;
-    struct readings readings;
-    const char *fault =
-        reason == REASON_BAD_REQUEST && request ? path_readings(request->path, &readings) : NULL;
+    struct path_variants variants;
+    const char *fault = reason == REASON_BAD_REQUEST && request
+                            ? path_find_variants(request->path, &variants)
+                            : NULL;
     if (fault) {
         buffer_format(out, "the path %s", fault);
     } else if (reason == REASON_DENY_RULE && refusal->verdict.rule) {

@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* Every step leaves a path no longer than it was, so all work in place. */
-enum step {
+enum path_step {
     STEP_DOTS, /* a segment that was sent as a lone dot is dropped (RFC 3986, section 5.2.4) */
     STEP_DECODE,
     STEP_SPLIT,      /* a decoded slash ends its segment */
@@ -15,15 +15,15 @@ enum step {
     STEP_MERGE,      /* doubled slashes are one */
 };
 
-/* A reading takes some of these, in this order: as sent, decoded once, and decoded twice. */
-static const enum step sequence[] = {
+/* A variant takes some of these, in this order: as sent, decoded once, and decoded twice. */
+static const enum path_step sequence[] = {
     STEP_DOTS, STEP_BACKSLASH, STEP_PARAMETERS, STEP_DECODE, STEP_SPLIT,
     STEP_CUT,  STEP_BACKSLASH, STEP_PARAMETERS, STEP_DECODE, STEP_SPLIT,
     STEP_CUT,  STEP_BACKSLASH, STEP_PARAMETERS, STEP_MERGE,
 };
 
 #define STEP_COUNT ARRAY_LENGTH(sequence)
-#define READING_DROPS_DOTS 1U /* the bit for sequence[0] */
+#define VARIANT_DROPS_DOTS 1U /* the bit for sequence[0] */
 
 /* The byte that the escape at `at` stands for, or -1 if there is none. */
 static int escape_at(struct text text, size_t at)
@@ -40,7 +40,7 @@ static bool is_control(int byte)
     return byte < ' ' || byte == 0x7f;
 }
 
-const char *path_normalize(struct text text, bool keep_stars, struct path *path)
+const char *path_normalize(struct text text, bool keep_stars, struct url_path *path)
 {
     static const char hex[] = "0123456789ABCDEF";
     path->length = 0;
@@ -68,7 +68,7 @@ const char *path_normalize(struct text text, bool keep_stars, struct path *path)
 }
 
 /* Control characters become NUL, so that none can pass for a mark. */
-static void decode(struct path *path)
+static void decode(struct url_path *path)
 {
     struct text text = path_text(path);
     path->length = 0;
@@ -85,7 +85,7 @@ static void decode(struct path *path)
     }
 }
 
-static void make_slashes(struct path *path, char from)
+static void make_slashes(struct url_path *path, char from)
 {
     for (size_t at = 0; at < path->length; at++) {
         if (path->bytes[at] == from)
@@ -93,7 +93,7 @@ static void make_slashes(struct path *path, char from)
     }
 }
 
-static void drop_parameters(struct path *path)
+static void drop_parameters(struct url_path *path)
 {
     size_t kept = 0;
     bool dropping = false;
@@ -106,7 +106,7 @@ static void drop_parameters(struct path *path)
     path->length = kept;
 }
 
-static void merge_slashes(struct path *path)
+static void merge_slashes(struct url_path *path)
 {
     size_t kept = 0;
     for (size_t at = 0; at < path->length; at++) {
@@ -123,7 +123,7 @@ static bool is_dot_segment(struct text text, size_t at)
            (at + 1 == text.length || text.data[at + 1] == '/');
 }
 
-static void drop_dot_segments(struct path *path)
+static void drop_dot_segments(struct url_path *path)
 {
     size_t kept = 0;
     for (size_t at = 0; at < path->length; at++) {
@@ -135,7 +135,7 @@ static void drop_dot_segments(struct path *path)
     path->length = kept;
 }
 
-static void step_take(enum step step, struct path *path)
+static void step_take(enum path_step step, struct url_path *path)
 {
     switch (step) {
     case STEP_DOTS:
@@ -162,28 +162,28 @@ static void step_take(enum step step, struct path *path)
     }
 }
 
-void path_read(struct text spelled, struct reading reading, struct path *path)
+void path_apply(struct text spelled, struct path_variant variant, struct url_path *path)
 {
     INVARIANT(spelled.length > 0 && spelled.length <= PATH_LENGTH_MAX);
     memcpy(path->bytes, spelled.data, spelled.length);
     path->length = spelled.length;
-    for (size_t i = 0; reading.steps >> i; i++) {
-        if (reading.steps >> i & 1)
+    for (size_t i = 0; variant.steps >> i; i++) {
+        if (variant.steps >> i & 1)
             step_take(sequence[i], path);
     }
 }
 
-struct reading reading_fullest(void)
+struct path_variant path_variant_fullest(void)
 {
-    struct reading reading = {0};
+    struct path_variant variant = {0};
     for (size_t i = 0; i < STEP_COUNT; i++) {
         if (sequence[i] != STEP_CUT && sequence[i] != STEP_PARAMETERS)
-            reading.steps |= (uint16_t)(1U << i);
+            variant.steps |= (uint16_t)(1U << i);
     }
-    return reading;
+    return variant;
 }
 
-/* One bit for each `enum step` that would change the text. */
+/* One bit for each `enum path_step` that would change the text. */
 static unsigned steps_with_effect(struct text text)
 {
     unsigned steps = 0;
@@ -230,7 +230,7 @@ static bool has_wide_escape(struct text text)
     return false;
 }
 
-static const char *reading_fault(struct text text, bool decoded)
+static const char *variant_fault(struct text text, bool decoded)
 {
     if (decoded && text_has(text, '\0'))
         return "holds an escaped control character";
@@ -244,16 +244,17 @@ static const char *reading_fault(struct text text, bool decoded)
     return NULL;
 }
 
-static size_t decodings(struct reading reading)
+static size_t decodings(struct path_variant variant)
 {
     size_t count = 0;
-    for (size_t i = 0; reading.steps >> i; i++)
-        count += sequence[i] == STEP_DECODE && (reading.steps >> i & 1);
+    for (size_t i = 0; variant.steps >> i; i++)
+        count += sequence[i] == STEP_DECODE && (variant.steps >> i & 1);
     return count;
 }
 
-/* Adds each reading that is `from` and one later step, if that step makes a difference. */
-static const char *readings_extend(struct readings *readings, struct reading from, unsigned useful)
+/* Adds each variant that is `from` and one later step, if that step makes a difference. */
+static const char *variants_extend(struct path_variants *variants, struct path_variant from,
+                                   unsigned useful)
 {
     if (decodings(from) == 2 && (useful & 1U << STEP_DECODE))
         return "is escaped more than twice";
@@ -262,39 +263,39 @@ static const char *readings_extend(struct readings *readings, struct reading fro
         if (from.steps >> i)
             continue;
         if ((useful & 1U << sequence[i]) && (!skipped_decoding || sequence[i] == STEP_MERGE)) {
-            if (readings->count == READINGS_MAX)
+            if (variants->count == VARIANTS_MAX)
                 return "can be read in too many ways";
-            readings->each[readings->count++].steps = (uint16_t)(from.steps | 1U << i);
+            variants->each[variants->count++].steps = (uint16_t)(from.steps | 1U << i);
         }
         skipped_decoding |= sequence[i] == STEP_DECODE;
     }
     return NULL;
 }
 
-const char *path_readings(struct text sent, struct readings *readings)
+const char *path_find_variants(struct text sent, struct path_variants *variants)
 {
     if (!text_starts(sent, TEXT("/")))
         return "does not start with /";
-    const char *fault = path_normalize(sent, false, &readings->sent);
-    readings->each[0] = (struct reading){0};
-    readings->count = 1;
+    const char *fault = path_normalize(sent, false, &variants->sent);
+    variants->each[0] = (struct path_variant){0};
+    variants->count = 1;
     bool has_dots = false;
-    for (size_t i = 0; !fault && i < readings->count; i++) {
-        struct path path;
-        struct reading reading = readings->each[i];
-        path_read(path_text(&readings->sent), reading, &path);
+    for (size_t i = 0; !fault && i < variants->count; i++) {
+        struct url_path path;
+        struct path_variant variant = variants->each[i];
+        path_apply(path_text(&variants->sent), variant, &path);
         unsigned useful = steps_with_effect(path_text(&path));
         has_dots |= i == 0 && (useful & 1U << STEP_DOTS);
-        /* A reading that keeps the plain dots has a twin that drops them, and shows any fault. */
-        if (!has_dots || (reading.steps & READING_DROPS_DOTS))
-            fault = reading_fault(path_text(&path), decodings(reading) > 0);
+        /* A variant that keeps the plain dots has a twin that drops them, and shows any fault. */
+        if (!has_dots || (variant.steps & VARIANT_DROPS_DOTS))
+            fault = variant_fault(path_text(&path), decodings(variant) > 0);
         if (!fault)
-            fault = readings_extend(readings, reading, useful);
+            fault = variants_extend(variants, variant, useful);
     }
     return fault;
 }
 
-bool path_casefold(struct path *path)
+bool path_casefold(struct url_path *path)
 {
     struct text rest = text_skip(path_text(path), 1);
     bool ended_in_slash = text_ends(path_text(path), TEXT("/"));

@@ -8,7 +8,7 @@
 #include "supervisor/host/parent.h"
 
 struct settings {
-    json_t *sources; /* of the policy, as rules/build.h describes them */
+    json_t *sources; /* of the policy, as rules/load.h describes them */
     json_t *labels;
     json_t *resolvers;         /* "ADDR:PORT"; empty to follow resolv.conf */
     const char **upstream_cas; /* ends in NULL */

@@ -6,8 +6,8 @@
 #include "audit/learn/rules.h"
 #include "audit/tally.h"
 #include "base/utf8.h"
-#include "rules/build.h"
 #include "rules/charset.h"
+#include "rules/load.h"
 
 #define SUMMARY_MAX (256 * 1024)
 #define INSPECTED_NAMED_MAX 200

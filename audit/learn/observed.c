@@ -196,9 +196,9 @@ static bool note_request(struct observed *observed, struct observed_service *ser
                          const struct log_record *record, const struct destination *to)
 {
     uint32_t method = pattern_method_bit(&record->request);
-    struct readings readings;
+    struct path_variants variants;
     /* Rules refuse dot segments and the like outright. */
-    if (!method || path_readings(record->request.path, &readings)) {
+    if (!method || path_find_variants(record->request.path, &variants)) {
         amount_add(&service->unmatchable, record->count);
         return true;
     }

@@ -4,7 +4,7 @@
 #include "audit/learn/observed.h"
 #include "audit/learn/proposal.h"
 #include "audit/tally.h"
-#include "rules/build.h"
+#include "rules/load.h"
 #include "rules/policy.h"
 #include "rules/psl.h"
 

@@ -1,6 +1,6 @@
 #include "supervisor/cluster/watch.h"
 
-#include "rules/build.h"
+#include "rules/load.h"
 #include "rules/secret.h"
 #include "supervisor/host/file_stamp.h"
 

@@ -2,7 +2,7 @@
 
 #include "audit/state_dir.h"
 #include "base/file.h"
-#include "rules/build.h"
+#include "rules/load.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/handoff.h"
 #include "supervisor/sandbox/sandbox_net.h"

@@ -1,6 +1,6 @@
 /* Grants: a layer of allow rules, each with its own end. Declared in changes.h. */
 #include "base/clock.h"
-#include "rules/build.h"
+#include "rules/load.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/handoff.h"
 #include "supervisor/sandbox/reload.h"

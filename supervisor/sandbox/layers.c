@@ -1,7 +1,7 @@
 #include "supervisor/sandbox/layers.h"
 
 #include "base/file.h"
-#include "rules/build.h"
+#include "rules/load.h"
 #include "supervisor/host/secrets.h"
 #include "supervisor/json_util.h"
 

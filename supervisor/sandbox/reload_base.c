@@ -1,5 +1,5 @@
 /* A new base policy under every tenant at once. Declared in changes.h. */
-#include "rules/build.h"
+#include "rules/load.h"
 #include "supervisor/host/secrets.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/reload.h"

@@ -1,5 +1,5 @@
-#include "rules/build.h"
 #include "rules/lint.h"
+#include "rules/load.h"
 #include "rules/rule.h"
 #include "rules/suggest.h"
 #include "tests/unit/properties.h"

@@ -1,8 +1,8 @@
 /* Policies and attempts written as text, for the tests of rules/. */
 #pragma once
 
-#include "rules/build.h"
 #include "rules/gates.h"
+#include "rules/load.h"
 #include "rules/url.h"
 #include "tests/unit/expect.h"
 

@@ -1,39 +1,9 @@
-#include "rules/builder.h"
-
+/* Finishing a layer: its indexes and header are added to the image, which is then sealed. */
 #include "base/file.h"
 #include "rules/addr_class.h"
+#include "rules/builder.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-/* What surrounds a rule in the serialised text, and all that is not a rule, at most. */
-#define RULE_FRAME_SIZE 24
-#define OTHER_TEXT_SIZE (2U * 1024 * 1024)
-
-struct policy_builder *builder_new(void)
-{
-    struct policy_builder *builder = calloc(1, sizeof *builder);
-    if (!builder)
-        return NULL;
-    builder->image = BUFFER(IMAGE_SIZE_MAX);
-    for (size_t i = 0; i < LIST_COUNT; i++)
-        builder->lists[i] = BUFFER(IMAGE_SIZE_MAX);
-    image_extend(&builder->image, sizeof(struct layer_image));
-    return builder;
-}
-
-void builder_free(struct policy_builder **builder)
-{
-    if (!*builder)
-        return;
-    buffer_free(&(*builder)->image);
-    for (size_t i = 0; i < LIST_COUNT; i++)
-        buffer_free(&(*builder)->lists[i]);
-    for (size_t i = 0; i < (*builder)->secret_count; i++)
-        buffer_free(&(*builder)->secrets[i].to);
-    free(*builder);
-    *builder = NULL;
-}
 
 static int secret_order(const void *a, const void *b, void *image)
 {
@@ -139,7 +109,7 @@ static int compile(struct policy_builder *builder, struct error *error)
     header->size = (uint32_t)buffer_length(image);
     header->header_size = sizeof *header;
     header->rule_size = sizeof(struct rule);
-    header->settings = builder->settings;
+    header->options = builder->options;
     return blob_make(buffer_text(image), error);
 }
 
@@ -151,90 +121,4 @@ struct policy *builder_finish(struct policy_builder **builder, struct error *err
     if (policy)
         policy->layers[0]->fd = fd_take(&fd);
     return policy;
-}
-
-uint32_t builder_keep(struct policy_builder *builder, struct text text, struct error *error)
-{
-    uint32_t offset = image_extend(&builder->image, text.length + 1);
-    if (builder->image.failed)
-        return error_memory(error);
-    memcpy(image_at(&builder->image, offset), text.data, text.length);
-    return offset;
-}
-
-bool builder_set_origin(struct policy_builder *builder, struct text name, bool is_preset,
-                        struct error *error)
-{
-    builder->origin = (struct origin){.is_preset = is_preset};
-    if (name.length > 0)
-        builder->origin.name = builder_keep(builder, name, error);
-    return name.length == 0 || builder->origin.name;
-}
-
-/* Holds the policy to its limits. */
-static bool count_rule(struct policy_builder *builder, const struct rule *rule, struct error *error)
-{
-    builder->text_size += RULE_FRAME_SIZE;
-    for (const char *byte = rule->text; *byte; byte++)
-        builder->text_size += *byte == '"' || *byte == '\\' ? sizeof "\\u0022" - 1 : 1;
-    if (++builder->rule_count > POLICY_RULES_MAX ||
-        builder->text_size > POLICY_TEXT_MAX - OTHER_TEXT_SIZE)
-        return error_set(error,
-                         "the policy has more than %d rules, or 62 MiB of them; join some "
-                         "with wildcards",
-                         POLICY_RULES_MAX);
-    return true;
-}
-
-struct rule *builder_add(struct policy_builder *builder, struct buffer *list, struct text typed,
-                         const struct text *range, struct error *error)
-{
-    CLEANUP(pointer_free)
-    struct rule *parsed = rule_parse_with(typed, range, host_parse_typed, error);
-    if (!parsed || !count_rule(builder, parsed, error))
-        return NULL;
-    struct rule *rule = rule_set_stage(&builder->image, list, parsed);
-    if (!rule) {
-        error_memory(error);
-        return NULL;
-    }
-    rule->line = builder->origin.line;
-    rule->is_preset = builder->origin.is_preset;
-    if (builder->origin.name)
-        image_link(&rule->source, image_at(&builder->image, builder->origin.name));
-    return rule;
-}
-
-bool builder_allow(struct policy_builder *builder, struct text rule, struct error *error)
-{
-    return builder_add(builder, &builder->lists[LIST_ALLOW], rule, NULL, error);
-}
-
-bool builder_deny(struct policy_builder *builder, struct text rule, struct error *error)
-{
-    return builder_add(builder, &builder->lists[LIST_DENY], rule, NULL, error);
-}
-
-bool builder_internal(struct policy_builder *builder, struct text assignment, struct error *error)
-{
-    if (!text_has(assignment, '='))
-        return error_set(error, "the range is missing; write NAME=CIDR, as in "
-                                "db.corp.example=10.1.0.0/16");
-    struct text names = text_split(&assignment, '=');
-    do {
-        struct text range = text_split(&assignment, ',');
-        if (!builder_add(builder, &builder->lists[LIST_INTERNAL], names, &range, error))
-            return false;
-    } while (assignment.length > 0);
-    return true;
-}
-
-void builder_set_mode(struct policy_builder *builder, enum policy_mode mode)
-{
-    settings_set(&builder->settings, SETTING_MODE, mode);
-}
-
-void builder_set_inspect(struct policy_builder *builder, bool inspect)
-{
-    settings_set(&builder->settings, SETTING_INSPECT, inspect);
 }
