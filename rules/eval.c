@@ -46,7 +46,7 @@ static struct verdict denied_by(const struct rule *rule)
     return (struct verdict){DECISION_DENY, REASON_DENY_RULE, rule->text};
 }
 
-/* What no rule allows: `enforced`, unless the policy only audits. */
+/* The verdict when no rule allows something: `enforced`, unless the policy is in audit mode. */
 static struct verdict unallowed(const struct policy_query *query, struct verdict enforced)
 {
     if (policy_mode(query->policy) == MODE_AUDIT)
@@ -54,7 +54,7 @@ static struct verdict unallowed(const struct policy_query *query, struct verdict
     return enforced;
 }
 
-/* A deny rule for all of a port. Port 0 finds only a rule for all ports. */
+/* A deny rule for the port with no method or path. Port 0 finds only a rule for all ports. */
 static const struct rule *find_whole_deny(struct policy_query *query, const struct host *host,
                                           uint16_t port)
 {
@@ -67,9 +67,9 @@ static const struct rule *find_whole_deny(struct policy_query *query, const stru
 }
 
 /*
- * A deny rule for a name or address other than the one that was dialled. Requests are not judged
- * against that one, so a rule with a method or path closes all of it. `*` needs no such care, as
- * it covers what was dialled too.
+ * A deny rule for a name or address other than the one that was dialled. Requests are not matched
+ * against this secondary host, so a rule with a method or path denies the whole connection. The
+ * exception is `*`, which also covers the dialled host and so is matched against each request.
  */
 static const struct rule *find_secondary_deny(struct policy_query *query,
                                               const struct host *secondary, uint16_t port)
@@ -83,8 +83,8 @@ static const struct rule *find_secondary_deny(struct policy_query *query,
 }
 
 /*
- * A deny rule or a secret's rule that needs to see the requests on this port. A rule that names no
- * port claims only the web's ports from a flow of any bytes, so that ssh to the same host works.
+ * A deny rule or a secret's rule that needs to see the requests on this port. For a flow of any
+ * bytes, a rule with no port counts only on ports 80 and 443, so that ssh to the same host works.
  */
 static const struct rule *find_inspect_rule(struct policy_query *query,
                                             const struct destination *to)
@@ -147,7 +147,7 @@ static const struct rule *find_internal_allow(struct policy_query *query,
     for (const struct rule *bucket; (bucket = host_search_next(&search));) {
         if (!range_contains(&bucket->range, &inner))
             continue;
-        /* One address alone is wholly internal when it is this machine's own. */
+        /* A single public address gets here only if it is this machine's own. */
         bool is_wholly_internal = bucket->range.prefix == address_size(&inner) * 8 ||
                                   range_classify(&bucket->range) != ADDRESS_PUBLIC;
         if (!is_bare || (is_wholly_internal && rule_has_port(bucket, to->port)))
@@ -175,7 +175,7 @@ static struct verdict judge_address(struct policy_query *query, const struct des
     return internal_allow ? allowed_by(internal_allow) : verdict_deny(REASON_INTERNAL);
 }
 
-/* What is refused in either mode, whatever is sent. */
+/* The denials that hold in audit mode too, and for every protocol. */
 static struct verdict judge_host(struct policy_query *query, const struct destination *to)
 {
     if (to->host.address.version != 0)
@@ -251,9 +251,10 @@ static struct verdict judge_request(struct policy_query *query, const struct des
         return denied_by(deny.rule);
     if (deny.bad_path)
         return verdict_deny(REASON_BAD_REQUEST);
-    /* A WebSocket carries what deny rules cannot see, so beside one it must be asked for. */
+    /* Deny rules cannot see inside a WebSocket, so where one applies, a WebSocket needs a rule that
+     * names it. */
     struct http_match allow = match_http_allow(search_allows(query, &to->host), to, request,
-                                               request->websocket && deny.narrowed);
+                                               request->websocket && deny.has_l7_deny);
     if (allow.bad_path)
         return verdict_deny(REASON_BAD_REQUEST);
     return allow.rule ? allowed_by(allow.rule) : unallowed(query, verdict_deny(REASON_NO_RULE));

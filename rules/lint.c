@@ -21,7 +21,7 @@ struct lint {
     size_t count;
     bool has_gateway; /* the clients are known to be in a sandbox, with a loopback of its own */
     bool warned_of_block_list;
-    const struct rule *undone; /* the last rule that was said to undo a preset */
+    const struct rule *undone; /* the last rule reported as undoing a preset */
 };
 
 /* A host that stands for all those of a rule, to search with. False if the name is too long. */
@@ -165,7 +165,7 @@ static void each_rule(struct lint *lint, enum rule_list list,
     }
 }
 
-/* An allow rule for any bytes on a port of the same host, such as 22, that is not the web's. */
+/* An allow rule for any bytes on another port of the same host, such as 22; not 80 or 443. */
 static const struct rule *find_raw_port(const struct lint *lint, const struct rule *rule)
 {
     struct host host;

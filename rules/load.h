@@ -7,7 +7,7 @@
 
 struct policy_builder;
 
-/* NULL for want of memory. After any failure below, a builder is good only for freeing. */
+/* NULL for want of memory. After any failure below, the builder can only be freed. */
 MUST_USE struct policy_builder *builder_new(void);
 /* For CLEANUP(builder_free). Sets *builder to NULL. */
 void builder_free(struct policy_builder **builder);

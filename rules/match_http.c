@@ -31,7 +31,7 @@ static void view_read(struct path_view *view, const struct path_variants *varian
         view->folded.bytes[view->folded.length] = '/';
 }
 
-/* The pattern is read as the path is, so a rule may spell %2F or ;v=1 as its clients do. */
+/* The same variant is applied to the pattern, so a rule may spell %2F or ;v=1 as its clients do. */
 static bool allow_matches(const struct rule *rule, const struct path_view *view)
 {
     if (!methods_allow(rule_part(rule, rule->methods), view->request))
@@ -124,7 +124,7 @@ struct http_match match_http_deny(struct host_search search, const struct destin
                                   const struct request_info *request)
 {
     struct http_match match = {0};
-    bool has_paths = false, narrowed = false;
+    bool has_paths = false, has_l7_deny = false;
     struct host_search buckets = search;
     for (const struct rule *bucket; (bucket = host_search_next(&buckets));) {
         if (!deny_applies(bucket, to))
@@ -132,17 +132,17 @@ struct http_match match_http_deny(struct host_search search, const struct destin
         if (!bucket->paths && methods_deny(rule_part(bucket, bucket->methods), request))
             return (struct http_match){.rule = bucket};
         has_paths |= bucket->paths != 0;
-        narrowed = true;
+        has_l7_deny = true;
     }
     if (has_paths)
         match =
             match_path(search, to, request, (struct match_ops){deny_applies, deny_matches}, false);
-    match.narrowed = narrowed;
+    match.has_l7_deny = has_l7_deny;
     return match;
 }
 
 struct http_match match_http_allow(struct host_search search, const struct destination *to,
-                                   const struct request_info *request, bool narrow_only)
+                                   const struct request_info *request, bool l7_only)
 {
     bool has_paths = false;
     struct host_search buckets = search;
@@ -152,7 +152,7 @@ struct http_match match_http_allow(struct host_search search, const struct desti
         if (bucket->paths)
             has_paths = true;
         else if (rule_is_l7(bucket) ? methods_allow(rule_part(bucket, bucket->methods), request)
-                                    : !narrow_only)
+                                    : !l7_only)
             return (struct http_match){.rule = bucket};
     }
     if (!has_paths)

@@ -6,7 +6,7 @@
 struct http_match {
     const struct rule *rule; /* or NULL */
     bool bad_path;           /* a rule for the path applies, and the path cannot be judged */
-    bool narrowed;           /* deny rules only: one with a method or path applies to the port */
+    bool has_l7_deny;        /* a deny rule with a method or path applies to the port */
 };
 
 /* Does any variant of the request meet a deny rule? */
@@ -14,7 +14,7 @@ struct http_match match_http_deny(struct host_search search, const struct destin
                                   const struct request_info *request);
 /*
  * Does every variant meet an allow rule? The rule is the one for the path as sent. With
- * `narrow_only`, rules for a whole host do not count.
+ * `l7_only`, rules for a whole host do not count.
  */
 struct http_match match_http_allow(struct host_search search, const struct destination *to,
-                                   const struct request_info *request, bool narrow_only);
+                                   const struct request_info *request, bool l7_only);

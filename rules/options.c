@@ -38,7 +38,7 @@ static const struct {
     {"TB", 1000000000000},
 };
 
-/* The reasons for which something that a sandbox did is denied. */
+/* The reasons that `cut_on` may name. */
 static const enum reason cutting_reasons[] = {
     REASON_METADATA,      REASON_INTERNAL,         REASON_DENY_RULE,      REASON_NO_RULE,
     REASON_NAME_MISMATCH, REASON_BAD_REQUEST,      REASON_WRONG_PROTOCOL, REASON_UNSUPPORTED,
@@ -106,7 +106,7 @@ static bool size_parse(struct text text, uint64_t *size)
     return false;
 }
 
-/* Returns what to write instead, or NULL. */
+/* Returns NULL on success, or else a description of the valid values. */
 static const char *value_parse(enum policy_option option, struct text text, uint64_t *value)
 {
     if (option == OPTION_MODE)

@@ -8,7 +8,7 @@ static const char *const bucket_hosts[] = {
     "s3.amazonaws.com",      "storage.googleapis.com",
 };
 
-/* Shared hosting, said here too so that the answer does not rest on the age of libpsl's list. */
+/* Shared hosting, repeated here so that the answer does not depend on the age of libpsl's list. */
 static const char *const shared_suffixes[] = {
     "appspot.com",
     "azurewebsites.net",
@@ -67,7 +67,7 @@ bool suffix_is_shared(const char *name)
 {
     struct text text = text_of(name);
     const psl_ctx_t *list = psl_builtin();
-    /* With no list to ask, no name can be vouched for. */
+    /* Without a list, treat every name as shared. */
     return !list || psl_is_public_suffix(list, name) || is_s3_endpoint(text) ||
            is_amazon_division(text) || covers_any(text, bucket_hosts, ARRAY_LENGTH(bucket_hosts)) ||
            covers_any(text, shared_suffixes, ARRAY_LENGTH(shared_suffixes));

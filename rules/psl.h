@@ -1,12 +1,12 @@
-/* Names under which strangers can get a name or a bucket of their own. */
+/* Names under which third parties can get a name or a bucket of their own. */
 #pragma once
 
 #include "base/text.h"
 
 /*
- * Would a wildcard over this canonical name take in strangers' hosts? True for a public suffix
+ * Would a wildcard over this canonical name cover third parties' hosts? True for a public suffix
  * (com, co.uk, github.io), for shared hosting, and for a name above shared hosting (amazonaws.com).
  */
 bool suffix_is_shared(const char *name);
-/* Does this one host serve strangers' buckets by path, as storage.googleapis.com does? */
+/* Does this one host serve third parties' buckets by path, as storage.googleapis.com does? */
 bool host_is_shared(const char *name);

@@ -9,7 +9,7 @@
 
 #define QUOTED_LENGTH_MAX 200
 
-/* A rule while it is taken apart. */
+/* A rule while it is parsed. */
 struct rule_parts {
     host_parser *parse_host;
     struct text methods; /* as typed */
@@ -20,7 +20,7 @@ struct rule_parts {
     size_t suffix_length; /* of the labels after the last one with a star */
     struct address_range range;
     struct port_range ports;
-    struct url_path path; /* spelled, then compiled */
+    struct url_path path; /* normalised, then compiled */
 };
 
 static size_t digits_at(struct text text, size_t at)
@@ -204,7 +204,7 @@ static bool take_path(struct text path, struct rule_parts *parts, struct error *
     return !fault || error_set(error, "the path %s; no request with such a path is passed", fault);
 }
 
-static bool take_apart(struct text rest, struct rule_parts *parts, struct error *error)
+static bool take_rule(struct text rest, struct rule_parts *parts, struct error *error)
 {
     size_t target = rest.length;
     while (target > 0 && rest.data[target - 1] != ' ')
@@ -224,7 +224,7 @@ static bool take_apart(struct text rest, struct rule_parts *parts, struct error 
            take_ports(&rest, parts, error) && take_path(rest, parts, error);
 }
 
-static void spell_ports(struct port_range ports, struct buffer *out)
+static void format_ports(struct port_range ports, struct buffer *out)
 {
     if (port_range_covers(ports, PORTS_ALL))
         buffer_add(out, TEXT(":*"));
@@ -235,7 +235,7 @@ static void spell_ports(struct port_range ports, struct buffer *out)
 }
 
 /* Returns the offset of the name. */
-static size_t spell_target(const struct rule_parts *parts, struct buffer *out)
+static size_t format_target(const struct rule_parts *parts, struct buffer *out)
 {
     static const char *const wildcards[] = {"", "*.", ".", "*", ""};
     if (parts->has_scheme)
@@ -251,15 +251,15 @@ static size_t spell_target(const struct rule_parts *parts, struct buffer *out)
         host_from_address(&parts->range.first, &first);
         host_add(out, &first);
         bool is_single = parts->range.prefix == address_size(&first.address) * 8;
-        bool misleads = is_single && prefix_size(path_text(&parts->path)) > 0;
-        shows_port |= misleads && ports.first != 0;
-        if (!is_single || (misleads && !shows_port))
+        bool path_looks_like_prefix = is_single && prefix_size(path_text(&parts->path)) > 0;
+        shows_port |= path_looks_like_prefix && ports.first != 0;
+        if (!is_single || (path_looks_like_prefix && !shows_port))
             buffer_format(out, "/%u", parts->range.prefix);
     } else {
         buffer_add(out, host_text(&parts->host));
     }
     if (shows_port)
-        spell_ports(ports, out);
+        format_ports(ports, out);
     buffer_add(out, path_text(&parts->path));
     return name_at;
 }
@@ -304,7 +304,7 @@ static struct rule *assemble(struct rule_parts *parts, const char *ending, struc
     head.methods = span_since(0, &out);
     if (head.methods.length > 0)
         buffer_add_byte(&out, ' ');
-    size_t name_at = spell_target(parts, &out);
+    size_t name_at = format_target(parts, &out);
     if (parts->kind != HOST_RANGE) {
         size_t suffix_at = name_at + parts->host.length - parts->suffix_length;
         head.name = (struct rule_span){(uint16_t)name_at, parts->host.length};
@@ -379,7 +379,7 @@ struct rule *rule_parse_with(struct text typed, const struct text *range, host_p
     struct rule_parts parts;
     memset(&parts, 0, offsetof(struct rule_parts, path.bytes));
     parts.parse_host = parse_host;
-    if (!take_apart(plain_spaces(typed, room), &parts, error))
+    if (!take_rule(plain_spaces(typed, room), &parts, error))
         return refuse(typed, error);
     char ending[1 + sizeof(struct address_string)] = "";
     if (range) {

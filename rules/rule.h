@@ -66,7 +66,7 @@ static inline struct text rule_part(const struct rule *rule, struct rule_span sp
     return (struct text){rule->text + span.at, span.length};
 }
 
-/* Does it have a method or a path? */
+/* Does the rule have a method or a path? */
 static inline bool rule_is_l7(const struct rule *rule)
 {
     return rule->methods.length > 0 || rule->pattern.length > 0;

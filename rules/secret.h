@@ -11,7 +11,7 @@ enum secret_source {
     SECRET_FROM_FILE,
 };
 
-/* Lasts as its policy. */
+/* The pointers are valid as long as the policy is. */
 struct secret {
     const char *name; /* the variable that holds the placeholder in the sandbox */
     enum secret_source source;
@@ -27,7 +27,8 @@ size_t policy_secret_count(const struct policy *policy);
 /* Lower layers first, and by name within a layer. `index` is below policy_secret_count. */
 struct secret policy_secret(const struct policy *policy, size_t index);
 
-/* May its value go into this request? Only over TLS, and under every variant of the path. */
+/* May the secret's value go into this request? Only over TLS, and under every variant of the path.
+ */
 MUST_USE bool secret_matches(const struct secret *secret, const struct destination *to,
                              const struct request_info *request);
 /*

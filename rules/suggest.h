@@ -1,6 +1,6 @@
 /*
- * What would allow something that was refused. Hosts, methods and paths may be hostile: what comes
- * out is one line of printable ASCII, and a rule in it never covers more than it was asked to.
+ * What would allow something that was refused. Hosts, methods and paths may be hostile: the output
+ * is one line of printable ASCII, and a suggested rule never covers more than the denied attempt.
  * All append to `out`; check `out->failed`.
  */
 #pragma once

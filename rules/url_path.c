@@ -286,7 +286,7 @@ const char *path_find_variants(struct text sent, struct path_variants *variants)
         path_apply(path_text(&variants->sent), variant, &path);
         unsigned useful = steps_with_effect(path_text(&path));
         has_dots |= i == 0 && (useful & 1U << STEP_DOTS);
-        /* A variant that keeps the plain dots has a twin that drops them, and shows any fault. */
+        /* A variant that keeps the plain dots is checked through the same variant without them. */
         if (!has_dots || (variant.steps & VARIANT_DROPS_DOTS))
             fault = variant_fault(path_text(&path), decodings(variant) > 0);
         if (!fault)

@@ -45,7 +45,7 @@ static inline struct text path_text(const struct url_path *path)
 MUST_USE const char *path_normalize(struct text text, bool keep_stars, struct url_path *path);
 /* Returns what is wrong with the path under some variant, such as a `..` segment, or NULL. */
 MUST_USE const char *path_find_variants(struct text sent, struct path_variants *variants);
-/* `spelled` is a path in normal spelling, or a pattern. */
+/* `spelled` is the result of path_normalize, or a pattern. */
 void path_apply(struct text spelled, struct path_variant variant, struct url_path *path);
 /* The variant that decodes all it can and drops nothing. */
 struct path_variant path_variant_fullest(void);

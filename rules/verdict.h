@@ -43,7 +43,7 @@ enum protocol {
 struct verdict {
     enum decision decision;
     enum reason reason;
-    const char *rule; /* the deciding rule in canonical spelling, or NULL; lasts as its policy */
+    const char *rule; /* the deciding rule in canonical spelling, or NULL; owned by the policy */
 };
 
 static inline bool verdict_passes(struct verdict verdict)

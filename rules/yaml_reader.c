@@ -7,7 +7,7 @@
 
 #define KEY_QUOTED_MAX 80
 
-static void stand_at(struct yaml_reader *reader, yaml_mark_t mark)
+static void set_position(struct yaml_reader *reader, yaml_mark_t mark)
 {
     reader->line = mark.line + 1;
     reader->column = mark.column + 1;
@@ -37,7 +37,7 @@ static bool refuse_star(struct yaml_reader *reader)
                                     "rule, as in \"*.example.com\"");
 }
 
-/* What comes with text copied from a page or from code, and makes YAML misread its line. */
+/* Recognises what text pasted from a web page or from code often holds. NULL if there is none. */
 static const char *pasting_fault(struct text line)
 {
     if (text_find_text(line, TEXT("\xc2\xa0")) < line.length)
@@ -58,7 +58,7 @@ static bool refuse_keyless(struct yaml_reader *reader)
                              "rules, use --allow-file");
 }
 
-/* The usual mistakes, told by the line that libyaml stopped at. */
+/* Recognises the common mistakes from the line at which libyaml stopped. */
 static bool refuse_syntax(struct yaml_reader *reader)
 {
     const yaml_parser_t *parser = &reader->parser;
@@ -67,10 +67,10 @@ static bool refuse_syntax(struct yaml_reader *reader)
     if (parser->error == YAML_READER_ERROR)
         return refuse_byte(reader);
     if (text_ends(text_of(parser->context), TEXT("alias"))) {
-        stand_at(reader, parser->context_mark);
+        set_position(reader, parser->context_mark);
         return refuse_star(reader);
     }
-    stand_at(reader, parser->problem_mark);
+    set_position(reader, parser->problem_mark);
     struct text line = line_numbered(reader->content, reader->line);
     if (text_has(line, '\t')) {
         reader->column = text_find(line, '\t') + 1;
@@ -101,7 +101,7 @@ static bool advance(struct yaml_reader *reader)
     yaml_event_delete(&reader->event);
     if (!yaml_parser_parse(&reader->parser, &reader->event))
         return refuse_syntax(reader);
-    stand_at(reader, reader->event.start_mark);
+    set_position(reader, reader->event.start_mark);
     if (reader->event.type == YAML_ALIAS_EVENT)
         return refuse_star(reader);
     return !is_decorated(&reader->event) ||

@@ -1,6 +1,6 @@
 /*
  * YAML read against a known shape, so that nesting is never deeper than the caller's own calls.
- * The reader stands on one value at a time; each function below reads that value whole.
+ * The reader is positioned at one value at a time; each function below reads that value whole.
  */
 #pragma once
 
