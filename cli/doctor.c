@@ -1,9 +1,9 @@
 #include "audit/state_dir.h"
 #include "base/file.h"
 #include "cli/commands.h"
-#include "netns-setup/confine.h"
 #include "netns-setup/confine_landlock.h"
 #include "netns-setup/gateway/gateway.h"
+#include "netns-setup/worker_seccomp.h"
 #include "netns-setup/workload/workload.h"
 
 #include <fcntl.h>

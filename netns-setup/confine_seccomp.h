@@ -5,6 +5,8 @@
 
 #include <seccomp.h>
 
+#undef EV_NONE /* from <elf.h>; libev uses the same name */
+
 struct call_rule {
     int call;
     struct scmp_arg_cmp when[3]; /* all must hold; unused ones are zero */

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "ipc/channel.h"
-#include "netns-setup/confine.h"
+#include "netns-setup/worker_seccomp.h"
 #include "proxy/protocol.h"
 
 #include <errno.h>

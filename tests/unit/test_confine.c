@@ -95,8 +95,8 @@ static void the_log_can_only_grow(UNUSED void **state)
 {
     char content[32] = "";
     assert_int_equal(write(log_fd, "first\n", 6), 6);
-    assert_int_equal(outcome(confine_worker, stop_appending), EPERM);
-    assert_int_equal(outcome(confine_worker, stop_appending_to_copy), EPERM);
+    assert_int_equal(outcome(confine_worker, stop_appending), KILLED);
+    assert_int_equal(outcome(confine_worker, stop_appending_to_copy), KILLED);
     assert_int_equal(outcome(confine_worker, overwrite_log), 0);
     assert_int_equal(pread(other_fd, content, sizeof content - 1, 0), 12);
     assert_string_equal(content, "first\nlater\n");
