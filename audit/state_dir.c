@@ -3,26 +3,24 @@
 #include "audit/rfc3339.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/json.h"
 #include "base/safe_open.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
-/* Holds the run's id, a newline, and the absolute path of its log. */
 #define LATEST "latest"
 
-static bool join(char path[PATH_MAX], const char *dir, const char *name, struct error *error)
-{
-    return snprintf(path, PATH_MAX, "%s/%s", dir, name) < PATH_MAX ||
-           error_set(error, "the state folder's path is too long; shorten XDG_STATE_HOME");
-}
-
-/* The XDG specification has relative paths ignored. `sudo -E` leaves root with a user's. */
+/* The XDG specification says to ignore relative paths. `sudo -E` passes a user's paths to root. */
 static bool join_usable(char path[PATH_MAX], const char *dir, const char *name)
 {
     return dir && dir[0] == '/' && snprintf(path, PATH_MAX, "%s/%s", dir, name) < PATH_MAX &&
@@ -39,14 +37,21 @@ bool state_folder(char path[PATH_MAX], struct error *error)
            error_set(error, "there is no home folder to keep logs in; set XDG_STATE_HOME");
 }
 
-static bool state_new_path(const char *name, char path[PATH_MAX], struct error *error)
+bool state_path(const char *name, char path[PATH_MAX], struct error *error)
 {
     char dir[PATH_MAX];
-    if (!state_folder(dir, error))
+    return state_folder(dir, error) &&
+           (snprintf(path, PATH_MAX, "%s/%s", dir, name) < PATH_MAX ||
+            error_set(error, "the state folder's path is too long; shorten XDG_STATE_HOME"));
+}
+
+static bool state_new_path(const char *name, char path[PATH_MAX], struct error *error)
+{
+    if (!state_folder(path, error))
         return false;
-    if (!dir_make(dir, 0700, error))
+    if (!dir_make(path, 0700, error))
         return error_remedy(error, "set XDG_STATE_HOME to a folder that you can write");
-    return join(path, dir, name, error);
+    return state_path(name, path, error);
 }
 
 bool state_new_log(const char *id, char path[PATH_MAX], struct error *error)
@@ -59,33 +64,60 @@ bool state_new_log(const char *id, char path[PATH_MAX], struct error *error)
     return state_new_path(name, path, error);
 }
 
-bool state_note_latest(const char *id, const char *log, struct error *error)
+static bool note_latest(const char *id, const char *log, struct error *error)
 {
     char path[PATH_MAX];
     if (!state_new_path(LATEST, path, error))
         return false;
-    char whole[PATH_MAX];
-    struct stat status;
-    if (!realpath(log, whole) || stat(whole, &status) != 0 || !S_ISREG(status.st_mode)) {
-        /* An earlier run must not pass for this one. */
-        unlink(path);
-        return error_set(error, "%s is not a file that can be read back", log);
-    }
+    /* Without a log, an earlier run must not be taken for the latest. */
+    if (!log)
+        return unlink(path) == 0 || errno == ENOENT ||
+               error_system(error, "cannot remove %s", path);
     char note[RUN_ID_MAX + 1 + PATH_MAX];
-    (void)snprintf(note, sizeof note, "%s\n%s", id, whole);
+    (void)snprintf(note, sizeof note, "%s\n%s", id, log);
     return file_replace(path, text_of(note), 0600, false, error);
 }
 
-bool state_find_latest(struct latest_run *run, struct error *error)
+static bool append_to_index(const json_t *record, struct error *error)
 {
-    char dir[PATH_MAX];
     char path[PATH_MAX];
-    if (!state_folder(dir, error) || !join(path, dir, LATEST, error))
+    char old_path[PATH_MAX];
+    if (!state_path(STATE_RUN_INDEX, path, error) ||
+        !state_path(STATE_RUN_INDEX_OLD, old_path, error))
+        return false;
+    CLEANUP(pointer_free) char *line = record ? json_to_text(record, JSON_COMPACT) : NULL;
+    if (!line)
+        return error_memory(error);
+    const struct iovec pieces[] = {{line, strlen(line)}, {"\n", 1}};
+    CLEANUP(fd_close)
+    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0600);
+    ssize_t written = fd < 0 ? -1 : writev(fd, pieces, ARRAY_LENGTH(pieces));
+    off_t end = written < 0 ? -1 : lseek(fd, 0, SEEK_CUR);
+    /* Of several runs that start at once, exactly one writes past a multiple of the limit. */
+    bool full = end / STATE_RUN_INDEX_MAX != (end - written) / STATE_RUN_INDEX_MAX;
+    return (end >= 0 && (!full || rename(path, old_path) == 0)) ||
+           error_system(error, "cannot write %s", path);
+}
+
+bool state_note_run(const char *name, const char *id, json_t *labels, const char *log,
+                    struct error *error)
+{
+    CLEANUP(pointer_free) char *resolved = log ? realpath(log, NULL) : NULL;
+    /* A path that is not UTF-8 is left out of the index. */
+    json_auto_t *record = json_pack("{ss ss ss sO* so*}", "event", "start", "sandbox", name, "id",
+                                    id, "labels", labels, "path", json_string(resolved));
+    return note_latest(id, resolved, error) && append_to_index(record, error);
+}
+
+bool state_find_latest(struct run_note *run, struct error *error)
+{
+    char path[PATH_MAX];
+    if (!state_path(LATEST, path, error))
         return false;
     CLEANUP(buffer_free) struct buffer note = BUFFER(RUN_ID_MAX + PATH_MAX);
     if (!file_read(path, &note, error)) {
         if (error->number == ENOENT)
-            error_set(error, "no run is on record in %s", dir);
+            error_prefix(error, "no run is on record");
         return error_remedy(error, "name a log, or use 'postern run' first");
     }
     struct text log = buffer_text(&note);
@@ -95,4 +127,28 @@ bool state_find_latest(struct latest_run *run, struct error *error)
     (void)snprintf(run->id, sizeof run->id, "%.*s", TEXT_ARGUMENTS(id));
     (void)snprintf(run->log, sizeof run->log, "%.*s", TEXT_ARGUMENTS(log));
     return true;
+}
+
+/*
+ * A mapping keeps its file open, and so keeps the flock(2) lock. `prune` holds the exclusive lock
+ * from before it checks a file's age until it has unlinked the file.
+ */
+void *state_lock_file(const char *path)
+{
+    struct stat status;
+    CLEANUP(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0 || !file_lock(fd, LOCK_SH) || fstat(fd, &status) != 0 || status.st_nlink == 0)
+        return NULL;
+    (void)futimens(fd, NULL);
+    void *lock = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
+    if (lock == MAP_FAILED)
+        return NULL;
+    (void)madvise(lock, 1, MADV_DONTFORK);
+    return lock;
+}
+
+void state_unlock_file(void *lock)
+{
+    if (lock)
+        (void)munmap(lock, 1);
 }

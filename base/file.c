@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -84,6 +85,16 @@ bool file_replace(const char *path, struct text content, mode_t mode, bool durab
     error_system(error, "cannot write %s", path);
     unlink(temporary);
     return false;
+}
+
+bool file_lock(int fd, int operation)
+{
+    for (int tries = 0; flock(fd, operation | LOCK_NB) != 0; tries++) {
+        if (errno != EWOULDBLOCK || tries == 200)
+            return false;
+        usleep(10000);
+    }
+    return true;
 }
 
 bool dir_make(const char *path, mode_t mode, struct error *error)

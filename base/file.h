@@ -14,6 +14,9 @@ MUST_USE bool file_write_fd(int fd, struct text content);
 /* Readers see the old content or the new, never a part. `durable` also waits for the disk. */
 MUST_USE bool file_replace(const char *path, struct text content, mode_t mode, bool durable,
                            struct error *error);
+/* flock(2), but waits 2 s at most, since the holder may be suspended. Leaves errno set on failure.
+ */
+bool file_lock(int fd, int operation);
 /* Makes the folder and any missing parents. */
 MUST_USE bool dir_make(const char *path, mode_t mode, struct error *error);
 

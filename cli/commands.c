@@ -15,6 +15,7 @@ extern const struct command command_learn;
 extern const struct command command_replay;
 extern const struct command command_log;
 extern const struct command command_report;
+extern const struct command command_prune;
 
 /* Setting up. */
 extern const struct command command_ca;
@@ -45,6 +46,7 @@ const struct command *const commands[] = {
     &command_replay,
     &command_log,
     &command_report,
+    &command_prune,
     /* Setting up. */
     &command_ca,
     &command_doctor,

@@ -57,24 +57,24 @@ static bool read_filter(const struct arguments *arguments, struct log_filter *fi
            error_set(error, "--since must be earlier than --until");
 }
 
-int log_flags_choose(const struct arguments *arguments, struct log_choice *choice)
+int log_flags_read(const struct arguments *arguments, struct log_input *input)
 {
-    struct log_input *input = &choice->input;
     struct error error;
     *input = (struct log_input){.paths = (const char *const *)arguments->operands,
                                 .path_count = arguments->operand_count,
                                 .progress = true};
-    if (!read_filter(arguments, &input->filter, &error))
-        return arguments_misuse(arguments, "%s", error.message);
-    if (input->path_count)
-        return 0;
-    if (!state_find_latest(&choice->latest, &error)) {
-        warn_user("%s", error.message);
-        return EXIT_FAILURE;
-    }
-    choice->latest_path = choice->latest.log;
-    input->paths = &choice->latest_path;
-    input->path_count = 1;
-    input->filter.id = choice->latest.id;
-    return 0;
+    return read_filter(arguments, &input->filter, &error)
+               ? 0
+               : arguments_misuse(arguments, "%s", error.message);
+}
+
+int log_flags_choose(const struct arguments *arguments, struct log_choice *choice)
+{
+    struct error error;
+    int status = log_flags_read(arguments, &choice->input);
+    if (status || choice->input.path_count ||
+        runs_choose_latest(&choice->runs, &choice->input, &error))
+        return status;
+    warn_user("%s", error.message);
+    return EXIT_FAILURE;
 }

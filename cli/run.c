@@ -15,6 +15,7 @@ static const struct flag run_flags[] = {
     {"log", "FILE", false, "append the log here (default: a new file in $XDG_STATE_HOME/postern)"},
     {"learn", "FILE", false, "run in audit mode, then add what was used to this policy file"},
     {"quiet", NULL, false, "give no hints and no summary"},
+    {"fail-on-deny", NULL, false, "exit 123 if the command succeeds but anything was denied"},
     {"timeout", "DURATION", false, "kill the command after this long, and exit 124"},
     {"control", "SOCKET", false, "where a named run listens for commands"},
     {0},
@@ -104,6 +105,7 @@ static int run(const struct arguments *arguments)
         .learn = arguments_value(arguments, "learn"),
         .user = arguments_value(arguments, "user"),
         .quiet = arguments_has(arguments, "quiet"),
+        .fail_on_deny = arguments_has(arguments, "fail-on-deny"),
         .allow_mounts = arguments_has(arguments, "allow-mounts"),
         .clear_env = arguments_has(arguments, "clear-env"),
     };
@@ -123,10 +125,9 @@ const struct command command_run = {
     .summary = "run a command that can reach only what the policy allows",
     .description =
         "Runs COMMAND in a network of its own, whose only way out is Postern. With no policy, "
-        "nothing "
-        "is allowed. It needs no root and no daemon. Exits as the command did, or 128+N for a "
-        "signal; "
-        "125 is Postern's own failure, 126 and 127 are as in a shell, and 124 is --timeout.",
+        "nothing is allowed. It needs no root and no daemon. Exits as the command did, or 128+N "
+        "for a signal; 123 is --fail-on-deny, 124 is --timeout, 125 is Postern's own failure, and "
+        "126 and 127 are as in a shell.",
     .examples =
         "postern run --allow pypi.org --allow files.pythonhosted.org -- pip download requests\n"
         "# Find out what a build needs, then hold it to that.\n"

@@ -138,14 +138,6 @@ static bool target_replace(const struct learn_target *target, struct text conten
     return false;
 }
 
-/* Two learners must not both find it unchanged. Anyone can hold the lock, so give up soon. */
-static void target_lock(const struct learn_target *target)
-{
-    for (int i = 0; i < 100 && flock(target->dir, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-         i++)
-        usleep(20000);
-}
-
 bool learn_into(struct learn_target *target, struct log_input *input, bool no_presets, bool quiet,
                 struct error *error)
 {
@@ -154,7 +146,8 @@ bool learn_into(struct learn_target *target, struct log_input *input, bool no_pr
         .existing = buffer_text(&target->content), .path = target->path, .no_presets = no_presets};
     if (!learn_job_run(&job, input, error))
         return false;
-    target_lock(target);
+    /* So that two learners do not both find the file unchanged. Any process can hold this lock. */
+    file_lock(target->dir, LOCK_EX);
     bool news = !text_equal(buffer_text(&job.policy), job.existing);
     bool done = target_is_unchanged(target, error) &&
                 (!news || target_replace(target, buffer_text(&job.policy), error));
@@ -169,6 +162,6 @@ bool learn_into(struct learn_target *target, struct log_input *input, bool no_pr
 bool learn_from_run(struct learn_target *target, const char *log, const char *id, bool quiet,
                     struct error *error)
 {
-    struct log_input input = {.paths = &log, .path_count = 1, .filter.id = id, .progress = !quiet};
+    struct log_input input = {.paths = &log, .path_count = 1, .ids = &id, .progress = !quiet};
     return learn_into(target, &input, false, quiet, error);
 }

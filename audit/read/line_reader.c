@@ -11,15 +11,15 @@
 #include <zlib.h>
 
 #define READ_SIZE (128 * 1024)
-#define FOLLOW_PAUSE_US 100000
 
 struct line_reader {
     const char *path;
     int fd;
-    gzFile stream; /* owns `fd`. NULL when following, since it waits to fill its buffer. */
+    gzFile stream; /* owns `fd`. NULL when following, as gzread waits for a full buffer. */
     struct buffer pending;
     bool overlong; /* the start of the current line was dropped */
     bool ended, cut_short;
+    bool idle; /* a followed file has nothing new */
 };
 
 static int open_log(const char *path)
@@ -76,7 +76,7 @@ uint64_t line_reader_position(const struct line_reader *reader)
     return position < 0 ? 0 : (uint64_t)position;
 }
 
-/* zlib 1.3.2 takes damage at the very start for an empty file. One that is ends in eight zeros. */
+/* zlib 1.3.2 reads a gzip file with a damaged start as empty. An empty one ends in eight zeros. */
 static bool is_falsely_empty(const struct line_reader *reader)
 {
     struct stat status;
@@ -102,8 +102,9 @@ static bool read_stream(struct line_reader *reader, char *space, struct error *e
     return true;
 }
 
-/* At the end of a followed file: goes on with its successor, or its new start, or just waits. */
-static void wait_for_more(struct line_reader *reader, const struct stat *current)
+/* At the end of a followed file: moves to its successor if it was rotated, or to its start if
+ * truncated. */
+static void check_rotation(struct line_reader *reader, const struct stat *current)
 {
     struct stat named;
     uint64_t position = line_reader_position(reader);
@@ -119,7 +120,7 @@ static void wait_for_more(struct line_reader *reader, const struct stat *current
     } else if ((uint64_t)current->st_size < position) {
         lseek(reader->fd, 0, SEEK_SET);
     } else {
-        usleep(FOLLOW_PAUSE_US);
+        reader->idle = true;
     }
 }
 
@@ -131,7 +132,7 @@ static bool read_following(struct line_reader *reader, char *space, struct error
         return errno == EINTR || error_system(error, "cannot read %s", reader->path);
     buffer_commit(&reader->pending, (size_t)got);
     if (got == 0 && fstat(reader->fd, &current) == 0 && S_ISREG(current.st_mode))
-        wait_for_more(reader, &current);
+        check_rotation(reader, &current);
     else
         reader->ended = got == 0;
     return true;
@@ -162,6 +163,10 @@ enum line_result line_reader_next(struct line_reader *reader, struct text *line,
             break;
         if (!fill_buffer(reader, error))
             return LINE_FAILED;
+        if (reader->idle) {
+            reader->idle = false;
+            return LINE_WAIT;
+        }
     }
     *line = text_head(pending, end);
     buffer_consume(&reader->pending, size_min(end + 1, pending.length));

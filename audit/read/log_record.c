@@ -111,14 +111,23 @@ bool log_record_parse(struct text line, struct log_record *record)
     value = json_object_get(record->json, "labels");
     record->labels = json_is_object(value) ? value : NULL;
     record_interpret(record);
+    if (record->version <= RECORD_VERSION && record->event_name.length)
+        return true;
+    log_record_free(record);
     errno = EINVAL;
-    return record->version <= RECORD_VERSION && record->event_name.length;
+    return false;
 }
 
 void log_record_free(struct log_record *record)
 {
     json_decref(record->json);
     record->json = NULL;
+}
+
+bool log_record_is_of(const struct log_record *record, const char *sandbox)
+{
+    return text_equal(record->sandbox, text_of(sandbox)) ||
+           text_equal(record->id, text_of(sandbox));
 }
 
 struct text log_record_label(const struct log_record *record, struct text key)

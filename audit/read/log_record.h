@@ -28,9 +28,11 @@ struct log_record {
     bool inspect, inspected, truncated;
 };
 
-/* Fails with errno ENOMEM, or EINVAL if the line is not a record. Free `record` in either case. */
+/* Fails with errno ENOMEM, or EINVAL if the line is not a record. */
 MUST_USE bool log_record_parse(struct text line, struct log_record *record);
 void log_record_free(struct log_record *record);
+/* Is this a record of the sandbox with this name or id? */
+bool log_record_is_of(const struct log_record *record, const char *sandbox);
 /* The value of a label; `data` is NULL if the record has no such label. */
 struct text log_record_label(const struct log_record *record, struct text key);
 /* Is this an allowed connection whose requests have records of their own? */

@@ -10,6 +10,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define LINES_PER_PROGRESS 4096
+#define INTERVAL_US 100000
+#define BAR "##############################"
+#define BAR_WIDTH ((int)sizeof BAR - 1)
+#define WIPE_LINE "\r\033[K"
+
 static bool has_label(const struct log_record *record, const char *term)
 {
     struct text wanted = text_of(term);
@@ -19,19 +25,15 @@ static bool has_label(const struct log_record *record, const char *term)
 
 static bool matches_sandbox(const struct log_filter *filter, const struct log_record *record)
 {
-    for (size_t i = 0; i < filter->sandbox_count; i++) {
-        struct text wanted = text_of(filter->sandboxes[i]);
-        if (text_equal(record->sandbox, wanted) || text_equal(record->id, wanted))
+    for (size_t i = 0; i < filter->sandbox_count; i++)
+        if (log_record_is_of(record, filter->sandboxes[i]))
             return true;
-    }
     return filter->sandbox_count == 0;
 }
 
 static bool filter_matches(const struct log_filter *filter, const struct log_record *record)
 {
     if (record->time_ms < filter->since || (filter->until && record->time_ms >= filter->until))
-        return false;
-    if (filter->id && !text_equal(record->id, text_of(filter->id)))
         return false;
     for (size_t i = 0; i < filter->label_count; i++)
         if (!has_label(record, filter->labels[i]))
@@ -40,17 +42,12 @@ static bool filter_matches(const struct log_filter *filter, const struct log_rec
 }
 
 /* A progress bar on stderr, drawn only on a terminal and only once the work has lasted a while. */
-
 struct progress {
     bool enabled, drawn;
-    uint64_t total; /* bytes, or 0 if unknown */
+    uint64_t total;    /* bytes, or 0 if unknown */
+    uint64_t finished; /* bytes of the files that have been read */
     uint64_t due_us;
 };
-
-#define INTERVAL_US 100000
-#define BAR "##############################"
-#define BAR_WIDTH ((int)sizeof BAR - 1)
-#define WIPE_LINE "\r\033[K"
 
 static struct progress progress_begin(bool wanted, uint64_t total)
 {
@@ -78,30 +75,16 @@ static void progress_show(struct progress *progress, uint64_t done, uint64_t rec
 /* Wipes the bar. A later progress_show draws it again. */
 static void progress_clear(struct progress *progress)
 {
-    if (progress->drawn)
-        (void)fputs(WIPE_LINE, stderr);
+    if (!progress || !progress->drawn)
+        return;
+    (void)fputs(WIPE_LINE, stderr);
     progress->drawn = false;
 }
 
-#define LINES_PER_PROGRESS 4096
-
-struct log_reader {
-    struct log_input *input;
-    log_visitor *visit;
-    void *context;
-    struct progress progress;
-    uint64_t bytes_before; /* in the files that are finished */
-    bool stopped;
-};
-
-struct file_counts {
-    uint64_t lines, records, damaged, first_damaged;
-};
-
-static void count_damage(struct file_counts *counts)
+static void count_damage(struct log_cursor *cursor)
 {
-    if (counts->damaged++ == 0)
-        counts->first_damaged = counts->lines;
+    if (cursor->damaged++ == 0)
+        cursor->first_damaged = cursor->line_number;
 }
 
 /* After a crash in mid-write, the next run's first record shares a line with the torn one. */
@@ -114,70 +97,81 @@ static struct text last_record_in(struct text line)
     return TEXT("");
 }
 
-static bool read_line(struct log_reader *reader, struct text line, struct file_counts *counts,
-                      struct error *error)
+/* Leaves `record->json` NULL if the line holds no record. Fails if out of memory. */
+static bool parse_line(struct log_cursor *cursor, struct text line, struct log_record *record)
 {
     if (text_starts(line, TEXT("\xef\xbb\xbf")))
         line = text_skip(line, 3);
-    if (text_trim(line).length == 0)
+    if (text_trim(line).length == 0 || log_record_parse(line, record))
         return true;
-    CLEANUP(log_record_free) struct log_record record;
-    if (!log_record_parse(line, &record)) {
-        if (errno == ENOMEM)
-            return error_memory(error);
-        count_damage(counts);
-        log_record_free(&record);
-        if (!log_record_parse(last_record_in(line), &record))
-            return true;
-    }
-    struct log_input *input = reader->input;
-    counts->records++;
-    input->records++;
-    if (!filter_matches(&input->filter, &record))
-        return true;
-    input->selected++;
-    reader->stopped = input->follow && input->filter.id && record.event == EVENT_STOP;
-    return reader->visit(reader->context, &record, error);
+    if (errno == ENOMEM)
+        return false;
+    count_damage(cursor);
+    return log_record_parse(last_record_in(line), record) || errno != ENOMEM;
 }
 
-static bool report_damage(struct log_reader *reader, const char *path,
-                          const struct file_counts *counts, struct error *error)
+static bool select_record(struct log_cursor *cursor, struct log_input *input,
+                          const struct log_record *record)
 {
-    const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
-    if (counts->damaged == 0)
+    cursor->records++;
+    input->records++;
+    if (cursor->id && !text_equal(record->id, text_of(cursor->id)))
+        return false;
+    cursor->ended = cursor->follow && cursor->id && record->event == EVENT_STOP;
+    bool selected = filter_matches(&input->filter, record);
+    input->selected += selected;
+    return selected;
+}
+
+static bool report_damage(struct log_cursor *cursor, struct log_input *input, struct error *error)
+{
+    const char *name = strcmp(cursor->path, "-") == 0 ? "standard input" : cursor->path;
+    if (cursor->damaged == 0)
         return true;
-    if (counts->records == 0 && counts->damaged > 1)
+    if (cursor->records == 0 && cursor->damaged > 1)
         return error_set(error,
                          "%s holds no record that this version of Postern can read; give "
                          "a log in JSON Lines, plain or in gzip",
                          name);
-    reader->input->damaged += counts->damaged;
-    progress_clear(&reader->progress);
+    progress_clear(cursor->progress);
     warn_user("%s: skipped %" PRIu64 " torn or unreadable line%s, starting at line %" PRIu64, name,
-              counts->damaged, counts->damaged == 1 ? "" : "s", counts->first_damaged);
+              cursor->damaged, cursor->damaged == 1 ? "" : "s", cursor->first_damaged);
+    input->damaged += cursor->damaged;
+    cursor->damaged = 0;
     return true;
 }
 
-static bool read_file(struct log_reader *reader, const char *path, struct error *error)
+bool log_cursor_read(struct log_cursor *cursor, struct log_input *input, log_visitor *visit,
+                     void *context, struct error *error)
 {
-    CLEANUP(line_reader_close)
-    struct line_reader *lines = line_reader_open(path, reader->input->follow, error);
-    if (!lines)
-        return false;
-    struct file_counts counts = {0};
-    struct text line;
-    enum line_result step;
-    while (!reader->stopped && (step = line_reader_next(lines, &line, error)) != LINE_END) {
-        if (++counts.lines % LINES_PER_PROGRESS == 0)
-            progress_show(&reader->progress, reader->bytes_before + line_reader_position(lines),
-                          reader->input->records);
-        if (step == LINE_DAMAGED)
-            count_damage(&counts);
-        else if (step == LINE_FAILED || !read_line(reader, line, &counts, error))
+    if (!cursor->lines && !(cursor->lines = line_reader_open(cursor->path, cursor->follow, error)))
+        return cursor->follow && error->number == ENOENT;
+    while (!cursor->ended) {
+        struct text line;
+        enum line_result result = line_reader_next(cursor->lines, &line, error);
+        cursor->ended = result == LINE_END;
+        if (result == LINE_FAILED)
+            return false;
+        if (result == LINE_END || result == LINE_WAIT)
+            break;
+        if (++cursor->line_number % LINES_PER_PROGRESS == 0 && cursor->progress)
+            progress_show(cursor->progress,
+                          cursor->progress->finished + line_reader_position(cursor->lines),
+                          input->records);
+        CLEANUP(log_record_free) struct log_record record = {0};
+        if (result == LINE_DAMAGED)
+            count_damage(cursor);
+        else if (!parse_line(cursor, line, &record))
+            return error_memory(error);
+        if (record.json && select_record(cursor, input, &record) && !visit(context, &record, error))
             return false;
     }
-    reader->bytes_before += line_reader_position(lines);
-    return report_damage(reader, path, &counts, error);
+    return report_damage(cursor, input, error);
+}
+
+void log_cursor_close(struct log_cursor *cursor)
+{
+    line_reader_close(&cursor->lines);
 }
 
 /* 0 unless all are files. */
@@ -195,25 +189,31 @@ static uint64_t total_size(const struct log_input *input)
 
 bool log_input_read(struct log_input *input, log_visitor *visit, void *context, struct error *error)
 {
-    struct log_reader reader = {.input = input,
-                                .visit = visit,
-                                .context = context,
-
-                                .progress = progress_begin(input->progress, total_size(input))};
-    bool done = true;
-    for (size_t i = 0; done && i < input->path_count; i++)
-        done = read_file(&reader, input->paths[i], error);
-    progress_clear(&reader.progress);
-    return done;
+    CLEANUP(progress_clear)
+    struct progress progress = progress_begin(input->progress, total_size(input));
+    for (size_t i = 0; i < input->path_count; i++) {
+        CLEANUP(log_cursor_close)
+        struct log_cursor cursor = {.path = input->paths[i],
+                                    .id = input->ids ? input->ids[i] : NULL,
+                                    .progress = &progress};
+        if (!log_cursor_read(&cursor, input, visit, context, error))
+            return false;
+        progress.finished += line_reader_position(cursor.lines);
+    }
+    return true;
 }
 
 bool log_input_check_selected(const struct log_input *input, struct error *error)
 {
     if (input->records == 0 && input->damaged)
         return error_set(error, "no record could be read; give a log in JSON Lines");
-    return input->selected || !input->records ||
-           error_set(error,
-                     "none of the %" PRIu64 " records is selected; check --sandbox, --label, "
-                     "--since and --until, whose times are UTC unless they give a zone",
-                     input->records);
+    if (input->selected || !input->records)
+        return true;
+    error_set(error,
+              "none of the %" PRIu64 " records is selected; check --sandbox, --label, "
+              "--since and --until, whose times are UTC unless they give a zone",
+              input->records);
+    return input->ids
+               ? error_remedy(error, "with no LOG, only the latest matching 'postern run' is read")
+               : false;
 }

@@ -1,6 +1,7 @@
 #include "supervisor/run/run.h"
 
 #include "audit/learn/output_file.h"
+#include "audit/state_dir.h"
 #include "base/clock.h"
 #include "netns-setup/workload/workload.h"
 #include "rules/lint.h"
@@ -62,6 +63,20 @@ static void report(struct run *run)
     }
 }
 
+/* For --fail-on-deny. The totals are complete only if the sandbox was ended properly. */
+static int denial_status(const struct run *run, bool totals_complete)
+{
+    if (run->totals.denied) {
+        warn_user(
+            "the command succeeded, but --fail-on-deny makes the exit status %d after a denial",
+            RUN_DENIED);
+        return RUN_DENIED;
+    }
+    if (!totals_complete)
+        warn_user("--fail-on-deny cannot tell whether anything was denied");
+    return totals_complete ? 0 : WORKLOAD_SETUP_FAILED;
+}
+
 static void run_free(struct run *run)
 {
     ca_helper_close(&run->errand);
@@ -73,6 +88,7 @@ static void run_free(struct run *run)
     if (run->workload)
         workload_free(run->workload);
     supervisor_close(&run->supervisor);
+    state_unlock_file(run->log_lock);
 }
 
 static void on_lint_warning(void *hints, const char *warning)
@@ -97,9 +113,12 @@ int run_main(const struct run_settings *settings)
         if (!run.failure.message[0])
             run.failure = error;
     }
-    if (!end_tenant(&run, &error))
+    bool ended = end_tenant(&run, &error);
+    if (!ended)
         warn_user("%s", error.message);
     report(&run);
+    if (settings->fail_on_deny && run.status == 0)
+        run.status = denial_status(&run, ended);
     run_free(&run);
     return run.status;
 }

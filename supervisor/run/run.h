@@ -4,6 +4,7 @@
 #include "supervisor/run/publish.h"
 
 #define HOST_PORTS_MAX (TENANT_SOCKETS_MAX / 2)
+#define RUN_DENIED 123
 #define RUN_TIMED_OUT 124
 
 /* Lists of strings end in NULL. */
@@ -14,7 +15,7 @@ struct run_settings {
     const char *learn;
     const char *user;
     const char **sockets, **variables;
-    bool quiet, allow_mounts, clear_env;
+    bool quiet, fail_on_deny, allow_mounts, clear_env;
     double timeout; /* in seconds; 0 for none */
     struct published published[PUBLISHED_MAX];
     uint16_t host_ports[HOST_PORTS_MAX];

@@ -13,6 +13,7 @@
 #include "supervisor/json_util.h"
 #include "supervisor/run/hints.h"
 #include "supervisor/run/launch.h"
+#include "supervisor/run/sockets.h"
 #include "supervisor/sandbox/counters.h"
 #include "supervisor/sandbox/sandbox_net.h"
 #include "supervisor/warn_nonblock.h"
@@ -77,6 +78,7 @@ static bool open_log(struct run *run, struct error *error)
     struct logbook *logbook =
         logbook_open(run->supervisor.loop, to_stdout ? NULL : run->log.text, error);
     run->supervisor.logbook = logbook;
+    run->log_lock = given ? NULL : state_lock_file(run->log.text);
     if (logbook && run->settings->learn && !logbook_is_file(logbook))
         return error_set(error, "--learn reads the log afterwards; give --log a regular file");
     return logbook != NULL;
@@ -113,9 +115,8 @@ static bool claim_name(struct run *run, struct error *error)
     struct path path;
     if (!run->settings->name)
         return true;
-    if ((chosen ? path_absolute(&path, chosen, error)
-                : default_run_socket(&path, run->settings->name, error)) &&
-        control_bind(&run->control, &path, error))
+    if (chosen ? path_absolute(&path, chosen, error) && control_bind(&run->control, &path, error)
+               : run_sockets_bind(&run->control, run->settings->name, error))
         return true;
     if (error->number == EADDRINUSE && !chosen)
         return error_set(error, "a run named %s is under way; choose another --name",
@@ -268,5 +269,8 @@ void setup_after_start(struct run *run)
     if (!run->has_trust && !supervisor_brief_trust(&run->supervisor, &error))
         remark("the explicit proxy cannot fetch https:// URLs: %s", error.message);
     /* Only `postern log` without a file suffers if there is no state folder. */
-    bool noted UNUSED = run_log_file(run) && state_note_latest(run->id, run->log.text, &error);
+    bool noted UNUSED =
+        run->tenant && state_note_run(run->tenant->name, run->id, run->settings->shared.labels,
+                                      run_log_file(run), &error);
+    run_sockets_remove_dead();
 }

@@ -12,6 +12,7 @@ struct run {
     uint64_t began_us;
     char id[TENANT_ID_LENGTH + 1];
     struct path log, archive;
+    void *log_lock; /* on a default log, from state_lock_file */
     struct learn_target *learn_target;
     struct workload *workload;
     struct tenant *tenant;

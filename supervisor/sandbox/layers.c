@@ -1,5 +1,6 @@
 #include "supervisor/sandbox/layers.h"
 
+#include "audit/state_dir.h"
 #include "base/file.h"
 #include "rules/load.h"
 #include "supervisor/host/secrets.h"
@@ -158,9 +159,13 @@ static bool stack_seal(struct policy_stack *stack, const char *archive, struct e
     char path[PATH_MAX];
     if (snprintf(path, sizeof path, "%s/%s.yaml", archive, stack->digest.hex) >= (int)sizeof path)
         return error_set(error, "the path %s is too long", archive);
-    return access(path, F_OK) == 0 ||
-           ((!lone || serialize(base->policy, &text, error)) && dir_make(archive, 0700, error) &&
-            file_replace(path, buffer_text(&text), 0600, false, error));
+    if ((stack->archive_lock = state_lock_file(path)))
+        return true;
+    bool stored =
+        ((!lone || serialize(base->policy, &text, error)) && dir_make(archive, 0700, error) &&
+         file_replace(path, buffer_text(&text), 0600, false, error));
+    stack->archive_lock = state_lock_file(path);
+    return stored;
 }
 
 bool policy_stack_derive(struct policy_stack *stack, const struct policy_stack *from,
@@ -182,6 +187,8 @@ void policy_stack_free(struct policy_stack *stack)
         policy_layer_release(&stack->layers[i]);
     policy_release(stack->policy);
     stack->policy = NULL;
+    state_unlock_file(stack->archive_lock);
+    stack->archive_lock = NULL;
 }
 
 void policy_stack_move(struct policy_stack *to, struct policy_stack *from)

@@ -50,6 +50,7 @@ struct policy_stack {
     struct policy_layer *layers[LEVEL_COUNT];
     struct policy *policy;
     struct digest digest;
+    void *archive_lock; /* keeps `postern prune` from removing the stored policy */
 };
 
 /*

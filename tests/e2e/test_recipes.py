@@ -42,7 +42,7 @@ def test_a_ci_job_is_held_to_the_main_branchs_policy(postern, world):
     project = postern.write("project/Makefile", "test:\n\tcurl -sS https://example.test/\n").parent
     out = postern.write("out/empty", "").parent
     script = block("ci.md", "#!/bin/sh")
-    strict = script.replace("exit $status", block("ci.md", "if postern log") + "exit $status")
+    tolerant = script.replace("--fail-on-deny", "")
 
     def job(text):
         (out / "postern.jsonl").unlink(missing_ok=True)
@@ -50,13 +50,25 @@ def test_a_ci_job_is_held_to_the_main_branchs_policy(postern, world):
 
     assert job(f"mkdir ci && {block('ci.md', 'postern run --learn').strip()} && {CHECKOUT} && "
                "git update-ref refs/remotes/origin/main HEAD").status == 0
-    run = job(strict)
+    run = job(script)
     assert run.status == 0 and origin.greeting in run.stdout
     postern.write("project/ci/policy.yaml", "allow: ['*']")
     postern.write("project/Makefile", "test:\n\tcurl -sS https://other.test/\n")
     assert job(script).status == 2 and "other.test" in (out / "report.html").read_text()
     postern.write("project/Makefile", "test:\n\t-curl -sS https://other.test/\n")
-    assert (job(script).status, job(strict).status) == (0, 1)
+    assert (job(tolerant).status, job(script).status) == (0, 123)
+    assert "`other.test`" in (out / "summary.md").read_text()
+
+
+@pytest.mark.parametrize("setup", [
+    "echo 'alow: a.test' >ci/policy.yaml", "echo >ci/other.yaml",
+    "echo >ci/policy.yaml; mkdir ../report.html"], ids=["bad", "absent", "no report"])
+def test_a_ci_job_fails_with_125_without_a_policy_or_a_report(postern, setup):
+    project = postern.write("project/Makefile", "test:\n\ttrue\n").parent
+    assert postern.direct(f"mkdir ci; {setup}; {CHECKOUT} && "
+                          "git update-ref refs/remotes/origin/main HEAD", cwd=project).status == 0
+    script = block("ci.md", "#!/bin/sh")
+    assert postern.direct(script, cwd=project, env={"OUT": postern.home, "JOB": 7}).status == 125
 
 
 def test_a_rollout_from_audit_to_enforcement_and_back(postern, world):
