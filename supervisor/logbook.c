@@ -142,7 +142,7 @@ enum logbook_place logbook_place(const struct logbook *logbook)
 
 bool logbook_reopen(struct logbook *logbook, bool only_file, struct error *error)
 {
-    struct sink sink;
+    struct sink sink = {.fd = -1};
     if (!logbook->path)
         return true;
     if (!open_sink(logbook->path, O_NONBLOCK | (only_file ? O_NOFOLLOW : 0), &sink, error))

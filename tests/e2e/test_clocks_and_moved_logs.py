@@ -43,6 +43,22 @@ def test_a_restart_with_the_clock_set_back_does_not_lengthen_a_grant(postern):
     daemon.process.wait_for_record("policy", action="expire", rule="longer.test")
 
 
+@pytest.mark.parametrize("edit, kept", [
+    (lambda saved: saved.pop("grant_deadlines"), ["timed.test", "lasting.test"]),
+    (lambda saved: saved.update(boot_id="earlier"), ["lasting.test"])], ids=["0.1.0", "rebooted"])
+def test_a_timed_grant_outlasts_an_upgrade_but_not_a_reboot(postern, edit, kept):
+    daemon = Daemon(postern, listen=True)
+    daemon("grant", "proxy", "timed.test", "--for", "1h")
+    daemon("grant", "proxy", "lasting.test")
+    daemon.process.stop()
+    path = daemon.state / "proxy/state.json"
+    saved = json.loads(path.read_text())
+    edit(saved)
+    path.write_text(json.dumps(saved))
+    daemon.restart()
+    assert [grant["rule"] for grant in daemon.show("proxy")["grants"]] == kept
+
+
 def test_limits_log_stays_used_up_after_a_restart(postern, world):
     world.origin("example.test")
     policy = postern.write("policy.yaml", "allow: [example.test]\nlimits: {log: 5000}\n")
@@ -71,6 +87,19 @@ def test_a_log_that_goes_without_a_signal_is_opened_again(postern, world, remove
         process.wait_for_output("a new file")
     assert sandbox.reaches("example.test") and run.wait().status == 0
     assert daemon.process.one("request", decision="allow") and run.one("request", decision="allow")
+
+
+def test_a_run_does_not_follow_a_link_that_took_its_log_s_place(postern):
+    target = postern.own(postern.write("target", ""))
+    run = postern.start("", "echo up; read _")
+    run.wait_for_output("up")
+    moved = run.log.with_suffix(".1")
+    moved.hardlink_to(run.log)
+    (postern.home / "link").symlink_to(target)
+    (postern.home / "link").rename(run.log)
+    run.wait_for_output("the log was renamed or deleted: cannot open")
+    run.wait()
+    assert target.read_text() == "" and '"event":"stop"' in moved.read_text()
 
 
 def test_health_and_traffic_while_the_log_cannot_be_opened_again(postern, world):

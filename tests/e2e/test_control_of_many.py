@@ -5,6 +5,7 @@ import json
 import pytest
 
 from lab.control import Daemon
+from pods import Node
 
 pytestmark = pytest.mark.only_as("user")
 FETCH = "curl -fsS -m 3 example.test"
@@ -56,6 +57,16 @@ def test_a_hold_covers_named_runs_and_a_daemon_that_start_later(postern, origin)
     run = waiting_run(postern, *flags)
     assert postern("resume", "--all").stdout.split() == ["job", "retry"]
     assert run.wait().status == 0 and postern.run(flags, FETCH).status == 0
+
+
+def test_a_pod_starts_cut_under_a_hold(postern):
+    node = Node(postern)
+    node.daemon("cut", "--all", "--hold")
+    pod = node.start()
+    assert not pod.reaches("example.test")
+    node.daemon("reload", "--all")
+    node.daemon("resume", "--all")
+    assert pod.reaches("example.test")
 
 
 def test_labels_choose_what_is_cut_and_resumed(postern):

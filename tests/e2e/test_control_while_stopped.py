@@ -6,6 +6,7 @@ import pytest
 
 import lab
 from lab.control import ECHO_PORT, Daemon, is_open
+from test_workload_terminal import PROMPT, Terminal
 
 pytestmark = pytest.mark.only_as("user")
 ECHO = f"echo.test:{ECHO_PORT}"
@@ -62,6 +63,16 @@ def test_nothing_leaves_a_stopped_run_before_the_command_has_acted(postern, worl
     assert server.received == b"before"
     assert [(record["action"], record["uid"]) for record in run.find("policy")] == [
         ("grant", postern.uid), (words[0], postern.uid)]
+
+
+def test_ctrl_z_cut_and_fg_at_a_shell(postern, world):
+    origin, terminal = world.origin("example.test"), Terminal(postern)
+    terminal.type("postern run --name a --allow example.test -- "
+                  "sh -c 'echo ready; read _; curl -s example.test'\n", "ready")
+    assert "Stopped" in terminal.type("\x1a", PROMPT)
+    terminal.type("postern cut a; fg\n", "example.test")
+    terminal.type("\n", PROMPT)
+    assert terminal.status() == 6 and not origin.connections
 
 
 def test_a_grant_acts_a_bad_one_is_reported_and_a_question_promises_nothing(postern, world):
