@@ -6,9 +6,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/close_range.h>
 #include <linux/nsfs.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
@@ -16,19 +16,19 @@
 #include <unistd.h>
 
 /*
- * Numbers that few processes use. Were the link to /proc/PID/ns/net, then after the holder's
- * death it could lead to whatever network the next process with that number is in.
+ * Numbers that few processes use. A link to /proc/PID/ns/net could, after the holder's death,
+ * lead to the network of whichever process next gets that PID.
  */
 #define HELD_NETWORK_FD 250
 #define HELD_USER_FD 251
 
-struct path {
+struct link_path {
     char text[PATH_MAX + 16];
 };
 
-static struct path path_in(const char *folder, const char *name)
+static struct link_path path_in(const char *folder, const char *name)
 {
-    struct path path;
+    struct link_path path;
     (void)snprintf(path.text, sizeof path.text, "%s/%s", folder, name);
     return path;
 }
@@ -37,7 +37,7 @@ static bool persist_by_mount(int namespace, const char *folder)
 {
     char source[32];
     (void)snprintf(source, sizeof source, "/proc/self/fd/%d", namespace);
-    struct path target = path_in(folder, NETNS_FILE);
+    struct link_path target = path_in(folder, NETNS_FILE);
     if (mknod(target.text, S_IFREG | 0400, 0) < 0)
         return false;
     if (mount(source, target.text, NULL, MS_BIND, NULL) == 0)
@@ -50,55 +50,35 @@ static bool persist_by_mount(int namespace, const char *folder)
 
 struct holder {
     int network, user;
-    const char *folder; /* its working folder, by which it is recognised */
-    pid_t pid;
+    const char *folder; /* its working directory, by which it is recognised */
 };
 
-static bool arrange_files(posix_spawn_file_actions_t *actions, const struct holder *holder)
-{
-    /* By way of 0 and 1, in case either has the other's final number. */
-    return !posix_spawn_file_actions_adddup2(actions, holder->network, 0) &&
-           !posix_spawn_file_actions_adddup2(actions, holder->user, 1) &&
-           !posix_spawn_file_actions_addclosefrom_np(actions, 2) &&
-           !posix_spawn_file_actions_adddup2(actions, 0, HELD_NETWORK_FD) &&
-           !posix_spawn_file_actions_adddup2(actions, 1, HELD_USER_FD) &&
-           !posix_spawn_file_actions_addchdir_np(actions, holder->folder);
-}
-
-static bool arrange_process(posix_spawnattr_t *attributes)
-{
-    sigset_t none;
-    sigemptyset(&none);
-    return !posix_spawnattr_init(attributes) && !posix_spawnattr_setsigmask(attributes, &none) &&
-           !posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-}
-
-static bool start_holder(void *context, struct error *error)
-{
-    static char *const arguments[] = {"sleep", "infinity", NULL};
-    static char *const environment[] = {NULL};
-    struct holder *holder = context;
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    if (!arrange_process(&attributes) || posix_spawn_file_actions_init(&actions))
-        return error_memory(error);
-    int number;
-    errno = 0;
-    if (arrange_files(&actions, holder))
-        number = posix_spawnp(&holder->pid, "sleep", &actions, &attributes, arguments, environment);
-    else /* no memory, or the held descriptors' numbers are past the limit */
-        number = errno == ENOMEM ? ENOMEM : EMFILE;
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    errno = number;
-    return number == 0 || error_system(error, "cannot start `sleep` to hold the namespace");
-}
-
-static bool link_to_holder(const struct holder *holder, const char *name, int fd)
+static bool link_own_descriptor(int fd, const char *name)
 {
     char target[48];
-    (void)snprintf(target, sizeof target, "/proc/%d/fd/%d", (int)holder->pid, fd);
-    return symlink(target, path_in(holder->folder, name).text) == 0;
+    (void)snprintf(target, sizeof target, "/proc/%d/fd/%d", (int)getpid(), fd);
+    return symlink(target, name) == 0;
+}
+
+/*
+ * Runs in the holder, before it becomes `sleep`. The holder makes the links itself, and has the
+ * daemon's lock on the state folder until then. So whenever the daemon is killed, the next daemon
+ * finds a link to every holder.
+ */
+static bool prepare_holder(void *context, struct error *error)
+{
+    const struct holder *holder = context;
+    /* By way of 0 and 1, in case either descriptor has the other's final number. */
+    if (dup2(holder->network, 0) < 0 || dup2(holder->user, 1) < 0 ||
+        close_range(2, ~0U, CLOSE_RANGE_CLOEXEC) < 0 || dup2(0, HELD_NETWORK_FD) < 0 ||
+        dup2(1, HELD_USER_FD) < 0) {
+        errno = errno == EBADF ? EMFILE : errno; /* the held numbers are past the limit */
+        return error_system(error, "cannot hold the namespace open");
+    }
+    return (setsid() > 0 && chdir(holder->folder) == 0 &&
+            link_own_descriptor(HELD_NETWORK_FD, NETNS_FILE) &&
+            link_own_descriptor(HELD_USER_FD, USERNS_FILE)) ||
+           error_system(error, "cannot link to the namespace from %s", holder->folder);
 }
 
 static bool persist_by_holder(int namespace, const char *folder, struct error *error)
@@ -107,13 +87,8 @@ static bool persist_by_holder(int namespace, const char *folder, struct error *e
     if (user < 0)
         return error_system(error, "cannot open the sandbox's user namespace");
     struct holder holder = {.network = namespace, .user = user, .folder = folder};
-    if (!ns_call_in_child(start_holder, &holder, error))
-        return false;
-    if (link_to_holder(&holder, NETNS_FILE, HELD_NETWORK_FD) &&
-        link_to_holder(&holder, USERNS_FILE, HELD_USER_FD))
+    if (ns_call_and_exec(prepare_holder, &holder, (char *[]){"sleep", "infinity", NULL}, error))
         return true;
-    error_system(error, "cannot link to the namespace from %s", folder);
-    (void)kill(holder.pid, SIGKILL);
     netns_unpersist(folder);
     return false;
 }
@@ -155,7 +130,7 @@ static void stop_holder(const char *folder, const char *link)
 
 void netns_unpersist(const char *folder)
 {
-    struct path network = path_in(folder, NETNS_FILE);
+    struct link_path network = path_in(folder, NETNS_FILE);
     stop_holder(folder, network.text);
     (void)umount2(network.text, MNT_DETACH | UMOUNT_NOFOLLOW);
     /* Unlinking also removes the copies of the mount that other mount namespaces have. */

@@ -25,6 +25,7 @@ struct ns_child {
     bool map_ids;
     ns_job *job;
     void *context;
+    char *const *command; /* NULL, or what to execute after the job */
     struct error *error;
     bool succeeded;
 };
@@ -81,11 +82,26 @@ static bool enter_new(const struct ns_child *child)
     return diagnose_namespaces(child->error);
 }
 
+/* Returns only on failure. */
+static bool execute(struct ns_child *child)
+{
+    /* No handler may run here, because the memory is still the caller's. */
+    for (int number = 1; number < NSIG; number++)
+        (void)signal(number, SIG_DFL);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    execvpe(child->command[0], child->command, (char *[]){NULL});
+    return error_system(child->error, "cannot start `%s`", child->command[0]);
+}
+
 static int ns_child_main(void *argument)
 {
     struct ns_child *child = argument;
     child->succeeded =
         (!child->enter || child->enter(child)) && child->job(child->context, child->error);
+    if (child->succeeded && child->command)
+        child->succeeded = execute(child);
     return 0;
 }
 
@@ -110,20 +126,15 @@ static bool ns_child_run(struct ns_child *child)
     sigset_t before;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &before);
-    pid_t pid =
-        clone(ns_child_main, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK | CLONE_FILES, child);
+    int flags = CLONE_VM | CLONE_VFORK | (child->command ? SIGCHLD : CLONE_FILES);
+    pid_t pid = clone(ns_child_main, stack + STACK_SIZE, flags, child);
     if (pid < 0)
         error_system(child->error, "cannot start a process to set up namespaces");
-    else
+    else if (!child->command)
         (void)waitpid(pid, NULL, __WALL);
     sigprocmask(SIG_SETMASK, &before, NULL);
     (void)prctl(PR_SET_DUMPABLE, dumpable == 1);
     return child->succeeded;
-}
-
-bool ns_call_in_child(ns_job *job, void *context, struct error *error)
-{
-    return ns_child_run(&(struct ns_child){.job = job, .context = context, .error = error});
 }
 
 bool ns_call(int namespace, ns_job *job, void *context, struct error *error)
@@ -139,4 +150,17 @@ bool ns_call_new(bool map_ids, ns_job *job, void *context, struct error *error)
 {
     return ns_child_run(&(struct ns_child){
         .enter = enter_new, .map_ids = map_ids, .job = job, .context = context, .error = error});
+}
+
+static bool run_grandchild(void *child, struct error *error UNUSED)
+{
+    return ns_child_run(child);
+}
+
+bool ns_call_and_exec(ns_job *job, void *context, char *const *command, struct error *error)
+{
+    struct ns_child grandchild = {
+        .job = job, .context = context, .command = command, .error = error};
+    return ns_child_run(
+        &(struct ns_child){.job = run_grandchild, .context = &grandchild, .error = error});
 }

@@ -9,8 +9,6 @@
 
 typedef bool ns_job(void *context, struct error *error);
 
-/* In the caller's namespaces. Processes that the job starts do not become the caller's children. */
-MUST_USE bool ns_call_in_child(ns_job *job, void *context, struct error *error);
 /* In the network namespace `namespace`, with every capability over it. */
 MUST_USE bool ns_call(int namespace, ns_job *job, void *context, struct error *error);
 /*
@@ -18,3 +16,9 @@ MUST_USE bool ns_call(int namespace, ns_job *job, void *context, struct error *e
  * new user namespace too, `map_ids` maps the caller's uid and gid in it.
  */
 MUST_USE bool ns_call_new(bool map_ids, ns_job *job, void *context, struct error *error);
+/*
+ * Runs the job in the caller's namespaces, with a copy of the caller's descriptors. That process
+ * then executes `command`, with no environment. It is not the caller's child.
+ */
+MUST_USE bool ns_call_and_exec(ns_job *job, void *context, char *const *command,
+                               struct error *error);
