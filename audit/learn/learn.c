@@ -7,9 +7,11 @@
 #include "audit/tally.h"
 #include "base/utf8.h"
 #include "rules/charset.h"
-#include "rules/load.h"
 
-#define SUMMARY_MAX (256 * 1024)
+#include "rules/load.h"
+#include <inttypes.h>
+
+#define ADDITIONS_NAMED_MAX 200
 #define INSPECTED_NAMED_MAX 200
 
 struct policy *learn_load_policy(struct text text, const char *path, bool audit,
@@ -64,11 +66,40 @@ static void summarise_count(struct buffer *out, uint64_t count, const char *noun
         buffer_format(out, "%s %s\n", amount_of(count, noun).text, fate);
 }
 
+static void summarise_additions(const struct proposal_list *list, const char *noun,
+                                struct buffer *out)
+{
+    struct text lines = buffer_text(&list->lines);
+    struct text value;
+    struct text note;
+    for (size_t i = 0; i < ADDITIONS_NAMED_MAX && proposal_next(&lines, &value, &note); i++) {
+        struct text concern = text_skip(note, text_find_text(note, TEXT(REVIEW_MARK)));
+        buffer_format(out, "  %s %.*s%.*s\n", noun, TEXT_ARGUMENTS(value), TEXT_ARGUMENTS(concern));
+    }
+    if (list->count > ADDITIONS_NAMED_MAX)
+        buffer_format(out, "  and %" PRIu64 " more\n", list->count - ADDITIONS_NAMED_MAX);
+}
+
+static void summarise_unfinished(const struct observed *observed, struct buffer *out)
+{
+    if (observed->failures)
+        buffer_format(
+            out, "warning: %s failed, %swith status %" PRIu64 ", so the policy may be incomplete\n",
+            amount_of(observed->failures, "run").text, observed->failures > 1 ? "the last " : "",
+            observed->failed_status);
+    if (observed->starts > observed->stops)
+        buffer_format(out, "warning: %s had not stopped, so the policy may be incomplete\n",
+                      amount_of(observed->starts - observed->stops, "run").text);
+}
+
 static void summarise(const struct observed *observed, const struct proposal *proposal,
                       const struct policy *learnt, struct buffer *out)
 {
     buffer_format(out, "learnt %s and %s\n", amount_of(proposal->presets.count, "preset").text,
                   amount_of(proposal->rules.count, "rule").text);
+    summarise_additions(&proposal->presets, "preset", out);
+    summarise_additions(&proposal->rules, "rule", out);
+    summarise_unfinished(observed, out);
     summarise_count(out, proposal->to_review, "line", "to look at, marked REVIEW");
     summarise_count(out, proposal->commented.count, "rule", "left as a comment, marked NOT LEARNT");
     summarise_count(out, observed->metadata, "attempt",
@@ -108,7 +139,7 @@ static bool propose_and_merge(struct learn_job *job, struct observed *observed, 
 bool learn_job_run(struct learn_job *job, struct log_input *input, struct error *error)
 {
     job->policy = BUFFER(POLICY_TEXT_MAX);
-    job->summary = BUFFER(SUMMARY_MAX);
+    job->summary = BUFFER(LEARN_SUMMARY_MAX);
     CLEANUP(policy_cleanup)
     struct policy *existing = learn_load_policy(job->existing, job->path, true, error);
     CLEANUP(observed_free) struct observed observed = {.existing = existing};

@@ -3,6 +3,8 @@
 
 #include "audit/read/reader.h"
 
+#define LEARN_SUMMARY_MAX (8 * 1024 * 1024)
+
 struct learn_job {
     struct text existing; /* the policy file to add to, or empty */
     const char *path;     /* of that file, for messages */

@@ -284,6 +284,12 @@ bool observed_add(void *context, const struct log_record *record, struct error *
 {
     struct observed *observed = context;
     observed->inspecting |= record->event == EVENT_START && record->inspect;
+    observed->starts += record->event == EVENT_START;
+    observed->stops += record->event == EVENT_STOP;
+    if (record->event == EVENT_STOP && record->exit_status) {
+        observed->failures++;
+        observed->failed_status = record->exit_status;
+    }
     if (record->event == EVENT_LOST)
         amount_add(&observed->lost, record->count);
     struct record_query query;

@@ -56,6 +56,8 @@ struct observed {
     struct hashmap mirrors; /* presets with a URL that the requests suggest; values are texts */
     bool inspecting;        /* a sandbox ran under --inspect */
     uint64_t metadata, forbidden, unsupported, lost;
+    uint64_t starts, stops, failures; /* of runs; a failure is a non-zero exit status */
+    uint64_t failed_status;           /* of the last failure */
 };
 
 void observed_free(struct observed *observed);

@@ -1,6 +1,13 @@
 /*
- * A preset fits if its hosts were really used as that registry, and it would break nothing that
- * the log shows. Requests beyond it get rules of their own.
+ * A preset allows more than any one run used, so learn takes the narrowest form that the log
+ * supports:
+ *
+ *   NAME:A,B   if requests show which packages or repositories were used
+ *   NAME@URL   for a mirror, since the URL already confines it
+ *   NAME       if most of its hosts were used, and their paths are unknown or too many to list
+ *
+ * A form is used only if it would break nothing that the log shows. Whatever no preset covers gets
+ * rules of its own.
  */
 #include "audit/learn/presets.h"
 
@@ -12,25 +19,26 @@
 #include "rules/psl.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 #define HOSTS_NAMED_MAX 4
+#define NARROWING_NAMES_MAX 32
+#define PRESET_TEXT_MAX ((NARROWING_NAMES_MAX + 2) * PATTERN_LENGTH_MAX)
 
-/*
- * A preset is tried twice: first to see whether it fits, and then, if so, to
- * mark what it covers.
- */
+/* A preset is tried twice: first to see whether it fits, then to mark what it covers. */
 struct preset_trial {
     const struct observed *observed;
-    struct text name;
     const struct policy *preset;
-    bool marking, breaks;
-    size_t hosts;      /* that it has something to offer */
-    bool has_own_name; /* one of them has its name as a label */
+    bool marking;
+    bool narrowed;
+    bool breaks;     /* it would refuse something in the log, or allow an ineligible host */
+    bool open_ended; /* it covers traffic whose paths are unknown, or were too many to list */
+    size_t hosts;    /* on which it allows something new */
     struct traffic traffic;
     struct buffer note;
 };
 
-/* A pattern's "*" is judged as itself, which only a wildcard of the preset's can match. */
+/* A pattern's "*" is judged as itself, so only a wildcard in the preset can match it. */
 static bool allows_path(struct preset_trial *trial, const struct destination *to, uint32_t methods,
                         struct text path)
 {
@@ -70,6 +78,7 @@ static bool try_patterns(struct preset_trial *trial, const struct destination *t
     for (struct path_pattern *entry; (entry = hashmap_next(&patterns->by_pattern, &position));) {
         bool covers = allows_pattern(trial, to, entry) && !entry->covered;
         entry->covered |= covers && trial->marking;
+        trial->open_ended |= covers && text_ends(entry->pattern, TEXT("/**"));
         useful |= covers;
     }
     return useful;
@@ -85,10 +94,12 @@ static bool try_service(struct preset_trial *trial, const struct observed_host *
     if (!service->needs_rule || !verdict_passes(verdict))
         return false;
     bool whole = service_is_whole(trial->observed, service) && service->protocol != PROTOCOL_HTTP;
-    /* Behind a tunnel, a read-only preset would stop uploads, and strangers' buckets. */
-    trial->breaks |= whole && policy_inspects(trial->preset, &to) &&
-                     (traffic_is_upload(&service->traffic) || host_is_shared(to.host.text));
+    /* The tunnel's requests are unknown, and may be uploads or for other buckets or names. */
+    trial->breaks |=
+        whole && policy_inspects(trial->preset, &to) &&
+        (trial->narrowed || traffic_is_upload(&service->traffic) || host_is_shared(to.host.text));
     bool useful = whole && !service->in_preset;
+    trial->open_ended |= useful;
     for (size_t i = 0; i < REQUEST_CLASSES; i++)
         useful |= try_patterns(trial, &to, &service->patterns[i]);
     service->in_preset |= useful && trial->marking;
@@ -101,11 +112,11 @@ static void try_host(struct preset_trial *trial, struct observed_host *host)
     if (to.host.address.version || !verdict_passes(policy_judge_name(trial->preset, &to.host)))
         return;
     enum eligibility eligibility = host_eligibility(host);
-    /* A preset must not bring in a host that is held back for what it turned out to be. */
     trial->breaks |= eligibility == HOST_METADATA || eligibility == HOST_INTERNAL ||
                      host->hit_deny_rule || eligibility == HOST_LOOKS_ENCODED;
     bool useful = eligibility == HOST_ELIGIBLE && host->services.count == 0 && !host->in_preset;
     trial->traffic.refused |= useful;
+    trial->open_ended |= useful;
     host->in_preset |= trial->marking;
     size_t position = 0;
     for (struct observed_service *service; (service = hashmap_next(&host->services, &position));) {
@@ -114,8 +125,6 @@ static void try_host(struct preset_trial *trial, struct observed_host *host)
             useful = true;
         }
     }
-    for (struct text labels = host->name; useful && labels.length;)
-        trial->has_own_name |= text_equal(text_split(&labels, '.'), trial->name);
     if (useful && trial->hosts++ < HOSTS_NAMED_MAX)
         buffer_format(&trial->note, "%s%s", trial->hosts > 1 ? ", " : "", host->name.data);
 }
@@ -129,47 +138,179 @@ static void try_hosts(struct preset_trial *trial, void **hosts)
         try_host(trial, *hosts);
 }
 
-/* One host out of many, such as a CDN's, is no reason to allow all the others. */
-static bool is_in_use(const struct preset_trial *trial)
+/* Using a few of a preset's hosts is no reason to allow the others. */
+static bool uses_most_hosts(const struct preset_trial *trial)
 {
+    size_t hosts = 0;
     struct rule_summary rule;
-    size_t position = 0;
-    size_t rules = 0;
-    while (policy_next_rule(trial->preset, &position, &rule))
-        rules++;
-    bool mirror = text_has(trial->name, '@');
-    return trial->hosts > 1 || (trial->hosts == 1 && (trial->has_own_name || mirror || rules == 1));
+    struct rule_summary later;
+    for (size_t position = 0; policy_next_rule(trial->preset, &position, &rule);) {
+        bool repeats = false;
+        for (size_t ahead = position; policy_next_rule(trial->preset, &ahead, &later);)
+            repeats |= text_equal(host_in_rule(rule.text), host_in_rule(later.text));
+        hosts += !repeats;
+    }
+    return 2 * trial->hosts > hosts;
 }
 
-static void add_preset(struct preset_trial *trial, struct proposal *proposal)
+static void add_preset(struct preset_trial *trial, void **hosts, const struct buffer *value,
+                       struct proposal *proposal)
 {
-    CLEANUP(buffer_free) struct buffer value = BUFFER(PATTERN_LENGTH_MAX);
-    buffer_add(&value, trial->name);
+    trial->marking = true;
+    try_hosts(trial, hosts);
     if (trial->hosts > HOSTS_NAMED_MAX)
         buffer_format(&trial->note, " and %zu more", trial->hosts - HOSTS_NAMED_MAX);
     if (trial->traffic.connections || trial->traffic.requests)
         buffer_add(&trial->note, TEXT(": "));
     note_traffic(&trial->traffic, &trial->note);
     note_concern(traffic_concern(&trial->traffic), proposal, &trial->note);
-    proposal_add(&proposal->presets, &value, &trial->note);
+    proposal_add(&proposal->presets, value, &trial->note);
+}
+
+static void trial_free(struct preset_trial *trial)
+{
+    policy_release(trial->preset);
+    buffer_free(&trial->note);
+}
+
+/* The search for the names by which one preset can be narrowed. */
+struct narrowing {
+    struct text preset, url; /* NAME, and @URL or nothing */
+    struct hashmap names;    /* values are texts */
+    bool impossible;         /* there are too many names to list */
+};
+
+static void narrowing_free(struct narrowing *narrowing)
+{
+    hashmap_free(&narrowing->names, free);
+}
+
+static bool narrowed_allows(const struct narrowing *narrowing, const char *name, const char *suffix,
+                            const struct destination *to, const struct path_pattern *entry)
+{
+    struct error ignored;
+    CLEANUP(buffer_free) struct buffer text = BUFFER(PRESET_TEXT_MAX);
+    buffer_format(&text, "%.*s:%s%s%.*s", TEXT_ARGUMENTS(narrowing->preset), name, suffix,
+                  TEXT_ARGUMENTS(narrowing->url));
+    CLEANUP(trial_free)
+    struct preset_trial trial = {.preset = policy_from_preset(buffer_text(&text), &ignored)};
+    return trial.preset && allows_pattern(&trial, to, entry);
+}
+
+/* Spells path segments as a name: "acme/app.git" as "acme/app", "@acme%2fui" as "@acme/ui". */
+static bool spell_name(struct text segments, struct buffer *name)
+{
+    segments.length -= text_ends(segments, TEXT(".git")) ? sizeof ".git" - 1 : 0;
+    buffer_truncate(name, 0);
+    while (segments.length) {
+        bool slash = text_starts_nocase(segments, TEXT("%2f"));
+        char byte = (char)(slash ? '/' : segments.data[0]);
+        bool first = buffer_length(name) == 0;
+        /* Nothing that ends a name in a preset's syntax, and no part that is only a wildcard. */
+        if (text_has(TEXT(",: "), byte) || (byte == '@' && !first) ||
+            (byte == '*' && (first || text_ends(buffer_text(name), TEXT("/")))))
+            return false;
+        buffer_add_byte(name, (uint8_t)byte);
+        segments = text_skip(segments, slash ? 3 : 1);
+    }
+    return buffer_length(name) && buffer_string(name);
+}
+
+/*
+ * Tries every one or two adjacent segments of the pattern as the name, so that the preset's own
+ * rules decide where names stand. It is the name if it allows the pattern and another name does
+ * not.
+ */
+static bool find_name(struct narrowing *narrowing, const struct destination *to,
+                      const struct path_pattern *entry)
+{
+    CLEANUP(buffer_free) struct buffer name = BUFFER(PATTERN_LENGTH_MAX);
+    for (struct text rest = text_skip(entry->pattern, 1); rest.length; text_split(&rest, '/')) {
+        size_t one = text_find(rest, '/');
+        size_t lengths[] = {one, one + 1 + text_find(text_skip(rest, one + 1), '/')};
+        for (size_t i = 0; i < ARRAY_LENGTH(lengths); i++) {
+            if (!spell_name(text_head(rest, lengths[i]), &name) ||
+                !narrowed_allows(narrowing, buffer_string(&name), "", to, entry))
+                continue;
+            return narrowed_allows(narrowing, buffer_string(&name), "x", to, entry) ||
+                   tally_get(&narrowing->names, buffer_text(&name), sizeof(struct text));
+        }
+    }
+    narrowing->impossible |= text_ends(entry->pattern, TEXT("/**"));
+    return true;
+}
+
+static bool find_names(struct narrowing *narrowing, const struct policy *whole,
+                       const struct observed_host *host)
+{
+    struct preset_trial trial = {.preset = whole};
+    const struct observed_service *service;
+    for (size_t position = 0; (service = hashmap_next(&host->services, &position));) {
+        struct destination to = observed_destination(host, service);
+        for (size_t i = 0;
+             i < REQUEST_CLASSES && verdict_passes(policy_judge_connection(whole, &to)); i++) {
+            const struct path_pattern *entry;
+            for (size_t at = 0; (entry = hashmap_next(&service->patterns[i].by_pattern, &at));)
+                if (!entry->covered && allows_pattern(&trial, &to, entry) &&
+                    !find_name(narrowing, &to, entry))
+                    return false;
+        }
+    }
+    narrowing->impossible |= narrowing->names.count > NARROWING_NAMES_MAX;
+    return true;
+}
+
+/* Appends NAME:A,B[@URL], or nothing if the log shows no names or too many. Fails if out of memory.
+ */
+static bool narrow(struct text name, const struct policy *whole, void **hosts, struct buffer *out)
+{
+    size_t at = text_find(name, '@');
+    CLEANUP(narrowing_free)
+    struct narrowing narrowing = {.preset = text_head(name, at), .url = text_skip(name, at)};
+    for (; *hosts; hosts++)
+        if (!find_names(&narrowing, whole, *hosts))
+            return false;
+    if (narrowing.impossible || !narrowing.names.count)
+        return true;
+    CLEANUP(pointer_free) void **names = tally_sorted(&narrowing.names, NULL);
+    buffer_add(out, narrowing.preset);
+    for (size_t i = 0; names && names[i]; i++)
+        buffer_format(out, "%c%s", i ? ',' : ':', ((const struct text *)names[i])->data);
+    buffer_add(out, narrowing.url);
+    return names && !out->failed;
 }
 
 static bool try_preset(const struct observed *observed, void **hosts, struct text name,
                        struct proposal *proposal, struct error *error)
 {
-    CLEANUP(policy_cleanup) struct policy *preset = policy_from_preset(name, error);
+    CLEANUP(trial_free)
+    struct preset_trial whole = {.observed = observed,
+                                 .preset = policy_from_preset(name, error),
+                                 .note = BUFFER(NOTE_LENGTH_MAX)};
     /* A mirror's URL is a guess from a hostile path, and need not be valid. */
-    if (!preset)
+    if (!whole.preset)
         return error->number != ENOMEM;
-    struct preset_trial trial = {
-        .observed = observed, .name = name, .preset = preset, .note = BUFFER(NOTE_LENGTH_MAX)};
-    try_hosts(&trial, hosts);
-    if (!trial.breaks && is_in_use(&trial)) {
-        trial.marking = true;
-        try_hosts(&trial, hosts);
-        add_preset(&trial, proposal);
+    try_hosts(&whole, hosts);
+    if (whole.breaks || !whole.hosts)
+        return true;
+    CLEANUP(buffer_free) struct buffer value = BUFFER(PRESET_TEXT_MAX);
+    if (!narrow(name, whole.preset, hosts, &value))
+        return error_memory(error);
+    CLEANUP(trial_free)
+    struct preset_trial narrowed = {
+        .observed = observed,
+        .narrowed = true,
+        .note = BUFFER(NOTE_LENGTH_MAX),
+        .preset = buffer_length(&value) ? policy_from_preset(buffer_text(&value), error) : NULL};
+    if (narrowed.preset)
+        try_hosts(&narrowed, hosts);
+    if (narrowed.hosts && !narrowed.breaks) {
+        add_preset(&narrowed, hosts, &value, proposal);
+    } else if ((whole.open_ended || text_has(name, '@')) && uses_most_hosts(&whole)) {
+        buffer_truncate(&value, 0);
+        buffer_add(&value, name);
+        add_preset(&whole, hosts, &value, proposal);
     }
-    buffer_free(&trial.note);
     return true;
 }
 

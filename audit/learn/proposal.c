@@ -71,6 +71,6 @@ void note_concern(const char *concern, struct proposal *proposal, struct buffer 
 {
     if (!concern)
         return;
-    buffer_format(note, "; REVIEW: %s", concern);
+    buffer_format(note, REVIEW_MARK "%s", concern);
     proposal->to_review++;
 }

@@ -34,6 +34,7 @@ MUST_USE bool proposal_next(struct text *lines, struct text *value, struct text 
 /* The comments that give a learnt line's evidence. */
 
 #define NOTE_LENGTH_MAX 2048
+#define REVIEW_MARK "; REVIEW: "
 
 /* "3 connections, 1.2 KiB out, 4.0 MiB in" */
 void note_traffic(const struct traffic *traffic, struct buffer *note);

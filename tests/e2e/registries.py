@@ -96,8 +96,8 @@ class Git(Registry):
     install = FRESH + "git clone -q https://git.test/acme/app.git .; cat version"
     upload = install + "; git push origin HEAD:refs/heads/stolen"
 
-    def __init__(self, world):
-        self.server = services.git_http(world, "git.test")
+    def __init__(self, world, name="git.test"):
+        self.server = services.git_http(world, name)
 
     def release(self, version):
         repository = self.server.root / "acme/app.git"

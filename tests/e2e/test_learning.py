@@ -131,7 +131,7 @@ def test_requests_beyond_a_preset_get_rules_of_their_own(postern):
     run = learn(postern, request("GET", "github.com", "/acme/app/info/refs"),
                 request("POST", "github.com", "/acme/app/git-receive-pack"),
                 request("GET", "mirror.test", "/js/@acme/ui/-/ui-1.0.0.tgz"))
-    assert run.policy["presets"] == ["github", "npm@https://mirror.test/js/"]
+    assert run.policy["presets"] == ["github:acme/app", "npm:@acme/ui@https://mirror.test/js/"]
     assert run.allow == ["POST https://github.com/acme/app/git-receive-pack"]
 
 
