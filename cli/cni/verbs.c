@@ -36,13 +36,13 @@ static enum cni_code failure(struct invocation *invocation)
 
 static bool names_our_interface(const struct invocation *invocation)
 {
-    return strcmp(invocation->interface, WIRE_SANDBOX_NAME) == 0;
+    return strcmp(invocation->interface, VETH_SANDBOX_NAME) == 0;
 }
 
 static enum cni_code refuse_interface(struct invocation *invocation)
 {
     return invocation_fail(invocation, CNI_BAD_VARIABLE,
-                           "CNI_IFNAME must be " WIRE_SANDBOX_NAME
+                           "CNI_IFNAME must be " VETH_SANDBOX_NAME
                            ", since Postern can only be a pod's one network");
 }
 

@@ -29,7 +29,7 @@ static bool tap_check_name(const char *name, struct error *error)
     if (!plain)
         return error_set(error, "a tap device's name is a letter and then up to 14 letters, "
                                 "digits, '-', '_' or '.', such as tap0");
-    if (!strcmp(name, "lo") || !strcmp(name, WIRE_SANDBOX_NAME) || !strcmp(name, TAP_BRIDGE_NAME))
+    if (!strcmp(name, "lo") || !strcmp(name, VETH_SANDBOX_NAME) || !strcmp(name, TAP_BRIDGE_NAME))
         return error_set(error, "the name %s is taken in every sandbox; try tap0", name);
     return true;
 }
@@ -40,7 +40,7 @@ bool veth_plan(struct veth *veth, const struct subnet *plan, const char *tap, st
         .gateway = {.name = VETH_GATEWAY_NAME,
                     .mac = {0x02, 0x70, 0x6f, 0x73, 0x74, 0x01},
                     .addresses = {plan->gateway, gateway_ipv6}},
-        .sandbox = {.name = WIRE_SANDBOX_NAME,
+        .sandbox = {.name = VETH_SANDBOX_NAME,
                     .mac = {0x02, 0x70, 0x6f, 0x73, 0x74, 0x02},
                     .addresses = {plan->sandbox, veth_sandbox_ipv6}},
     };
@@ -246,7 +246,7 @@ bool tap_connect(const char *name, uid_t user, int sandbox, struct mnl_socket *r
     if (!rtnl_get_link(route, name, &link) && !ns_call(sandbox, make_device, &device, error))
         return false;
     if (make_bridge(route) && rtnl_get_link(route, TAP_BRIDGE_NAME, &link) &&
-        add_port(route, &link, WIRE_SANDBOX_NAME) && add_port(route, &link, name) &&
+        add_port(route, &link, VETH_SANDBOX_NAME) && add_port(route, &link, name) &&
         rtnl_bring_up(route, name))
         return true;
     error_system(error, "cannot bridge the tap device to the gateway");

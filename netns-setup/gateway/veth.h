@@ -18,7 +18,7 @@
  */
 #define VETH_GATEWAY_INDEX 1000
 #define VETH_GATEWAY_NAME "sandbox"
-#define WIRE_SANDBOX_NAME "eth0"
+#define VETH_SANDBOX_NAME "eth0"
 #define TAP_BRIDGE_NAME "postern0"
 
 /* The same in every gateway, so that a rebuilt one suits what its sandbox remembers. */
