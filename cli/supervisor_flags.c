@@ -72,14 +72,14 @@ static bool read_plan(const struct arguments *arguments, struct subnet *plan, st
 {
     const char *given = arguments_value(arguments, "address-range");
     if (!subnet_parse(text_of(given ? given : ADDRESS_PLAN_DEFAULT), plan))
-        return error_set(error, "--address-range %s is no IPv4 /15; write one like 100.80.0.0/15",
+        return error_set(error, "--address-range %s is no IPv4 /15; write one like 28.0.0.0/15",
                          given);
     uint8_t first = plan->gateway.bytes[0];
     bool multicast = first >= 224 && first < 240;
     if (first == 0 || first == 127 || first == 255 || multicast || overlaps_metadata(&plan->whole))
         return error_set(error,
                          "--address-range %s holds loopback, multicast, broadcast or metadata "
-                         "addresses; choose another, like 100.80.0.0/15",
+                         "addresses; choose another, like 28.0.0.0/15",
                          given);
     return true;
 }

@@ -1,5 +1,6 @@
 """The host's network changes under a running sandbox, or uses the range that sandboxes see."""
 
+import re
 import subprocess
 
 import pytest
@@ -91,6 +92,16 @@ def test_the_address_range_moves_all_that_the_sandbox_sees(postern, world):
         "ip -4 route; cat /etc/resolv.conf /etc/hosts"))
     assert run.stdout.startswith(2 * origin.greeting + "100.81.")
     assert "100.80.0.2" in run.stdout and "198.1" not in run.stdout
+
+
+def test_the_manuals_address_range_passes_an_ssrf_guard(postern, world):
+    world.origin("example.test")
+    flag = re.search(r"--address-range [\d./]+", (lab.REPOSITORY / "docs/networks.md").read_text())
+    guard = lab.python(
+        "import ipaddress, socket\n"
+        "print(ipaddress.ip_address(socket.gethostbyname('example.test')).is_global)")
+    assert postern.run("--allow example.test", guard).stdout == "False\n"
+    assert postern.run(f"--allow example.test {flag[0]}", guard).stdout == "True\n"
 
 
 @pytest.mark.parametrize("block", ["100.80.0.0/16", "100.81.0.0/15", "127.0.0.0/15", "fd00::/15"])
