@@ -153,12 +153,17 @@ static bool obey_packet(struct order *order)
     };
     /* A connection to a closed port has the same record whether nftables or the proxy refused it.
      */
-    if (text_equal(text_of(string_of(order, "set")), TEXT("port")))
+    if (text_equal(text_of(string_of(order, "set")), TEXT("port"))) {
         entry = (struct entry){.event = EVENT_CONNECT,
                                .verdict = entry.verdict,
                                .to = &to,
                                .flow = ++sandbox->ledger->flows,
                                .count = entry.count};
+        if (to.host.address.version && range_contains(&sandbox->plan.whole, &address)) {
+            entry.verdict = verdict_deny(REASON_NO_RULE);
+            entry.detail = "no look-up gave this address";
+        }
+    }
     entry_write(sandbox, &entry);
     return true;
 }

@@ -39,6 +39,11 @@ def test_another_port_of_an_allowed_address_is_refused(postern, world):
     assert run.one("connect", host=address, port=7000, decision="deny", reason="no-rule")
 
 
+def test_an_unassigned_stand_in_is_not_called_internal(postern):
+    run = postern.run("", connect("198.19.0.9", 22))
+    assert run.one("connect", port=22, reason="no-rule", detail="no look-up gave this address")
+
+
 def test_audit_mode_opens_every_port(postern, world):
     world.serve("a.test", 7000)
     assert postern.run("--audit", connect("a.test", 7000)).stdout == "open\n"
