@@ -1,12 +1,12 @@
 /* Open addressing with linear probing, at most three quarters full, hashed with SipHash-1-3. */
 #include "base/hashmap.h"
 
-#include "base/digest.h"
+#include "base/random.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-struct table_slot {
+struct hashmap_slot {
     const char *key;
     uint32_t length, hash;
     void *value; /* NULL: the slot is free */
@@ -65,18 +65,17 @@ static uint32_t hash_of(struct text key)
 }
 
 /* The slot that holds `key`, or the free one where it belongs. */
-static struct table_slot *table_slot_for(const struct hashmap *table, struct text key,
-                                         uint32_t hash)
+static struct hashmap_slot *find_slot(const struct hashmap *table, struct text key, uint32_t hash)
 {
     for (uint32_t at = hash;; at++) {
-        struct table_slot *slot = &table->slots[at & (table->capacity - 1)];
+        struct hashmap_slot *slot = &table->slots[at & (table->capacity - 1)];
         if (!slot->value ||
             (slot->hash == hash && text_equal((struct text){slot->key, slot->length}, key)))
             return slot;
     }
 }
 
-static bool table_grow(struct hashmap *table)
+static bool hashmap_grow(struct hashmap *table)
 {
     if (table->capacity > UINT32_MAX / 4)
         return false;
@@ -86,9 +85,9 @@ static bool table_grow(struct hashmap *table)
     if (!grown.slots)
         return false;
     for (uint32_t i = 0; i < table->capacity; i++) {
-        const struct table_slot *old = &table->slots[i];
+        const struct hashmap_slot *old = &table->slots[i];
         if (old->value)
-            *table_slot_for(&grown, (struct text){old->key, old->length}, old->hash) = *old;
+            *find_slot(&grown, (struct text){old->key, old->length}, old->hash) = *old;
     }
     free(table->slots);
     *table = grown;
@@ -97,28 +96,28 @@ static bool table_grow(struct hashmap *table)
 
 void *hashmap_get(const struct hashmap *table, struct text key)
 {
-    return table->count ? table_slot_for(table, key, hash_of(key))->value : NULL;
+    return table->count ? find_slot(table, key, hash_of(key))->value : NULL;
 }
 
 bool hashmap_put(struct hashmap *table, struct text key, void *value)
 {
     INVARIANT(value && key.length <= UINT32_MAX);
-    if (table->count >= table->capacity / 4 * 3 && !table_grow(table))
+    if (table->count >= table->capacity / 4 * 3 && !hashmap_grow(table))
         return false;
     uint32_t hash = hash_of(key);
-    struct table_slot *slot = table_slot_for(table, key, hash);
+    struct hashmap_slot *slot = find_slot(table, key, hash);
     table->count += !slot->value;
-    *slot = (struct table_slot){key.data, (uint32_t)key.length, hash, value};
+    *slot = (struct hashmap_slot){key.data, (uint32_t)key.length, hash, value};
     return true;
 }
 
 void *hashmap_remove(struct hashmap *table, struct text key)
 {
-    struct table_slot *slot = table->count ? table_slot_for(table, key, hash_of(key)) : NULL;
+    struct hashmap_slot *slot = table->count ? find_slot(table, key, hash_of(key)) : NULL;
     void *value = slot ? slot->value : NULL;
     if (!value)
         return NULL;
-    /* Pull back each later entry that the hole would cut off from its home slot. */
+    /* Move back each later entry whose probe sequence passes through the hole. */
     uint32_t mask = table->capacity - 1;
     uint32_t hole = (uint32_t)(slot - table->slots);
     for (uint32_t at = (hole + 1) & mask; table->slots[at].value; at = (at + 1) & mask) {

@@ -7,12 +7,12 @@
 #include "base/text.h"
 
 struct hashmap {
-    struct table_slot *slots;
+    struct hashmap_slot *slots;
     uint32_t count, capacity;
 };
 
 void *hashmap_get(const struct hashmap *table, struct text key);
-/* Adds or replaces. `value` is not NULL. Fails only for want of memory. */
+/* Adds or replaces. `value` is not NULL. Fails only if memory runs out. */
 MUST_USE bool hashmap_put(struct hashmap *table, struct text key, void *value);
 /* Returns the value that was removed, or NULL. */
 void *hashmap_remove(struct hashmap *table, struct text key);

@@ -1,8 +1,8 @@
 #include "certs/ca.h"
 
 #include "base/address.h"
-#include "base/digest.h"
 #include "base/file.h"
+#include "base/random.h"
 #include "certs/cert_list.h"
 #include "certs/tls.h"
 

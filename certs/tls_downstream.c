@@ -1,9 +1,9 @@
 #include "certs/tls_downstream.h"
 
 #include "base/cursor.h"
-#include "base/digest.h"
 #include "base/hashmap.h"
 #include "base/list.h"
+#include "base/sha256.h"
 #include "certs/tls.h"
 
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 #include "certs/tls_upstream.h"
 
 #include "base/address.h"
-#include "base/digest.h"
 #include "base/hashmap.h"
 #include "base/list.h"
+#include "base/random.h"
 #include "certs/cert_list.h"
 #include "certs/tls.h"
 

@@ -7,8 +7,8 @@
 
 #include "base/address.h"
 #include "base/buffer.h"
-#include "base/digest.h"
 #include "base/error.h"
+#include "base/sha256.h"
 #include "rules/verdict.h"
 
 #define POLICY_LAYERS_MAX 3

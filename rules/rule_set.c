@@ -1,7 +1,7 @@
 #include "rules/rule_set.h"
 
-#include "base/digest.h"
 #include "base/hashmap.h"
+#include "base/random.h"
 #include "rules/addr_class.h"
 #include "rules/glob.h"
 

@@ -1,8 +1,8 @@
 #include "audit/learn/output_file.h"
 
 #include "audit/learn/learn.h"
-#include "base/digest.h"
 #include "base/file.h"
+#include "base/random.h"
 #include "base/safe_open.h"
 #include "rules/policy.h"
 

@@ -13,8 +13,8 @@
  */
 #include "netns-setup/workload/init.h"
 
-#include "base/digest.h"
 #include "base/file.h"
+#include "base/random.h"
 #include "netns-setup/caps.h"
 #include "netns-setup/diagnose.h"
 #include "netns-setup/workload/drop_privs.h"

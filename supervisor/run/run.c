@@ -3,6 +3,7 @@
 #include "audit/learn/output_file.h"
 #include "audit/state_dir.h"
 #include "base/clock.h"
+#include "base/random.h"
 #include "netns-setup/workload/workload.h"
 #include "rules/lint.h"
 #include "supervisor/run/hints.h"

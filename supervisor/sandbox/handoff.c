@@ -1,6 +1,7 @@
 #include "supervisor/sandbox/handoff.h"
 
 #include "audit/record.h"
+#include "base/random.h"
 #include "netns-setup/gateway/gateway.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/counters.h"

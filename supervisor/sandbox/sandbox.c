@@ -3,6 +3,7 @@
 
 #include "audit/record.h"
 #include "base/clock.h"
+#include "base/random.h"
 #include "netns-setup/gateway/gateway.h"
 #include "supervisor/json_util.h"
 

@@ -1,8 +1,8 @@
 #include "base/base64.h"
 #include "base/cursor.h"
-#include "base/digest.h"
 #include "base/file.h"
 #include "base/hashmap.h"
+#include "base/sha256.h"
 #include "base/subnet.h"
 
 #include <errno.h>
