@@ -67,7 +67,7 @@ struct address_string address_format(const struct address *address)
     struct address_string string = {""};
     if (address->version == 6)
         inet_ntop(AF_INET6, address->bytes, string.text, sizeof string.text);
-    /* Done here because every record has one, and inet_ntop goes through sprintf. */
+    /* IPv4 is formatted here: every log record has an address, and inet_ntop uses slow sprintf. */
     for (size_t i = 0, at = 0; address->version == 4 && i < 4; i++) {
         uint8_t part = address->bytes[i];
         if (i)

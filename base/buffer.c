@@ -60,7 +60,7 @@ static bool buffer_make_room(struct buffer *buffer, size_t count)
         buffer->start = 0;
         buffer->end = (uint32_t)length;
     }
-    /* More than half full, it grows all the same: that keeps the cost of moving linear. */
+    /* A buffer over half full grows even if the bytes would fit, so that moving stays linear. */
     if (buffer->data && length + count <= (size_t)buffer->capacity &&
         (length <= (size_t)buffer->capacity / 2 || (size_t)buffer->capacity == buffer_most(buffer)))
         return true;

@@ -1,7 +1,7 @@
 /*
- * A queue of bytes with a ceiling. It holds no memory until written to. A write that would pass
- * the ceiling, or finds no memory, adds nothing and sets `failed`, after which all writes are
- * ignored: compose freely, then check once.
+ * A queue of bytes with a size limit, its ceiling. It holds no memory until written to. A write
+ * that would pass the ceiling, or finds no memory, adds nothing and sets `failed`, after which all
+ * writes are ignored: compose freely, then check once.
  */
 #pragma once
 
@@ -19,7 +19,7 @@ struct buffer {
 
 /* Releases the memory and clears `failed`; the buffer can be used again. */
 void buffer_free(struct buffer *buffer);
-/* As buffer_free, overwriting the memory first. Growing leaves no copy only if reserved ahead. */
+/* As buffer_free, but zeroes the memory. Reserve ahead too: growing can leave a copy behind. */
 void buffer_wipe(struct buffer *buffer);
 /* Valid until the next write or free. */
 struct text buffer_text(const struct buffer *buffer);

@@ -1,3 +1,4 @@
+/* The two clocks. */
 #pragma once
 
 #include "base/common.h"

@@ -20,7 +20,7 @@ MUST_USE bool cursor_vector(struct cursor *cursor, size_t width, struct cursor *
 /* The bytes before `delimiter`, which is consumed too. Fails if it is absent. */
 MUST_USE bool cursor_until(struct cursor *cursor, char delimiter, struct text *bytes);
 
-/* What a parser of a stream says about the bytes so far. Zero is refusal. */
+/* A stream parser's result for the bytes so far. Zero means that they are rejected. */
 enum parse_result {
     PARSE_BAD,
     PARSE_MORE,

@@ -12,7 +12,7 @@ static void error_append(struct error *error, const char *separator, const char 
     (void)snprintf(error->message + used, sizeof error->message - used, "%s%s", separator, text);
 }
 
-/* Formats aside first, because an argument may be the old message. */
+/* Formats into a copy first, because an argument may be the old message. */
 PRINTF_LIKE(2, 0)
 static struct error error_make(int number, const char *format, va_list values)
 {
@@ -67,8 +67,8 @@ bool error_memory(struct error *error)
     return false;
 }
 
-/* C0 and DEL, and C1 as UTF-8 spells it: all that a terminal might obey. */
-static void disarm(char *line, size_t length)
+/* Replaces what a terminal might interpret: C0 controls, DEL, and C1 controls in UTF-8. */
+static void replace_controls(char *line, size_t length)
 {
     for (size_t i = 0; i < length; i++) {
         unsigned char byte = (unsigned char)line[i];
@@ -89,9 +89,9 @@ void warn_user(const char *format, ...)
     (void)vsnprintf(line + length, sizeof line - length, format, values);
     va_end(values);
     length = strlen(line);
-    disarm(line, length);
+    replace_controls(line, length);
     line[length++] = '\n';
-    /* Not tried again after a signal: that is how a caller who must not wait gives up. */
+    /* Not retried after a signal, so that a caller can bound the wait with a timer. */
     ssize_t written UNUSED = write(STDERR_FILENO, line, length);
     errno = number;
 }

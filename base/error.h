@@ -1,4 +1,5 @@
-/* Why something failed, in words for the person: "cause; remedy". Filled by whoever fails. */
+/* Why something failed, as a message for the user: "cause; remedy". The failing function fills it.
+ */
 #pragma once
 
 #include "base/common.h"
@@ -18,5 +19,5 @@ bool error_prefix(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3
 bool error_remedy(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
 bool error_memory(struct error *error);
 
-/* Writes "postern: TEXT\n" to stderr in one write, with control characters made harmless. */
+/* Writes "postern: TEXT\n" to stderr in one write, with control characters replaced by "?". */
 void warn_user(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -14,7 +14,7 @@
 /* `offset` is negative to read from the descriptor's own position. */
 static bool read_to_end(int fd, off_t offset, struct buffer *content, struct error *error)
 {
-    /* With room for the whole file and for finding its end, nothing has to be moved. */
+    /* Reserve the whole file and one byte to detect its end, so the buffer never has to grow. */
     struct stat status;
     size_t size = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
     if (size && size < buffer_room(content) && !buffer_reserve(content, size + 1))

@@ -20,7 +20,7 @@ bool file_lock(int fd, int operation);
 /* Makes the folder and any missing parents. */
 MUST_USE bool dir_make(const char *path, mode_t mode, struct error *error);
 
-/* A blob is a sealed memory file: how anything large travels between processes. -1 on failure. */
+/* A blob is a sealed memfd, for passing large data between processes. Returns -1 on failure. */
 MUST_USE int blob_make(struct text content, struct error *error);
 /* Reads from the start without moving the shared offset. */
 MUST_USE bool blob_read(int fd, struct buffer *content, struct error *error);

@@ -8,7 +8,7 @@ static json_malloc_t allocate;
 static json_free_t release;
 static bool exhausted;
 
-/* After one failure all fail, so the last allocation, which jansson does check, fails too. */
+/* After one failure every allocation fails, including the last, which jansson does check. */
 static void *allocate_until_failure(size_t size)
 {
     void *memory = exhausted ? NULL : allocate(size);

@@ -1,6 +1,6 @@
 /*
- * JSON to and from text. Use these, not jansson's own: when an allocation fails, those can drop a
- * character and still succeed, which could turn one rule into another.
+ * JSON to and from text. Use these functions instead of jansson's, which can drop a character and
+ * still succeed when an allocation fails. That could turn one rule into another. Needs jansson.
  */
 #pragma once
 

@@ -12,18 +12,18 @@
 #include <unistd.h>
 
 #define LINKS_MAX 40 /* as in the kernel */
-/* How the real root's files look to the root of a user namespace. */
+/* Inside a user namespace, the real root's files appear to have this owner. */
 #define UID_UNMAPPED 65534
 #define FOREIGN_LINK ENOLINK
 
-/* One part at a time, each from the descriptor of the last, so that no check can be raced. */
-struct walk {
+/* Opens each component from its parent's descriptor, so that no check can be raced. */
+struct path_walk {
     mode_t mode;
     int links;
 };
 
 /* NOLINTBEGIN(misc-no-recursion): bounded by LINKS_MAX */
-static int walk_path(struct walk *walk, int from, struct text path, int flags);
+static int walk_path(struct path_walk *walk, int from, struct text path, int flags);
 
 static int fail(int number)
 {
@@ -31,7 +31,8 @@ static int fail(int number)
     return -1;
 }
 
-static int walk_foreign(struct walk *walk, int folder, struct text target, uid_t owner, int flags)
+static int walk_foreign(struct path_walk *walk, int folder, struct text target, uid_t owner,
+                        int flags)
 {
     CLEANUP(fd_close) int found = walk_path(walk, folder, target, O_PATH | O_CLOEXEC);
     struct stat status;
@@ -42,7 +43,7 @@ static int walk_foreign(struct walk *walk, int folder, struct text target, uid_t
     return open(again, flags, walk->mode);
 }
 
-static int walk_step(struct walk *walk, int folder, const char *name, int flags)
+static int walk_step(struct path_walk *walk, int folder, const char *name, int flags)
 {
     CLEANUP(fd_close) int link = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct stat status;
@@ -64,10 +65,11 @@ static int walk_step(struct walk *walk, int folder, const char *name, int flags)
     return walk_path(walk, folder, target, flags);
 }
 
-static int walk_path(struct walk *walk, int from, struct text path, int flags)
+static int walk_path(struct path_walk *walk, int from, struct text path, int flags)
 {
-    const int passing = O_PATH | O_DIRECTORY | O_CLOEXEC;
-    CLEANUP(fd_close) int folder = openat(from, text_starts(path, TEXT("/")) ? "/" : ".", passing);
+    const int folder_flags = O_PATH | O_DIRECTORY | O_CLOEXEC;
+    CLEANUP(fd_close)
+    int folder = openat(from, text_starts(path, TEXT("/")) ? "/" : ".", folder_flags);
     while (folder >= 0) {
         bool last = !text_has(path, '/');
         struct text part = text_split(&path, '/');
@@ -79,7 +81,7 @@ static int walk_path(struct walk *walk, int from, struct text path, int flags)
         if (last)
             return walk_step(walk, folder, name, flags);
         CLEANUP(fd_close) int above = fd_take(&folder);
-        folder = walk_step(walk, above, name, passing);
+        folder = walk_step(walk, above, name, folder_flags);
     }
     return -1;
 }
@@ -89,7 +91,7 @@ int safe_open(const char *path, int flags, mode_t mode, struct error *error)
 {
     flags |= O_CLOEXEC | O_NOCTTY;
     int fd = geteuid() == 0 && path[0]
-                 ? walk_path(&(struct walk){.mode = mode}, AT_FDCWD, text_of(path), flags)
+                 ? walk_path(&(struct path_walk){.mode = mode}, AT_FDCWD, text_of(path), flags)
                  : open(path, flags, mode);
     if (fd < 0 && errno == FOREIGN_LINK)
         error_set(error,

@@ -1,4 +1,4 @@
-/* How a sandbox's /15 is laid out: its link in the first half, stand-ins in the second. */
+/* How a sandbox's /15 is laid out: the veth pair in the first half, fake IPs in the second. */
 #pragma once
 
 #include "base/address.h"

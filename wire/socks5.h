@@ -1,4 +1,4 @@
-/* The server's side of SOCKS5 (RFC 1928): CONNECT, without authentication. Free of I/O. */
+/* The server's side of SOCKS5 (RFC 1928): CONNECT, without authentication. Does no I/O. */
 #pragma once
 
 #include "base/buffer.h"
@@ -20,19 +20,19 @@ enum socks5_reply {
 struct socks5_request {
     struct host host;
     uint16_t port;
-    /* After PARSE_BAD: what to answer, and a constant fit for the log. */
+    /* After PARSE_BAD: the reply to send, and a constant string for the log. */
     enum socks5_reply reply;
     const char *fault;
 };
 
 /*
- * `input` is all that has arrived of the message, and perhaps more; on PARSE_DONE, *used says how
- * much was the message. A greeting is bad unless it offers "no authentication".
+ * `input` may hold part of the message, or more than the message. On PARSE_DONE, *used is the
+ * message's length. A greeting is bad unless it offers "no authentication".
  */
 MUST_USE enum parse_result socks5_parse_greeting(struct text input, size_t *used);
 MUST_USE enum parse_result socks5_parse_request(struct text input, struct socks5_request *request,
                                                 size_t *used);
 
 void socks5_write_choice(struct buffer *out, bool accepted);
-/* The bound address is always 0.0.0.0:0: the host's own is not the client's business. */
+/* The bound address is always 0.0.0.0:0: the client must not learn the host's address. */
 void socks5_write_reply(struct buffer *out, enum socks5_reply reply);
