@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <fnmatch.h>
 #include <limits.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -307,6 +308,7 @@ void trust_free(struct trust *trust)
     buffer_free(&trust->roots);
     while (trust->cover_count)
         free(trust->covers[--trust->cover_count].path);
+    malloc_trim(0); /* OpenSSL's own allocations keep the heap from shrinking by itself */
 }
 
 /* The user's JAVA_TOOL_OPTIONS is kept if covers are mounted, and not needed if one is Java's. */

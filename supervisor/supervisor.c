@@ -113,17 +113,21 @@ bool supervisor_brief(struct supervisor *supervisor, json_t *listeners, struct e
     return supervisor->network && brief_parent(supervisor, error);
 }
 
-bool supervisor_brief_trust(struct supervisor *supervisor, struct error *error)
+bool supervisor_brief_roots(struct supervisor *supervisor, struct text roots, struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer roots = BUFFER(TRUST_BUNDLE_MAX);
-    if (!trust_gather_roots(supervisor->settings->upstream_cas, &roots, error))
-        return false;
-    CLEANUP(fd_close) int roots_blob = blob_make(buffer_text(&roots), error);
+    CLEANUP(fd_close) int roots_blob = blob_make(roots, error);
     const struct ca *authority = supervisor->authority;
     CLEANUP(fd_close) int key_blob = authority ? blob_make(ca_export(authority), error) : -1;
     return roots_blob >= 0 && (!authority || key_blob >= 0) &&
            pool_brief(&supervisor->pool, BRIEFING_TRUST, json_pack("{ss}", "type", "trust"),
                       (int[]){roots_blob, key_blob}, authority ? 2 : 1, error);
+}
+
+bool supervisor_brief_trust(struct supervisor *supervisor, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer roots = BUFFER(TRUST_BUNDLE_MAX);
+    return trust_gather_roots(supervisor->settings->upstream_cas, &roots, error) &&
+           supervisor_brief_roots(supervisor, buffer_text(&roots), error);
 }
 
 bool supervisor_reopen_log(struct supervisor *supervisor, struct error *error)

@@ -48,6 +48,9 @@ MUST_USE bool supervisor_brief(struct supervisor *supervisor, json_t *listeners,
                                struct error *error);
 /* Gives them the roots for origins, and `authority` if there is one. */
 MUST_USE bool supervisor_brief_trust(struct supervisor *supervisor, struct error *error);
+/* The same, with roots that trust_compose has already gathered. */
+MUST_USE bool supervisor_brief_roots(struct supervisor *supervisor, struct text roots,
+                                     struct error *error);
 MUST_USE bool supervisor_reopen_log(struct supervisor *supervisor, struct error *error);
 /* Reopens the log if it was renamed or deleted. Also happens every second. */
 void supervisor_check_log(struct supervisor *supervisor);

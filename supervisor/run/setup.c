@@ -222,8 +222,9 @@ static bool prepare_trust(struct run *run, struct error *error)
         return false;
     run->has_trust = supervisor->authority || settings->upstream_cas[0];
     struct text anchor = supervisor->authority ? ca_anchor(supervisor->authority) : TEXT("");
-    return !run->has_trust || (trust_compose(&run->trust, anchor, settings->upstream_cas, error) &&
-                               supervisor_brief_trust(supervisor, error));
+    return !run->has_trust ||
+           (trust_compose(&run->trust, anchor, settings->upstream_cas, error) &&
+            supervisor_brief_roots(supervisor, buffer_text(&run->trust.roots), error));
 }
 
 /* Of the words, each followed by a NUL. The words themselves may hold secrets. */
