@@ -29,10 +29,12 @@ static void add_bag(struct java_store *store, PKCS12_SAFEBAG *bag)
 /* Packs the DER as an opaque value, because PKCS12_SAFEBAG_create_cert needs it parsed. */
 static PKCS12_SAFEBAG *make_bag(struct text der)
 {
-    ASN1_STRING bytes = {(int)der.length, V_ASN1_SEQUENCE, (uint8_t *)der.data, 0};
-    ASN1_TYPE value = {V_ASN1_SEQUENCE, {.sequence = &bytes}};
-    PKCS12_SAFEBAG *bag = PKCS12_item_pack_safebag(&value, ASN1_ITEM_rptr(ASN1_ANY),
-                                                   NID_x509Certificate, NID_certBag);
+    const uint8_t *bytes = (const uint8_t *)der.data;
+    ASN1_TYPE *value = d2i_ASN1_TYPE(NULL, &bytes, (long)der.length);
+    PKCS12_SAFEBAG *bag = value ? PKCS12_item_pack_safebag(value, ASN1_ITEM_rptr(ASN1_ANY),
+                                                           NID_x509Certificate, NID_certBag)
+                                : NULL;
+    ASN1_TYPE_free(value);
     const void *usage = OBJ_nid2obj(NID_anyExtendedKeyUsage);
     if (bag && PKCS12_add1_attr_by_txt(bag, OID_TRUSTED_KEY_USAGE, V_ASN1_OBJECT, usage, -1))
         return bag;
