@@ -256,33 +256,43 @@ static bool set_serial(X509 *certificate)
     return ASN1_STRING_set(X509_get_serialNumber(certificate), serial, sizeof serial);
 }
 
-static bool add_to_subject(X509 *certificate, int nid, struct text value)
+static bool add_to_name(X509_NAME *name, int nid, struct text value)
 {
-    return X509_NAME_add_entry_by_NID(X509_get_subject_name(certificate), nid, MBSTRING_ASC,
-                                      (const uint8_t *)value.data, (int)value.length, -1, 0);
+    return X509_NAME_add_entry_by_NID(name, nid, MBSTRING_ASC, (const uint8_t *)value.data,
+                                      (int)value.length, -1, 0);
 }
 
+/* Clients match hosts against the alternative name, so a long name needs no common name. */
+static bool set_subject(X509 *certificate, struct text name)
+{
+    X509_NAME *subject = X509_NAME_new();
+    bool set = subject && add_to_name(subject, NID_organizationName, TEXT("Postern")) &&
+               (name.length > COMMON_NAME_MAX || add_to_name(subject, NID_commonName, name)) &&
+               X509_set_subject_name(certificate, subject);
+    X509_NAME_free(subject);
+    return set;
+}
+
+/* X509_set_pubkey would encode the key and decode it again, which is slow in OpenSSL 3.0. */
 static bool set_public_key(X509 *certificate, const struct leaf_public_key *key)
 {
+    X509_PUBKEY *field = (X509_PUBKEY *)X509_get_X509_PUBKEY(certificate);
     uint8_t *point = OPENSSL_memdup(key->point, sizeof key->point);
-    if (point && X509_PUBKEY_set0_param(
-                     X509_get_X509_PUBKEY(certificate), OBJ_nid2obj(NID_X9_62_id_ecPublicKey),
-                     V_ASN1_OBJECT, OBJ_nid2obj(NID_X9_62_prime256v1), point, sizeof key->point))
+    if (point &&
+        X509_PUBKEY_set0_param(field, OBJ_nid2obj(NID_X9_62_id_ecPublicKey), V_ASN1_OBJECT,
+                               OBJ_nid2obj(NID_X9_62_prime256v1), point, sizeof key->point))
         return true;
     OPENSSL_free(point);
     return false;
 }
 
-/* Clients match hosts against the alternative name, so a long name needs no common name. */
 static bool set_fields(X509 *certificate, struct text name, const struct leaf_public_key *key,
                        struct validity validity)
 {
     return X509_set_version(certificate, X509_VERSION_3) && set_serial(certificate) &&
            ASN1_TIME_set(X509_getm_notBefore(certificate), validity.from) &&
            ASN1_TIME_set(X509_getm_notAfter(certificate), validity.until) &&
-           add_to_subject(certificate, NID_organizationName, TEXT("Postern")) &&
-           (name.length > COMMON_NAME_MAX || add_to_subject(certificate, NID_commonName, name)) &&
-           set_public_key(certificate, key);
+           set_subject(certificate, name) && set_public_key(certificate, key);
 }
 
 /* Built as a structure: in OpenSSL's text form, a comma in `host` would start another name. */
