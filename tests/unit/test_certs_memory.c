@@ -37,8 +37,9 @@ struct inspection {
 static bool inspect(struct inspection *with)
 {
     error_memory(&error);
-    SSL *server = accept_as(with->server, with->ca, TEXT("a"), TEXT(""), time(NULL), &error);
-    SSL *client = tls_upstream_open(with->client, TEXT("a"), 443, TLS_OFFER_HTTP1, NULL, &error);
+    SSL *server = accept_as(with->server, with->ca, TEXT("a.test"), TEXT(""), time(NULL), &error);
+    SSL *client =
+        tls_upstream_open(with->client, TEXT("a.test"), 443, TLS_OFFER_HTTP1, NULL, &error);
     BIO *near, *far;
     if (!server || !client || !BIO_new_bio_pair(&near, 0, &far, 0))
         return false;
