@@ -6,8 +6,10 @@
 #include "rules/builder.h"
 #include "rules/method.h"
 #include "rules/preset.h"
+#include "rules/stack_file.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define WORD_LENGTH_MAX 128
@@ -271,13 +273,35 @@ static bool add_file(struct policy_builder *builder, const char *path, file_adde
     return file_read(path, &content, error) && add(builder, buffer_text(&content), path, error);
 }
 
+/* A stack file's layers are joined into one, which gives the same rules and options. */
+static bool add_policy(struct policy_builder *builder, struct text content, const char *path,
+                       struct error *error)
+{
+    struct stack_file stack;
+    if (!stack_file_parse(content, &stack))
+        return builder_yaml(builder, content, path, error);
+    const char *slash = strrchr(path, '/');
+    struct text dir = slash ? (struct text){path, (size_t)(slash - path)} : TEXT(".");
+    for (size_t i = 0; i < stack.count; i++) {
+        CLEANUP(buffer_free) struct buffer layer = BUFFER(POLICY_TEXT_MAX);
+        char name[PATH_MAX];
+        if (!stack_file_read_layer(dir, stack.layers[i].hex, &layer, error))
+            return error_remedy(error, "%s needs that layer, unchanged, in its own folder", path);
+        (void)snprintf(name, sizeof name, "%.*s/%s.yaml", TEXT_ARGUMENTS(dir), stack.layers[i].hex);
+        builder->rule_count = builder->text_size = 0; /* the limits are for each layer */
+        if (!builder_yaml(builder, buffer_text(&layer), name, error))
+            return false;
+    }
+    return true;
+}
+
 /* The file comes first, so that flags add to it and override it. */
 static const struct source_kind {
     const char *key;
     file_adder *add_file;
     text_adder *add_text;
 } source_kinds[] = {
-    {"policy", builder_yaml, NULL},   {"allow-file", builder_list, NULL},
+    {"policy", add_policy, NULL},     {"allow-file", builder_list, NULL},
     {"allow", NULL, builder_allow},   {"deny", NULL, builder_deny},
     {"preset", NULL, builder_preset}, {"internal", NULL, builder_internal},
     {"secret", NULL, builder_secret},

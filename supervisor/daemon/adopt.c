@@ -21,7 +21,7 @@ static struct tenant *revive(struct attachments *all, const char *name, const js
     CLEANUP(policy_layer_release) struct policy_layer *own = NULL;
     if (pod)
         own = policy_layer_retain(cluster_layer(&all->cluster, json_object_get(saved, "labels")));
-    if (!own && !persist_layer(saved, "own", &own, error))
+    if (!own && !persist_layer(saved, "own", all->supervisor->archive, &own, error))
         return NULL;
     struct tenant_spec spec = {TENANT_ATTACHED, name, json_member_string(saved, "id"),
                                json_object_get(saved, "labels"), .own = own};

@@ -12,12 +12,12 @@
 #define SAVED_MAX (4 * POLICY_TEXT_MAX)
 
 static bool add_layer(json_t **saved, const char *key, const struct policy_layer *layer,
-                      struct error *error)
+                      const char *archive, struct error *error)
 {
-    json_t *exported = layer ? policy_layer_export(layer, error) : NULL;
-    if (exported)
-        json_put(saved, key, exported);
-    return exported || !layer;
+    json_t *member = layer ? policy_layer_save(layer, archive, error) : NULL;
+    if (member)
+        json_put(saved, key, member);
+    return member || !layer;
 }
 
 bool persist_write(struct tenant *tenant, struct error *error)
@@ -37,8 +37,9 @@ bool persist_write(struct tenant *tenant, struct error *error)
     if (tenant->grant_deadlines)
         json_put(&saved, "grant_deadlines", json_incref(tenant->grant_deadlines));
     json_put(&saved, "pod", json_boolean(tenant->pod));
-    if (!add_layer(&saved, "own", tenant->stack.layers[LEVEL_OWN], error) ||
-        !add_layer(&saved, "previous", tenant->previous, error))
+    const char *archive = tenant->supervisor->archive;
+    if (!add_layer(&saved, "own", tenant->stack.layers[LEVEL_OWN], archive, error) ||
+        !add_layer(&saved, "previous", tenant->previous, archive, error))
         return false;
     CLEANUP(pointer_free) char *text = saved ? json_to_text(saved, JSON_COMPACT) : NULL;
     if (!text)
@@ -75,11 +76,11 @@ void persist_remove(const struct path *folder)
         (void)unlink(path.text);
 }
 
-bool persist_layer(const json_t *saved, const char *key, struct policy_layer **layer,
-                   struct error *error)
+bool persist_layer(const json_t *saved, const char *key, const char *archive,
+                   struct policy_layer **layer, struct error *error)
 {
-    const json_t *exported = json_object_get(saved, key);
-    return !exported || (*layer = policy_layer_import(exported, NULL, error));
+    const json_t *member = json_object_get(saved, key);
+    return !member || (*layer = policy_layer_restore(member, archive, error));
 }
 
 bool persist_restore(struct tenant *tenant, const json_t *saved, struct error *error)
@@ -91,7 +92,8 @@ bool persist_restore(struct tenant *tenant, const json_t *saved, struct error *e
     tenant->has_previous = json_is_true(json_object_get(saved, "has_previous"));
     if (json_object_update(tenant->placeholders, json_object_get(saved, "placeholders")) != 0)
         return error_set(error, "its saved placeholders cannot be read");
-    return persist_layer(saved, "previous", &tenant->previous, error) &&
+    return persist_layer(saved, "previous", tenant->supervisor->archive, &tenant->previous,
+                         error) &&
            change_restore_grants(tenant, json_object_get(saved, "grants"),
                                  json_object_get(saved, "grant_deadlines"), same_boot, error);
 }

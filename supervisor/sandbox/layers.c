@@ -2,16 +2,28 @@
 
 #include "audit/state_dir.h"
 #include "base/file.h"
+#include "base/hashmap.h"
 #include "rules/load.h"
+#include "rules/stack_file.h"
 #include "supervisor/host/secrets.h"
 #include "supervisor/json_util.h"
+#include "supervisor/path.h"
 
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
+
+/* The canonical text of a layer that adds nothing to a stack. */
+#define EMPTY_LAYER "version: 1\n"
+
+/* The compiled rules that all layers with the same canonical text share. */
+struct shared_rules {
+    struct digest digest;
+    struct policy *policy;
+    size_t size, users;
+};
+
+static struct hashmap shared_by_hash;
 
 static bool serialize(const struct policy *policy, struct buffer *text, struct error *error)
 {
@@ -22,24 +34,64 @@ static bool serialize(const struct policy *policy, struct buffer *text, struct e
                                       POLICY_TEXT_MAX);
 }
 
-struct policy_layer *policy_layer_new(struct policy *policy, json_t *sources, struct error *error)
+static void shared_release(struct shared_rules *shared)
 {
-    CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
-    if (!serialize(policy, &text, error))
-        return NULL;
+    if (--shared->users > 0)
+        return;
+    hashmap_remove(&shared_by_hash, text_of(shared->digest.hex));
+    policy_release(shared->policy);
+    free(shared);
+}
+
+static struct policy_layer *layer_sharing(struct shared_rules *shared, json_t *sources,
+                                          struct error *error)
+{
+    shared->users++;
     struct policy_layer *layer = malloc(sizeof *layer);
     if (!layer) {
+        shared_release(shared);
         error_memory(error);
         return NULL;
     }
     *layer = (struct policy_layer){
         .references = 1,
-        .policy = policy_retain(policy),
-        .digest = digest_of(buffer_text(&text)),
-        .size = buffer_length(&text),
+        .policy = shared->policy,
+        .digest = shared->digest,
+        .size = shared->size,
         .sources = json_incref(sources),
     };
     return layer;
+}
+
+struct policy_layer *policy_layer_new(struct policy *policy, json_t *sources, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
+    if (!serialize(policy, &text, error))
+        return NULL;
+    struct digest digest = digest_of(buffer_text(&text));
+    struct shared_rules *shared = hashmap_get(&shared_by_hash, text_of(digest.hex));
+    if (shared)
+        return layer_sharing(shared, sources, error);
+    if ((shared = malloc(sizeof *shared))) {
+        *shared = (struct shared_rules){digest, policy, buffer_length(&text), 0};
+        if (hashmap_put(&shared_by_hash, text_of(shared->digest.hex), shared)) {
+            policy_retain(policy);
+            return layer_sharing(shared, sources, error);
+        }
+    }
+    free(shared);
+    error_memory(error);
+    return NULL;
+}
+
+/* Canonical text that another layer has already is not compiled again. */
+static struct policy_layer *layer_from_text(struct text text, json_t *sources, struct error *error)
+{
+    struct shared_rules *shared = hashmap_get(&shared_by_hash, text_of(digest_of(text).hex));
+    if (shared)
+        return layer_sharing(shared, sources, error);
+    CLEANUP(policy_cleanup) struct policy *policy = policy_parse(text, error);
+    return policy ? policy_layer_new(policy, sources, error) : NULL;
 }
 
 struct policy_layer *policy_layer_from_sources(json_t *sources, struct error *error)
@@ -80,7 +132,7 @@ struct policy_layer *policy_layer_retain(struct policy_layer *layer)
 void policy_layer_release(struct policy_layer **layer)
 {
     if (*layer && --(*layer)->references == 0) {
-        policy_release((*layer)->policy);
+        shared_release(hashmap_get(&shared_by_hash, text_of((*layer)->digest.hex)));
         json_decref((*layer)->sources);
         json_decref((*layer)->secrets);
         free(*layer);
@@ -100,16 +152,17 @@ bool policy_layer_same_rules(const struct policy_layer *a, const struct policy_l
     return a && b ? strcmp(a->digest.hex, b->digest.hex) == 0 : a == b;
 }
 
-json_t *policy_layer_export(const struct policy_layer *layer, struct error *error)
+/* Takes the layer, which may be NULL, and gives it the values of its secrets. */
+static struct policy_layer *with_secrets(struct policy_layer *layer, const json_t *object,
+                                         const struct policy_layer *earlier, struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
-    if (!serialize(layer->policy, &text, error))
+    if (!layer)
         return NULL;
-    json_t *object = json_pack("{ss sO* sO*}", "policy", buffer_string(&text), "sources",
-                               layer->sources, "secrets", layer->secrets);
-    if (!object)
-        error_memory(error);
-    return object;
+    layer->secrets = secrets_choose(layer->policy, json_object_get(object, "secrets"),
+                                    earlier ? earlier->secrets : NULL, error);
+    if (!layer->secrets)
+        policy_layer_release(&layer);
+    return layer;
 }
 
 struct policy_layer *policy_layer_import(const json_t *object, const struct policy_layer *earlier,
@@ -117,19 +170,74 @@ struct policy_layer *policy_layer_import(const json_t *object, const struct poli
 {
     const char *text = json_member_string(object, "policy");
     json_t *sources = json_object_get(object, "sources");
-    if (sources && !text && !sources_check_lasting(sources, error))
+    if (text || !sources)
+        return with_secrets(layer_from_text(text_of(text), sources, error), object, earlier, error);
+    return sources_check_lasting(sources, error)
+               ? with_secrets(policy_layer_from_sources(sources, error), object, earlier, error)
+               : NULL;
+}
+
+/* The only function that writes to the archive. */
+static bool archive_write(const char *archive, const struct path *path, struct text content,
+                          struct error *error)
+{
+    return dir_make(archive, 0700, error) && file_replace(path->text, content, 0600, false, error);
+}
+
+/*
+ * Makes sure that the archive has the file of this hash, and sets *lock as state_lock_file does.
+ * The content is the layer's canonical text, or `text` if there is no layer.
+ */
+static bool archive_keep(const char *archive, const struct digest *digest,
+                         const struct policy_layer *layer, struct text text, void **lock,
+                         struct error *error)
+{
+    struct path path;
+    struct stat status;
+    if (!path_format(&path, error, "%s/%s.yaml", archive, digest->hex))
+        return false;
+    /* Files are not synced, so a crash of the machine can leave one short. */
+    if (stat(path.text, &status) == 0 &&
+        (size_t)status.st_size == (layer ? layer->size : text.length) &&
+        (*lock = state_lock_file(path.text)))
+        return true;
+    CLEANUP(buffer_free) struct buffer canonical = BUFFER(POLICY_TEXT_MAX);
+    if ((layer && !serialize(layer->policy, &canonical, error)) ||
+        !archive_write(archive, &path, layer ? buffer_text(&canonical) : text, error))
+        return false;
+    *lock = state_lock_file(path.text);
+    return true;
+}
+
+json_t *policy_layer_save(const struct policy_layer *layer, const char *archive,
+                          struct error *error)
+{
+    void *lock = NULL;
+    if (!archive_keep(archive, &layer->digest, layer, (struct text){0}, &lock, error))
         return NULL;
-    CLEANUP(policy_cleanup)
-    struct policy *policy =
-        sources && !text ? policy_from_sources(sources, error) : policy_parse(text_of(text), error);
-    struct policy_layer *layer = policy ? policy_layer_new(policy, sources, error) : NULL;
-    if (!layer)
-        return NULL;
-    layer->secrets = secrets_choose(policy, json_object_get(object, "secrets"),
-                                    earlier ? earlier->secrets : NULL, error);
-    if (!layer->secrets)
-        policy_layer_release(&layer);
-    return layer;
+    state_unlock_file(lock);
+    json_t *saved = json_pack("{ss sO* sO*}", "policy_sha256", layer->digest.hex, "sources",
+                              layer->sources, "secrets", layer->secrets);
+    if (!saved)
+        error_memory(error);
+    return saved;
+}
+
+struct policy_layer *policy_layer_restore(const json_t *saved, const char *archive,
+                                          struct error *error)
+{
+    if (json_object_get(saved, "policy")) /* version 1 of the saved state */
+        return policy_layer_import(saved, NULL, error);
+    const char *hash = json_member_string(saved, "policy_sha256");
+    json_t *sources = json_object_get(saved, "sources");
+    struct shared_rules *shared = hashmap_get(&shared_by_hash, text_of(hash));
+    if (shared)
+        return with_secrets(layer_sharing(shared, sources, error), saved, NULL, error);
+    CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
+    return stack_file_read_layer(text_of(archive), hash, &text, error)
+               ? with_secrets(layer_from_text(buffer_text(&text), sources, error), saved, NULL,
+                              error)
+               : NULL;
 }
 
 static bool stack_compose(struct policy_stack *stack, struct error *error)
@@ -145,27 +253,29 @@ static bool stack_compose(struct policy_stack *stack, struct error *error)
     return stack->policy != NULL;
 }
 
-/* Sets the digest, and keeps the text. A lone base is not serialised again without need. */
-static bool stack_seal(struct policy_stack *stack, const char *archive, struct error *error)
+/* Sets the digest. With at most one layer that is not empty, it is the hash of that layer. */
+static bool stack_store(struct policy_stack *stack, const char *archive, struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
-    const struct policy_layer *base = stack->layers[LEVEL_BASE];
-    bool lone = stack->policy == base->policy;
-    if (!lone && !serialize(stack->policy, &text, error))
-        return false;
-    stack->digest = lone ? base->digest : digest_of(buffer_text(&text));
-    if (!archive)
+    struct stack_file file = {0};
+    for (size_t i = LEVEL_COUNT; i-- > 0;) {
+        const struct policy_layer *layer = stack->layers[i];
+        if (!layer || (layer->size == strlen(EMPTY_LAYER) && (i > LEVEL_BASE || file.count > 0)))
+            continue;
+        memmove(file.layers + 1, file.layers, file.count++ * sizeof file.layers[0]);
+        stack->digest = file.layers[0] = layer->digest;
+        if (archive && !archive_keep(archive, &layer->digest, layer, (struct text){0},
+                                     &stack->archive_locks[i], error))
+            return false;
+    }
+    if (file.count == 1)
         return true;
-    char path[PATH_MAX];
-    if (snprintf(path, sizeof path, "%s/%s.yaml", archive, stack->digest.hex) >= (int)sizeof path)
-        return error_set(error, "the path %s is too long", archive);
-    if ((stack->archive_lock = state_lock_file(path)))
-        return true;
-    bool stored =
-        ((!lone || serialize(base->policy, &text, error)) && dir_make(archive, 0700, error) &&
-         file_replace(path, buffer_text(&text), 0600, false, error));
-    stack->archive_lock = state_lock_file(path);
-    return stored;
+    CLEANUP(buffer_free) struct buffer text = BUFFER(STACK_FILE_SIZE_MAX);
+    stack_file_format(&file, &text);
+    if (text.failed)
+        return error_memory(error);
+    stack->digest = digest_of(buffer_text(&text));
+    return !archive || archive_keep(archive, &stack->digest, NULL, buffer_text(&text),
+                                    &stack->archive_locks[LEVEL_COUNT], error);
 }
 
 bool policy_stack_derive(struct policy_stack *stack, const struct policy_stack *from,
@@ -175,7 +285,7 @@ bool policy_stack_derive(struct policy_stack *stack, const struct policy_stack *
     *stack = (struct policy_stack){0};
     for (size_t i = 0; i < LEVEL_COUNT; i++)
         stack->layers[i] = policy_layer_retain(i == level ? layer : from->layers[i]);
-    if (stack_compose(stack, error) && stack_seal(stack, archive, error))
+    if (stack_compose(stack, error) && stack_store(stack, archive, error))
         return true;
     policy_stack_free(stack);
     return false;
@@ -186,9 +296,9 @@ void policy_stack_free(struct policy_stack *stack)
     for (size_t i = 0; i < LEVEL_COUNT; i++)
         policy_layer_release(&stack->layers[i]);
     policy_release(stack->policy);
-    stack->policy = NULL;
-    state_unlock_file(stack->archive_lock);
-    stack->archive_lock = NULL;
+    for (size_t i = 0; i < ARRAY_LENGTH(stack->archive_locks); i++)
+        state_unlock_file(stack->archive_locks[i]);
+    *stack = (struct policy_stack){0};
 }
 
 void policy_stack_move(struct policy_stack *to, struct policy_stack *from)

@@ -1,12 +1,15 @@
-/* A sandbox's policy as the supervisor holds it: shared layers, and what they come to together. */
+/*
+ * A sandbox's policy as the supervisor holds it: a stack of layers. Layers with the same rules
+ * share one compiled image, and one file in the archive, a directory that rules/stack_file.h
+ * describes.
+ */
 #pragma once
 
 #include "rules/policy.h"
 
 #include <jansson.h>
 
-/* One layer with its text and origin. Counted. Only `secrets` changes, once, before the layer is
- * used. */
+/* Reference-counted. Only `secrets` changes, once, before the layer is used. */
 struct policy_layer {
     unsigned references;
     struct policy *policy;
@@ -30,14 +33,20 @@ void policy_layer_release(struct policy_layer **layer);
 void policy_layer_replace(struct policy_layer **place, struct policy_layer *layer);
 bool policy_layer_same_rules(const struct policy_layer *a, const struct policy_layer *b);
 
-/* {policy: TEXT, sources?, secrets}, as the control API takes it and the state keeps it. */
-MUST_USE json_t *policy_layer_export(const struct policy_layer *layer, struct error *error);
 /*
- * The reverse. Without `policy` it reads the sources, and with neither it allows nothing. A secret
- * that has no value there keeps the one it has in `earlier`, which may be NULL.
+ * From {policy: TEXT, sources?, secrets}, as the control API takes it. Without `policy` it reads
+ * the sources, and with neither it allows nothing. A secret that has no value there keeps the one
+ * it has in `earlier`, which may be NULL.
  */
 MUST_USE struct policy_layer *
 policy_layer_import(const json_t *object, const struct policy_layer *earlier, struct error *error);
+/* Stores the rules in the archive, and returns {policy_sha256, sources?, secrets} for saved state.
+ */
+MUST_USE json_t *policy_layer_save(const struct policy_layer *layer, const char *archive,
+                                   struct error *error);
+/* The reverse. It also takes the form of policy_layer_import, which older daemons saved. */
+MUST_USE struct policy_layer *policy_layer_restore(const json_t *saved, const char *archive,
+                                                   struct error *error);
 
 enum layer_index {
     LEVEL_BASE, /* the daemon's, or the run's; always there */
@@ -50,12 +59,14 @@ struct policy_stack {
     struct policy_layer *layers[LEVEL_COUNT];
     struct policy *policy;
     struct digest digest;
-    void *archive_lock; /* keeps `postern prune` from removing the stored policy */
+    /* Keep `postern prune` from removing the files of the layers and of the stack. */
+    void *archive_locks[LEVEL_COUNT + 1];
 };
 
 /*
- * Makes a stack like `from`, with `layer` (or none) at `level`. Keeps its text in the folder
- * `archive`, under its hash, unless that is NULL. On failure `stack` is left empty.
+ * Makes a stack like `from`, with `layer` (or none) at `level`, and stores it in `archive` unless
+ * that is NULL. The cost does not depend on the size of a layer that is stored already. On failure
+ * `stack` is left empty.
  */
 MUST_USE bool policy_stack_derive(struct policy_stack *stack, const struct policy_stack *from,
                                   enum layer_index level, struct policy_layer *layer,

@@ -76,7 +76,7 @@ def test_a_grant_and_a_namespace_that_ended_meanwhile_stay_ended(postern):
 
 
 @as_user
-@pytest.mark.parametrize("damage", ['{"version": 2}', "{", ""])
+@pytest.mark.parametrize("damage", ['{"version": 99}', "{", ""])
 def test_state_that_cannot_be_read_is_kept_and_opens_nothing(postern, world, damage):
     origin = world.origin("example.test")
     daemon = Daemon(postern, "--allow", "example.test")
