@@ -11,7 +11,7 @@ extern const struct command command_serve, command_attach, command_assign, comma
 extern const struct command command_check, command_explain, command_presets;
 
 /* Logs. */
-extern const struct command command_learn;
+extern const struct command command_learn, command_learn_child;
 extern const struct command command_replay;
 extern const struct command command_log;
 extern const struct command command_report;
@@ -43,6 +43,7 @@ const struct command *const commands[] = {
     &command_presets,
     /* Logs. */
     &command_learn,
+    &command_learn_child,
     &command_replay,
     &command_log,
     &command_report,

@@ -2,6 +2,7 @@
 #include "audit/learn/output_file.h"
 #include "cli/commands.h"
 #include "cli/log_flags.h"
+#include "supervisor/run/learn_child.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,7 +11,11 @@ static bool learn_to_file(const char *path, struct log_input *input, bool no_pre
                           struct error *error)
 {
     struct learn_target *target = learn_target_open(path, error);
-    bool done = target && learn_into(target, input, no_presets, false, error);
+    if (!target)
+        return false;
+    CLEANUP(learn_job_free) struct learn_job job = learn_target_job(target);
+    job.no_presets = no_presets;
+    bool done = learn_job_run(&job, input, error) && learn_target_write(target, &job, false, error);
     learn_target_free(target);
     return done;
 }
@@ -71,4 +76,25 @@ const struct command command_learn = {
     .groups = groups,
     .operands_most = SIZE_MAX,
     .run = learn_run,
+};
+
+static int learn_child_run(const struct arguments *arguments)
+{
+    char *const *operands = arguments->operands;
+    return learn_child_main(operands[0], operands[1], operands[2],
+                            arguments_has(arguments, "quiet"));
+}
+
+const struct command command_learn_child = {
+    .name = LEARN_CHILD_COMMAND,
+    .operands = "POLICY LOG ID",
+    .description = "The confined half of 'postern run --learn', which starts it.",
+    .examples = "",
+    .groups =
+        (const struct flag_group[]){
+            {"Options", (const struct flag[]){{"quiet", NULL, false, "show no progress"}, {0}}},
+            {0}},
+    .operands_least = 3,
+    .operands_most = 3,
+    .run = learn_child_run,
 };

@@ -1,6 +1,5 @@
 #include "audit/learn/output_file.h"
 
-#include "audit/learn/learn.h"
 #include "base/file.h"
 #include "base/random.h"
 #include "base/safe_open.h"
@@ -138,30 +137,23 @@ static bool target_replace(const struct learn_target *target, struct text conten
     return false;
 }
 
-bool learn_into(struct learn_target *target, struct log_input *input, bool no_presets, bool quiet,
-                struct error *error)
+struct learn_job learn_target_job(const struct learn_target *target)
 {
-    CLEANUP(learn_job_free)
-    struct learn_job job = {
-        .existing = buffer_text(&target->content), .path = target->path, .no_presets = no_presets};
-    if (!learn_job_run(&job, input, error))
-        return false;
-    /* So that two learners do not both find the file unchanged. Any process can hold this lock. */
-    file_lock(target->dir, LOCK_EX);
-    bool news = !text_equal(buffer_text(&job.policy), job.existing);
-    bool done = target_is_unchanged(target, error) &&
-                (!news || target_replace(target, buffer_text(&job.policy), error));
-    flock(target->dir, LOCK_UN);
-    if (done && !quiet) {
-        learn_job_print_summary(&job);
-        warn_user(news ? "wrote %s" : "%s is unchanged", target->path);
-    }
-    return done;
+    return (struct learn_job){.existing = buffer_text(&target->content), .path = target->path};
 }
 
-bool learn_from_run(struct learn_target *target, const char *log, const char *id, bool quiet,
-                    struct error *error)
+bool learn_target_write(struct learn_target *target, const struct learn_job *job, bool quiet,
+                        struct error *error)
 {
-    struct log_input input = {.paths = &log, .path_count = 1, .ids = &id, .progress = !quiet};
-    return learn_into(target, &input, false, quiet, error);
+    /* So that two learners do not both find the file unchanged. Any process can hold this lock. */
+    file_lock(target->dir, LOCK_EX);
+    bool changed = !text_equal(buffer_text(&job->policy), job->existing);
+    bool done = target_is_unchanged(target, error) &&
+                (!changed || target_replace(target, buffer_text(&job->policy), error));
+    flock(target->dir, LOCK_UN);
+    if (done && !quiet) {
+        learn_job_print_summary(job);
+        warn_user(changed ? "wrote %s" : "%s is unchanged", target->path);
+    }
+    return done;
 }

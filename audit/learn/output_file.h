@@ -1,24 +1,24 @@
 /* The policy file that learnt rules are merged into. It need not exist yet. */
 #pragma once
 
-#include "audit/read/reader.h"
+#include "audit/learn/learn.h"
 
 struct learn_target;
 
 /*
- * Pins the file's folder, makes the file if need be, and reads and checks it. `run --learn` calls
- * this before the workload starts: a bad file then fails early, and whatever the workload does to
- * the file or its path is noticed instead of adopted. NULL on failure.
+ * Opens the file's directory, creates the file if need be, and reads and checks it. `run --learn`
+ * calls this before the workload starts, so that a bad file fails early, and any change that the
+ * workload makes to the file or its path is noticed. NULL on failure.
  */
 MUST_USE struct learn_target *learn_target_open(const char *path, struct error *error);
+/* Takes NULL. Removes a file that learn_target_open created and that is still empty. */
 void learn_target_free(struct learn_target *target);
 
+/* A job that adds to the file's text. It borrows from `target`. */
+struct learn_job learn_target_job(const struct learn_target *target);
 /*
- * Merges what the sandbox `id` did, according to the file `log`, into the target. Call it once the
- * `stop` record is written. Unless `quiet`, says on stderr what was added and what needs review.
+ * Replaces the file with the job's result, unless the file has changed since it was opened. Unless
+ * `quiet`, prints the job's summary. Call it once.
  */
-MUST_USE bool learn_from_run(struct learn_target *target, const char *log, const char *id,
-                             bool quiet, struct error *error);
-/* The same for any logs. The target is spent afterwards, and good only for freeing. */
-MUST_USE bool learn_into(struct learn_target *target, struct log_input *input, bool no_presets,
-                         bool quiet, struct error *error);
+MUST_USE bool learn_target_write(struct learn_target *target, const struct learn_job *job,
+                                 bool quiet, struct error *error);

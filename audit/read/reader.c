@@ -125,7 +125,9 @@ static bool select_record(struct log_cursor *cursor, struct log_input *input,
 
 static bool report_damage(struct log_cursor *cursor, struct log_input *input, struct error *error)
 {
-    const char *name = strcmp(cursor->path, "-") == 0 ? "standard input" : cursor->path;
+    const char *name = cursor->path;
+    if (strcmp(name, "-") == 0)
+        name = input->stdin_name ? input->stdin_name : "standard input";
     if (cursor->damaged == 0)
         return true;
     if (cursor->records == 0 && cursor->damaged > 1)

@@ -19,6 +19,7 @@ struct log_input {
     const char *const *paths; /* "-" is standard input */
     const char *const *ids;   /* for each path, the one run to read from it; or NULL */
     size_t path_count;
+    const char *stdin_name; /* for messages; NULL for "standard input" */
     struct log_filter filter;
     bool progress; /* show a bar if stderr is a terminal */
     /* Counted while reading. */

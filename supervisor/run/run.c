@@ -1,12 +1,12 @@
 #include "supervisor/run/run.h"
 
-#include "audit/learn/output_file.h"
 #include "audit/state_dir.h"
 #include "base/clock.h"
 #include "base/random.h"
 #include "netns-setup/workload/workload.h"
 #include "rules/lint.h"
 #include "supervisor/run/hints.h"
+#include "supervisor/run/learn_child.h"
 #include "supervisor/run/setup.h"
 
 /* For delivering what the workload sent just before it exited. */
