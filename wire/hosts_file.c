@@ -10,7 +10,7 @@ struct hosts {
     struct hashmap entries;
 };
 
-struct entry {
+struct hosts_entry {
     struct address *addresses;
     size_t count;
     char name[];
@@ -18,14 +18,14 @@ struct entry {
 
 static void entry_free(void *pointer)
 {
-    struct entry *entry = pointer;
+    struct hosts_entry *entry = pointer;
     free(entry->addresses);
     free(entry);
 }
 
-static struct entry *entry_for(struct hosts *hosts, struct text name)
+static struct hosts_entry *entry_for(struct hosts *hosts, struct text name)
 {
-    struct entry *entry = hashmap_get(&hosts->entries, name);
+    struct hosts_entry *entry = hashmap_get(&hosts->entries, name);
     if (entry)
         return entry;
     entry = calloc(1, sizeof *entry + name.length);
@@ -38,7 +38,7 @@ static struct entry *entry_for(struct hosts *hosts, struct text name)
     return NULL;
 }
 
-static bool entry_add(struct entry *entry, const struct address *address)
+static bool entry_add(struct hosts_entry *entry, const struct address *address)
 {
     for (size_t i = 0; i < entry->count; i++)
         if (address_equal(&entry->addresses[i], address))
@@ -75,7 +75,7 @@ static bool add_line(struct hosts *hosts, struct text line)
         struct host host;
         if (!host_parse(word, &host) || host.address.version)
             continue;
-        struct entry *entry = entry_for(hosts, host_text(&host));
+        struct hosts_entry *entry = entry_for(hosts, host_text(&host));
         if (!entry || !entry_add(entry, &address))
             return false;
     }
@@ -104,7 +104,7 @@ void hosts_free(struct hosts *hosts)
 
 size_t hosts_find(const struct hosts *hosts, struct text name, const struct address **addresses)
 {
-    const struct entry *entry = hosts ? hashmap_get(&hosts->entries, name) : NULL;
+    const struct hosts_entry *entry = hosts ? hashmap_get(&hosts->entries, name) : NULL;
     *addresses = entry ? entry->addresses : NULL;
     return entry ? entry->count : 0;
 }

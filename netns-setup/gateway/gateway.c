@@ -33,7 +33,7 @@ struct gateway {
     struct nflog_reader logs[REFUSAL_QUEUE_COUNT];
     struct tproxy_sockets listeners;
     struct veth veth;
-    struct ruleset ruleset;
+    struct nft_ruleset ruleset;
     uint64_t sandbox_identity;
     bool alone;
 };
@@ -299,12 +299,12 @@ size_t gateway_sockets(const struct gateway *gateway,
 
 bool gateway_set_policy(struct gateway *gateway, const struct policy *policy, struct error *error)
 {
-    CLEANUP(ruleset_free) struct ruleset other;
+    CLEANUP(ruleset_free) struct nft_ruleset other;
     if (!ruleset_make(&other, &gateway->ruleset.plan, policy))
         return error_memory(error);
     if (!nft_update(gateway->nftables, &gateway->ruleset, &other, error))
         return false;
-    struct ruleset replaced = gateway->ruleset;
+    struct nft_ruleset replaced = gateway->ruleset;
     gateway->ruleset = other;
     other = replaced;
     return true;

@@ -34,14 +34,13 @@ static bool key_increment(struct set_key *key)
     return false;
 }
 
+/* Frees `items`. */
 static bool intervals_merge(struct intervals *intervals, struct interval *items, size_t count)
 {
     struct set_key *bounds = calloc(2 * size_min(count, INTERVALS_MAX) + 1, sizeof *bounds);
-    if (!bounds)
-        return false;
     qsort(items, count, sizeof *items, key_compare);
     size_t used = 0;
-    for (size_t i = 0; i < count && used % 2 == 0; i++) {
+    for (size_t i = 0; bounds && i < count && used % 2 == 0; i++) {
         if (used == 0 ||
             (used / 2 < INTERVALS_MAX && key_compare(&items[i].first, &bounds[used - 1]) > 0)) {
             bounds[used] = items[i].first;
@@ -53,14 +52,15 @@ static bool intervals_merge(struct intervals *intervals, struct interval *items,
         else if (key_compare(&end, &bounds[used - 1]) > 0)
             bounds[used - 1] = end;
     }
+    free(items);
     *intervals = (struct intervals){bounds, used};
-    return true;
+    return bounds != NULL;
 }
 
 bool intervals_of_addresses(struct intervals *intervals, uint8_t version,
                             const struct address_range *ranges, size_t count)
 {
-    CLEANUP(pointer_free) struct interval *items = calloc(count + 1, sizeof *items);
+    struct interval *items = calloc(count + 1, sizeof *items);
     size_t used = 0;
     for (size_t i = 0; items && i < count; i++)
         if (ranges[i].first.version == version)
@@ -71,7 +71,7 @@ bool intervals_of_addresses(struct intervals *intervals, uint8_t version,
 
 bool intervals_of_ports(struct intervals *intervals, const struct port_range *ranges, size_t count)
 {
-    CLEANUP(pointer_free) struct interval *items = calloc(count + 1, sizeof *items);
+    struct interval *items = calloc(count + 1, sizeof *items);
     for (size_t i = 0; items && i < count; i++)
         items[i] = (struct interval){key_of_port(ranges[i].first), key_of_port(ranges[i].last)};
     return items && intervals_merge(intervals, items, count);

@@ -344,7 +344,8 @@ static void put_element(struct nlmsghdr *message, const struct set_key *bound, b
     mnl_attr_nest_end(message, element);
 }
 
-static void add_elements(struct nft_batch *batch, const struct ruleset *ruleset, enum set_id set)
+static void add_elements(struct nft_batch *batch, const struct nft_ruleset *ruleset,
+                         enum set_id set)
 {
     const struct intervals *intervals = &ruleset->sets[set];
     if (intervals->count == 0)
@@ -386,7 +387,7 @@ static void add_rules(struct nft_batch *batch, const struct chain *chain)
     }
 }
 
-bool nft_install(struct mnl_socket *socket, const struct ruleset *ruleset, struct error *error)
+bool nft_install(struct mnl_socket *socket, const struct nft_ruleset *ruleset, struct error *error)
 {
     struct nft_batch batch;
     if (!batch_open(&batch))
@@ -405,8 +406,8 @@ bool nft_install(struct mnl_socket *socket, const struct ruleset *ruleset, struc
     return batch_commit(&batch, socket, error);
 }
 
-bool nft_update(struct mnl_socket *socket, const struct ruleset *from, const struct ruleset *to,
-                struct error *error)
+bool nft_update(struct mnl_socket *socket, const struct nft_ruleset *from,
+                const struct nft_ruleset *to, struct error *error)
 {
     struct nft_batch batch;
     if (!batch_open(&batch))

@@ -43,10 +43,12 @@ static bool make_named(struct intervals sets[2], const struct policy *policy)
     size_t count = 0;
     for (size_t position = 0; policy_next_range(policy, &position, &range);)
         count++;
-    CLEANUP(pointer_free) struct address_range *ranges = calloc(count + 1, sizeof *ranges);
+    struct address_range *ranges = calloc(count + 1, sizeof *ranges);
     for (size_t i = 0, position = 0; ranges && i < count; i++)
         policy_next_range(policy, &position, &ranges[i]);
-    return ranges && make_pair(sets, (struct range_list){ranges, count});
+    bool made = ranges && make_pair(sets, (struct range_list){ranges, count});
+    free(ranges);
+    return made;
 }
 
 /* Port 80 is always in the set, so that the proxy can explain a denial in a 403. */
@@ -58,25 +60,28 @@ static bool make_ports(struct intervals *set, const struct policy *policy)
     size_t count = 1;
     for (size_t position = 0; policy_next_ports(policy, &position, &range);)
         count++;
-    CLEANUP(pointer_free) struct port_range *ranges = calloc(count, sizeof *ranges);
+    struct port_range *ranges = calloc(count, sizeof *ranges);
     if (!ranges)
         return false;
     ranges[0] = (struct port_range){PORT_HTTP, PORT_HTTP};
     for (size_t i = 1, position = 0; i < count; i++)
         policy_next_ports(policy, &position, &ranges[i]);
-    return intervals_of_ports(set, ranges, count);
+    bool made = intervals_of_ports(set, ranges, count);
+    free(ranges);
+    return made;
 }
 
-bool ruleset_make(struct ruleset *ruleset, const struct subnet *plan, const struct policy *policy)
+bool ruleset_make(struct nft_ruleset *ruleset, const struct subnet *plan,
+                  const struct policy *policy)
 {
-    *ruleset = (struct ruleset){.plan = *plan, .audit = policy_mode(policy) == MODE_AUDIT};
+    *ruleset = (struct nft_ruleset){.plan = *plan, .audit = policy_mode(policy) == MODE_AUDIT};
     return make_pair(&ruleset->sets[SET_METADATA4], ranges_metadata()) &&
            make_internal(&ruleset->sets[SET_INTERNAL4]) &&
            make_named(&ruleset->sets[SET_NAMED4], policy) &&
            make_ports(&ruleset->sets[SET_PORTS], policy);
 }
 
-void ruleset_free(struct ruleset *ruleset)
+void ruleset_free(struct nft_ruleset *ruleset)
 {
     for (size_t set = 0; set < SET_COUNT; set++)
         intervals_free(&ruleset->sets[set]);
@@ -181,7 +186,7 @@ static struct chain refusing_chain(enum refusal_set set)
     return chain;
 }
 
-struct chain ruleset_chain(const struct ruleset *ruleset, enum chain_id which)
+struct chain ruleset_chain(const struct nft_ruleset *ruleset, enum chain_id which)
 {
     switch (which) {
     case CHAIN_METADATA:

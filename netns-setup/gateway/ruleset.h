@@ -62,7 +62,7 @@ enum chain_id {
     CHAIN_COUNT,
 };
 
-struct ruleset {
+struct nft_ruleset {
     struct subnet plan;
     struct intervals sets[SET_COUNT];
     bool audit;
@@ -77,7 +77,7 @@ struct chain {
 extern const struct set_info ruleset_sets[SET_COUNT];
 
 /* Fails only for want of memory. Free the ruleset either way. */
-MUST_USE bool ruleset_make(struct ruleset *ruleset, const struct subnet *plan,
+MUST_USE bool ruleset_make(struct nft_ruleset *ruleset, const struct subnet *plan,
                            const struct policy *policy);
-void ruleset_free(struct ruleset *ruleset);
-struct chain ruleset_chain(const struct ruleset *ruleset, enum chain_id which);
+void ruleset_free(struct nft_ruleset *ruleset);
+struct chain ruleset_chain(const struct nft_ruleset *ruleset, enum chain_id which);

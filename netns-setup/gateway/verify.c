@@ -226,7 +226,7 @@ static void list_rule(struct ruleset_dump *listing, struct nftnl_rule *rule)
     nftnl_rule_free(rule);
 }
 
-static void expect_set(const struct ruleset *ruleset, enum set_id set, struct buffer *lines)
+static void expect_set(const struct nft_ruleset *ruleset, enum set_id set, struct buffer *lines)
 {
     struct text name = text_of(ruleset_sets[set].name);
     for (size_t i = 0; i < ruleset->sets[set].count; i++) {
@@ -235,7 +235,7 @@ static void expect_set(const struct ruleset *ruleset, enum set_id set, struct bu
     }
 }
 
-static void expect_all(const struct ruleset *ruleset, struct buffer *lines)
+static void expect_all(const struct nft_ruleset *ruleset, struct buffer *lines)
 {
     struct ruleset_dump listing = {.lines = lines};
     list_table(lines, TEXT(RULESET_TABLE), NFPROTO_INET, 0);
@@ -323,7 +323,7 @@ static bool dump(struct mnl_socket *socket, uint16_t type, const char *set, netl
     return netlink_query(socket, message, reader, listing) || errno == ENOENT;
 }
 
-static bool list_ruleset(struct mnl_socket *socket, const struct ruleset *ruleset,
+static bool list_ruleset(struct mnl_socket *socket, const struct nft_ruleset *ruleset,
                          struct inventory *inventory)
 {
     struct ruleset_dump listing = {.lines = &inventory->found};
@@ -337,7 +337,7 @@ static bool list_ruleset(struct mnl_socket *socket, const struct ruleset *rulese
 }
 
 bool verify_gateway(const struct veth *veth, struct veth_sockets routes,
-                    const struct ruleset *ruleset, struct mnl_socket *nftables,
+                    const struct nft_ruleset *ruleset, struct mnl_socket *nftables,
                     struct buffer *findings, struct error *error)
 {
     CLEANUP(inventory_free) struct inventory sandbox = INVENTORY;

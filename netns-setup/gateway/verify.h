@@ -7,5 +7,5 @@
 
 /* Adds "gateway: missing LINE", "sandbox: unexpected LINE" and so on for each difference. */
 MUST_USE bool verify_gateway(const struct veth *veth, struct veth_sockets routes,
-                             const struct ruleset *ruleset, struct mnl_socket *nftables,
+                             const struct nft_ruleset *ruleset, struct mnl_socket *nftables,
                              struct buffer *findings, struct error *error);
