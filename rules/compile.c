@@ -17,6 +17,8 @@ static bool compile_secrets(struct policy_builder *builder)
     size_t count = builder->secret_count;
     qsort_r(builder->secrets, count, sizeof builder->secrets[0], secret_order, image);
     uint32_t array = image_extend(image, count * sizeof(struct layer_secret));
+    if (image->failed)
+        return false;
     for (size_t i = 0; i < count; i++) {
         struct secret_draft *draft = &builder->secrets[i];
         uint32_t to = rule_set_compile(image, &draft->to);
@@ -34,7 +36,7 @@ static bool compile_secrets(struct policy_builder *builder)
     image_link(&header->secrets, image_at(image, array));
     header->secret_count = (uint32_t)count;
     header->needs_ca |= count > 0;
-    return !image->failed;
+    return true;
 }
 
 static bool compile_list(struct policy_builder *builder, enum rule_list list)

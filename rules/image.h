@@ -42,5 +42,6 @@ static inline uint32_t image_extend(struct buffer *image, size_t size)
 
 static inline void *image_at(const struct buffer *image, uint32_t offset)
 {
+    INVARIANT(image->data && offset <= image->end);
     return image->data + offset;
 }

@@ -63,8 +63,12 @@ static bool add_hosts_names(struct policy_builder *builder, const struct address
 {
     struct address other;
     for (struct text name; (name = take_word(&names)).length > 0;) {
-        if (address_parse(name, &other))
-            continue;
+        if (address_parse(name, &other)) {
+            if (address_equal(&other, address))
+                continue;
+            return error_set(error, "this line is neither a hosts entry nor a list of addresses; "
+                                    "put each address on a line of its own");
+        }
         struct rule *rule = builder_add(builder, &builder->lists[LIST_ALLOW], name, NULL, error);
         if (!rule)
             return false;

@@ -83,12 +83,12 @@ int rule_order(const struct rule *a, const struct rule *b)
     return order ? order : strcmp(a->text, b->text);
 }
 
-struct rule *rule_set_stage(struct buffer *image, struct buffer *members, const struct rule *rule)
+struct rule *rule_set_stage(struct buffer *image, struct buffer *staged, const struct rule *rule)
 {
     uint32_t offset = image_extend(image, rule->size);
-    buffer_add(members, (struct text){(const char *)&offset, sizeof offset});
-    return image->failed || members->failed ? NULL
-                                            : memcpy(image_at(image, offset), rule, rule->size);
+    buffer_add(staged, (struct text){(const char *)&offset, sizeof offset});
+    return image->failed || staged->failed ? NULL
+                                           : memcpy(image_at(image, offset), rule, rule->size);
 }
 
 /* Of equal rules the first is kept, which is one that the user wrote if there is any. */
@@ -161,13 +161,14 @@ static size_t index_paths(struct buffer *image, const uint32_t *members, size_t 
            bucket_order(image_at(image, members[0]), image_at(image, members[count])) == 0)
         count++;
     uint32_t table = table_add(image, count, seed);
-    CLEANUP(pointer_free) uint32_t *chain_lengths = calloc(2 * count + 1, sizeof *chain_lengths);
-    if (!chain_lengths || image->failed) {
+    uint32_t *chain_lengths = image->failed ? NULL : calloc(2 * count + 1, sizeof *chain_lengths);
+    if (!chain_lengths) {
         image->failed = true;
         return count;
     }
     for (size_t i = 0; i < count; i++)
         index_path(image_at(image, table), chain_lengths, image_at(image, members[i]));
+    free(chain_lengths);
     struct rule *bucket = image_at(image, members[0]);
     image_link(&bucket->paths, image_at(image, table));
     return count;

@@ -20,12 +20,12 @@ struct rule_set {
     image_ref rules[]; /* in rule_order, with no repeats */
 };
 
-/* Copies the rule to the image, and its offset to `members`. NULL for want of memory. */
-MUST_USE struct rule *rule_set_stage(struct buffer *image, struct buffer *members,
+/* Copies the rule to the image, and its offset to `staged`. NULL for want of memory. */
+MUST_USE struct rule *rule_set_stage(struct buffer *image, struct buffer *staged,
                                      const struct rule *rule);
 /* Appends the set of the staged rules to the image, and returns its offset. Check `image->failed`.
  */
-uint32_t rule_set_compile(struct buffer *image, struct buffer *members);
+uint32_t rule_set_compile(struct buffer *image, struct buffer *staged);
 
 static inline const struct rule *rule_set_at(const struct rule_set *set, size_t index)
 {

@@ -111,6 +111,7 @@ def test_a_list_may_have_several_hosts_on_a_line(cli, tmp_path, text, rules):
     ("get a.test b.test", "more than one host"),
     ("a.test/my file.txt", "%20"),
     ("Hosts for example.com", "# before a title"),
+    ("10.0.0.1 db.test 10.0.0.2", "each address on a line of its own"),
     ("apiVersion: v1", "--policy"),
     ("allow:\n  - a.test", "--policy"),
     ("https://me:hunter2@a.test b", "password"),
