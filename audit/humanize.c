@@ -3,32 +3,27 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-void amount_add(uint64_t *sum, uint64_t more)
-{
-    *sum = more < INT64_MAX - *sum ? *sum + more : INT64_MAX;
-}
-
-struct amount_string amount_bytes(uint64_t bytes)
+struct human_string humanize_bytes(uint64_t bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     double value = (double)bytes;
     size_t unit = 0;
     for (; value >= 1024; unit++)
         value /= 1024;
-    struct amount_string string;
+    struct human_string string;
     (void)snprintf(string.text, sizeof string.text, "%.*f %s", unit ? 1 : 0, value, units[unit]);
     return string;
 }
 
-struct amount_string amount_of(uint64_t count, const char *noun)
+struct human_string humanize_count(uint64_t count, const char *noun)
 {
-    struct amount_string string;
+    struct human_string string;
     (void)snprintf(string.text, sizeof string.text, "%" PRIu64 " %s%s", count, noun,
                    count == 1 ? "" : "s");
     return string;
 }
 
-struct amount_string amount_span(uint64_t milliseconds)
+struct human_string humanize_duration(uint64_t milliseconds)
 {
     static const char *const units[] = {"ms", "s", "min", "h", "d"};
     static const uint64_t sizes[] = {1000, 60, 60, 24};
@@ -36,7 +31,7 @@ struct amount_string amount_span(uint64_t milliseconds)
     size_t unit = 0;
     while (unit < ARRAY_LENGTH(sizes) && count && count % sizes[unit] == 0)
         count /= sizes[unit++];
-    struct amount_string string;
+    struct human_string string;
     (void)snprintf(string.text, sizeof string.text, "%" PRIu64 " %s", count, units[unit]);
     return string;
 }

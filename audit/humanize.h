@@ -6,14 +6,13 @@
 
 #include "base/common.h"
 
-struct amount_string {
+struct human_string {
     char text[64];
 };
 
-void amount_add(uint64_t *sum, uint64_t more);
 /* "512 B", "1.4 MiB" */
-struct amount_string amount_bytes(uint64_t bytes);
+struct human_string humanize_bytes(uint64_t bytes);
 /* "1 request", "3 requests" */
-struct amount_string amount_of(uint64_t count, const char *noun);
+struct human_string humanize_count(uint64_t count, const char *noun);
 /* "500 ms", "10 min" */
-struct amount_string amount_span(uint64_t milliseconds);
+struct human_string humanize_duration(uint64_t milliseconds);

@@ -21,6 +21,11 @@ void *tally_get(struct hashmap *table, struct text key, size_t size)
     return NULL;
 }
 
+void tally_add(uint64_t *sum, uint64_t more)
+{
+    *sum = more < INT64_MAX - *sum ? *sum + more : INT64_MAX;
+}
+
 int tally_compare(const void *a, const void *b)
 {
     const struct text *first = *(void *const *)a;

@@ -12,5 +12,7 @@ MUST_USE void *tally_get(struct hashmap *table, struct text key, size_t size);
 /* The values, then NULL, in an array to be freed. `compare` is as for qsort; NULL sorts by key. */
 MUST_USE void **tally_sorted(const struct hashmap *table,
                              int (*compare)(const void *, const void *));
+/* Adds a count from a log, which may be absurd. The sum stops at INT64_MAX, for JSON readers. */
+void tally_add(uint64_t *sum, uint64_t more);
 /* For qsort, on an array of such values. */
 int tally_compare(const void *a, const void *b);

@@ -1,4 +1,4 @@
-#include "cli/output.h"
+#include "cli/command.h"
 #include "cli/policy_flags.h"
 #include "rules/lint.h"
 #include "rules/secret.h"

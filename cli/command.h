@@ -1,6 +1,7 @@
 /* How a command describes itself. Parsing, --help, man pages and completions all come from this. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/error.h"
 
 #define EXIT_USAGE 2
@@ -48,3 +49,16 @@ const char *arguments_value(const struct arguments *arguments, const char *name)
 const char *arguments_next(const struct arguments *arguments, const char *name, size_t *position);
 /* Reports wrong usage, points to --help, and returns the exit status for it. */
 int arguments_misuse(const struct arguments *arguments, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/*
+ * Reads a command's words. A flag is never abbreviated, so a new one cannot
+ * change an old script.
+ */
+
+/* Parses `words`, which follow the command's name, and runs it. Returns the exit status. */
+int command_line_run(const struct command *command, int count, char **words);
+
+/* For a command that composes its whole answer before it prints any. */
+
+/* Writes it to standard output. If it is incomplete or cannot be written, says so and fails. */
+MUST_USE bool output_write(const struct buffer *answer);

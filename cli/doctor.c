@@ -12,19 +12,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-struct outcome {
+struct probe_result {
     bool passed;
     struct error *error;
 };
 
 static void on_ended(void *owner, int status, const struct error *error)
 {
-    struct outcome *outcome = owner;
-    outcome->passed = status == 0;
+    struct probe_result *result = owner;
+    result->passed = status == 0;
     if (error)
-        *outcome->error = *error;
+        *result->error = *error;
     else if (status != 0)
-        error_set(outcome->error, "set-up ended with status %d", status);
+        error_set(result->error, "set-up ended with status %d", status);
 }
 
 /* All that `run` does for a command, short of executing one. */
@@ -35,16 +35,16 @@ static bool try_sandbox(struct error *error)
     const struct workload_spec spec = {.read_only = read_only};
     const struct workload_file file = {"resolv.conf", TEXT("\n"), covers};
     const struct workload_launch launch = {.files = &file, .file_count = 1};
-    struct outcome outcome = {.error = error};
+    struct probe_result result = {.error = error};
     struct ev_loop *loop = ev_loop_new(EVFLAG_NOENV);
     if (!loop)
         return error_system(error, "cannot make an event loop");
-    struct workload *workload = workload_prepare(loop, &spec, on_ended, &outcome, error);
+    struct workload *workload = workload_prepare(loop, &spec, on_ended, &result, error);
     if (workload && workload_start(workload, &launch, error))
         ev_run(loop, 0);
     workload_free(workload);
     ev_loop_destroy(loop);
-    return outcome.passed;
+    return result.passed;
 }
 
 static bool try_worker(struct error *error)
@@ -66,13 +66,13 @@ static bool try_worker(struct error *error)
     return status == 0;
 }
 
-static bool try_state_folder(struct error *error)
+static bool try_state_dir(struct error *error)
 {
-    char folder[PATH_MAX];
-    if (!state_folder(folder, error))
+    char dir[PATH_MAX];
+    if (!state_folder(dir, error))
         return false;
-    if (dir_make(folder, 0700, error) &&
-        (access(folder, W_OK | X_OK) == 0 || error_system(error, "cannot write in %s", folder)))
+    if (dir_make(dir, 0700, error) &&
+        (access(dir, W_OK | X_OK) == 0 || error_system(error, "cannot write in %s", dir)))
         return true;
     return error_remedy(error, "set XDG_STATE_HOME to a folder of yours");
 }
@@ -95,7 +95,7 @@ static bool has_landlock_sockets(struct error *error)
                      landlock_abi(), LANDLOCK_ABI_UNIX_SOCKETS);
 }
 
-static const struct check {
+static const struct doctor_check {
     const char *subject;
     bool (*passes)(struct error *error);
     bool needed;
@@ -103,7 +103,7 @@ static const struct check {
     {"a sandbox's namespaces, mounts and filters", try_sandbox, true},
     {"a gateway's link, nftables rules and sockets", gateway_probe, true},
     {"confining the proxy", try_worker, true},
-    {"the folder for logs", try_state_folder, true},
+    {"the folder for logs", try_state_dir, true},
     {"keeping signals inside a sandbox", has_landlock_scopes, false},
     {"refusing the host's Unix sockets wherever they are", has_landlock_sockets, false},
 };
@@ -118,7 +118,8 @@ static void print_cause(const struct error *error)
 static int doctor_run(UNUSED const struct arguments *arguments)
 {
     bool ready = true;
-    for (const struct check *check = checks; check < checks + ARRAY_LENGTH(checks); check++) {
+    for (const struct doctor_check *check = checks; check < checks + ARRAY_LENGTH(checks);
+         check++) {
         struct error error;
         bool passed = check->passes(&error);
         printf("%-5s %s\n", passed ? "ok" : check->needed ? "FAIL" : "note", check->subject);

@@ -1,4 +1,4 @@
-#include "cli/output.h"
+#include "cli/command.h"
 #include "cli/policy_flags.h"
 #include "rules/gates.h"
 #include "rules/method.h"

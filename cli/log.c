@@ -18,7 +18,8 @@ static bool print_record(void *context, const struct log_record *record, struct 
 {
     struct log_printer *printer = context;
     if (printer->denied_only && record->event == EVENT_LOST)
-        warn_user("%s of denials did not reach the log", amount_of(record->count, "record").text);
+        warn_user("%s of denials did not reach the log",
+                  humanize_count(record->count, "record").text);
     if (printer->denied_only && (!record->judged || record->decision == DECISION_ALLOW))
         return true;
     printer->printed++;
@@ -42,7 +43,7 @@ static void explain_empty_output(const struct log_input *input)
     if (!log_input_check_selected(input, &error))
         warn_user("%s", error.message);
     else if (input->selected)
-        warn_user("no denial in %s", amount_of(input->selected, "record").text);
+        warn_user("no denial in %s", humanize_count(input->selected, "record").text);
     else
         warn_user("the log is empty");
 }

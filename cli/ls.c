@@ -27,8 +27,8 @@ static void print_row(const json_t *sandbox, int name_width)
            name_width, shown(sandbox, "name"), shown(sandbox, "state"), shown(sandbox, "mode"),
            shown(sandbox, "policy_sha256"), json_array_size(json_object_get(sandbox, "grants")),
            json_member_number(sandbox, "flows_open"), json_member_number(totals, "flows"),
-           amount_bytes(json_member_number(totals, "bytes_out")).text,
-           amount_bytes(json_member_number(totals, "bytes_in")).text,
+           humanize_bytes(json_member_number(totals, "bytes_out")).text,
+           humanize_bytes(json_member_number(totals, "bytes_in")).text,
            json_member_number(totals, "denied"));
 }
 

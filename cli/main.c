@@ -1,5 +1,5 @@
 #include "base/text.h"
-#include "cli/command_line.h"
+#include "cli/command.h"
 #include "cli/commands.h"
 #include "cli/help.h"
 

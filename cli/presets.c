@@ -1,5 +1,4 @@
 #include "cli/command.h"
-#include "cli/output.h"
 #include "rules/preset.h"
 
 #include <stdio.h>

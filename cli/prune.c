@@ -36,8 +36,8 @@ static int prune_run(const struct arguments *arguments)
                             .dry_run = arguments_has(arguments, "dry-run")};
     bool done = prune_dirs(&job, arguments_value(arguments, "state"), &error);
     warn_user("%s %s and %s, %s", job.dry_run ? "would remove" : "removed",
-              amount_of(job.logs, "log").text, amount_of(job.policies, "policy file").text,
-              amount_bytes(job.bytes).text);
+              humanize_count(job.logs, "log").text,
+              humanize_count(job.policies, "policy file").text, humanize_bytes(job.bytes).text);
     if (!done)
         warn_user("%s", error.message);
     return done ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -13,10 +13,10 @@
 
 static bool print_text(const struct replay *replay, size_t rows_most)
 {
-    printf("%s judged again%s\n", amount_of(replay->judged, "attempt").text,
+    printf("%s judged again%s\n", humanize_count(replay->judged, "attempt").text,
            policy_mode(replay->policy) == MODE_AUDIT ? ", as if audit mode were off" : "");
     if (replay->lost)
-        printf("%s lost before reaching the log\n", amount_of(replay->lost, "record").text);
+        printf("%s lost before reaching the log\n", humanize_count(replay->lost, "record").text);
     for (size_t i = 0; i < REPLAY_TABLES; i++)
         if (!table_print(&replay->tables[i], rows_most, stdout))
             return false;

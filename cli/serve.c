@@ -25,8 +25,8 @@ static const struct flag serve_flags[] = {
 };
 
 /* Port 0 lets the kernel choose. */
-static bool parse_place(const char *flag, const char *given, struct endpoint *place,
-                        struct error *error)
+static bool parse_listen_address(const char *flag, const char *given, struct endpoint *endpoint,
+                                 struct error *error)
 {
     struct text text = text_of(given);
     size_t port_at = text.length;
@@ -35,12 +35,12 @@ static bool parse_place(const char *flag, const char *given, struct endpoint *pl
     struct text host = text_head(text, port_at ? port_at - 1 : 0);
     uint64_t port;
     bool local = !host.length || text_equal(host, TEXT("localhost"));
-    *place = (struct endpoint){.address = address_from_u32(INADDR_LOOPBACK)};
+    *endpoint = (struct endpoint){.address = address_from_u32(INADDR_LOOPBACK)};
     if (!text_to_number(text_skip(text, port_at), UINT16_MAX, &port) ||
-        (!local && !endpoint_parse(host, 1, place)))
+        (!local && !endpoint_parse(host, 1, endpoint)))
         return error_set(error, "--%s %s makes no sense; write PORT, ADDR:PORT or [ADDR]:PORT",
                          flag, given);
-    place->port = (uint16_t)port;
+    endpoint->port = (uint16_t)port;
     return true;
 }
 
@@ -70,10 +70,10 @@ static bool read_listeners(const struct arguments *arguments, struct daemon_sett
     for (size_t position = 0; (given = arguments_next(arguments, "listen", &position));) {
         if (settings->listen_count == LISTENERS_MAX)
             return error_set(error, "more than %d places to listen; name fewer", LISTENERS_MAX);
-        struct endpoint *place = &settings->listen[settings->listen_count++];
-        if (!parse_place("listen", given, place, error))
+        struct endpoint *endpoint = &settings->listen[settings->listen_count++];
+        if (!parse_listen_address("listen", given, endpoint, error))
             return false;
-        if (!address_is_loopback(&place->address) && !json_array_size(settings->clients))
+        if (!address_is_loopback(&endpoint->address) && !json_array_size(settings->clients))
             return error_set(error,
                              "--listen %s reaches beyond loopback, and would be an open proxy; "
                              "say who may use it with --clients CIDR",
@@ -106,14 +106,14 @@ static int run(const struct arguments *arguments)
                                        .drain_seconds = DRAIN_SECONDS};
     const char *metrics = arguments_value(arguments, "metrics");
     struct error error;
-    bool understood = settings_read(arguments, &settings.shared, &error) &&
-                      read_clients(arguments, &settings.clients, &error) &&
-                      read_listeners(arguments, &settings, &error) &&
-                      read_workers(arguments, &settings, &error) &&
-                      (!metrics || parse_place("metrics", metrics, &settings.metrics, &error)) &&
-                      flag_duration(arguments, "drain", &settings.drain_seconds, &error);
-    int status =
-        understood ? daemon_main(&settings) : arguments_misuse(arguments, "%s", error.message);
+    bool valid =
+        settings_read(arguments, &settings.shared, &error) &&
+        read_clients(arguments, &settings.clients, &error) &&
+        read_listeners(arguments, &settings, &error) &&
+        read_workers(arguments, &settings, &error) &&
+        (!metrics || parse_listen_address("metrics", metrics, &settings.metrics, &error)) &&
+        flag_duration(arguments, "drain", &settings.drain_seconds, &error);
+    int status = valid ? daemon_main(&settings) : arguments_misuse(arguments, "%s", error.message);
     settings_free(&settings.shared);
     json_decref(settings.clients);
     return status;

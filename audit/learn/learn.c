@@ -53,7 +53,7 @@ static bool summarise_inspection(const struct observed *observed, const struct p
     }
     if (count > INSPECTED_NAMED_MAX)
         buffer_format(out, "and so would %s; 'postern replay' lists them\n",
-                      amount_of(count - INSPECTED_NAMED_MAX, "more host").text);
+                      humanize_count(count - INSPECTED_NAMED_MAX, "more host").text);
     if (count)
         buffer_add(out, TEXT("a tunnel's requests are not in the log: learn under --inspect to "
                              "check them, or with 'postern learn --no-presets' to keep tunnels\n"));
@@ -63,7 +63,7 @@ static bool summarise_inspection(const struct observed *observed, const struct p
 static void summarise_count(struct buffer *out, uint64_t count, const char *noun, const char *fate)
 {
     if (count)
-        buffer_format(out, "%s %s\n", amount_of(count, noun).text, fate);
+        buffer_format(out, "%s %s\n", humanize_count(count, noun).text, fate);
 }
 
 static void summarise_additions(const struct proposal_list *list, const char *noun,
@@ -85,18 +85,18 @@ static void summarise_unfinished(const struct observed *observed, struct buffer 
     if (observed->failures)
         buffer_format(
             out, "warning: %s failed, %swith status %" PRIu64 ", so the policy may be incomplete\n",
-            amount_of(observed->failures, "run").text, observed->failures > 1 ? "the last " : "",
-            observed->failed_status);
+            humanize_count(observed->failures, "run").text,
+            observed->failures > 1 ? "the last " : "", observed->failed_status);
     if (observed->starts > observed->stops)
         buffer_format(out, "warning: %s had not stopped, so the policy may be incomplete\n",
-                      amount_of(observed->starts - observed->stops, "run").text);
+                      humanize_count(observed->starts - observed->stops, "run").text);
 }
 
 static void summarise(const struct observed *observed, const struct proposal *proposal,
                       const struct policy *learnt, struct buffer *out)
 {
-    buffer_format(out, "learnt %s and %s\n", amount_of(proposal->presets.count, "preset").text,
-                  amount_of(proposal->rules.count, "rule").text);
+    buffer_format(out, "learnt %s and %s\n", humanize_count(proposal->presets.count, "preset").text,
+                  humanize_count(proposal->rules.count, "rule").text);
     summarise_additions(&proposal->presets, "preset", out);
     summarise_additions(&proposal->rules, "rule", out);
     summarise_unfinished(observed, out);

@@ -242,7 +242,7 @@ static void add_lines(struct yaml_editor *editor, const struct list_addition *ad
     if (addition->commented.length && addition->comments_omitted) {
         new_line(editor, indent);
         buffer_format(editor->out, "# and %s; 'postern report' lists them",
-                      amount_of(addition->comments_omitted, "more such rule").text);
+                      humanize_count(addition->comments_omitted, "more such rule").text);
     }
 }
 
@@ -351,7 +351,8 @@ static void extend_json(struct yaml_editor *editor, const struct list_addition *
 }
 
 /* Leaves out the comments that an earlier merge wrote. */
-static void keep_new(struct text old, const struct list_addition *addition, struct buffer *fresh)
+static void drop_known_comments(struct text old, const struct list_addition *addition,
+                                struct buffer *fresh)
 {
     CLEANUP(buffer_free) struct buffer comment = BUFFER(fresh->ceiling);
     struct text lines = addition->commented;
@@ -405,7 +406,7 @@ bool merge_proposal(struct text old, const struct proposal *proposal, struct buf
         buffer_text(&commented->lines),
         commented->count > PROPOSAL_COMMENTS_MAX ? commented->count - PROPOSAL_COMMENTS_MAX : 0};
     CLEANUP(buffer_free) struct buffer fresh = BUFFER(commented->lines.ceiling);
-    keep_new(old, &allow, &fresh);
+    drop_known_comments(old, &allow, &fresh);
     allow.commented = buffer_text(&fresh);
     bool allow_first = position_of(&editor, allow.place) < position_of(&editor, presets.place);
     apply(&editor, allow_first ? &allow : &presets);

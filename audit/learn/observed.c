@@ -1,6 +1,5 @@
 #include "audit/learn/observed.h"
 
-#include "audit/humanize.h"
 #include "audit/learn/path_patterns.h"
 #include "audit/tally.h"
 #include "base/buffer.h"
@@ -120,23 +119,25 @@ bool service_is_web(const struct observed_service *service)
            (service->protocol == PROTOCOL_HTTP && service->port == 80);
 }
 
-bool service_is_whole(const struct observed *observed, const struct observed_service *service)
+bool service_needs_host_rule(const struct observed *observed,
+                             const struct observed_service *service)
 {
     /* Requests in clear are always logged, but only --inspect asks for rules about them. */
-    return service->closed && (service->unseen || service->traffic.requests == 0 ||
-                               (service->protocol == PROTOCOL_HTTP && !observed->inspecting));
+    return service->connection_denied &&
+           (service->requests_hidden || service->traffic.requests == 0 ||
+            (service->protocol == PROTOCOL_HTTP && !observed->inspecting));
 }
 
-void traffic_add(struct traffic *sum, const struct traffic *more)
+void traffic_add(struct observed_traffic *sum, const struct observed_traffic *more)
 {
-    amount_add(&sum->connections, more->connections);
-    amount_add(&sum->requests, more->requests);
-    amount_add(&sum->bytes_out, more->bytes_out);
-    amount_add(&sum->bytes_in, more->bytes_in);
+    tally_add(&sum->connections, more->connections);
+    tally_add(&sum->requests, more->requests);
+    tally_add(&sum->bytes_out, more->bytes_out);
+    tally_add(&sum->bytes_in, more->bytes_in);
     sum->refused |= more->refused;
 }
 
-bool traffic_is_upload(const struct traffic *traffic)
+bool traffic_is_upload(const struct observed_traffic *traffic)
 {
     return traffic->bytes_out >= UPLOAD_BYTES_LEAST && traffic->bytes_out > traffic->bytes_in;
 }
@@ -160,9 +161,9 @@ static void note_close(struct observed *observed, const struct log_record *recor
         host ? hashmap_get(&host->services, (struct text){key.bytes, sizeof key}) : NULL;
     if (!service)
         return;
-    amount_add(&service->traffic.bytes_out, record->bytes_out);
-    amount_add(&service->traffic.bytes_in, record->bytes_in);
-    service->unseen |= text_equal(record->why, TEXT("certificate-rejected"));
+    tally_add(&service->traffic.bytes_out, record->bytes_out);
+    tally_add(&service->traffic.bytes_in, record->bytes_in);
+    service->requests_hidden |= text_equal(record->why, TEXT("certificate-rejected"));
 }
 
 static void note_address(const struct observed *observed, struct observed_host *host,
@@ -199,7 +200,7 @@ static bool note_request(struct observed *observed, struct observed_service *ser
     struct path_variants variants;
     /* Rules refuse dot segments and the like outright. */
     if (!method || path_find_variants(record->request.path, &variants)) {
-        amount_add(&service->unmatchable, record->count);
+        tally_add(&service->unmatchable, record->count);
         return true;
     }
     CLEANUP(buffer_free) struct buffer text = BUFFER(PATTERN_LENGTH_MAX);
@@ -225,17 +226,17 @@ static bool note_service(struct observed *observed, struct observed_host *host,
     service->protocol = query->to.protocol;
     bool refused = record->decision == DECISION_DENY;
     if (needs_rule && !service->needs_rule)
-        service->closed =
+        service->connection_denied =
             policy_judge_connection(observed->existing, &query->to).decision != DECISION_ALLOW;
     service->needs_rule |= needs_rule;
     service->traffic.refused |= needs_rule && refused;
     if (query->request) {
-        amount_add(&service->traffic.requests, record->count);
+        tally_add(&service->traffic.requests, record->count);
         return !needs_rule || note_request(observed, service, record, &query->to);
     }
-    amount_add(&service->traffic.connections, record->count);
+    tally_add(&service->traffic.connections, record->count);
     bool unopened = service->protocol == PROTOCOL_TLS && !record->inspected;
-    service->unseen |= unopened;
+    service->requests_hidden |= unopened;
     service->tunnelled |= unopened && !refused;
     return true;
 }
@@ -249,13 +250,13 @@ static bool note_attempt(struct observed *observed, const struct log_record *rec
         return false;
     if (record->reason == REASON_METADATA ||
         (query->address.version && address_classify(&query->address) == ADDRESS_METADATA)) {
-        amount_add(&observed->metadata, record->count);
+        tally_add(&observed->metadata, record->count);
         host->metadata = true;
         return true;
     }
     struct verdict verdict = record_query_judge(query, observed->existing).verdict;
     if (verdict.decision == DECISION_DENY && verdict.reason != REASON_INTERNAL) {
-        amount_add(&observed->forbidden, record->count);
+        tally_add(&observed->forbidden, record->count);
         host->forbidden = true;
         return true;
     }
@@ -274,7 +275,7 @@ static bool note_attempt(struct observed *observed, const struct log_record *rec
     if (!query->lookup)
         return note_service(observed, host, record, query, needs_rule);
     if (needs_rule && !record->error.length && !query->address.version) {
-        amount_add(&host->lookups, record->count);
+        tally_add(&host->lookups, record->count);
         host->lookup_refused |= record->decision == DECISION_DENY;
     }
     return true;
@@ -291,13 +292,13 @@ bool observed_add(void *context, const struct log_record *record, struct error *
         observed->failed_status = record->exit_status;
     }
     if (record->event == EVENT_LOST)
-        amount_add(&observed->lost, record->count);
+        tally_add(&observed->lost, record->count);
     struct record_query query;
     if (!record_query_init(record, &query)) {
         if (record->judged && record->event == EVENT_PACKET)
-            amount_add(record->reason == REASON_METADATA ? &observed->metadata
-                                                         : &observed->unsupported,
-                       record->count);
+            tally_add(record->reason == REASON_METADATA ? &observed->metadata
+                                                        : &observed->unsupported,
+                      record->count);
         return true;
     }
     if (record->event == EVENT_CLOSE)

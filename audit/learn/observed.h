@@ -7,7 +7,7 @@
 
 #define MIRRORS_MAX 64
 
-struct traffic {
+struct observed_traffic {
     uint64_t connections, requests, bytes_out, bytes_in;
     bool refused; /* some of it was denied at the time */
 };
@@ -25,13 +25,13 @@ struct observed_service {
     struct text key;
     uint16_t port;
     enum protocol protocol;
-    struct traffic traffic;
-    bool needs_rule;      /* the existing policy does not allow all of it */
-    bool closed;          /* nor even its connections */
-    bool unseen;          /* some requests, if it had any, are not in the log */
-    bool tunnelled;       /* TLS passed without being opened */
-    bool in_preset;       /* a preset allows its connections, and perhaps some of its routes */
-    uint64_t unmatchable; /* requests that no method or path rule can allow */
+    struct observed_traffic traffic;
+    bool needs_rule;        /* the existing policy does not allow all of it */
+    bool connection_denied; /* nor even its connections */
+    bool requests_hidden;   /* some requests, if it had any, are not in the log */
+    bool tunnelled;         /* TLS passed without being opened */
+    bool in_preset;         /* a preset allows its connections, and perhaps some of its routes */
+    uint64_t unmatchable;   /* requests that no method or path rule can allow */
     struct pattern_set patterns[REQUEST_CLASSES];
 };
 
@@ -70,9 +70,10 @@ struct destination observed_destination(const struct observed_host *host,
 /* Is it TLS on 443 or HTTP on 80, which a rule of the name alone allows? */
 bool service_is_web(const struct observed_service *service);
 /* Must it be allowed whole, because its requests are not known? */
-bool service_is_whole(const struct observed *observed, const struct observed_service *service);
-void traffic_add(struct traffic *sum, const struct traffic *more);
-bool traffic_is_upload(const struct traffic *traffic);
+bool service_needs_host_rule(const struct observed *observed,
+                             const struct observed_service *service);
+void traffic_add(struct observed_traffic *sum, const struct observed_traffic *more);
+bool traffic_is_upload(const struct observed_traffic *traffic);
 
 /* Whether a site may be learnt at all. The run that visited it may have been hostile. */
 

@@ -1,6 +1,5 @@
 #include "audit/learn/path_patterns.h"
 
-#include "audit/humanize.h"
 #include "audit/tally.h"
 #include "rules/suggest.h"
 
@@ -88,7 +87,7 @@ static struct text segment_stem(struct text segment)
 }
 
 /* Stores spread their files over folders named for the start of a hash: ab/cd/abcd1234... */
-static bool is_hash_folder(struct text segment, struct text rest)
+static bool is_hash_dir(struct text segment, struct text rest)
 {
     for (int depth = 0; depth < 4 && segment.length == 2 && char_stats_of(segment).hex == 2;
          depth++) {
@@ -127,7 +126,7 @@ static bool segment_is_plain(struct text segment)
 /* False if only a wildcard of any depth can stand for the segment and all that follows. */
 static bool add_segment(struct text segment, struct text rest, struct buffer *out)
 {
-    struct text stem = is_hash_folder(segment, rest) ? TEXT("") : segment_stem(segment);
+    struct text stem = is_hash_dir(segment, rest) ? TEXT("") : segment_stem(segment);
     bool varies = stem.length < segment.length;
     if (!segment_is_plain(segment) || (varies && has_encoded_slash(segment)))
         return false;
@@ -207,7 +206,7 @@ static bool pattern_set_put(struct pattern_set *patterns, struct text pattern, u
     if (!entry)
         return false;
     entry->methods |= methods;
-    amount_add(&entry->requests, requests);
+    tally_add(&entry->requests, requests);
     return true;
 }
 

@@ -34,7 +34,7 @@ struct preset_trial {
     bool breaks;     /* it would refuse something in the log, or allow an ineligible host */
     bool open_ended; /* it covers traffic whose paths are unknown, or were too many to list */
     size_t hosts;    /* on which it allows something new */
-    struct traffic traffic;
+    struct observed_traffic traffic;
     struct buffer note;
 };
 
@@ -93,7 +93,8 @@ static bool try_service(struct preset_trial *trial, const struct observed_host *
     trial->breaks |= verdict.reason == REASON_DENY_RULE;
     if (!service->needs_rule || !verdict_passes(verdict))
         return false;
-    bool whole = service_is_whole(trial->observed, service) && service->protocol != PROTOCOL_HTTP;
+    bool whole =
+        service_needs_host_rule(trial->observed, service) && service->protocol != PROTOCOL_HTTP;
     /* The tunnel's requests are unknown, and may be uploads or for other buckets or names. */
     trial->breaks |=
         whole && policy_inspects(trial->preset, &to) &&
@@ -132,7 +133,7 @@ static void try_host(struct preset_trial *trial, struct observed_host *host)
 static void try_hosts(struct preset_trial *trial, void **hosts)
 {
     trial->hosts = 0;
-    trial->traffic = (struct traffic){0};
+    trial->traffic = (struct observed_traffic){0};
     buffer_truncate(&trial->note, 0);
     for (; *hosts; hosts++)
         try_host(trial, *hosts);
@@ -174,19 +175,20 @@ static void trial_free(struct preset_trial *trial)
 }
 
 /* The search for the names by which one preset can be narrowed. */
-struct narrowing {
+struct preset_narrowing {
     struct text preset, url; /* NAME, and @URL or nothing */
     struct hashmap names;    /* values are texts */
     bool impossible;         /* there are too many names to list */
 };
 
-static void narrowing_free(struct narrowing *narrowing)
+static void narrowing_free(struct preset_narrowing *narrowing)
 {
     hashmap_free(&narrowing->names, free);
 }
 
-static bool narrowed_allows(const struct narrowing *narrowing, const char *name, const char *suffix,
-                            const struct destination *to, const struct path_pattern *entry)
+static bool narrowed_allows(const struct preset_narrowing *narrowing, const char *name,
+                            const char *suffix, const struct destination *to,
+                            const struct path_pattern *entry)
 {
     struct error ignored;
     CLEANUP(buffer_free) struct buffer text = BUFFER(PRESET_TEXT_MAX);
@@ -221,7 +223,7 @@ static bool spell_name(struct text segments, struct buffer *name)
  * rules decide where names stand. It is the name if it allows the pattern and another name does
  * not.
  */
-static bool find_name(struct narrowing *narrowing, const struct destination *to,
+static bool find_name(struct preset_narrowing *narrowing, const struct destination *to,
                       const struct path_pattern *entry)
 {
     CLEANUP(buffer_free) struct buffer name = BUFFER(PATTERN_LENGTH_MAX);
@@ -240,7 +242,7 @@ static bool find_name(struct narrowing *narrowing, const struct destination *to,
     return true;
 }
 
-static bool find_names(struct narrowing *narrowing, const struct policy *whole,
+static bool find_names(struct preset_narrowing *narrowing, const struct policy *whole,
                        const struct observed_host *host)
 {
     struct preset_trial trial = {.preset = whole};
@@ -266,7 +268,7 @@ static bool narrow(struct text name, const struct policy *whole, void **hosts, s
 {
     size_t at = text_find(name, '@');
     CLEANUP(narrowing_free)
-    struct narrowing narrowing = {.preset = text_head(name, at), .url = text_skip(name, at)};
+    struct preset_narrowing narrowing = {.preset = text_head(name, at), .url = text_skip(name, at)};
     for (; *hosts; hosts++)
         if (!find_names(&narrowing, whole, *hosts))
             return false;

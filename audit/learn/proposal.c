@@ -48,19 +48,19 @@ bool proposal_next(struct text *lines, struct text *value, struct text *note)
     return value->length > 0;
 }
 
-void note_traffic(const struct traffic *traffic, struct buffer *note)
+void note_traffic(const struct observed_traffic *traffic, struct buffer *note)
 {
     if (traffic->connections)
-        buffer_format(note, "%s", amount_of(traffic->connections, "connection").text);
+        buffer_format(note, "%s", humanize_count(traffic->connections, "connection").text);
     if (traffic->requests)
         buffer_format(note, "%s%s", traffic->connections ? ", " : "",
-                      amount_of(traffic->requests, "request").text);
+                      humanize_count(traffic->requests, "request").text);
     if (traffic->bytes_out || traffic->bytes_in)
-        buffer_format(note, ", %s out, %s in", amount_bytes(traffic->bytes_out).text,
-                      amount_bytes(traffic->bytes_in).text);
+        buffer_format(note, ", %s out, %s in", humanize_bytes(traffic->bytes_out).text,
+                      humanize_bytes(traffic->bytes_in).text);
 }
 
-const char *traffic_concern(const struct traffic *traffic)
+const char *traffic_concern(const struct observed_traffic *traffic)
 {
     if (traffic_is_upload(traffic))
         return "mostly uploads";

@@ -37,8 +37,8 @@ MUST_USE bool proposal_next(struct text *lines, struct text *value, struct text 
 #define REVIEW_MARK "; REVIEW: "
 
 /* "3 connections, 1.2 KiB out, 4.0 MiB in" */
-void note_traffic(const struct traffic *traffic, struct buffer *note);
+void note_traffic(const struct observed_traffic *traffic, struct buffer *note);
 /* What in the traffic a reviewer should look at, or NULL. */
-const char *traffic_concern(const struct traffic *traffic);
+const char *traffic_concern(const struct observed_traffic *traffic);
 /* Adds the concern, unless it is NULL, and counts it. */
 void note_concern(const char *concern, struct proposal *proposal, struct buffer *note);

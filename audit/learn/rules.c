@@ -17,7 +17,7 @@
 struct wildcard_domain {
     struct text name;
     uint64_t names; /* directly below it, that a wildcard would stand for */
-    struct traffic traffic;
+    struct observed_traffic traffic;
     bool proposed;
     enum {
         DOMAIN_UNDECIDED,
@@ -41,7 +41,7 @@ static bool host_fits_wildcard(const struct observed *observed, const struct obs
     size_t position = 0;
     for (const struct observed_service *service;
          (service = hashmap_next(&host->services, &position));)
-        if (!service_is_web(service) || !service_is_whole(observed, service) ||
+        if (!service_is_web(service) || !service_needs_host_rule(observed, service) ||
             service->traffic.refused || traffic_is_upload(&service->traffic))
             return false;
     return host->services.count > 0;
@@ -176,8 +176,8 @@ static void add_origin(struct rule_writer *writer, const struct observed_service
         buffer_format(&writer->rule, ":%u", service->port);
 }
 
-static void finish_whole(struct rule_writer *writer, const struct traffic *traffic,
-                         const char *concern)
+static void finish_host_rule(struct rule_writer *writer, const struct observed_traffic *traffic,
+                             const char *concern)
 {
     note_traffic(traffic, &writer->note);
     if (!concern && host_is_shared(writer->host->name.data))
@@ -186,9 +186,9 @@ static void finish_whole(struct rule_writer *writer, const struct traffic *traff
 }
 
 static void finish_pattern(struct rule_writer *writer, const struct path_pattern *entry,
-                           enum request_class class, const struct traffic *traffic)
+                           enum request_class class, const struct observed_traffic *traffic)
 {
-    buffer_format(&writer->note, "%s", amount_of(entry->requests, "request").text);
+    buffer_format(&writer->note, "%s", humanize_count(entry->requests, "request").text);
     if (class == REQUEST_WRITING_REFUSED) {
         buffer_add(&writer->note, TEXT("; denied in the logged run, and can carry data out"));
         finish_as_comment(writer);
@@ -219,18 +219,19 @@ static bool write_patterns(struct rule_writer *writer, const struct observed_ser
     return sorted;
 }
 
-static bool is_whole(const struct rule_writer *writer, const struct observed_service *service)
+static bool needs_host_rule(const struct rule_writer *writer,
+                            const struct observed_service *service)
 {
-    return service_is_whole(writer->observed, service) && !service->in_preset;
+    return service_needs_host_rule(writer->observed, service) && !service->in_preset;
 }
 
 static bool write_service(struct rule_writer *writer, const struct observed_service *service)
 {
-    if (is_whole(writer, service)) {
+    if (needs_host_rule(writer, service)) {
         add_origin(writer, service);
         bool raw =
             service->protocol == PROTOCOL_TCP && (service->port == 80 || service->port == 443);
-        finish_whole(writer, &service->traffic, raw ? "not HTTP or TLS, on a web port" : NULL);
+        finish_host_rule(writer, &service->traffic, raw ? "not HTTP or TLS, on a web port" : NULL);
         return true;
     }
     if (service->unmatchable) {
@@ -238,7 +239,7 @@ static bool write_service(struct rule_writer *writer, const struct observed_serv
         buffer_format(&writer->note,
                       "%s that no method or path rule can allow: an ambiguous path, an unusual "
                       "method, a method override or a body on GET",
-                      amount_of(service->unmatchable, "request").text);
+                      humanize_count(service->unmatchable, "request").text);
         finish_as_comment(writer);
     }
     for (enum request_class class = 0; class < REQUEST_CLASSES; class ++)
@@ -248,8 +249,8 @@ static bool write_service(struct rule_writer *writer, const struct observed_serv
 }
 
 /* The name alone allows both web ports, so it must not undo a narrower rule for either. */
-static bool name_alone_will_do(const struct rule_writer *writer, void **services,
-                               struct traffic *web)
+static bool bare_name_suffices(const struct rule_writer *writer, void **services,
+                               struct observed_traffic *web)
 {
     struct destination to = observed_destination(writer->host, NULL);
     if (writer->host->in_preset || to.host.address.version ||
@@ -257,7 +258,7 @@ static bool name_alone_will_do(const struct rule_writer *writer, void **services
         return false;
     for (; *services; services++) {
         const struct observed_service *service = *services;
-        if (service_is_web(service) && !is_whole(writer, service))
+        if (service_is_web(service) && !needs_host_rule(writer, service))
             return false;
         if (service_is_web(service))
             traffic_add(web, &service->traffic);
@@ -271,7 +272,7 @@ static void write_lookups(struct rule_writer *writer)
         return;
     add_host(writer);
     if (writer->host->lookups)
-        buffer_format(&writer->note, "%s", amount_of(writer->host->lookups, "look-up").text);
+        buffer_format(&writer->note, "%s", humanize_count(writer->host->lookups, "look-up").text);
     finish_line(writer, "denied at the look-up, so the port is a guess");
 }
 
@@ -281,15 +282,15 @@ static bool write_host(struct rule_writer *writer)
     if (!services)
         return false;
     uint64_t comments_before = writer->proposal->commented.count;
-    struct traffic web = {0};
-    bool name_alone = name_alone_will_do(writer, services, &web);
-    if (name_alone) {
+    struct observed_traffic web = {0};
+    bool bare_name = bare_name_suffices(writer, services, &web);
+    if (bare_name) {
         add_host(writer);
-        finish_whole(writer, &web, NULL);
+        finish_host_rule(writer, &web, NULL);
     }
     for (size_t i = 0; services[i]; i++) {
         const struct observed_service *service = services[i];
-        if (service->needs_rule && !(name_alone && service_is_web(service)) &&
+        if (service->needs_rule && !(bare_name && service_is_web(service)) &&
             !write_service(writer, service))
             return false;
     }
@@ -307,7 +308,7 @@ static void write_wildcard(struct rule_writer *writer, struct wildcard_domain *d
         return;
     domain->proposed = true;
     buffer_format(&writer->rule, "*.%s", domain->name.data);
-    buffer_format(&writer->note, "%s such as %s: ", amount_of(domain->names, "name").text,
+    buffer_format(&writer->note, "%s such as %s: ", humanize_count(domain->names, "name").text,
                   writer->host->name.data);
     note_traffic(&domain->traffic, &writer->note);
     finish_line(writer, "a wildcard lets data out through DNS");

@@ -54,8 +54,8 @@ static void add_attempt(const struct log_record *record, struct buffer *out)
 
 static void add_transfer(const struct log_record *record, struct buffer *out)
 {
-    buffer_format(out, "  %s out, %s in, %" PRIu64 " ms", amount_bytes(record->bytes_out).text,
-                  amount_bytes(record->bytes_in).text, record->duration_ms);
+    buffer_format(out, "  %s out, %s in, %" PRIu64 " ms", humanize_bytes(record->bytes_out).text,
+                  humanize_bytes(record->bytes_in).text, record->duration_ms);
 }
 
 static void add_summary(const struct log_record *record, struct buffer *out)
@@ -87,7 +87,7 @@ static void add_summary(const struct log_record *record, struct buffer *out)
         add_note(out, "", record->why);
         break;
     case EVENT_LOST:
-        buffer_format(out, "%s", amount_of(record->count, "record").text);
+        buffer_format(out, "%s", humanize_count(record->count, "record").text);
         break;
     case EVENT_POLICY:
     case EVENT_OTHER:

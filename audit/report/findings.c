@@ -1,6 +1,5 @@
 #include "audit/report/findings.h"
 
-#include "audit/humanize.h"
 #include "audit/read/line_reader.h"
 #include "audit/tally.h"
 
@@ -58,7 +57,7 @@ static void finding_count(struct finding *finding, const struct log_record *reco
 {
     if (record->time_ms > finding->last_ms)
         finding->last_ms = record->time_ms;
-    amount_add(&finding->count, record->count);
+    tally_add(&finding->count, record->count);
     if (stage_of(record) > finding->stage)
         finding->stage = stage_of(record);
     if (finding->stage > finding->host->stage[finding->kind])
@@ -139,7 +138,7 @@ bool findings_add_sandbox(struct findings *findings, struct finding *finding,
         finding->sandboxes = grown;
         grown[finding->sandbox_count++] = (struct finding_sandbox){.identity = identity};
     }
-    amount_add(&finding->sandboxes[i].count, record->count);
+    tally_add(&finding->sandboxes[i].count, record->count);
     return true;
 }
 

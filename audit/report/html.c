@@ -41,7 +41,7 @@ static bool write_head(const struct summary *summary, FILE *out)
                   "<title>Postern report</title>\n<style>%s</style>\n"
                   "<header><h1>Postern report</h1><p>%s",
                   style_hash.base64, script_hash.base64, style,
-                  amount_of(summary->records, "record").text);
+                  humanize_count(summary->records, "record").text);
     if (summary->last)
         (void)fprintf(out, ", %.19sZ to %.19sZ", rfc3339_format(summary->first).text,
                       rfc3339_format(summary->last).text);
@@ -49,7 +49,7 @@ static bool write_head(const struct summary *summary, FILE *out)
         (void)fprintf(out, "; %" PRIu64 " more were lost", summary->lost);
     if (summary->all.open_flows)
         (void)fprintf(out, "; %s " OPEN_FLOWS_NOTE,
-                      amount_of(summary->all.open_flows, "flow").text);
+                      humanize_count(summary->all.open_flows, "flow").text);
     (void)fputs("</p><input id=\"filter\" type=\"search\" aria-label=\"Filter the tables\" "
                 "placeholder=\"Filter by host, reason, sandbox\"></header>\n",
                 out);
@@ -75,7 +75,7 @@ static void write_figures(const struct summary *summary, FILE *out)
         (void)fprintf(out, "<div><dt>Denied / 1000 runs</dt><dd>%.1f</dd></div>",
                       rate_per_thousand(all->decisions[DECISION_DENY], all->runs));
     (void)fprintf(out, "<div><dt>Bytes out</dt><dd>%s</dd></div></dl>\n",
-                  amount_bytes(all->bytes_out).text);
+                  humanize_bytes(all->bytes_out).text);
 }
 
 static void write_escaped(struct text text, FILE *out)
@@ -184,7 +184,7 @@ static void write_timeline(const struct timeline *timeline, FILE *out)
         "</svg><p class=\"axis\"><span>%.19sZ</span><span><b class=\"allow\">allowed</b>, "
         "<b class=\"audit\">audited</b> and <b class=\"deny\">denied</b>: up to %.0f in "
         "each %s</span><span>%.19sZ</span></p></section>\n",
-        rfc3339_format(start).text, tallest, amount_span(timeline->width).text,
+        rfc3339_format(start).text, tallest, humanize_duration(timeline->width).text,
         rfc3339_format(start + timeline->length * timeline->width).text);
 }
 

@@ -30,7 +30,7 @@ static void print_timeline(const struct timeline *timeline, FILE *out)
 {
     if (timeline->length < 2)
         return;
-    (void)fprintf(out, "\nTimeline, in steps of %s\n", amount_span(timeline->width).text);
+    (void)fprintf(out, "\nTimeline, in steps of %s\n", humanize_duration(timeline->width).text);
     print_sparkline(timeline, DECISION_ALLOW, "allowed", out);
     print_sparkline(timeline, DECISION_AUDIT, "audited", out);
     print_sparkline(timeline, DECISION_DENY, "denied", out);
@@ -40,8 +40,8 @@ static void print_timeline(const struct timeline *timeline, FILE *out)
 static void print_totals(const struct summary *summary, const char *bullet, FILE *out)
 {
     const struct report_totals *all = &summary->all;
-    (void)fprintf(out, "%s%s of %s", bullet, amount_of(summary->records, "record").text,
-                  amount_of(all->runs, "run").text);
+    (void)fprintf(out, "%s%s of %s", bullet, humanize_count(summary->records, "record").text,
+                  humanize_count(all->runs, "run").text);
     if (summary->last)
         (void)fprintf(out, ", from %.19sZ to %.19sZ", rfc3339_format(summary->first).text,
                       rfc3339_format(summary->last).text);
@@ -51,14 +51,14 @@ static void print_totals(const struct summary *summary, const char *bullet, FILE
     if (all->runs >= RATE_RUNS_LEAST)
         (void)fprintf(out, " (%.1f per 1000 runs)",
                       rate_per_thousand(all->decisions[DECISION_DENY], all->runs));
-    (void)fprintf(out, "; %s in, %s out\n", amount_bytes(all->bytes_in).text,
-                  amount_bytes(all->bytes_out).text);
+    (void)fprintf(out, "; %s in, %s out\n", humanize_bytes(all->bytes_in).text,
+                  humanize_bytes(all->bytes_out).text);
     if (all->open_flows)
         (void)fprintf(out, "%s%s " OPEN_FLOWS_NOTE "\n", bullet,
-                      amount_of(all->open_flows, "flow").text);
+                      humanize_count(all->open_flows, "flow").text);
     if (summary->lost)
         (void)fprintf(out, "%s%s lost before reaching the log\n", bullet,
-                      amount_of(summary->lost, "record").text);
+                      humanize_count(summary->lost, "record").text);
 }
 
 bool summary_print(const struct summary *summary, size_t rows_most, FILE *out)

@@ -1,6 +1,5 @@
 #include "audit/report/replay.h"
 
-#include "audit/humanize.h"
 #include "audit/read/record_query.h"
 #include "audit/tally.h"
 
@@ -90,7 +89,7 @@ static bool replay_passing(struct replay *replay, const struct log_record *recor
 static bool replay_attempt(struct replay *replay, const struct log_record *record,
                            const struct record_query *query)
 {
-    amount_add(&replay->judged, record->count);
+    tally_add(&replay->judged, record->count);
     if (query->request && record->truncated)
         return find(replay, REPLAY_UNKNOWN, record, "its path was cut short in the log", NULL);
     struct gates_result result = record_query_judge(query, replay->policy);
@@ -107,7 +106,7 @@ bool replay_add(void *context, const struct log_record *record, struct error *er
 {
     struct replay *replay = context;
     if (record->event == EVENT_LOST)
-        amount_add(&replay->lost, record->count);
+        tally_add(&replay->lost, record->count);
     if (record->event == EVENT_DNS && record->error.length) {
         if (text_equal(record->error, TEXT("not-found")))
             findings_note_missing(&replay->findings, record);

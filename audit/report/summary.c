@@ -1,6 +1,5 @@
 #include "audit/report/summary.h"
 
-#include "audit/humanize.h"
 #include "audit/read/record_query.h"
 #include "audit/tally.h"
 #include "rules/suggest.h"
@@ -36,8 +35,8 @@ static void timeline_span(struct timeline *timeline, uint64_t first, uint64_t la
         timeline->steps[i].start = (first / width + i) * width;
     for (size_t i = 0; i < old.length; i++)
         for (size_t d = 0; d <= DECISION_AUDIT; d++)
-            amount_add(&step_at(timeline, old.steps[i].start)->decisions[d],
-                       old.steps[i].decisions[d]);
+            tally_add(&step_at(timeline, old.steps[i].start)->decisions[d],
+                      old.steps[i].decisions[d]);
 }
 
 void timeline_add(struct timeline *timeline, uint64_t time_ms, enum decision decision,
@@ -51,7 +50,7 @@ void timeline_add(struct timeline *timeline, uint64_t time_ms, enum decision dec
         timeline_span(timeline, time_ms, last);
     else if (time_ms >= last + timeline->width)
         timeline_span(timeline, first, time_ms);
-    amount_add(&step_at(timeline, time_ms)->decisions[decision], count);
+    tally_add(&step_at(timeline, time_ms)->decisions[decision], count);
 }
 
 #define FINDING(member) offsetof(struct finding, member)
@@ -111,14 +110,14 @@ static void totals_add(struct report_totals *totals, const struct log_record *re
     bool passed = record->judged && record->decision != DECISION_DENY;
     totals->runs += record->event == EVENT_START;
     if (is_decision(record))
-        amount_add(&totals->decisions[record->decision], record->count);
+        tally_add(&totals->decisions[record->decision], record->count);
     if (passed && record->event == EVENT_CONNECT)
-        amount_add(&totals->connections, record->count);
+        tally_add(&totals->connections, record->count);
     if (passed && record->event == EVENT_REQUEST)
-        amount_add(&totals->requests, record->count);
+        tally_add(&totals->requests, record->count);
     if (record->event == EVENT_CLOSE) {
-        amount_add(&totals->bytes_out, record->bytes_out);
-        amount_add(&totals->bytes_in, record->bytes_in);
+        tally_add(&totals->bytes_out, record->bytes_out);
+        tally_add(&totals->bytes_in, record->bytes_in);
     }
 }
 
@@ -166,8 +165,8 @@ static bool track_flow(struct summary *summary, const struct log_record *record,
         return false;
     if (record->event == EVENT_RESPONSE) {
         flow->failed_requests += record->error.length || record->status >= 400;
-        amount_add(&flow->bytes_out, record->bytes_out);
-        amount_add(&flow->bytes_in, record->bytes_in);
+        tally_add(&flow->bytes_out, record->bytes_out);
+        tally_add(&flow->bytes_in, record->bytes_in);
         return true;
     }
     flow->destination = destination ? destination : flow->destination;
@@ -192,8 +191,8 @@ static void add_open_flows(struct summary *summary)
         struct report_totals *sums[] = {&summary->all, flow->destination, flow->sandbox};
         for (size_t i = 0; !flow->closed && i < ARRAY_LENGTH(sums) && sums[i]; i++) {
             sums[i]->open_flows++;
-            amount_add(&sums[i]->bytes_out, flow->bytes_out);
-            amount_add(&sums[i]->bytes_in, flow->bytes_in);
+            tally_add(&sums[i]->bytes_out, flow->bytes_out);
+            tally_add(&sums[i]->bytes_in, flow->bytes_in);
         }
     }
 }
@@ -236,7 +235,7 @@ static bool add_finding(struct summary *summary, const struct log_record *record
     enum summary_table kind = record->decision == DECISION_DENY ? SUMMARY_DENIALS : SUMMARY_AUDITED;
     if (record->reason == REASON_METADATA || record->reason == REASON_INTERNAL) {
         kind = SUMMARY_ALARMS;
-        amount_add(&summary->alarms, record->count);
+        tally_add(&summary->alarms, record->count);
     } else if (record->count == 0) {
         return true;
     }
@@ -255,7 +254,7 @@ bool summary_add(void *context, const struct log_record *record, struct error *e
     if (record->time_ms > summary->last)
         summary->last = record->time_ms;
     if (record->event == EVENT_LOST)
-        amount_add(&summary->lost, record->count);
+        tally_add(&summary->lost, record->count);
     if (record->time_ms && is_decision(record))
         timeline_add(&summary->timeline, record->time_ms, record->decision, record->count);
     totals_add(&summary->all, record);

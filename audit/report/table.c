@@ -65,7 +65,7 @@ void table_cell(const struct report_table *table, size_t row, const struct table
     if (column->type == COLUMN_TIME)
         buffer_format(out, "%.19sZ", rfc3339_format(number).text);
     else if (column->type == COLUMN_BYTES)
-        buffer_format(out, "%s", amount_bytes(number).text);
+        buffer_format(out, "%s", humanize_bytes(number).text);
     else if (column->type == COLUMN_RATE)
         rate_format(number, table->runs, out);
     else

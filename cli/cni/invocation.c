@@ -24,8 +24,8 @@ json_t *cni_versions(void)
     return list;
 }
 
-enum cni_code invocation_fail(struct invocation *invocation, enum cni_code code, const char *format,
-                              ...)
+enum cni_code invocation_fail(struct cni_invocation *invocation, enum cni_code code,
+                              const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -34,7 +34,7 @@ enum cni_code invocation_fail(struct invocation *invocation, enum cni_code code,
     return code;
 }
 
-enum cni_code invocation_read_configuration(struct invocation *invocation)
+enum cni_code invocation_read_configuration(struct cni_invocation *invocation)
 {
     CLEANUP(buffer_free) struct buffer input = BUFFER(CNI_CONFIGURATION_MAX);
     struct error *error = &invocation->error;
@@ -56,7 +56,7 @@ enum cni_code invocation_read_configuration(struct invocation *invocation)
                            version ? version : "");
 }
 
-static enum cni_code read_control(struct invocation *invocation)
+static enum cni_code read_control(struct cni_invocation *invocation)
 {
     const json_t *given = json_object_get(invocation->configuration, "control");
     const char *path = given ? json_string_value(given) : USUAL_CONTROL;
@@ -66,7 +66,7 @@ static enum cni_code read_control(struct invocation *invocation)
                            "`control` must be the absolute path of the daemon's socket");
 }
 
-enum cni_code invocation_read_container(struct invocation *invocation, bool needs_netns)
+enum cni_code invocation_read_container(struct cni_invocation *invocation, bool needs_netns)
 {
     const char *id = getenv("CNI_CONTAINERID");
     const int size = sizeof invocation->name;
@@ -99,7 +99,7 @@ static json_t *argument(struct text key)
     return count == 1 && found.length ? json_stringn(found.data, found.length) : NULL;
 }
 
-enum cni_code invocation_read_pod(struct invocation *invocation, json_t *body)
+enum cni_code invocation_read_pod(struct cni_invocation *invocation, json_t *body)
 {
     const json_t *runtime = json_object_get(invocation->configuration, "runtimeConfig");
     json_t *policy =

@@ -22,7 +22,7 @@ enum cni_code {
     CNI_UNSOUND = 101,
 };
 
-struct invocation {
+struct cni_invocation {
     json_t *configuration;
     const char *version; /* to answer in */
     const char *netns, *interface;
@@ -36,10 +36,10 @@ struct invocation {
 MUST_USE json_t *cni_versions(void);
 
 /* Each fills in its part, or returns a code with `error`. */
-enum cni_code invocation_read_configuration(struct invocation *invocation);
-enum cni_code invocation_read_container(struct invocation *invocation, bool needs_netns);
+enum cni_code invocation_read_configuration(struct cni_invocation *invocation);
+enum cni_code invocation_read_container(struct cni_invocation *invocation, bool needs_netns);
 /* The members `pod` and `labels` of an attach request, added to `body`. */
-enum cni_code invocation_read_pod(struct invocation *invocation, json_t *body);
+enum cni_code invocation_read_pod(struct cni_invocation *invocation, json_t *body);
 
-enum cni_code invocation_fail(struct invocation *invocation, enum cni_code code, const char *format,
-                              ...) PRINTF_LIKE(3, 4);
+enum cni_code invocation_fail(struct cni_invocation *invocation, enum cni_code code,
+                              const char *format, ...) PRINTF_LIKE(3, 4);

@@ -6,14 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const struct verb {
+static const struct cni_verb {
     const char *name;
-    enum cni_code (*perform)(struct invocation *invocation);
+    enum cni_code (*perform)(struct cni_invocation *invocation);
     bool needs_netns;
 } verbs[] = {{"ADD", cni_add, true}, {"CHECK", cni_check, true}, {"DEL", cni_del, false}};
 
 /* The asker may speak a version that we do not, and old ones send nothing. */
-static enum cni_code tell_versions(struct invocation *invocation)
+static enum cni_code report_versions(struct cni_invocation *invocation)
 {
     (void)invocation_read_configuration(invocation);
     const char *asked = json_member_string(invocation->configuration, "cniVersion");
@@ -23,10 +23,10 @@ static enum cni_code tell_versions(struct invocation *invocation)
                               : invocation_fail(invocation, CNI_IO_FAILURE, "out of memory");
 }
 
-static enum cni_code perform(struct invocation *invocation, const char *command)
+static enum cni_code perform(struct cni_invocation *invocation, const char *command)
 {
     if (command && strcmp(command, "VERSION") == 0)
-        return tell_versions(invocation);
+        return report_versions(invocation);
     for (size_t i = 0; command && i < ARRAY_LENGTH(verbs); i++) {
         if (strcmp(command, verbs[i].name) != 0)
             continue;
@@ -43,16 +43,16 @@ static enum cni_code perform(struct invocation *invocation, const char *command)
 
 int main(void)
 {
-    struct invocation invocation = {.version = CNI_NEWEST_VERSION};
+    struct cni_invocation invocation = {.version = CNI_NEWEST_VERSION};
     enum cni_code code = perform(&invocation, getenv("CNI_COMMAND"));
     if (code)
         json_replace(&invocation.result,
                      json_pack("{ss si so}", "cniVersion", invocation.version, "code", (int)code,
                                "msg", json_lenient_string(text_of(invocation.error.message))));
-    bool told =
+    bool written =
         !invocation.result || (json_dumpf(invocation.result, stdout, JSON_ENSURE_ASCII) == 0 &&
                                putchar('\n') != EOF && fflush(stdout) == 0);
     json_decref(invocation.result);
     json_decref(invocation.configuration);
-    return told && !code ? EXIT_SUCCESS : EXIT_FAILURE;
+    return written && !code ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,6 +1,6 @@
 #include "cli/cni/verbs.h"
 
-#include "cli/cni/result.h"
+#include "cli/cni/invocation.h"
 #include "netns-setup/gateway/veth.h"
 #include "supervisor/control/client.h"
 #include "supervisor/json_util.h"
@@ -8,24 +8,69 @@
 #include <errno.h>
 #include <string.h>
 
-static json_t *ask(struct invocation *invocation, const char *method, const char *path)
+static json_t *network_member(const json_t *sandbox, const char *key)
+{
+    return json_object_get(json_object_get(sandbox, "network"), key);
+}
+
+/* Takes `item`. If it cannot be added, releases *result and sets it to NULL. */
+static void append(json_t **result, const char *key, json_t *item)
+{
+    if (!json_object_get(*result, key))
+        json_put(result, key, json_array());
+    if (json_array_append_new(json_object_get(*result, key), item) != 0)
+        json_release(result);
+}
+
+/* The specification's "Result", added to `prevResult` if there is one. NULL if that is malformed.
+ */
+static json_t *result_make(const struct cni_invocation *invocation, const json_t *sandbox)
+{
+    const json_t *earlier = json_object_get(invocation->configuration, "prevResult");
+    json_t *result = earlier && !json_is_null(earlier) ? json_deep_copy(earlier) : json_object();
+    json_t *gateway = network_member(sandbox, "gateway");
+    json_int_t index = (json_int_t)json_array_size(json_object_get(result, "interfaces"));
+    /* Before 1.0, an address had to say which family it is of. */
+    const char *family = strcmp(invocation->version, CNI_NEWEST_VERSION) == 0 ? NULL : "4";
+    json_put(&result, "cniVersion", json_string(invocation->version));
+    append(&result, "interfaces",
+           json_pack("{ss ss}", "name", invocation->interface, "sandbox", invocation->netns));
+    append(&result, "ips",
+           json_pack("{ss* sO sO sI}", "version", family, "address",
+                     network_member(sandbox, "address"), "gateway", gateway, "interface", index));
+    append(&result, "routes", json_pack("{ss sO}", "dst", "0.0.0.0/0", "gw", gateway));
+    json_put(&result, "dns", json_pack("{s[O]}", "nameservers", network_member(sandbox, "dns")));
+    return result;
+}
+
+static bool result_has_address(const json_t *result, const json_t *sandbox)
+{
+    const json_t *ips = json_object_get(result, "ips");
+    for (size_t i = 0; i < json_array_size(ips); i++)
+        if (json_equal(json_object_get(json_array_get(ips, i), "address"),
+                       network_member(sandbox, "address")))
+            return true;
+    return false;
+}
+
+static json_t *ask(struct cni_invocation *invocation, const char *method, const char *path)
 {
     return control_ask(&invocation->control,
                        &(struct control_call){method, invocation->name, path, NULL},
                        &invocation->error);
 }
 
-static bool daemon_is_away(const struct error *error)
+static bool daemon_is_down(const struct error *error)
 {
     return error->number == ENOENT || error->number == ECONNREFUSED || error->number == EAGAIN ||
            error->number == EINPROGRESS;
 }
 
 /* The code for a call that failed. */
-static enum cni_code failure(struct invocation *invocation)
+static enum cni_code code_for_failed_call(struct cni_invocation *invocation)
 {
     struct error *error = &invocation->error;
-    if (daemon_is_away(error)) {
+    if (daemon_is_down(error)) {
         error_remedy(error, "the pod can start once Postern's daemon runs on this node");
         return CNI_TRY_AGAIN;
     }
@@ -34,12 +79,12 @@ static enum cni_code failure(struct invocation *invocation)
     return error->number == ESRCH ? CNI_UNKNOWN_CONTAINER : CNI_REFUSED;
 }
 
-static bool names_our_interface(const struct invocation *invocation)
+static bool names_our_interface(const struct cni_invocation *invocation)
 {
     return strcmp(invocation->interface, VETH_SANDBOX_NAME) == 0;
 }
 
-static enum cni_code refuse_interface(struct invocation *invocation)
+static enum cni_code refuse_interface(struct cni_invocation *invocation)
 {
     return invocation_fail(invocation, CNI_BAD_VARIABLE,
                            "CNI_IFNAME must be " VETH_SANDBOX_NAME
@@ -62,7 +107,7 @@ static bool has_labels(const json_t *sandbox, json_t *wanted)
 }
 
 /* Is `sandbox` in this namespace, and wired as it should be? */
-static enum cni_code examine(struct invocation *invocation, const json_t *sandbox)
+static enum cni_code check_sandbox(struct cni_invocation *invocation, const json_t *sandbox)
 {
     if (!member_is(sandbox, "netns", invocation->netns))
         return invocation_fail(invocation, CNI_UNSOUND,
@@ -72,7 +117,7 @@ static enum cni_code examine(struct invocation *invocation, const json_t *sandbo
                                "the proxy process of %s is being restarted", invocation->name);
     CLEANUP(json_release) json_t *verdict = ask(invocation, "GET", "/verify");
     if (!verdict)
-        return failure(invocation);
+        return code_for_failed_call(invocation);
     if (json_is_true(json_object_get(verdict, "sound")))
         return CNI_SUCCESS;
     const json_t *first = json_array_get(json_object_get(verdict, "findings"), 0);
@@ -80,7 +125,7 @@ static enum cni_code examine(struct invocation *invocation, const json_t *sandbo
                            TEXT_ARGUMENTS(text_of(json_string_value(first))), invocation->name);
 }
 
-static enum cni_code conclude(struct invocation *invocation, const json_t *sandbox)
+static enum cni_code set_result(struct cni_invocation *invocation, const json_t *sandbox)
 {
     invocation->result = result_make(invocation, sandbox);
     return invocation->result
@@ -89,7 +134,7 @@ static enum cni_code conclude(struct invocation *invocation, const json_t *sandb
 }
 
 /* A second ADD succeeds if it asks for just what the first one made. */
-static enum cni_code add_again(struct invocation *invocation, const json_t *body)
+static enum cni_code add_again(struct cni_invocation *invocation, const json_t *body)
 {
     CLEANUP(json_release) json_t *sandbox = ask(invocation, "GET", "");
     if (!sandbox)
@@ -99,11 +144,11 @@ static enum cni_code add_again(struct invocation *invocation, const json_t *body
         return invocation_fail(invocation, CNI_REFUSED,
                                "%s is already attached, as another pod or with another policy",
                                invocation->name);
-    enum cni_code code = examine(invocation, sandbox);
-    return code ? code : conclude(invocation, sandbox);
+    enum cni_code code = check_sandbox(invocation, sandbox);
+    return code ? code : set_result(invocation, sandbox);
 }
 
-enum cni_code cni_add(struct invocation *invocation)
+enum cni_code cni_add(struct cni_invocation *invocation)
 {
     if (!names_our_interface(invocation))
         return refuse_interface(invocation);
@@ -119,11 +164,12 @@ enum cni_code cni_add(struct invocation *invocation)
         control_ask(&invocation->control, &(struct control_call){"POST", NULL, "/sandboxes", body},
                     &invocation->error);
     if (sandbox)
-        return conclude(invocation, sandbox);
-    return invocation->error.number == EEXIST ? add_again(invocation, body) : failure(invocation);
+        return set_result(invocation, sandbox);
+    return invocation->error.number == EEXIST ? add_again(invocation, body)
+                                              : code_for_failed_call(invocation);
 }
 
-enum cni_code cni_check(struct invocation *invocation)
+enum cni_code cni_check(struct cni_invocation *invocation)
 {
     const json_t *earlier = json_object_get(invocation->configuration, "prevResult");
     if (!names_our_interface(invocation))
@@ -132,23 +178,23 @@ enum cni_code cni_check(struct invocation *invocation)
         return invocation_fail(invocation, CNI_BAD_CONFIGURATION, "CHECK needs `prevResult`");
     CLEANUP(json_release) json_t *sandbox = ask(invocation, "GET", "");
     if (!sandbox)
-        return failure(invocation);
+        return code_for_failed_call(invocation);
     if (!result_has_address(earlier, sandbox))
         return invocation_fail(invocation, CNI_UNSOUND, "`prevResult` lacks the address of %s",
                                invocation->name);
-    return examine(invocation, sandbox);
+    return check_sandbox(invocation, sandbox);
 }
 
 /*
  * With no daemon there is no gateway, and so nothing in the pod to undo. The runtime now removes
  * the namespace, and a daemon forgets a sandbox whose namespace is gone.
  */
-enum cni_code cni_del(struct invocation *invocation)
+enum cni_code cni_del(struct cni_invocation *invocation)
 {
     if (!names_our_interface(invocation))
         return CNI_SUCCESS;
     CLEANUP(json_release) json_t *done = ask(invocation, "DELETE", "");
-    if (done || invocation->error.number == ESRCH || daemon_is_away(&invocation->error))
+    if (done || invocation->error.number == ESRCH || daemon_is_down(&invocation->error))
         return CNI_SUCCESS;
-    return failure(invocation);
+    return code_for_failed_call(invocation);
 }

@@ -3,6 +3,6 @@
 
 #include "cli/cni/invocation.h"
 
-enum cni_code cni_add(struct invocation *invocation);
-enum cni_code cni_check(struct invocation *invocation);
-enum cni_code cni_del(struct invocation *invocation);
+enum cni_code cni_add(struct cni_invocation *invocation);
+enum cni_code cni_check(struct cni_invocation *invocation);
+enum cni_code cni_del(struct cni_invocation *invocation);
