@@ -1,7 +1,4 @@
-/*
- * Counts and sizes from a log, which may be absurd: sums stop at the most that
- * JSON readers take.
- */
+/* Formats sizes, counts and durations for people. */
 #pragma once
 
 #include "base/common.h"

@@ -50,7 +50,7 @@ static bool take_clock(struct text *rest, int64_t *seconds)
     return true;
 }
 
-/* :SS.FFF, or less. */
+/* An optional :SS, and an optional fraction. */
 static bool take_seconds(struct text *rest, int64_t *milliseconds)
 {
     int second = 0;

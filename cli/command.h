@@ -38,7 +38,7 @@ struct command {
     const char *examples; /* command lines and "# comments", one per line */
     const struct flag_group *groups;
     size_t operands_least, operands_most;
-    bool wraps; /* the first operand ends the flags, and wrong usage exits 125 */
+    bool wraps; /* runs a program: the first operand ends the flags, and misuse exits 125 */
     int (*run)(const struct arguments *arguments);
 };
 
@@ -51,14 +51,12 @@ const char *arguments_next(const struct arguments *arguments, const char *name, 
 int arguments_misuse(const struct arguments *arguments, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /*
- * Reads a command's words. A flag is never abbreviated, so a new one cannot
- * change an old script.
+ * Parses `words`, which follow the command's name, and runs the command. Returns the exit status.
+ * Flags cannot be abbreviated, so that adding one never changes an old script.
  */
-
-/* Parses `words`, which follow the command's name, and runs it. Returns the exit status. */
 int command_line_run(const struct command *command, int count, char **words);
 
-/* For a command that composes its whole answer before it prints any. */
-
-/* Writes it to standard output. If it is incomplete or cannot be written, says so and fails. */
+/*
+ * Writes `answer` to standard output. If the buffer or the write has failed, prints why and fails.
+ */
 MUST_USE bool output_write(const struct buffer *answer);

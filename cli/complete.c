@@ -83,7 +83,7 @@ static const struct flag *valued_flag(const struct command *command, const char 
     return NULL;
 }
 
-/* words[last] is being typed. Earlier mistakes are passed over: the command will report them. */
+/* words[last] is being typed. Earlier mistakes are ignored, since the command reports them. */
 static void offer(const struct command *command, char *const *words, size_t last)
 {
     size_t operands = 0;

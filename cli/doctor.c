@@ -27,7 +27,7 @@ static void on_ended(void *owner, int status, const struct error *error)
         error_set(result->error, "set-up ended with status %d", status);
 }
 
-/* All that `run` does for a command, short of executing one. */
+/* Sets up a sandbox as `run` does, but executes no command. */
 static bool try_sandbox(struct error *error)
 {
     static const char *const read_only[] = {"/proc/self/exe", NULL};
@@ -128,7 +128,7 @@ static int doctor_run(UNUSED const struct arguments *arguments)
         ready &= passed || !check->needed;
     }
     puts(ready ? "'postern run' can work here, as this user."
-               : "'postern run' cannot work here, as this user, until each FAIL is mended.");
+               : "'postern run' cannot work here, as this user, until each FAIL is fixed.");
     return ready ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -30,7 +30,7 @@ json_t *flag_labels(const struct arguments *arguments, struct error *error)
             return NULL;
         }
         if (!length || json_object_setn_new(labels, given, length, json_string(equals + 1)) != 0) {
-            error_set(error, "--label %s makes no sense; write KEY=VALUE, in UTF-8", given);
+            error_set(error, "--label %s is not valid; write KEY=VALUE, in UTF-8", given);
             return NULL;
         }
     }
@@ -75,7 +75,7 @@ bool flag_duration(const struct arguments *arguments, const char *name, double *
     } while (span >= 0 && *rest);
     if (span < 0 || total > DURATION_SECONDS_MAX)
         return error_set(error,
-                         "--%s %s is no duration of up to a year; write one like 90s, 10m or "
+                         "--%s %s is not a duration of up to a year; write one like 90s, 10m or "
                          "1h30m",
                          name, given);
     *seconds = total;

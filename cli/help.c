@@ -6,7 +6,7 @@
 #define WIDTH 80
 #define FLAG_COLUMN 28
 
-/* Fills lines with the words of `text`, starting at `column`. A blank line parts paragraphs. */
+/* Word-wraps `text`, starting at `column`. A blank line separates paragraphs. */
 static void print_filled(const char *text, size_t column, size_t indent)
 {
     for (struct text rest = text_trim(text_of(text)); rest.length;) {

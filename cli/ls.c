@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "supervisor/hold.h"
 #include "supervisor/json_util.h"
+#include "supervisor/run/sockets.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -49,6 +50,7 @@ static int run(const struct arguments *arguments)
 {
     struct control_call call = {"GET", NULL, "/sandboxes", NULL};
     CLEANUP(api_list_free) struct api_list list = {.call = &call, .key = "sandboxes"};
+    run_sockets_remove_dead();
     api_gather(arguments, &list);
     bool failed = list.tour.failed;
     if (list.held || (!arguments_has(arguments, "control") && hold_is_saved_for_user()))

@@ -10,7 +10,7 @@
 
 #define COMMANDS_MAX 32
 
-/* Were one of these closed, the log or a socket would get its number, and the workload with it. */
+/* If one were closed, the log or a socket would take its number and reach the workload. */
 static bool standard_descriptors_open(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

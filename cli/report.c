@@ -26,7 +26,7 @@ static bool write_page(const struct summary *summary, const char *path, struct e
 {
     if (strcmp(path, "-") == 0)
         return html_write(summary, stdout) || error_memory(error);
-    /* It tells what the log tells, so it is as private. */
+    /* The page holds the same data as the log, so it gets the log's mode. */
     int fd = safe_open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600, error);
     if (fd < 0)
         return error_prefix(error, "cannot write the page");

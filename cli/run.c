@@ -24,10 +24,10 @@ static const struct flag run_flags[] = {
 static const struct flag workload_flags[] = {
     {"publish", "[HOST_PORT:]PORT", true, "let the host's loopback reach this port inside"},
     {"host-port", "PORT", true, "let the command reach this port of the host's loopback"},
-    {"socket", "PATH", true, "leave this Unix socket of the host within reach"},
+    {"socket", "PATH", true, "let the command connect to this Unix socket of the host"},
     {"user", "USER[:GROUP]", false, "when root, run as this user (default: whoever called sudo)"},
     {"allow-mounts", NULL, false, "let the command mount, as bubblewrap must"},
-    {"clear-env", NULL, false, "pass on only PATH, HOME, TERM and their like"},
+    {"clear-env", NULL, false, "pass on only PATH, HOME, TERM and a few similar variables"},
     {"env", "NAME[=VALUE]", true, "pass on this variable, or set it"},
     {0},
 };
@@ -43,7 +43,7 @@ static bool read_published(const struct arguments *arguments, struct run_setting
         struct text inside = text_of(given);
         struct text outside = text_has(inside, ':') ? text_split(&inside, ':') : inside;
         if (!port_parse(outside, &published->host_port) || !port_parse(inside, &published->port))
-            return error_set(error, "--publish %s makes no sense; write PORT or HOST_PORT:PORT",
+            return error_set(error, "--publish %s is not valid; write PORT or HOST_PORT:PORT",
                              given);
     }
     return true;
@@ -73,7 +73,8 @@ static bool read_host_ports(const struct arguments *arguments, struct run_settin
     for (size_t position = 0; (given = arguments_next(arguments, "host-port", &position));) {
         uint16_t port;
         if (!port_parse(text_of(given), &port))
-            return error_set(error, "--host-port %s is no port; give one from 1 to 65535", given);
+            return error_set(error, "--host-port %s is not a port; give one from 1 to 65535",
+                             given);
         if (!add_host_port(settings, port, error))
             return false;
     }

@@ -11,8 +11,9 @@
 #define DRAIN_SECONDS 10
 
 static const struct flag serve_flags[] = {
-    {"listen", "[ADDR:]PORT", true, "be an explicit proxy there (default address: 127.0.0.1)"},
-    {"clients", "CIDR", true, "the only clients that it serves (default: loopback)"},
+    {"listen", "[ADDR:]PORT", true,
+     "serve as an explicit proxy on this port (default address: 127.0.0.1)"},
+    {"clients", "CIDR", true, "the clients that may use the explicit proxy (default: loopback)"},
     {"label", "KEY=VALUE", true, "put this on every record of the explicit proxy"},
     {"control", "SOCKET", false, "where to listen for commands"},
     {"state", "DIR", false, "where to keep sandboxes, policies and the CA"},
@@ -38,8 +39,8 @@ static bool parse_listen_address(const char *flag, const char *given, struct end
     *endpoint = (struct endpoint){.address = address_from_u32(INADDR_LOOPBACK)};
     if (!text_to_number(text_skip(text, port_at), UINT16_MAX, &port) ||
         (!local && !endpoint_parse(host, 1, endpoint)))
-        return error_set(error, "--%s %s makes no sense; write PORT, ADDR:PORT or [ADDR]:PORT",
-                         flag, given);
+        return error_set(error, "--%s %s is not valid; write PORT, ADDR:PORT or [ADDR]:PORT", flag,
+                         given);
     endpoint->port = (uint16_t)port;
     return true;
 }
@@ -52,7 +53,7 @@ static bool read_clients(const struct arguments *arguments, json_t **clients, st
         for (struct text rest = text_of(given); rest.length;) {
             struct address_range range;
             if (!range_parse(text_trim(text_split(&rest, ',')), &range))
-                return error_set(error, "--clients %s is no range; write one like 10.1.0.0/16",
+                return error_set(error, "--clients %s is not a range; write one like 10.1.0.0/16",
                                  given);
             json_collect(clients, json_string(range_format(&range).text));
         }
@@ -69,7 +70,7 @@ static bool read_listeners(const struct arguments *arguments, struct daemon_sett
     const char *given;
     for (size_t position = 0; (given = arguments_next(arguments, "listen", &position));) {
         if (settings->listen_count == LISTENERS_MAX)
-            return error_set(error, "more than %d places to listen; name fewer", LISTENERS_MAX);
+            return error_set(error, "more than %d --listen addresses; name fewer", LISTENERS_MAX);
         struct endpoint *endpoint = &settings->listen[settings->listen_count++];
         if (!parse_listen_address("listen", given, endpoint, error))
             return false;
@@ -91,7 +92,7 @@ static bool read_workers(const struct arguments *arguments, struct daemon_settin
     uint64_t count = 1;
     cpu_set_t cores;
     if (given && (!text_to_number(text_of(given), WORKERS_MAX, &count) || count == 0))
-        return error_set(error, "--workers %s makes no sense; give a number from 1 to %d", given,
+        return error_set(error, "--workers %s is not valid; give a number from 1 to %d", given,
                          WORKERS_MAX);
     if (!given && !settings->listen_count && sched_getaffinity(0, sizeof cores, &cores) == 0)
         count = size_min((size_t)CPU_COUNT(&cores), WORKERS_MAX);
@@ -125,8 +126,8 @@ const struct command command_serve = {
     .description =
         "Stays in the foreground. Its policy is the base that every sandbox's own adds to. "
         "SIGHUP reloads the policy and reopens the log, SIGUSR1 only reopens the log, and "
-        "SIGTERM lets open flows finish. Sandboxes have no network while it is away, and "
-        "are adopted when it is back.",
+        "SIGTERM lets open flows finish. Sandboxes have no network while the daemon is down, and "
+        "are adopted when it restarts.",
     .examples = "postern serve --policy base.yaml --log /var/log/postern.jsonl\n"
                 "# CONNECT, absolute-form HTTP and SOCKS5 on one port.\n"
                 "postern serve --listen 3128 --allow pypi.org",

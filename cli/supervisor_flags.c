@@ -10,7 +10,7 @@
 #include <string.h>
 
 const struct flag upstream_flags[] = {
-    {"resolver", "ADDR[:PORT]", true, "look names up there, and not as /etc/resolv.conf says"},
+    {"resolver", "ADDR[:PORT]", true, "use this DNS server instead of those in /etc/resolv.conf"},
     {"ca", "DIR", false, "inspect with this CA, from 'postern ca init'"},
     {"upstream-ca", "FILE", true, "also trust origins that this CA signed"},
     {"parent-proxy", "URL", false, "reach origins through this HTTP proxy"},
@@ -33,7 +33,7 @@ static bool read_resolvers(const struct arguments *arguments, json_t **resolvers
         if (!address_parse(text_of(given), &server.address) &&
             !endpoint_parse(text_of(given), GATEWAY_DNS_PORT, &server))
             return error_set(error,
-                             "--resolver %s is no address; write one like 10.0.0.2, "
+                             "--resolver %s is not an address; write one like 10.0.0.2, "
                              "10.0.0.2:5353 or [fd00::2]:53",
                              given);
         json_collect(resolvers, json_string(endpoint_format(&server).text));
@@ -72,7 +72,7 @@ static bool read_plan(const struct arguments *arguments, struct subnet *plan, st
 {
     const char *given = arguments_value(arguments, "address-range");
     if (!subnet_parse(text_of(given ? given : ADDRESS_PLAN_DEFAULT), plan))
-        return error_set(error, "--address-range %s is no IPv4 /15; write one like 28.0.0.0/15",
+        return error_set(error, "--address-range %s is not an IPv4 /15; write one like 28.0.0.0/15",
                          given);
     uint8_t first = plan->gateway.bytes[0];
     bool multicast = first >= 224 && first < 240;

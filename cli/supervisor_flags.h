@@ -7,7 +7,7 @@
 /* For a command's groups: {"Upstream", upstream_flags}. */
 extern const struct flag upstream_flags[];
 
-/* Reads those, the policy's flags, --label, --log and --control. Then settings_free, always. */
+/* Also reads the policy flags, --label, --log and --control. Call settings_free even on failure. */
 MUST_USE bool settings_read(const struct arguments *arguments, struct settings *settings,
                             struct error *error);
 void settings_free(struct settings *settings);

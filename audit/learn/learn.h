@@ -1,4 +1,4 @@
-/* From logs to a policy's text. */
+/* Turns logs into a policy's text. It opens no file but the logs. */
 #pragma once
 
 #include "audit/read/reader.h"
@@ -10,11 +10,11 @@ struct learn_job {
     const char *path;     /* of that file, for messages */
     bool no_presets;
     /* Filled in by learn_job_run, and released by learn_job_free. */
-    struct buffer policy;  /* it has been loaded, so it is valid */
-    struct buffer summary; /* lines for the person */
+    struct buffer policy;  /* the new text, checked by loading it */
+    struct buffer summary; /* lines for the user */
 };
 
-/* The policy in a file's text, in audit mode if asked. NULL on failure. */
+/* Parses a policy file's text, and sets audit mode if asked. NULL on failure. */
 MUST_USE struct policy *learn_load_policy(struct text text, const char *path, bool audit,
                                           struct error *error);
 MUST_USE bool learn_job_run(struct learn_job *job, struct log_input *input, struct error *error);

@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <yaml.h>
 
-/* Where the lists that learning adds to lie in a policy file's text, as byte offsets. */
-
 enum list_form {
     LIST_ABSENT,
     LIST_NULL,   /* the key has no value, or "~" or "null" */
@@ -17,6 +15,7 @@ enum list_form {
     LIST_FLOW, /* in square brackets */
 };
 
+/* Where a list lies in a policy file's text, as byte offsets. */
 struct list_span {
     enum list_form form;
     size_t key;        /* where the key starts */
@@ -35,7 +34,7 @@ struct yaml_spans {
 
 struct span_parser {
     struct yaml_spans *layout;
-    struct list_span other; /* stands in for the keys that do not matter */
+    struct list_span other; /* collects the keys other than `allow` and `presets` */
     struct list_span *place;
     size_t depth;
     bool at_value;
@@ -156,7 +155,7 @@ struct yaml_editor {
     struct buffer *out;
     struct yaml_spans layout;
     struct text newline;
-    bool comma_due; /* a key was added to JSON that had none */
+    bool comma_due; /* a key was added to an empty JSON object */
 };
 
 struct list_addition {
@@ -181,7 +180,7 @@ static size_t line_start(struct text text, size_t offset)
     return offset;
 }
 
-/* Copies to the end of the line that `offset` is on, short of its newline. */
+/* Copies to the end of the line that holds `offset`, without the newline. */
 static void copy_line(struct yaml_editor *editor, size_t offset)
 {
     size_t end = offset + text_find(text_skip(editor->old, offset), '\n');
@@ -193,7 +192,7 @@ static void new_line(struct yaml_editor *editor, size_t indent)
     buffer_format(editor->out, "%.*s%*s", TEXT_ARGUMENTS(editor->newline), (int)indent, "");
 }
 
-/* Could YAML read it as anything but this string? With no dot it might be `null`, `no` or 1e3. */
+/* Could YAML read the value as another type or string? With no dot it might be `null` or 1e3. */
 static bool needs_quotes(struct text value, bool preset)
 {
     for (size_t i = 0; i < value.length; i++) {
@@ -206,10 +205,7 @@ static bool needs_quotes(struct text value, bool preset)
            text_find_text(value, TEXT(": ")) < value.length;
 }
 
-/*
- * A rule in the form that the list takes, such that a comment's "# " is all that
- * need be removed.
- */
+/* Writes a list item. A commented item takes the same form, so removing its "# " enables it. */
 static void add_item(struct buffer *out, const struct list_addition *addition, struct text value)
 {
     if (addition->place->form == LIST_FLOW) {
@@ -255,7 +251,7 @@ static bool has_last_comma(struct text old, const struct list_span *place)
     return text_starts(after, TEXT(","));
 }
 
-/* Copies up to the last thing before a flow list's closing bracket. */
+/* Copies a flow list, without its closing bracket and the white space before that. */
 static void copy_flow_items(struct yaml_editor *editor, const struct list_span *place)
 {
     struct text inside = text_trim(text_skip(text_head(editor->old, place->end), place->start));
@@ -310,7 +306,7 @@ static void extend_yaml(struct yaml_editor *editor, const struct list_addition *
     case LIST_BLOCK:
         indent = text_find(text_skip(editor->old, line_start(editor->old, place->start)), '-');
     }
-    /* From its last byte, since a folded value ends only where the next line starts. */
+    /* Starts at the value's last byte, since a folded value ends where the next line starts. */
     copy_line(editor, (place->form == LIST_BLOCK ? place->last_item_end : place->end) - 1);
     add_lines(editor, addition, indent);
 }
@@ -376,7 +372,7 @@ static void apply(struct yaml_editor *editor, const struct list_addition *additi
         extend_yaml(editor, addition);
 }
 
-/* Where an addition goes: edits are made in that order. */
+/* The sort key for additions, which must be made in the order of the file. */
 static size_t position_of(const struct yaml_editor *editor, const struct list_span *place)
 {
     if (place->form != LIST_ABSENT)

@@ -1,4 +1,4 @@
-/* Adds a proposal to a policy file's text, and leaves what was there as it was. */
+/* Adds a proposal to a policy file's text, keeping the file's comments, order and layout. */
 #pragma once
 
 #include "audit/learn/proposal.h"

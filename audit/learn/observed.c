@@ -9,10 +9,9 @@
 
 #include <stdlib.h>
 
-/* Recognises a package registry, wherever it is hosted, by the paths that its clients ask for. */
-
 #define ROOT_LENGTH_MAX 128
 
+/* The paths by which a package registry is recognised, wherever it is hosted. */
 static const struct registry_signature {
     const char *preset;
     const char *marker, *ending;
@@ -55,7 +54,7 @@ static bool signature_root(const struct registry_signature *signature, struct te
     return root_is_plain(*root);
 }
 
-/* Appends the NAME@URL that the request suggests. It is a guess, to be tried against the log. */
+/* Appends the NAME@URL that the request suggests. propose_presets checks that guess. */
 static bool mirror_preset(const struct destination *to, const struct request_info *request,
                           struct buffer *out)
 {
@@ -76,7 +75,7 @@ static bool mirror_preset(const struct destination *to, const struct request_inf
     return false;
 }
 
-/* Below this, a handshake and headers can outweigh a short answer. */
+/* Below this size, a handshake and headers alone can outweigh a short response. */
 #define UPLOAD_BYTES_LEAST 16384
 
 static void service_free(void *value)
@@ -122,7 +121,7 @@ bool service_is_web(const struct observed_service *service)
 bool service_needs_host_rule(const struct observed *observed,
                              const struct observed_service *service)
 {
-    /* Requests in clear are always logged, but only --inspect asks for rules about them. */
+    /* Plain HTTP requests are always logged, but get path rules only under --inspect. */
     return service->connection_denied &&
            (service->requests_hidden || service->traffic.requests == 0 ||
             (service->protocol == PROTOCOL_HTTP && !observed->inspecting));
@@ -183,7 +182,7 @@ static void note_address(const struct observed *observed, struct observed_host *
 
 static enum request_class class_of(const struct log_record *record, uint32_t method)
 {
-    /* A clone posts, but what it sends only says which objects it wants. */
+    /* git clone uses POST, but its body only lists the objects that it wants. */
     bool clones = text_equal(record->request.method, TEXT("POST")) &&
                   text_ends(record->request.path, TEXT("/git-upload-pack"));
     if (pattern_methods_read_only(method))
@@ -198,7 +197,7 @@ static bool note_request(struct observed *observed, struct observed_service *ser
 {
     uint32_t method = pattern_method_bit(&record->request);
     struct path_variants variants;
-    /* Rules refuse dot segments and the like outright. */
+    /* No path rule matches an ambiguous path, such as one with "..". */
     if (!method || path_find_variants(record->request.path, &variants)) {
         tally_add(&service->unmatchable, record->count);
         return true;
@@ -335,7 +334,9 @@ enum eligibility host_eligibility(const struct observed_host *host)
         return HOST_HIT_DENY_RULE;
     if (host->missing && !host->reachable)
         return HOST_NOT_FOUND;
-    /* A client whose look-up was refused had no chance to connect. "_http._tcp" is no host. */
+    /*
+     * A client whose look-up was denied could not connect. A name like "_http._tcp" is not a host.
+     */
     bool blocked_at_lookup = host->lookup_refused && !text_starts(host->name, TEXT("_"));
     return connected || blocked_at_lookup ? HOST_ELIGIBLE : HOST_ONLY_LOOKED_UP;
 }

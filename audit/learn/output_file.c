@@ -19,7 +19,7 @@ struct learn_target {
     char path[PATH_MAX]; /* with links resolved, if it exists */
     const char *name;    /* its last part */
     int dir;
-    bool placeholder; /* it did not exist; unless it is filled, it is removed again */
+    bool placeholder; /* created by us, and removed again if it stays empty */
     struct stat status;
     struct buffer content;
 };
@@ -51,7 +51,7 @@ static bool target_open_dir(struct learn_target *target, const char *path, struc
            error_system(error, "cannot write in the folder of %s", path);
 }
 
-/* What does not exist cannot be made read-only, so a workload could supply it. */
+/* A missing file cannot be mounted read-only, so the workload could create it. */
 static bool target_create_placeholder(struct learn_target *target, struct error *error)
 {
     CLEANUP(fd_close)
@@ -115,7 +115,7 @@ static bool target_is_unchanged(struct learn_target *target, struct error *error
                      target->path);
 }
 
-/* Only root can give a file away; anyone else's replacement is their own, as with an editor. */
+/* Only root can keep the owner. For other users the new file is their own, as with an editor. */
 static bool inherit_access(int fd, const struct stat *old)
 {
     return (fchown(fd, old->st_uid, old->st_gid) == 0 || errno == EPERM || errno == EINVAL) &&

@@ -28,7 +28,7 @@ static struct char_stats char_stats_of(struct text word)
     return stats;
 }
 
-/* Long, and hex, or too mixed or too short of vowels to be words run together. */
+/* A long word is random if it is hex, mixes digits or capitals in, or has few vowels. */
 static bool word_looks_random(struct text word)
 {
     if (word.length < 16)
@@ -43,7 +43,7 @@ bool name_looks_encoded(struct text name)
 {
     if (name.length > 120)
         return true;
-    /* Data can also be spread thinly, over many short words of hex. */
+    /* Data can also be split into many short hex words. */
     size_t hex_run = 0;
     while (name.length) {
         struct text label = text_split(&name, '.');
@@ -59,7 +59,9 @@ bool name_looks_encoded(struct text name)
     return false;
 }
 
-/* `rest` starts with the word. "v2" names an API and stays; "v2.1" is a release. */
+/*
+ * Is the word a version, hash or id? `rest` starts with it. "v2" names an API; "v2.1" is a version.
+ */
 static bool word_varies(struct text word, struct text rest)
 {
     struct char_stats stats = char_stats_of(word);
@@ -86,7 +88,7 @@ static struct text segment_stem(struct text segment)
     return segment;
 }
 
-/* Stores spread their files over folders named for the start of a hash: ab/cd/abcd1234... */
+/* Content stores name directories after the start of a hash: ab/cd/abcd1234... */
 static bool is_hash_dir(struct text segment, struct text rest)
 {
     for (int depth = 0; depth < 4 && segment.length == 2 && char_stats_of(segment).hex == 2;
@@ -107,7 +109,7 @@ static bool has_encoded_slash(struct text segment)
     return false;
 }
 
-/* Do all servers read this as the same one segment? Of escapes, "/", "@", ":" and "+" are usual. */
+/* Do all servers read this as the same single segment? Only common escapes are accepted. */
 static bool segment_is_plain(struct text segment)
 {
     static const char *const escapes[] = {"%2f", "%40", "%3a", "%2b", "%20", "%7e", "%21"};
@@ -123,7 +125,7 @@ static bool segment_is_plain(struct text segment)
     return true;
 }
 
-/* False if only a wildcard of any depth can stand for the segment and all that follows. */
+/* False if this segment and all later ones must become one wildcard of any depth. */
 static bool add_segment(struct text segment, struct text rest, struct buffer *out)
 {
     struct text stem = is_hash_dir(segment, rest) ? TEXT("") : segment_stem(segment);
@@ -165,7 +167,7 @@ void pattern_shorten(struct text pattern, size_t depth, struct buffer *out)
     buffer_add(out, pattern);
 }
 
-#define READ_METHODS 3U /* the first two */
+#define READ_METHODS 3U /* GET and HEAD */
 
 static const char *const method_names[] = {
     "GET",      "HEAD",      "OPTIONS", "POST",  "PUT",  "PATCH", "DELETE", "WEBSOCKET",

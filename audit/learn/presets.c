@@ -208,7 +208,7 @@ static bool spell_name(struct text segments, struct buffer *name)
         bool slash = text_starts_nocase(segments, TEXT("%2f"));
         char byte = (char)(slash ? '/' : segments.data[0]);
         bool first = buffer_length(name) == 0;
-        /* Nothing that ends a name in a preset's syntax, and no part that is only a wildcard. */
+        /* Refuses the preset syntax's separators, and a part that is only a wildcard. */
         if (text_has(TEXT(",: "), byte) || (byte == '@' && !first) ||
             (byte == '*' && (first || text_ends(buffer_text(name), TEXT("/")))))
             return false;
@@ -219,9 +219,8 @@ static bool spell_name(struct text segments, struct buffer *name)
 }
 
 /*
- * Tries every one or two adjacent segments of the pattern as the name, so that the preset's own
- * rules decide where names stand. It is the name if it allows the pattern and another name does
- * not.
+ * Tries each segment, and each pair of segments, as the name. It is the name if the preset allows
+ * the pattern when narrowed to it, and not when narrowed to another name.
  */
 static bool find_name(struct preset_narrowing *narrowing, const struct destination *to,
                       const struct path_pattern *entry)
@@ -262,8 +261,7 @@ static bool find_names(struct preset_narrowing *narrowing, const struct policy *
     return true;
 }
 
-/* Appends NAME:A,B[@URL], or nothing if the log shows no names or too many. Fails if out of memory.
- */
+/* Appends NAME:A,B[@URL], unless there are no names or too many. Fails if out of memory. */
 static bool narrow(struct text name, const struct policy *whole, void **hosts, struct buffer *out)
 {
     size_t at = text_find(name, '@');

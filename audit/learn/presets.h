@@ -1,9 +1,9 @@
-/* Chooses the presets that fit the evidence. */
+/* Chooses the presets that fit the observed traffic. */
 #pragma once
 
 #include "audit/learn/observed.h"
 #include "audit/learn/proposal.h"
 
-/* Proposes them, and marks what they allow as covered, so that it gets no rule of its own. */
+/* Marks what the proposed presets allow as covered, so that it gets no rule of its own. */
 MUST_USE bool propose_presets(struct observed *observed, struct proposal *proposal,
                               struct error *error);

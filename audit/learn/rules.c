@@ -10,13 +10,12 @@
 
 #include <stdlib.h>
 
-/* Finds the domains whose subdomains are so many, and so harmless, that one wildcard should do. */
-
 #define WILDCARD_NAMES_LEAST 5
 
+/* A domain whose subdomains might be replaced by one wildcard rule. */
 struct wildcard_domain {
     struct text name;
-    uint64_t names; /* directly below it, that a wildcard would stand for */
+    uint64_t names; /* the hosts directly below it that a wildcard would replace */
     struct observed_traffic traffic;
     bool proposed;
     enum {
@@ -32,7 +31,7 @@ static struct text parent_of(struct text name)
     return name;
 }
 
-/* Reached, on the web ports only, with nothing about it to review or to narrow. */
+/* Was the host reached only on ports 80 and 443, with nothing to review and no path rules? */
 static bool host_fits_wildcard(const struct observed *observed, const struct observed_host *host)
 {
     if (host_eligibility(host) != HOST_ELIGIBLE || host->in_preset || host->internal ||
@@ -60,7 +59,7 @@ static bool count_host(const struct observed_host *host, struct hashmap *domains
     return true;
 }
 
-/* A wildcard reaches any depth, so it would allow whole what was held back or narrowed below it. */
+/* A wildcard matches any depth, so no domain above a host that does not fit may have one. */
 static void exclude_parents(struct text name, const struct hashmap *domains)
 {
     while ((name = parent_of(name)).length) {
@@ -70,7 +69,7 @@ static void exclude_parents(struct text name, const struct hashmap *domains)
     }
 }
 
-/* The same goes for a rule of the existing policy about any name below it. */
+/* Nor may a domain above any name that the existing policy has a rule for. */
 static void exclude_by_rules(const struct policy *existing, const struct hashmap *domains)
 {
     struct rule_summary rule;
@@ -78,7 +77,7 @@ static void exclude_by_rules(const struct policy *existing, const struct hashmap
         exclude_parents(host_in_rule(rule.text), domains);
 }
 
-/* Fills `domains`, whose values are to be freed. Fails for want of memory. */
+/* Fills `domains`, whose values are to be freed. Fails if out of memory. */
 static bool wildcards_find(const struct observed *observed, struct hashmap *domains)
 {
     const struct observed_host *host;
@@ -97,7 +96,7 @@ static bool wildcards_find(const struct observed *observed, struct hashmap *doma
     return true;
 }
 
-/* The domain whose wildcard stands for this site, or NULL. */
+/* The domain whose wildcard replaces this host, or NULL. */
 static struct wildcard_domain *wildcards_over(const struct hashmap *domains,
                                               const struct observed_host *host)
 {
@@ -135,7 +134,7 @@ static void finish_as_comment(struct rule_writer *writer)
     buffer_truncate(&writer->note, 0);
 }
 
-/* Ends the line as a rule or, if its site or its spelling is unfit, as a comment. */
+/* Ends the line as a rule, or as a comment if the host is ineligible or the rule invalid. */
 static void finish_line(struct rule_writer *writer, const char *concern)
 {
     if (writer->eligibility != HOST_ELIGIBLE) {
@@ -248,7 +247,7 @@ static bool write_service(struct rule_writer *writer, const struct observed_serv
     return true;
 }
 
-/* The name alone allows both web ports, so it must not undo a narrower rule for either. */
+/* A bare name allows ports 80 and 443, so it must not override a narrower rule for either. */
 static bool bare_name_suffices(const struct rule_writer *writer, void **services,
                                struct observed_traffic *web)
 {

@@ -102,15 +102,14 @@ static bool read_stream(struct line_reader *reader, char *space, struct error *e
     return true;
 }
 
-/* At the end of a followed file: moves to its successor if it was rotated, or to its start if
- * truncated. */
+/* At the end of a followed file: reopens it if it was rotated, or rewinds it if truncated. */
 static void check_rotation(struct line_reader *reader, const struct stat *current)
 {
     struct stat named;
     uint64_t position = line_reader_position(reader);
     bool replaced = strcmp(reader->path, "-") != 0 && stat(reader->path, &named) == 0 &&
                     (named.st_ino != current->st_ino || named.st_dev != current->st_dev);
-    /* Until the successor has content, the writer may still be adding to the old file. */
+    /* Until the new file has content, the writer may still be appending to the old one. */
     int fd = replaced && named.st_size > 0 && (uint64_t)current->st_size <= position
                  ? open_log(reader->path)
                  : -1;

@@ -99,7 +99,7 @@ static void record_interpret(struct log_record *record)
 
 bool log_record_parse(struct text line, struct log_record *record)
 {
-    /* Without the second flag, one integer beyond 64 bits would cost the whole record. */
+    /* Without JSON_DECODE_INT_AS_REAL, an integer beyond 64 bits makes the line unreadable. */
     *record = (struct log_record){
         .count = 1, .json = json_from_text(line, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL)};
     if (!record->json)

@@ -176,7 +176,7 @@ void log_cursor_close(struct log_cursor *cursor)
     line_reader_close(&cursor->lines);
 }
 
-/* 0 unless all are files. */
+/* 0 unless every log is a regular file. */
 static uint64_t total_size(const struct log_input *input)
 {
     uint64_t total = 0;

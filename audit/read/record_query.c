@@ -37,7 +37,7 @@ bool record_query_init(const struct log_record *record, struct record_query *que
         return !query->to.host.address.version;
     if (!record->port || !record_protocol(record, &query->to.protocol))
         return false;
-    /* A refused packet never got to speak. */
+    /* A refused packet carried no data, so its protocol is guessed from the port. */
     if (record->event == EVENT_PACKET)
         query->to.protocol = protocol_of_port(query->to.port);
     return true;

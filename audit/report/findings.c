@@ -19,13 +19,12 @@ enum attempt_stage {
 struct finding_host {
     struct text name;
     unsigned requests[FINDING_KINDS];
-    unsigned stage[FINDING_KINDS]; /* the latest that was found */
+    unsigned stage[FINDING_KINDS]; /* the furthest stage of any finding */
     bool missing;
 };
 
 struct finding_sandbox {
-    /* Shared between findings: "NAME (LABELS)", a NUL, then the same as members of a JSON object.
-     */
+    /* Shared by findings: "NAME (LABELS)", a NUL, and the same as JSON members. */
     const struct text *identity;
     uint64_t count;
 };
@@ -37,7 +36,7 @@ static enum attempt_stage stage_of(const struct log_record *record)
     return log_record_opens_requests(record) ? STAGE_OPENING : STAGE_FINAL;
 }
 
-/* What was tried, a tab, the reason, and the kind as one byte. */
+/* The key is the attempt, a tab, the reason, and the kind as one byte. */
 static void make_key(struct buffer *key, unsigned kind, const struct log_record *record,
                      const char *reason, bool aggregated)
 {

@@ -8,5 +8,5 @@
 
 #define HTML_ROWS_MAX 5000 /* in each table */
 
-/* Fails for want of memory. */
+/* Fails if out of memory. */
 MUST_USE bool html_write(const struct summary *summary, FILE *out);

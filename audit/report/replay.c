@@ -59,7 +59,9 @@ static bool find(struct replay *replay, enum replay_table kind, const struct log
     return finding && finding_set_note(finding, text_of(rule));
 }
 
-/* A look-up or a connection passes on any rule for its host, which need not be the one in use. */
+/*
+ * A look-up or connection matches any rule for its host, so that does not show a path rule in use.
+ */
 static bool rule_was_needed(const struct log_record *record, const struct record_query *query,
                             struct verdict verdict)
 {

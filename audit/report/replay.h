@@ -14,7 +14,7 @@ enum replay_table {
     REPLAY_TABLES,
 };
 
-/* Zeroed, with the policy set, it is ready. */
+/* Set `policy` and zero the rest. */
 struct replay {
     const struct policy *policy;
     uint64_t judged, lost;
@@ -25,7 +25,7 @@ struct replay {
     struct report_table tables[REPLAY_TABLES]; /* made by replay_finish */
 };
 
-/* An log_visitor. */
+/* A log_visitor. */
 MUST_USE bool replay_add(void *replay, const struct log_record *record, struct error *error);
 MUST_USE bool replay_finish(struct replay *replay, struct error *error);
 void replay_free(struct replay *replay);

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* Each is a multiple of the one before, so that an old step falls wholly within a new one. */
+/* Each width is a multiple of the previous one, so that an old step falls within one new step. */
 static uint64_t next_width(uint64_t width)
 {
     static const uint64_t widths[] = {100,     500,      1000,     5000,     10000,

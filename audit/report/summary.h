@@ -26,7 +26,7 @@ void timeline_add(struct timeline *timeline, uint64_t time_ms, enum decision dec
 #define SUMMARY_SANDBOXES_MAX 10000
 #define OPEN_FLOWS_NOTE "still open where the log ends, so not all bytes are counted"
 
-/* Of a destination, a sandbox or everything. */
+/* The totals of one destination, one sandbox or the whole report. */
 struct report_totals {
     struct text name;
     uint64_t runs, connections, open_flows, requests, failed_requests, bytes_out, bytes_in;
@@ -42,7 +42,7 @@ enum summary_table {
     SUMMARY_TABLES,
 };
 
-/* Zeroed, it is empty. */
+/* A zeroed struct is empty. */
 struct summary {
     struct report_totals all;
     uint64_t records, alarms, lost, first, last;
@@ -52,7 +52,7 @@ struct summary {
     struct report_table tables[SUMMARY_TABLES]; /* made by summary_finish */
 };
 
-/* An log_visitor. */
+/* A log_visitor. */
 MUST_USE bool summary_add(void *summary, const struct log_record *record, struct error *error);
 MUST_USE bool summary_finish(struct summary *summary, struct error *error);
 void summary_free(struct summary *summary);

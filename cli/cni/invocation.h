@@ -8,7 +8,7 @@
 #define CNI_CONFIGURATION_MAX (4 * 1024 * 1024)
 #define CNI_NEWEST_VERSION "1.0.0"
 
-/* The specification's, from its section "Error", and from 100 on our own. */
+/* Codes below 100 are from the specification's section "Error"; the others are Postern's. */
 enum cni_code {
     CNI_SUCCESS = 0,
     CNI_INCOMPATIBLE_VERSION = 1,
@@ -24,7 +24,7 @@ enum cni_code {
 
 struct cni_invocation {
     json_t *configuration;
-    const char *version; /* to answer in */
+    const char *version; /* of the specification, for the reply */
     const char *netns, *interface;
     char name[TENANT_NAME_MAX + 1]; /* of the container's sandbox */
     struct path control;
@@ -32,10 +32,10 @@ struct cni_invocation {
     struct error error;
 };
 
-/* The versions that the plugin speaks, or NULL for want of memory. */
+/* The versions that the plugin supports. NULL if out of memory. */
 MUST_USE json_t *cni_versions(void);
 
-/* Each fills in its part, or returns a code with `error`. */
+/* Each fills in its part of `invocation`, or sets its `error` and returns a code. */
 enum cni_code invocation_read_configuration(struct cni_invocation *invocation);
 enum cni_code invocation_read_container(struct cni_invocation *invocation, bool needs_netns);
 /* The members `pod` and `labels` of an attach request, added to `body`. */

@@ -12,7 +12,7 @@ static const struct cni_verb {
     bool needs_netns;
 } verbs[] = {{"ADD", cni_add, true}, {"CHECK", cni_check, true}, {"DEL", cni_del, false}};
 
-/* The asker may speak a version that we do not, and old ones send nothing. */
+/* The runtime may use a version that we do not support, and old runtimes send no configuration. */
 static enum cni_code report_versions(struct cni_invocation *invocation)
 {
     (void)invocation_read_configuration(invocation);

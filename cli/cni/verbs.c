@@ -22,7 +22,8 @@ static void append(json_t **result, const char *key, json_t *item)
         json_release(result);
 }
 
-/* The specification's "Result", added to `prevResult` if there is one. NULL if that is malformed.
+/*
+ * The specification's "Result", added to `prevResult` if there is one. NULL if that is malformed.
  */
 static json_t *result_make(const struct cni_invocation *invocation, const json_t *sandbox)
 {
@@ -66,7 +67,6 @@ static bool daemon_is_down(const struct error *error)
            error->number == EINPROGRESS;
 }
 
-/* The code for a call that failed. */
 static enum cni_code code_for_failed_call(struct cni_invocation *invocation)
 {
     struct error *error = &invocation->error;
@@ -106,7 +106,7 @@ static bool has_labels(const json_t *sandbox, json_t *wanted)
     return true;
 }
 
-/* Is `sandbox` in this namespace, and wired as it should be? */
+/* Checks that `sandbox` is in this network namespace, and that `verify` finds nothing wrong. */
 static enum cni_code check_sandbox(struct cni_invocation *invocation, const json_t *sandbox)
 {
     if (!member_is(sandbox, "netns", invocation->netns))

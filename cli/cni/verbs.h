@@ -1,4 +1,4 @@
-/* ADD, CHECK and DEL, each as calls to the node's daemon. The plugin itself keeps nothing. */
+/* ADD, CHECK and DEL, as calls to the node's daemon. The plugin keeps no state. */
 #pragma once
 
 #include "cli/cni/invocation.h"

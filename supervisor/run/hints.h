@@ -1,4 +1,7 @@
-/* Tells the person at the terminal what a run was denied: once each, and never over a program. */
+/*
+ * Prints each denial of a run on stderr, once, and not while a full-screen program has the
+ * terminal.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -9,10 +12,12 @@
 #define HINTS_SHOWN_MAX 50
 #define HINT_LENGTH_MAX 1500
 
-/* `direct` says that no parent proxy is in use. NULL for want of memory. */
+/* `direct` means that no parent proxy is in use. NULL if out of memory. */
 MUST_USE struct hints *hints_new(struct ev_loop *loop, bool direct);
 void hints_free(struct hints *hints);
 /* All three strings are untrusted. */
 void hints_add(struct hints *hints, const char *kind, const char *key, const char *text);
-/* Shows what was held back, and a summary if anything was denied. `log` may be NULL. */
+/*
+ * Prints the hints that are still waiting, and a summary if anything was denied. `log` may be NULL.
+ */
 void hints_close(struct hints *hints, const struct ledger *totals, const char *log);

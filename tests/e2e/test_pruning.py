@@ -94,7 +94,7 @@ def test_a_daemons_policies_go_with_their_sandboxes(postern):
     assert postern("explain", "--policy", stored["here"], "here.test").status == 0
 
 
-@pytest.mark.parametrize("words", ["run -- true", "prune"])
+@pytest.mark.parametrize("words", ["run -- true", "ls", "prune"])
 def test_dead_sockets_are_removed_and_logs_are_not(postern, words):
     log = make_run(postern)[0]
     age(0 if words == "prune" else 3650, log)
