@@ -167,12 +167,14 @@ void buffer_format(struct buffer *buffer, const char *format, ...)
 
 void buffer_add_printable(struct buffer *buffer, struct text bytes)
 {
-    for (size_t i = 0; i < bytes.length; i++) {
-        uint8_t byte = (uint8_t)bytes.data[i];
-        if (byte >= 0x20 && byte < 0x7f)
-            buffer_add_byte(buffer, byte);
-        else
-            buffer_format(buffer, "\\x%02x", byte);
+    while (bytes.length) {
+        size_t plain = 0;
+        while (plain < bytes.length && bytes.data[plain] >= ' ' && bytes.data[plain] <= '~')
+            plain++;
+        buffer_add(buffer, text_head(bytes, plain));
+        if (plain < bytes.length)
+            buffer_format(buffer, "\\x%02x", (uint8_t)bytes.data[plain]);
+        bytes = text_skip(bytes, plain + 1);
     }
 }
 

@@ -118,13 +118,11 @@ struct rule_writer {
     struct buffer rule, note; /* of the line being written */
 };
 
-static bool rule_is_valid(struct buffer *rule)
+static bool rule_is_valid(const struct buffer *rule)
 {
-    const char *text = buffer_string(rule);
     struct error error;
-    CLEANUP(policy_cleanup)
-    struct policy *policy = text ? policy_from_rules(&text, 1, &error) : NULL;
-    return policy;
+    CLEANUP(builder_free) struct policy_builder *builder = builder_new();
+    return builder && !rule->failed && builder_allow(builder, buffer_text(rule), &error);
 }
 
 static void finish_as_comment(struct rule_writer *writer)
