@@ -22,6 +22,21 @@ bool tls_chose_http2(const SSL *ssl)
     return text_equal((struct text){(const char *)name, length}, TEXT("h2"));
 }
 
+bool tls_chose_protocol(const SSL *ssl)
+{
+    const unsigned char *name;
+    unsigned length;
+    SSL_get0_alpn_selected(ssl, &name, &length);
+    return length > 0;
+}
+
+bool tls_peer_rejected_protocols(void)
+{
+    unsigned long code = ERR_peek_error();
+    return ERR_GET_LIB(code) == ERR_LIB_SSL &&
+           ERR_GET_REASON(code) == SSL_R_TLSV1_ALERT_NO_APPLICATION_PROTOCOL;
+}
+
 bool tls_peer_rejected_certificate(void)
 {
     unsigned long code = ERR_peek_error();

@@ -9,6 +9,10 @@
 
 /* After the handshake: did ALPN choose h2? */
 bool tls_chose_http2(const SSL *ssl);
+/* After the handshake: did ALPN choose anything? */
+bool tls_chose_protocol(const SSL *ssl);
+/* After a failed call, before OpenSSL's errors are cleared: did the peer refuse our ALPN offer? */
+bool tls_peer_rejected_protocols(void);
 /* After a failed call, before OpenSSL's errors are cleared: did the peer refuse our certificate? */
 bool tls_peer_rejected_certificate(void);
 /* OpenSSL's reason for the last failure, as a constant. Clears its errors. */

@@ -136,11 +136,11 @@ const struct leaf *tls_downstream_put_leaf(struct tls_downstream *server, struct
     return NULL;
 }
 
-static int choose_protocol(SSL *ssl UNUSED, const uint8_t **chosen, uint8_t *chosen_length,
+static int choose_protocol(SSL *ssl, const uint8_t **chosen, uint8_t *chosen_length,
                            const uint8_t *offered, unsigned offered_length, void *context UNUSED)
 {
-    static const char *const spoken[] = {"h2", "http/1.1", "http/1.0"};
-    for (size_t i = 0; i < ARRAY_LENGTH(spoken); i++) {
+    static const char *const spoken[] = {"h2", "http/1.1", "http/1.0", "h2"};
+    for (size_t i = SSL_get_app_data(ssl) ? 0 : 1; i < ARRAY_LENGTH(spoken); i++) {
         struct cursor offers = cursor_over((struct text){(const char *)offered, offered_length});
         for (struct cursor offer; cursor_vector(&offers, 1, &offer);) {
             if (text_equal(offer.rest, text_of(spoken[i]))) {
@@ -190,4 +190,9 @@ SSL *tls_downstream_open(struct tls_downstream *server, const struct leaf *leaf,
         return NULL;
     }
     return ssl;
+}
+
+bool tls_downstream_prefer_http2(SSL *ssl)
+{
+    return SSL_set_app_data(ssl, ssl);
 }

@@ -38,3 +38,5 @@ MUST_USE const struct leaf *tls_downstream_put_leaf(struct tls_downstream *serve
  */
 MUST_USE SSL *tls_downstream_open(struct tls_downstream *server, const struct leaf *leaf,
                                   struct text scope, struct error *error);
+/* A client that offers both gets HTTP/1 unless this is called first. False without memory. */
+MUST_USE bool tls_downstream_prefer_http2(SSL *ssl);

@@ -253,7 +253,9 @@ static bool expect_host(SSL *ssl, const char *host)
 
 static bool offer_protocols(SSL *ssl, enum tls_offer offer)
 {
-    struct text list = offer == TLS_OFFER_HTTP2 ? TEXT("\2h2\10http/1.1") : TEXT("\10http/1.1");
+    struct text list = offer == TLS_OFFER_HTTP1   ? TEXT("\10http/1.1")
+                       : offer == TLS_OFFER_HTTP2 ? TEXT("\2h2")
+                                                  : TEXT("\2h2\10http/1.1");
     return SSL_set_alpn_protos(ssl, (const uint8_t *)list.data, (unsigned)list.length) == 0;
 }
 

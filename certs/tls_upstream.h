@@ -10,7 +10,8 @@
 
 enum tls_offer {
     TLS_OFFER_HTTP1,
-    TLS_OFFER_HTTP2, /* h2 and http/1.1 */
+    TLS_OFFER_HTTP2,
+    TLS_OFFER_BOTH,
 };
 
 /*

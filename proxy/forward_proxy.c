@@ -1,8 +1,8 @@
 #include "proxy/forward_proxy.h"
 
 #include "proxy/dns/fake_ip.h"
-#include "proxy/exchange/downstream.h"
 #include "proxy/exchange/local_reply.h"
+#include "proxy/exchange/session.h"
 #include "proxy/tunnel/sniff.h"
 #include "proxy/tunnel/tunnel.h"
 #include "wire/http/http1.h"
@@ -21,7 +21,7 @@ struct greeting {
 static void herald_connect(struct flow *flow, const struct entry *failure)
 {
     if (failure)
-        reply_write(&flow->client.out, failure, reply_status(failure));
+        local_reply_write(&flow->client.out, failure, local_reply_error_status(failure->error));
     else
         buffer_add(&flow->client.out, TEXT("HTTP/1.1 200 Connection established\r\n\r\n"));
 }
@@ -78,12 +78,12 @@ static void greeting_refuse(struct flow *flow, struct text target, struct http_f
 {
     flow->to = (struct destination){0};
     struct entry entry = flow_entry(flow);
-    entry.verdict = reply_verdict(fault);
+    entry.verdict = local_reply_verdict(fault);
     entry.unparsed = target;
     entry.detail = fault.detail;
     entry_write(flow->sandbox, &entry);
     if (fault.status)
-        reply_write(&flow->client.out, &entry, fault.status);
+        local_reply_write(&flow->client.out, &entry, fault.status);
     flow_linger_close(flow, "policy");
 }
 
@@ -153,7 +153,7 @@ static void greeting_step(struct flow *flow)
     else if (text_starts(input, connect))
         needs_more = greeting_read_connect(flow, greeting, input);
     else if (!needs_more)
-        h1_downstream_start(flow, true);
+        session_start_plain(flow, true);
     if (needs_more && (flow->client.ended || (flow->sandbox->draining && input.length == 0)))
         flow_close(flow, "done");
 }

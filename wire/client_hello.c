@@ -21,18 +21,19 @@
 #define RANDOM_SIZE 32
 
 #define EXTENSION_SERVER_NAME 0
+#define EXTENSION_ALPN 16
 #define EXTENSION_ENCRYPTED_CLIENT_HELLO 0xfe0d
 #define EXTENSION_ENCRYPTED_SERVER_NAME 0xffce
 #define NAME_TYPE_HOST 0
 
-struct record {
+struct tls_record {
     uint8_t type;
     uint16_t length;
     struct text content; /* as much as has arrived */
 };
 
 /* RFC 8446 section 5.1. PARSE_DONE once the header is whole. */
-static enum parse_result take_record(struct cursor *input, struct record *record)
+static enum parse_result take_record(struct cursor *input, struct tls_record *record)
 {
     uint8_t major;
     if (!cursor_u8(input, &record->type) || !cursor_u8(input, &major))
@@ -69,6 +70,18 @@ static enum hello_result read_server_name(struct cursor extension, struct hello 
     return HELLO_DONE;
 }
 
+/* RFC 7301 section 3.1. No verdict depends on it, so a malformed one is left to the server. */
+static void read_protocols(struct cursor extension, struct hello *hello)
+{
+    struct cursor names, name;
+    if (!cursor_vector(&extension, 2, &names))
+        return;
+    while (cursor_vector(&names, 1, &name)) {
+        hello->offers_http1 |= text_equal(name.rest, TEXT("http/1.1"));
+        hello->offers_http2 |= text_equal(name.rest, TEXT("h2"));
+    }
+}
+
 static enum hello_result read_extensions(struct cursor extensions, struct hello *hello)
 {
     while (cursor_left(&extensions)) {
@@ -78,6 +91,8 @@ static enum hello_result read_extensions(struct cursor extensions, struct hello 
             return refuse(hello, "the hello's extensions are malformed");
         if (type == EXTENSION_SERVER_NAME && read_server_name(extension, hello) == HELLO_BAD)
             return HELLO_BAD;
+        if (type == EXTENSION_ALPN)
+            read_protocols(extension, hello);
         if (type == EXTENSION_ENCRYPTED_CLIENT_HELLO || type == EXTENSION_ENCRYPTED_SERVER_NAME)
             hello->ech = true;
     }
@@ -105,7 +120,7 @@ static enum hello_result read_scattered(struct text records, struct hello *hello
     char message[HELLO_SIZE_MAX], *end = message;
     INVARIANT(records.length <= sizeof message);
     struct cursor cursor = cursor_over(records);
-    struct record record;
+    struct tls_record record;
     while (take_record(&cursor, &record) == PARSE_DONE)
         if (record.type == RECORD_HANDSHAKE)
             end = mempcpy(end, record.content.data, record.content.length);
@@ -113,7 +128,7 @@ static enum hello_result read_scattered(struct text records, struct hello *hello
 }
 
 /* Counts a whole record. HELLO_DONE if the hello ends with it. */
-static enum hello_result count_record(struct hello_scan *scan, const struct record *record,
+static enum hello_result count_record(struct hello_scan *scan, const struct tls_record *record,
                                       struct hello *hello)
 {
     scan->offset += RECORD_HEADER_SIZE + record->length;
@@ -152,7 +167,7 @@ enum hello_result hello_read(struct hello_scan *scan, struct text input, struct 
         return HELLO_NOT_TLS;
     input = text_head(input, HELLO_SIZE_MAX);
     struct cursor cursor = cursor_over(text_skip(input, scan->offset));
-    struct record record;
+    struct tls_record record;
     enum parse_result framed;
     while ((framed = take_record(&cursor, &record)) == PARSE_DONE &&
            record.content.length == record.length) {
@@ -189,7 +204,7 @@ enum parse_result hello_is_retry(struct text input, bool *retry)
     struct cursor cursor = cursor_over(input);
     *retry = false;
     for (size_t gathered = 0; gathered < sizeof opening;) {
-        struct record record;
+        struct tls_record record;
         enum parse_result framed = take_record(&cursor, &record);
         if (framed != PARSE_DONE)
             return framed;

@@ -22,9 +22,10 @@ struct hello_scan {
 };
 
 struct hello {
-    size_t size;       /* how much of the input ends with the hello's last record */
-    const char *fault; /* after HELLO_BAD: a constant, fit for the log */
-    bool ech;          /* has an encrypted_client_hello extension, real or not */
+    size_t size;                     /* how much of the input ends with the hello's last record */
+    const char *fault;               /* after HELLO_BAD: a constant, fit for the log */
+    bool ech;                        /* has an encrypted_client_hello extension, real or not */
+    bool offers_http1, offers_http2; /* by ALPN */
     uint8_t name_length;
     char name[255];
 };

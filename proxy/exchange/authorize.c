@@ -1,21 +1,45 @@
 #include "proxy/exchange/authorize.h"
 
-#include "proxy/exchange/secret_inject.h"
+#include "proxy/exchange/session.h"
+#include "proxy/log/deny_message.h"
 #include "proxy/tunnel/host_check.h"
 #include "proxy/worker.h"
 #include "wire/http/method_override.h"
 
-static struct verdict gate_malformed(struct flow *flow, bool relaying, struct http_fault *fault,
+#include <stdio.h>
+#include <stdlib.h>
+
+#define SECRET_NAMES_MAX (64 * 1024)
+
+struct http_request *http_request_new(void)
+{
+    struct http_request *request = calloc(1, sizeof *request);
+    if (request)
+        request->secrets = BUFFER(SECRET_NAMES_MAX);
+    return request;
+}
+
+void http_request_free(struct http_request *request)
+{
+    if (!request)
+        return;
+    message_free(&request->head);
+    buffer_free(&request->secrets);
+    free(request->note);
+    free(request);
+}
+
+static struct verdict deny_malformed(struct http_session *session, struct http_fault *fault,
                                      const char *detail)
 {
-    if (relaying)
-        flow_restart(flow);
+    if (session->is_forward_proxy)
+        flow_restart(session->flow);
     *fault = (struct http_fault){400, detail};
     return verdict_deny(REASON_BAD_REQUEST);
 }
 
-/* A client of the explicit proxy may go to another host with each request. */
-static void gate_aim(struct flow *flow, const struct destination *to)
+/* A client of the explicit proxy may name another host in each request. */
+static void set_destination(struct flow *flow, const struct destination *to)
 {
     if (!host_equal(&flow->to.host, &to->host) || flow->to.port != to->port ||
         flow->to.protocol != to->protocol || !verdict_passes(flow->verdict))
@@ -24,25 +48,28 @@ static void gate_aim(struct flow *flow, const struct destination *to)
     flow->verdict = policy_judge_connection(flow->sandbox->policy, to);
 }
 
-static struct verdict gate_read_host(struct exchange *exchange, bool relaying,
-                                     struct http_fault *fault)
+static struct verdict judge_host(struct http_session *session, struct http_request *request,
+                                 struct http_fault *fault)
 {
-    struct flow *flow = exchange->flow;
-    struct message *request = &exchange->request;
-    bool secure = request->scheme.length ? text_equal(request->scheme, TEXT("https"))
-                                         : flow->to.protocol == PROTOCOL_TLS;
+    struct flow *flow = session->flow;
+    struct message *head = &request->head;
+    bool names_any_host = session->is_forward_proxy;
+    bool secure = head->scheme.length ? text_equal(head->scheme, TEXT("https"))
+                                      : flow->to.protocol == PROTOCOL_TLS;
     uint16_t usual_port = secure ? 443 : 80;
     struct destination named = flow->to;
     named.protocol = secure ? PROTOCOL_TLS : PROTOCOL_HTTP;
-    if (relaying && !request->scheme.length)
-        return gate_malformed(flow, relaying, fault,
-                              "this is a proxy: send CONNECT or an absolute URL");
-    if ((request->authority.length || relaying) &&
-        !host_parse_authority(request->authority, relaying ? usual_port : flow->to.port,
+    if (text_equal_nocase(head->method, TEXT("CONNECT")))
+        return deny_malformed(session, fault,
+                              "CONNECT must be the first request to the explicit proxy");
+    if (names_any_host && !head->scheme.length)
+        return deny_malformed(session, fault, "this is a proxy: send CONNECT or an absolute URL");
+    if ((head->authority.length || names_any_host) &&
+        !host_parse_authority(head->authority, names_any_host ? usual_port : flow->to.port,
                               &named.host, &named.port))
-        return gate_malformed(flow, relaying, fault, "the request's host is malformed");
-    if (relaying)
-        gate_aim(flow, &named);
+        return deny_malformed(session, fault, "the request's host is malformed");
+    if (names_any_host)
+        set_destination(flow, &named);
     if (!verdict_passes(flow->verdict))
         return flow->verdict;
     if (named.port != flow->to.port || named.protocol != flow->to.protocol) {
@@ -50,78 +77,132 @@ static struct verdict gate_read_host(struct exchange *exchange, bool relaying,
         return verdict_deny(REASON_NAME_MISMATCH);
     }
     /* The origin gets the host as it was judged, and the port as given, which may be signed. */
-    bool gave_port = text_has(text_skip(request->authority, named.host.length), ':');
-    exchange->host = named.host;
-    exchange->authority = authority_format(&named.host, named.port, gave_port ? 0 : usual_port);
-    request->authority = text_of(exchange->authority.text);
+    bool gave_port = text_has(text_skip(head->authority, named.host.length), ':');
+    request->host = named.host;
+    request->authority = authority_format(&named.host, named.port, gave_port ? 0 : usual_port);
+    head->authority = text_of(request->authority.text);
+    head->scheme = secure ? TEXT("https") : TEXT("http");
     return check_request_host(flow, &named.host, &fault->detail);
 }
 
-/* A request in clear takes the parent's credentials with it. */
-static bool would_echo_parent_credentials(const struct exchange *exchange)
+/* After any upgrade Postern sees no more requests, so it needs what a WebSocket there would. */
+static bool may_upgrade(const struct flow *flow, const struct http_request *request)
 {
-    const struct destination *to = &exchange->flow->to;
-    const struct network *network = &exchange->flow->sandbox->worker->network;
-    return to->protocol == PROTOCOL_HTTP && network->parent.authorization &&
-           network_parent_for(network, &to->host, to->port, NULL) &&
-           request_is_trace(&exchange->request);
+    struct request_info as_websocket = {
+        .method = TEXT("GET"), .path = request->info.path, .websocket = true};
+    return request->head.websocket ||
+           verdict_passes(policy_judge_request(flow->sandbox->policy, &flow->to, &as_websocket));
 }
 
-static struct verdict gate_swap_secrets(struct exchange *exchange, struct verdict verdict,
-                                        struct http_fault *fault)
+/* Removes the headers that depend on the flow, and tells the user of any that was removed. */
+static void remove_headers(struct http_session *session, struct http_request *request)
 {
-    if (would_echo_parent_credentials(exchange)) {
-        fault->detail = "this method would send the parent proxy's credentials back";
-        return verdict_deny(REASON_SECRET_MISPLACED);
+    struct flow *flow = session->flow;
+    struct message *head = &request->head;
+    /* Outside TLS it is meant for Postern, and a parent proxy would take it for Postern's own. */
+    if (!flow->inspected && message_remove_named(head, TEXT("proxy-authorization")) && !flow->via)
+        head->removed = TEXT("Proxy-Authorization");
+    if (head->upgrade.length && !may_upgrade(flow, request)) {
+        head->upgrade = (struct text){0};
+        head->removed = TEXT("Upgrade");
     }
-    struct swap swap =
-        vault_swap(exchange->flow->sandbox->vault, &exchange->flow->to, &exchange->host,
-                   &exchange->facts, &exchange->request, &exchange->secrets);
-    /* Some servers merge trailers into the head, and these come after the judgement. */
-    exchange->exclusive = exchange->upload.drops_trailers = swap.exclusive;
-    fault->detail = swap.detail;
-    return swap.refused ? verdict_deny(swap.reason) : verdict;
+    if (head->removed.length == 0)
+        return;
+    struct error note;
+    error_set(&note, "the %.*s header was removed", TEXT_ARGUMENTS(text_head(head->removed, 64)));
+    request->note = text_copy(text_of(note.message));
+    session_warn(session, "removed-header",
+                 "%s from a request; see \"Differences from a tunnel\" in docs/inspection.md",
+                 note.message);
 }
 
-struct verdict gate_judge(struct exchange *exchange, bool relaying, struct http_fault *fault)
+/* A request in clear takes the parent's credentials with it. */
+static bool would_echo_parent_credentials(const struct flow *flow,
+                                          const struct http_request *request)
 {
-    const struct message *request = &exchange->request;
-    struct sandbox *sandbox = exchange->flow->sandbox;
-    exchange->facts = (struct request_info){
-        .method = request->method,
-        .path = message_path(request),
-        .websocket = request->websocket,
-        .has_body = request->framing != FRAMING_NONE &&
-                    !(request->framing == FRAMING_LENGTH && request->length == 0),
-        .overrides_method = message_overrides_method(request),
+    const struct network *network = &flow->sandbox->worker->network;
+    return flow->to.protocol == PROTOCOL_HTTP && network->parent.authorization &&
+           network_parent_for(network, &flow->to.host, flow->to.port, NULL) &&
+           request_is_trace(&request->head);
+}
+
+/* With `head`, also puts the values in. */
+static struct verdict judge_secrets(struct http_session *session, struct http_request *request,
+                                    struct verdict verdict, struct outgoing_head *head,
+                                    const char **detail)
+{
+    const struct destination *to = &session->flow->to;
+    struct secret_query query = {&request->head, &request->info, to,
+                                 .is_alias = !host_equal(&request->host, &to->host)};
+    struct secret_result result =
+        secrets_apply(session->shared->secrets, &query, &request->secrets, head);
+    request->exclusive = result.exclusive;
+    *detail = result.detail;
+    return result.detail ? verdict_deny(result.reason) : verdict;
+}
+
+struct verdict authorize_request(struct http_session *session, struct http_request *request,
+                                 struct http_fault *fault)
+{
+    const struct message *head = &request->head;
+    struct flow *flow = session->flow;
+    struct sandbox *sandbox = flow->sandbox;
+    /* Some HTTP/2 clients end a GET with an empty DATA frame. */
+    request->body_is_unknown =
+        head->version == 20 && head->framing == FRAMING_STREAM &&
+        (text_equal(head->method, TEXT("GET")) || text_equal(head->method, TEXT("HEAD")));
+    request->info = (struct request_info){
+        .method = head->method,
+        .path = message_path(head),
+        .websocket = head->websocket,
+        .has_body = message_has_body(head) && !request->body_is_unknown,
+        .overrides_method = message_overrides_method(head),
     };
-    if (text_equal_nocase(request->method, TEXT("CONNECT")))
-        return gate_malformed(exchange->flow, relaying, fault,
-                              "CONNECT must be the first request to the explicit proxy");
-    struct verdict verdict = gate_read_host(exchange, relaying, fault);
+    struct verdict verdict = judge_host(session, request, fault);
     if (verdict_passes(verdict))
-        verdict = policy_judge_request(sandbox->policy, &exchange->flow->to, &exchange->facts);
+        verdict = policy_judge_request(sandbox->policy, &flow->to, &request->info);
     if (!verdict_passes(verdict))
         return verdict;
     struct objection objection = quota_check(sandbox);
-    if (!objection.raised && sandbox->exchange_count > sandbox->limits.connections)
+    if (!objection.raised && session->shared->exchange_count > sandbox->limits.connections)
         objection = objection_limit("as many requests are under way as limits.connections allows");
-    if (!objection.raised)
-        return gate_swap_secrets(exchange, verdict, fault);
-    fault->detail = objection.detail;
-    return verdict_deny(objection.reason);
+    if (!objection.raised && would_echo_parent_credentials(flow, request))
+        objection =
+            (struct objection){true, REASON_SECRET_MISPLACED,
+                               "this method would send the parent proxy's credentials back"};
+    if (objection.raised) {
+        fault->detail = objection.detail;
+        return verdict_deny(objection.reason);
+    }
+    remove_headers(session, request);
+    return judge_secrets(session, request, verdict, NULL, &fault->detail);
 }
 
-struct verdict gate_rejudge(struct exchange *exchange)
+struct verdict authorize_again(struct http_session *session, struct http_request *request)
 {
-    struct flow *flow = exchange->flow;
+    struct flow *flow = session->flow;
     const char *detail;
-    struct verdict verdict = check_request_host(flow, &exchange->host, &detail);
+    struct verdict verdict = check_request_host(flow, &request->host, &detail);
     if (verdict_passes(verdict))
-        verdict = policy_judge_request(flow->sandbox->policy, &flow->to, &exchange->facts);
-    if (verdict_passes(verdict) &&
-        !vault_allows(flow->sandbox->vault, buffer_text(&exchange->secrets), &flow->to,
-                      &exchange->facts))
+        verdict = policy_judge_request(flow->sandbox->policy, &flow->to, &request->info);
+    if (!verdict_passes(verdict))
+        return verdict;
+    if (request->head.upgrade.length && !may_upgrade(flow, request))
+        return verdict_deny(REASON_NO_RULE);
+    if (!secrets_allow(session->shared->secrets, buffer_text(&request->secrets), &flow->to,
+                       &request->info))
         return verdict_deny(REASON_SECRET_MISPLACED);
+    return verdict;
+}
+
+struct verdict authorize_inject(struct http_session *session, struct http_request *request,
+                                struct outgoing_head *head, const char **detail)
+{
+    outgoing_head_start(head, &request->head);
+    if (buffer_length(&request->secrets) == 0)
+        return request->verdict;
+    struct verdict verdict = judge_secrets(session, request, request->verdict, head, detail);
+    if (!verdict_passes(verdict))
+        outgoing_head_free(head);
     return verdict;
 }

@@ -1,42 +1,39 @@
 #include "proxy/exchange/body.h"
 
-#define KEPT_MAX LINK_WINDOW
-
-void body_start(struct body *body, const struct message *head, bool keeps)
+void body_start(struct body *body, const struct message *head)
 {
     *body = (struct body){
-        .bytes = BUFFER(2 * BODY_WINDOW),
+        .bytes = BUFFER(BODY_WINDOW_MAX + BODY_WINDOW_MAX / 4),
         .has_length = head->framing == FRAMING_LENGTH || head->framing == FRAMING_NONE,
-        .owed = head->framing == FRAMING_LENGTH ? head->length : 0,
-        .keeps = keeps,
+        .remaining = head->framing == FRAMING_LENGTH ? head->length : 0,
         .ended = head->framing == FRAMING_NONE,
     };
 }
 
 void body_free(struct body *body)
 {
-    if (body->wide_count)
-        --*body->wide_count;
-    body->wide_count = NULL;
+    if (body->window.total)
+        *body->window.total -= body->window.growth;
+    body->window = (struct body_window){0};
     buffer_free(&body->bytes);
     message_free(&body->trailers);
 }
 
 void body_add(struct body *body, struct text bytes)
 {
-    if (bytes.length && (body->ended || (body->has_length && bytes.length > body->owed)))
+    if (bytes.length && (body->ended || (body->has_length && bytes.length > body->remaining)))
         body->failed = true;
     if (body->failed || body->discards)
-        body->credit += bytes.length;
+        body->window.credit += bytes.length;
     else
         buffer_add(&body->bytes, bytes);
-    body->owed -= body->has_length && !body->failed ? bytes.length : 0;
     body->failed |= body->bytes.failed;
+    body->remaining -= body->has_length && !body->failed ? bytes.length : 0;
 }
 
 void body_end(struct body *body)
 {
-    body->failed |= body->owed > 0;
+    body->failed |= body->remaining > 0;
     body->ended = true;
     if (body->drops_trailers)
         message_free(&body->trailers);
@@ -44,23 +41,14 @@ void body_end(struct body *body)
 
 struct text body_peek(const struct body *body)
 {
-    return text_skip(buffer_text(&body->bytes), body->kept);
-}
-
-void body_stop_keeping(struct body *body)
-{
-    buffer_consume(&body->bytes, body->kept);
-    buffer_release_if_empty(&body->bytes);
-    body->kept = 0;
-    body->keeps = false;
+    return buffer_text(&body->bytes);
 }
 
 void body_take(struct body *body, size_t count)
 {
-    body->credit += count;
-    body->kept += count;
-    if (!body->keeps || body->kept > KEPT_MAX)
-        body_stop_keeping(body);
+    body->window.credit += count;
+    buffer_consume(&body->bytes, count);
+    buffer_release_if_empty(&body->bytes);
 }
 
 bool body_is_done(const struct body *body)
@@ -68,28 +56,18 @@ bool body_is_done(const struct body *body)
     return body->ended && !body->failed && body_peek(body).length == 0;
 }
 
-bool body_rewind(struct body *body)
-{
-    if (!body->keeps)
-        return false;
-    body->credit -= size_min(body->credit, body->kept);
-    body->kept = 0;
-    body->deferred = false;
-    return true;
-}
-
 void body_discard(struct body *body)
 {
-    body->keeps = false;
     body->discards = true;
     body_take(body, body_peek(body).length);
+    message_free(&body->trailers);
 }
 
-/* The link has ended, and nothing more can be made of its input. */
-static void body_end_with_link(struct body *body, const struct http1_body *reader,
+/* The connection has ended, and the rest of its input is no part of the body. */
+static void body_end_with_conn(struct body *body, const struct http1_body *reader,
                                const struct conn *from)
 {
-    body->ragged = from->ragged;
+    body->truncated = from->ragged;
     if (reader->framing == FRAMING_TO_CLOSE && !from->failed)
         body_end(body);
     else
@@ -116,10 +94,12 @@ size_t body_read_http1(struct body *body, struct http1_body *reader, struct conn
             body_end(body);
         } else if (input.length == before) {
             if (from->ended)
-                body_end_with_link(body, reader, from);
+                body_end_with_conn(body, reader, from);
             break;
         }
     }
+    if (body->bytes.failed)
+        *fault = HTTP_FAULT_MEMORY;
     conn_consume(from, offered - input.length);
     return offered - input.length;
 }
@@ -128,7 +108,7 @@ bool body_write_http1(struct body *body, enum framing framing, struct conn *to)
 {
     if (conn_backlog(to) >= LINK_WINDOW)
         return false;
-    struct text content = body_peek(body);
+    struct text content = text_head(body_peek(body), 2 * LINK_WINDOW);
     if (content.length && framing == FRAMING_STREAM)
         http1_write_chunk(&to->out, content);
     else
@@ -136,5 +116,7 @@ bool body_write_http1(struct body *body, enum framing framing, struct conn *to)
     body_take(body, content.length);
     if (body_is_done(body) && framing == FRAMING_STREAM)
         http1_write_last_chunk(&to->out, &body->trailers);
+    else if (content.length && !body_is_done(body))
+        task_schedule(to->owner); /* there is more to write, or room to read more */
     return body_is_done(body);
 }

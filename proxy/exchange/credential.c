@@ -28,7 +28,7 @@ bool credential_is_header(const struct secret *secret, struct text name)
     for (const char *const *own = secret->headers; *own; own++)
         if (text_equal(name, header_folded(text_of(*own), own_space)))
             return true;
-    return header_is_credential(name);
+    return header_is_credential(name) || text_equal(name, TEXT("proxy-authorization"));
 }
 
 /* Percent-decoded, in lower case, and letters only: api_key, apiKey and api%2Dkey are one name. */

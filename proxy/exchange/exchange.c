@@ -2,319 +2,402 @@
 
 #include "base/clock.h"
 #include "proxy/exchange/authorize.h"
-#include "proxy/exchange/conn_pool.h"
 #include "proxy/exchange/local_reply.h"
-#include "proxy/worker.h"
+#include "proxy/exchange/upstream.h"
+#include "rules/method.h"
 
 #include <stdlib.h>
 
-#define ATTEMPTS_MAX 4
+#define RETRIES_MAX 4
 #define INTERIMS_MAX 16
-#define SECRET_NAMES_MAX (64 * 1024)
+#define HOLD_SECONDS 1
 
-static struct entry exchange_entry(struct exchange *exchange)
+/* Only exchange_retry goes back, to CONNECTING. Any state can lead to DONE. */
+enum exchange_state {
+    EXCHANGE_HEAD,       /* the head is arriving */
+    EXCHANGE_HELD,       /* the verdict depends on something that has not come yet */
+    EXCHANGE_CONNECTING, /* the policy allows it, and it waits for a connection */
+    EXCHANGE_LOGGING,    /* its record is queued */
+    EXCHANGE_SENT,       /* its bytes may go to the origin */
+    EXCHANGE_DONE,
+};
+
+struct exchange {
+    enum exchange_state state;
+    struct http_session *session;
+    struct http_request *request; /* NULL once it is DONE, so that an unread reply costs little */
+    struct body upload, download;
+    struct stream client, origin;
+    struct upstream *upstream;
+
+    /* Set by exchange_decide alone. */
+    struct verdict verdict;
+    uint64_t log_mark;
+    bool logged, passed;
+
+    struct address address;
+    enum parent_dial parent;
+    struct response_summary summary;
+    uint64_t began_us;
+    unsigned retries, interims;
+    bool has_response;
+};
+
+struct exchange *exchange_new(struct http_session *session)
 {
-    return (struct entry){
-        .event = EVENT_REQUEST,
-        .verdict = exchange->verdict,
-        .to = &exchange->flow->to,
-        .address = &exchange->address,
-        .request = exchange->facts.method.length ? &exchange->facts : NULL,
-        .flow = exchange->flow->id,
-        .request_id = exchange->id,
-        .via = exchange->flow->via,
-        .parent = parent_dial_name(exchange->parent),
-        .secret = buffer_length(&exchange->secrets) ? buffer_string(&exchange->secrets) : NULL,
-        .whole_host = !verdict_passes(exchange->flow->verdict),
-        .uncounted = exchange->logged && verdict_passes(exchange->verdict),
-    };
+    struct exchange *exchange = calloc(1, sizeof *exchange);
+    if (!exchange || !(exchange->request = http_request_new())) {
+        free(exchange);
+        return NULL;
+    }
+    exchange->session = session;
+    exchange->client.exchange = exchange->origin.exchange = exchange;
+    exchange->began_us = clock_monotonic_us();
+    exchange->summary.request_id = session_add(session, exchange);
+    return exchange;
 }
 
-/*
- * The flow's own record waits for its first request, to give the address that it came to. If that
- * address was refused, the first request that does go out brings a second record.
- */
-static bool exchange_log(struct exchange *exchange, const struct entry *entry)
+static void exchange_detach(struct exchange *exchange)
 {
-    struct flow *flow = exchange->flow;
-    bool kept = true;
-    bool has_turned =
-        !flow->passed && verdict_passes(flow->verdict) && verdict_passes(entry->verdict);
-    if ((!flow->logged || has_turned) && flow->to.host.length) {
-        struct entry connect = flow_entry(flow);
-        flow->address = exchange->address;
-        if (!verdict_passes(entry->verdict) && exchange->address.version)
-            connect.verdict = entry->verdict;
-        connect.parent = entry->parent;
-        connect.error = entry->error;
-        connect.quiet = true;
-        connect.uncounted = !verdict_passes(connect.verdict) && !verdict_passes(entry->verdict);
-        flow->logged = true;
-        flow->passed = verdict_passes(connect.verdict);
-        kept = entry_write(flow->sandbox, &connect);
-    }
-    exchange->logged = true;
-    exchange->passed |= verdict_passes(entry->verdict);
-    return entry_write(flow->sandbox, entry) && kept;
+    if (exchange->upstream)
+        upstream_detach(exchange->upstream, exchange);
+    exchange->upstream = NULL;
 }
 
 void exchange_finish(struct exchange *exchange)
 {
-    pool_detach(exchange);
-    task_cancel(&exchange->task);
-    exchange->phase = EXCHANGE_OVER;
+    exchange_detach(exchange);
+    exchange->state = EXCHANGE_DONE;
     body_discard(&exchange->upload);
-    task_schedule(&exchange->flow->task);
+    http_request_free(exchange->request);
+    exchange->request = NULL;
 }
 
-/* Says so in a reply if the client has none yet. Otherwise all it can be shown is a broken one. */
-static void exchange_give_up(struct exchange *exchange, const struct entry *entry, unsigned status,
-                             const char *why)
+static struct entry exchange_entry(const struct exchange *exchange, const char *error,
+                                   const char *detail)
 {
+    struct http_request *request = exchange->request;
+    return (struct entry){
+        .event = EVENT_REQUEST,
+        .verdict = exchange->verdict,
+        .request_id = exchange->summary.request_id,
+        .request = request->info.method.length ? &request->info : NULL,
+        .secret = buffer_length(&request->secrets) ? buffer_string(&request->secrets) : NULL,
+        .address = &exchange->address,
+        .parent = parent_dial_name(exchange->parent),
+        .error = error,
+        .detail = detail,
+        .uncounted = exchange->logged && verdict_passes(exchange->verdict),
+    };
+}
+
+/* Answers with `status`. If that is 0, or it is too late for a reply, breaks the response. */
+static void exchange_abort(struct exchange *exchange, struct entry entry, unsigned status)
+{
+    CLEANUP(message_free) struct message reply = {0};
     struct body *download = &exchange->download;
-    exchange_finish(exchange);
-    exchange->why = why;
-    exchange->error = entry->error ? entry->error : why;
-    if (exchange->head_sent || (exchange->responded && verdict_passes(entry->verdict))) {
-        download->failed |= !download->ended || exchange->upgraded;
-        return;
+    bool replies = status && !exchange->has_response;
+    exchange->summary.error = entry.error                            ? entry.error
+                              : entry.verdict.reason == REASON_LIMIT ? "limit"
+                                                                     : "policy";
+    if (replies) {
+        session_complete_entry(exchange->session, &entry);
+        replies = local_reply_compose(&entry, status, &exchange->request->head, &reply, download);
     }
-    message_free(&exchange->response);
-    body_free(download);
-    exchange->response = (struct message){0};
-    body_start(download, &exchange->response, false);
-    exchange->upgraded = false;
-    exchange->responded = true;
-    download->failed =
-        !reply_compose(entry, status, &exchange->request, &exchange->response, &download->bytes);
-    if (exchange->response.framing == FRAMING_NONE)
-        buffer_free(&download->bytes);
+    download->failed |= !download->ended || exchange->summary.status == 101;
+    exchange_finish(exchange);
+    exchange->has_response |= replies;
+    if (replies)
+        session_send_head(exchange->session, exchange, &reply);
+}
+
+struct decision_made {
+    struct verdict verdict;
+    const char *error; /* the verdict passes, but the request cannot be delivered */
+    const char *detail;
+    unsigned status; /* of Postern's reply, if the request goes no further; 0 for no reply */
+};
+
+/* The one place that sets a request's verdict. Every verdict is logged. */
+static void exchange_decide(struct exchange *exchange, struct decision_made made)
+{
+    exchange->verdict = made.verdict;
+    struct entry entry = exchange_entry(exchange, made.error, made.detail);
+    entry.quiet = made.error && !made.status;
+    exchange->log_mark = session_log_request(exchange->session, entry);
+    exchange->logged = true;
+    exchange->passed |= verdict_passes(made.verdict);
+    if (verdict_passes(made.verdict) && !made.error)
+        exchange->state = EXCHANGE_LOGGING;
+    else
+        exchange_abort(exchange, entry, made.status);
 }
 
 static void exchange_deny(struct exchange *exchange, struct verdict verdict,
                           struct http_fault fault)
 {
-    exchange->verdict = verdict;
-    struct entry entry = exchange_entry(exchange);
-    entry.detail = fault.detail;
-    exchange_log(exchange, &entry);
-    exchange_give_up(exchange, &entry, fault.status ? fault.status : 403, "policy");
-}
-
-void exchange_refuse(struct exchange *exchange, struct verdict verdict, const char *detail)
-{
-    exchange_deny(exchange, verdict, (struct http_fault){0, detail});
+    INVARIANT(!verdict_passes(verdict));
+    exchange_decide(exchange, (struct decision_made){verdict, NULL, fault.detail,
+                                                     fault.status ? fault.status : 403});
 }
 
 void exchange_reject(struct exchange *exchange, struct http_fault fault)
 {
-    exchange_deny(exchange, reply_verdict(fault), fault);
+    if (exchange->state != EXCHANGE_DONE)
+        exchange_deny(exchange, local_reply_verdict(fault), fault);
 }
 
-void exchange_fail(struct exchange *exchange, const char *error, const char *detail)
+static void exchange_connect(struct exchange *exchange)
 {
-    struct entry entry = exchange_entry(exchange);
-    entry.error = error;
-    entry.detail = detail;
-    if (!exchange->responded)
-        exchange_log(exchange, &entry);
-    exchange_give_up(exchange, &entry, reply_status(&entry), "origin-reset");
+    exchange->state = EXCHANGE_CONNECTING;
+    exchange->upstream = session_attach(exchange->session, exchange);
+    if (!exchange->upstream)
+        exchange_reject(exchange, HTTP_FAULT_MEMORY);
 }
 
-bool exchange_spend(struct exchange *exchange, enum direction direction, size_t count)
+void exchange_begin(struct exchange *exchange)
 {
-    if (count == 0 || flow_charge_bytes(exchange->flow, direction, count)) {
-        exchange->bytes[direction] += count;
-        return true;
+    INVARIANT(exchange->state == EXCHANGE_HEAD);
+    struct http_request *request = exchange->request;
+    struct http_fault fault = {0};
+    body_start(&exchange->upload, &request->head);
+    request->verdict = authorize_request(exchange->session, request, &fault);
+    /* Some servers merge trailers into the head, and trailers come after the verdict. */
+    exchange->upload.drops_trailers = request->exclusive;
+    if (!verdict_passes(request->verdict)) {
+        exchange_deny(exchange, request->verdict, fault);
+    } else if (request->body_is_unknown) {
+        exchange->state = EXCHANGE_HELD;
+        exchange->request->held_us = clock_monotonic_us();
+        session_wake_after(exchange->session, HOLD_SECONDS);
+    } else {
+        exchange_connect(exchange);
     }
-    exchange->verdict = verdict_deny(exchange->flow->sandbox->cut ? REASON_CUT : REASON_LIMIT);
-    struct entry entry = exchange_entry(exchange);
-    entry.detail = exchange->flow->sandbox->cut ? NULL : quota_detail(direction);
-    exchange->download.failed = true;
-    exchange_give_up(exchange, &entry, 403, "limit");
+}
+
+static bool exchange_judge_again(struct exchange *exchange, const char *detail)
+{
+    struct http_request *request = exchange->request;
+    request->verdict = authorize_again(exchange->session, request);
+    if (verdict_passes(request->verdict))
+        return true;
+    exchange_deny(exchange, request->verdict, (struct http_fault){0, detail});
     return false;
 }
 
-static void exchange_run(struct task *task)
+void exchange_advance(struct exchange *exchange)
 {
-    struct exchange *exchange = CONTAINER_OF(task, struct exchange, task);
-    if (exchange->phase == EXCHANGE_WAITING && !exchange->origin) {
-        pool_attach(exchange);
+    if (exchange->state != EXCHANGE_HELD)
         return;
-    }
-    if (exchange->phase != EXCHANGE_LOGGING)
+    struct http_request *request = exchange->request;
+    const struct body *upload = &exchange->upload;
+    if (!upload->ended && !body_peek(upload).length &&
+        clock_monotonic_us() - request->held_us < HOLD_SECONDS * 1000000ULL)
         return;
-    enum journal_progress progress =
-        journal_await(&exchange->flow->sandbox->worker->journal, exchange->mark, task);
-    if (progress == JOURNAL_FAILED) {
-        exchange_refuse(exchange, verdict_deny(REASON_LIMIT), "the log cannot be written");
-    } else if (progress == JOURNAL_WRITTEN) {
-        exchange->phase = EXCHANGE_CLEARED;
-        exchange_stir(exchange);
-    }
+    request->info.has_body = !body_is_done(upload) || upload->trailers.field_count;
+    if (!request->info.has_body)
+        request->head.framing = FRAMING_NONE;
+    if (exchange_judge_again(exchange, NULL))
+        exchange_connect(exchange);
 }
 
-struct exchange *exchange_new(struct flow *flow,
-                              void (*send_interim)(struct exchange *, const struct message *))
+bool exchange_rejudge(struct exchange *exchange)
 {
-    struct exchange *exchange = calloc(1, sizeof *exchange);
-    if (!exchange)
-        return NULL;
-    exchange->flow = flow;
-    exchange->id = ++flow->sandbox->ledger->last_request;
-    exchange->began_us = clock_monotonic_us();
-    exchange->send_interim = send_interim;
-    exchange->secrets = BUFFER(SECRET_NAMES_MAX);
-    task_init(&exchange->task, &flow->sandbox->lane, exchange_run);
-    flow->sandbox->exchange_count++;
-    return exchange;
+    exchange->verdict.rule = NULL; /* it belongs to the previous policy */
+    return exchange->state == EXCHANGE_HEAD || exchange->state == EXCHANGE_DONE ||
+           exchange_judge_again(exchange, "the policy has changed");
 }
 
-static void exchange_log_response(const struct exchange *exchange)
+void exchange_connected(struct exchange *exchange, const struct dial_outcome *route)
 {
-    bool whole = exchange->status && (exchange->download.ended || exchange->upgraded);
-    struct response_summary summary = {
-        .flow = exchange->flow->id,
-        .request_id = exchange->id,
-        .status = exchange->status,
-        .error = exchange->error || whole ? exchange->error : "abandoned",
-        .bytes_out = exchange->bytes[UPLOAD],
-        .bytes_in = exchange->bytes[DOWNLOAD],
-        .duration_ms = (clock_monotonic_us() - exchange->began_us) / 1000,
-    };
-    response_write(exchange->flow->sandbox, &summary);
+    if (exchange->state != EXCHANGE_CONNECTING)
+        return;
+    bool has_record = exchange->logged && address_equal(&exchange->address, &route->address);
+    exchange->address = route->address;
+    exchange->parent = route->parent;
+    if (has_record)
+        exchange->state = EXCHANGE_LOGGING;
+    else
+        exchange_decide(exchange, (struct decision_made){.verdict = exchange->request->verdict,
+                                                         .detail = exchange->request->note});
+}
+
+bool exchange_release(struct exchange *exchange, struct outgoing_head *head)
+{
+    if (exchange->state != EXCHANGE_LOGGING)
+        return false;
+    INVARIANT(verdict_passes(exchange->verdict));
+    struct http_fault fault = {0};
+    struct verdict verdict = exchange->verdict;
+    if (!session_await_log(exchange->session, exchange->log_mark, &verdict, &fault.detail))
+        return false;
+    if (verdict_passes(verdict))
+        verdict = authorize_inject(exchange->session, exchange->request, head, &fault.detail);
+    if (!verdict_passes(verdict)) {
+        exchange_deny(exchange, verdict, fault);
+        return false;
+    }
+    exchange->state = EXCHANGE_SENT;
+    return true;
+}
+
+bool exchange_charge(struct exchange *exchange, enum direction direction, size_t count)
+{
+    INVARIANT(exchange->state == EXCHANGE_SENT);
+    struct entry entry = {0};
+    if (count == 0 ||
+        session_charge(exchange->session, direction, count, &entry.verdict, &entry.detail)) {
+        *(direction == UPLOAD ? &exchange->summary.bytes_out : &exchange->summary.bytes_in) +=
+            count;
+        return true;
+    }
+    entry.request = &exchange->request->info;
+    exchange->download.failed |= exchange->has_response;
+    exchange_abort(exchange, entry, 403);
+    return false;
+}
+
+/* Response filters. The parser has already removed Alt-Svc and the hop-by-hop headers. */
+static void filter_response(const struct http_request *request, struct message *response)
+{
+    if (request->exclusive)
+        message_remove_named(response, TEXT("set-cookie"));
+}
+
+void exchange_respond(struct exchange *exchange, struct message *response)
+{
+    INVARIANT(exchange->state == EXCHANGE_SENT && !exchange->has_response);
+    bool upgrades = response->status == 101;
+    if (upgrades && !text_equal_nocase(response->upgrade, exchange->request->head.upgrade)) {
+        exchange_error(exchange, "bad-response",
+                       "the origin switched to a protocol that was not asked for");
+        return;
+    }
+    filter_response(exchange->request, response);
+    if (upgrades) {
+        response->framing = FRAMING_TO_CLOSE;
+        body_free(&exchange->upload);
+        body_start(&exchange->upload, response);
+    }
+    if (upgrades || response->status >= 200) {
+        exchange->has_response = true;
+        exchange->summary.status = response->status;
+        body_start(&exchange->download, response);
+    }
+    if (exchange->has_response || ++exchange->interims <= INTERIMS_MAX)
+        session_send_head(exchange->session, exchange, response);
+}
+
+/* Once the response has begun, only the `response` record tells of an error. */
+static void exchange_end_with(struct exchange *exchange, const char *error, const char *detail,
+                              unsigned status)
+{
+    if (exchange->has_response)
+        exchange_abort(exchange, exchange_entry(exchange, error, detail), 0);
+    else
+        exchange_decide(exchange,
+                        (struct decision_made){exchange->request->verdict, error, detail, status});
+}
+
+void exchange_error(struct exchange *exchange, const char *error, const char *detail)
+{
+    exchange_end_with(exchange, error, detail, local_reply_error_status(error));
+}
+
+void exchange_reset(struct exchange *exchange, const char *detail)
+{
+    exchange_end_with(exchange, "reset", detail, 0);
+}
+
+void exchange_fail(struct exchange *exchange, const struct dial_outcome *outcome)
+{
+    exchange->address = outcome->address;
+    exchange->parent = outcome->parent;
+    if (outcome->error)
+        exchange_error(exchange, outcome->error, outcome->detail);
+    else
+        exchange_deny(exchange, outcome->verdict, (struct http_fault){0, outcome->detail});
+}
+
+bool exchange_retry(struct exchange *exchange)
+{
+    /* RFC 9110 section 9.2.2. No copy of a body is kept. */
+    const struct request_info *info = &exchange->request->info;
+    bool is_repeatable =
+        !info->has_body && methods_have(TEXT("GET,HEAD,OPTIONS,PUT,DELETE"), info->method);
+    if ((exchange->state == EXCHANGE_SENT && !is_repeatable) || exchange->has_response ||
+        exchange->retries++ >= RETRIES_MAX)
+        return false;
+    exchange_detach(exchange);
+    exchange_connect(exchange);
+    return true;
 }
 
 void exchange_free(struct exchange *exchange)
 {
     if (!exchange)
         return;
-    if (exchange->phase == EXCHANGE_WAITING && !exchange->logged) {
-        struct entry entry = exchange_entry(exchange);
-        entry.error = "abandoned";
-        entry.quiet = true;
-        exchange_log(exchange, &entry);
-    }
-    if (exchange->passed)
-        exchange_log_response(exchange);
-    pool_detach(exchange);
-    task_cancel(&exchange->task);
-    list_remove(&exchange->client_link);
-    message_free(&exchange->request);
-    message_free(&exchange->response);
+    struct response_summary *summary = &exchange->summary;
+    if (!exchange->logged && exchange->state != EXCHANGE_HEAD)
+        exchange_end_with(exchange, "abandoned", NULL, 0);
+    if (!summary->error && !exchange->download.ended && summary->status != 101)
+        summary->error = "abandoned";
+    summary->duration_ms = (clock_monotonic_us() - exchange->began_us) / 1000;
+    exchange_finish(exchange);
+    session_remove(exchange->session, exchange, exchange->passed ? summary : NULL);
     body_free(&exchange->upload);
     body_free(&exchange->download);
-    buffer_free(&exchange->secrets);
-    exchange->flow->sandbox->exchange_count--;
     free(exchange);
 }
 
-void exchange_begin(struct exchange *exchange, bool relaying)
+struct stream *exchange_client_stream(struct exchange *exchange)
 {
-    struct http_fault fault = {0};
-    body_start(&exchange->upload, &exchange->request, true);
-    exchange->verdict = gate_judge(exchange, relaying, &fault);
-    if (!verdict_passes(exchange->verdict)) {
-        exchange_deny(exchange, exchange->verdict, fault);
-        return;
-    }
-    exchange->phase = EXCHANGE_WAITING;
-    task_schedule(&exchange->task);
+    return &exchange->client;
 }
 
-bool exchange_rejudge(struct exchange *exchange)
+struct stream *exchange_origin_stream(struct exchange *exchange)
 {
-    exchange->verdict.rule = NULL;
-    if (exchange->phase == EXCHANGE_READING || exchange->phase == EXCHANGE_OVER)
-        return true;
-    exchange->verdict = gate_rejudge(exchange);
-    if (verdict_passes(exchange->verdict))
-        return true;
-    exchange_refuse(exchange, exchange->verdict, "the policy has changed");
-    return false;
+    return &exchange->origin;
 }
 
-void exchange_connected(struct exchange *exchange, const struct address *address,
-                        enum parent_dial parent)
+struct message *exchange_request(struct exchange *exchange)
 {
-    bool same = exchange->logged && address_equal(&exchange->address, address);
-    exchange->address = *address;
-    exchange->parent = parent;
-    exchange->phase = EXCHANGE_LOGGING;
-    struct entry entry = exchange_entry(exchange);
-    /* A record that could not be kept is one that the log will never have. */
-    exchange->mark = same || exchange_log(exchange, &entry)
-                         ? journal_mark(&exchange->flow->sandbox->worker->journal)
-                         : 0;
-    task_schedule(&exchange->task);
-    if (exchange->mark == 0)
-        exchange_refuse(exchange, verdict_deny(REASON_LIMIT), "the log cannot be written");
+    return exchange->request ? &exchange->request->head : NULL;
 }
 
-/* Alt-Svc would send the client to ports and protocols that are refused. */
-static void drop_unwanted_fields(const struct exchange *exchange, struct message *response)
+struct body *exchange_upload(struct exchange *exchange)
 {
-    for (size_t i = response->field_count; i-- > 0;) {
-        struct text name = response->fields[i].name;
-        if (text_equal_nocase(name, TEXT("alt-svc")) ||
-            (exchange->exclusive && text_equal_nocase(name, TEXT("set-cookie"))))
-            message_remove(response, i);
-    }
+    return &exchange->upload;
 }
 
-void exchange_respond(struct exchange *exchange, struct message *response)
+struct body *exchange_download(struct exchange *exchange)
 {
-    bool switches = response->status == 101;
-    body_stop_keeping(&exchange->upload);
-    drop_unwanted_fields(exchange, response);
-    task_schedule(&exchange->flow->task);
-    if (switches && !(response->websocket && exchange->request.websocket)) {
-        exchange_fail(exchange, "bad-response",
-                      "the origin switched to a protocol that was not asked for");
-    } else if (response->status >= 200 || switches) {
-        exchange->status = response->status;
-        exchange->response = *response;
-        *response = (struct message){0};
-        exchange->response.websocket = exchange->upgraded = switches;
-        if (switches) {
-            exchange->response.framing = FRAMING_TO_CLOSE;
-            body_free(&exchange->upload);
-            body_start(&exchange->upload, &exchange->response, false);
-        }
-        body_start(&exchange->download, &exchange->response, false);
-        exchange->responded = true;
-    } else if (++exchange->interims <= INTERIMS_MAX) {
-        exchange->send_interim(exchange, response);
-    }
-    message_free(response);
+    return &exchange->download;
 }
 
-bool exchange_is_idempotent(const struct exchange *exchange)
+bool exchange_is_sent(const struct exchange *exchange)
 {
-    static const char *const methods[] = {"GET", "HEAD", "OPTIONS", "PUT", "DELETE"};
-    for (size_t i = 0; i < ARRAY_LENGTH(methods); i++)
-        if (text_equal(exchange->request.method, text_of(methods[i])))
-            return true;
-    return false;
+    return exchange->state == EXCHANGE_SENT;
 }
 
-void exchange_retry(struct exchange *exchange, const char *detail)
+bool exchange_has_response(const struct exchange *exchange)
 {
-    /* An HTTP/2 origin that serves a few requests on each connection is busy, not broken. */
-    bool is_queueing = exchange->origin->driver == &origin2_driver && exchange->origin->used;
-    bool has_tried_enough =
-        is_queueing ? ++exchange->requeues >= STREAMS_MAX : ++exchange->attempts >= ATTEMPTS_MAX;
-    if (exchange->responded || has_tried_enough || !body_rewind(&exchange->upload)) {
-        exchange_fail(exchange, "reset", detail);
-        return;
-    }
-    pool_detach(exchange);
-    exchange->phase = EXCHANGE_WAITING;
-    task_schedule(&exchange->task);
+    return exchange->has_response;
 }
 
-void exchange_stir(struct exchange *exchange)
+bool exchange_has_local_reply(const struct exchange *exchange)
 {
-    if (exchange->origin)
-        task_schedule(&exchange->origin->task);
+    return exchange->has_response && !exchange->summary.status;
+}
+
+bool exchange_is_done(const struct exchange *exchange)
+{
+    return exchange->state == EXCHANGE_DONE;
+}
+
+const char *exchange_close_reason(const struct exchange *exchange)
+{
+    struct text error = text_of(exchange->summary.error);
+    bool is_ours = text_equal(error, TEXT("policy")) || text_equal(error, TEXT("limit"));
+    return is_ours ? exchange->summary.error : "origin-reset";
 }

@@ -1,93 +1,91 @@
 /*
- * One request and its response, between a client's connection and an origin's, in whichever
- * versions of HTTP. The client's side owns it.
+ * One request and its response, whichever versions of HTTP carry them. The client's side of the
+ * session owns it. A request takes these steps, in this order:
  *
- *   READING -> WAITING -> LOGGING -> CLEARED -> SENT -> OVER
+ *   head      exchange_new, and the client's side parses the head into exchange_request
+ *   verdict   exchange_begin asks the policy; a request may be held first, for its body
+ *   log       exchange_connected queues the record, which names the origin's address
+ *   send      exchange_release gives out the head once the log has the record
  *
- * It is judged on leaving READING, waits for a connection, has its record written, and only then
- * is cleared to go. A refusal or a failure leads straight to OVER, with a reply of our own if the
- * origin gave none. A request that a reused connection lost may go back to WAITING.
+ * A denial or a failure at any step ends the exchange. The client then gets a reply of Postern's
+ * own or, if the origin's response has begun, a broken one.
  */
 #pragma once
 
-#include "proxy/dial/parent.h"
+#include "proxy/dial/dial.h"
 #include "proxy/exchange/body.h"
-#include "proxy/sandbox/flow.h"
+#include "proxy/exchange/secrets.h"
+#include "proxy/sandbox/quota.h"
 
-enum exchange_phase {
-    EXCHANGE_READING,
-    EXCHANGE_WAITING,
-    EXCHANGE_LOGGING,
-    EXCHANGE_CLEARED,
-    EXCHANGE_SENT,
-    EXCHANGE_OVER, /* no origin has anything more to do with it */
+struct exchange;
+struct http_session;
+struct upstream;
+
+/* An exchange's place on one of its two connections. */
+struct stream {
+    struct list link;
+    struct exchange *exchange;
+    int32_t id; /* HTTP/2 only */
 };
 
-struct exchange {
-    struct flow *flow;
-    struct task task;
-    enum exchange_phase phase;
-    struct message request, response;
-    struct body upload, download;
+static inline struct exchange *exchange_at(struct list *stream_link)
+{
+    return CONTAINER_OF(stream_link, struct stream, link)->exchange;
+}
 
-    /* The judgement. The destination is the flow's. */
-    struct request_info facts;
-    struct verdict verdict;
-    struct host host;                  /* that the request names */
-    struct authority_string authority; /* the same, as it is forwarded */
-    struct buffer secrets;             /* names of those put into it */
-    bool exclusive;
-    bool logged;
-    struct address address; /* that its record gives */
-    enum parent_dial parent;
-    uint64_t mark;
-
-    /* For the `response` record, which every request that was logged as passing gets. */
-    bool passed;
-    uint64_t id, began_us, bytes[2];
-    unsigned status;
-    const char *error;
-
-    /* The client's side. */
-    struct list client_link;
-    int32_t client_stream;
-    void (*send_interim)(struct exchange *exchange, const struct message *interim);
-    bool responded;  /* `response` is there */
-    bool head_sent;  /* and the client has it */
-    bool upgraded;   /* both bodies are now a WebSocket's bytes */
-    const char *why; /* if the download has failed */
-
-    /* The origin's side. */
-    struct origin *origin;
-    struct list origin_link;
-    int32_t origin_stream;
-    unsigned attempts, requeues, interims;
-};
-
-/* NULL for want of memory. The caller fills in `request`. */
-MUST_USE struct exchange *
-exchange_new(struct flow *flow, void (*send_interim)(struct exchange *, const struct message *));
+/* Returns NULL if there is no memory. */
+MUST_USE struct exchange *exchange_new(struct http_session *session);
+/* Writes the `response` record, and cancels whatever the origin is still doing for it. */
 void exchange_free(struct exchange *exchange);
 
-/* For the client's side. `relaying` is for a client of the explicit proxy, who names any host. */
-void exchange_begin(struct exchange *exchange, bool relaying);
-/* The request, or later its body, is malformed. */
+struct stream *exchange_client_stream(struct exchange *exchange);
+struct stream *exchange_origin_stream(struct exchange *exchange);
+/* The request's head, which never holds a secret's value. NULL once the exchange is done. */
+struct message *exchange_request(struct exchange *exchange);
+struct body *exchange_upload(struct exchange *exchange);
+struct body *exchange_download(struct exchange *exchange);
+
+/* Has exchange_release given out the head? */
+bool exchange_is_sent(const struct exchange *exchange);
+/* Has the client's side been given a final response head? */
+bool exchange_has_response(const struct exchange *exchange);
+/* Is that response Postern's own? */
+bool exchange_has_local_reply(const struct exchange *exchange);
+/* Has the exchange finished with the origin? The client may still be reading the response. */
+bool exchange_is_done(const struct exchange *exchange);
+/* The `why` of the flow's `close` record, if a failed download ends the flow. */
+const char *exchange_close_reason(const struct exchange *exchange);
+
+/* For the client's side. */
+
+/* The head is complete: judges the request. */
+void exchange_begin(struct exchange *exchange);
+/* Judges a held request, if its wait is over. */
+void exchange_advance(struct exchange *exchange);
+/* Denies a request whose head or body is malformed, or too large for the memory that is left. */
 void exchange_reject(struct exchange *exchange, struct http_fault fault);
-/* A body has moved: lets the origin's side have a look. */
-void exchange_stir(struct exchange *exchange);
-/* Under the policy as it now is, may it go on? If not, it has been made to fail. */
+/* Judges it again after a change of policy. If it no longer passes, ends it and returns false. */
 bool exchange_rejudge(struct exchange *exchange);
 
-/* For the origin's side. All but the first may detach the exchange from it. */
-void exchange_connected(struct exchange *exchange, const struct address *address,
-                        enum parent_dial parent);
-/* Takes `response`, interim or final. */
+/* For the origin's side. Each of these may end the exchange, and so detach it from the upstream. */
+
+void exchange_connected(struct exchange *exchange, const struct dial_outcome *route);
+/*
+ * The only way to get a head that may be written to an origin. Returns true once, when the verdict
+ * passes and the log has its record. The caller writes the head, then frees it.
+ */
+MUST_USE bool exchange_release(struct exchange *exchange, struct outgoing_head *head);
+/* Counts bytes that are about to be forwarded. False if they may not be. */
+MUST_USE bool exchange_charge(struct exchange *exchange, enum direction direction, size_t count);
+/* Filters an interim or final response head, and passes it to the client. */
 void exchange_respond(struct exchange *exchange, struct message *response);
-MUST_USE bool exchange_spend(struct exchange *exchange, enum direction direction, size_t count);
+/* The response is complete, and the origin wants no more of the request. */
 void exchange_finish(struct exchange *exchange);
-void exchange_refuse(struct exchange *exchange, struct verdict verdict, const char *detail);
-void exchange_fail(struct exchange *exchange, const char *error, const char *detail);
-/* May it be sent twice (RFC 9110 section 9.2.2)? */
-bool exchange_is_idempotent(const struct exchange *exchange);
-/* Sends it on another connection, if that can be done; fails it with these words if not. */
-void exchange_retry(struct exchange *exchange, const char *detail);
+/* Postern answers for the origin: 502 or 504 if `outcome` has an error, else a denial. */
+void exchange_fail(struct exchange *exchange, const struct dial_outcome *outcome);
+/* As exchange_fail, with that error. `error` is a constant. */
+void exchange_error(struct exchange *exchange, const char *error, const char *detail);
+/* The origin dropped the request. The client is shown the same, with no reply of Postern's. */
+void exchange_reset(struct exchange *exchange, const char *detail);
+/* Moves the request to another connection. False if the origin might then act on it twice. */
+MUST_USE bool exchange_retry(struct exchange *exchange);

@@ -1,205 +1,218 @@
 /* Drives an HTTP/1.1 connection to an origin: one exchange at a time, both bodies at once. */
 #include "proxy/exchange/upstream.h"
 
+#include "proxy/dial/parent.h"
 #include "proxy/worker.h"
 #include "rules/method.h"
 
 #include <stdlib.h>
 
-struct origin1 {
+/* All of it is about the current exchange. */
+struct h1_upstream {
     struct http1_scan scan;
     struct http1_body reader;
-    bool uploaded; /* the whole request is queued */
-    bool reusable; /* the exchange that is leaving has left the connection clean */
+    enum framing framing; /* of the upload */
+    bool request_is_queued;
+    bool upgraded;
+    bool closes;      /* the connection will carry no other request */
+    bool is_complete; /* the exchange has left the connection ready for another */
 };
 
-static bool is_to_parent(const struct origin *origin)
+static bool is_to_parent(const struct upstream *upstream)
 {
-    return origin->parent && origin->to.protocol == PROTOCOL_HTTP;
+    return upstream->outcome.parent && upstream->session->flow->to.protocol == PROTOCOL_HTTP;
 }
 
 /*
  * Many servers do not read a body that the method has no use for, or that they answered before
  * asking for. They would take it for the next request, which nobody has judged.
  */
-static bool must_be_last(const struct exchange *exchange)
+static bool body_might_go_unread(const struct message *request)
 {
-    const struct message *request = &exchange->request;
-    return exchange->facts.has_body && (!methods_have(TEXT("POST,PUT,PATCH"), request->method) ||
-                                        message_find(request, TEXT("expect")));
+    return message_has_body(request) && (!methods_have(TEXT("POST,PUT,PATCH"), request->method) ||
+                                         message_find(request, TEXT("expect")));
 }
 
-static void write_head_for_parent(struct origin *origin, const struct exchange *exchange)
+/* A connection to the parent carries one request. */
+static void write_head_for_parent(struct upstream *upstream, struct message *request)
 {
     CLEANUP(buffer_free) struct buffer target = BUFFER(2 * MESSAGE_HEAD_MAX);
-    struct message request = exchange->request;
+    const struct flow *flow = upstream->session->flow;
     /* The parent dials what the URL names, so that is the vetted address or the judged host. */
-    struct host host = origin->to.host;
-    if (origin->parent == PARENT_ADDRESS)
-        host_from_address(&origin->address, &host);
-    buffer_format(&target, "http://%s", authority_format(&host, origin->to.port, 80).text);
-    if (!text_equal(request.target, TEXT("*")))
-        buffer_add(&target, request.target);
-    request.target = buffer_text(&target);
-    http1_write_request(&origin->wire.out, &request, must_be_last(exchange),
-                        text_of(origin->sandbox->worker->network.parent.authorization));
-    origin->wire.out.failed |= target.failed;
+    struct host host = flow->to.host;
+    if (upstream->outcome.parent == PARENT_ADDRESS)
+        host_from_address(&upstream->outcome.address, &host);
+    buffer_format(&target, "http://%s", authority_format(&host, flow->to.port, 80).text);
+    if (!text_equal(request->target, TEXT("*")))
+        buffer_add(&target, request->target);
+    request->target = buffer_text(&target);
+    http1_write_request(&upstream->conn.out, request, true,
+                        text_of(flow->sandbox->worker->network.parent.authorization));
+    upstream->conn.out.failed |= target.failed;
 }
 
-static void send_request(struct origin *origin, struct origin1 *state, struct exchange *exchange)
+static void write_head(struct upstream *upstream, struct h1_upstream *origin,
+                       struct exchange *exchange)
 {
-    struct conn *wire = &origin->wire;
-    conn_flush(wire);
-    size_t before = conn_backlog(wire);
-    size_t waiting = body_peek(&exchange->upload).length;
-    if (exchange->phase == EXCHANGE_CLEARED) {
-        *state = (struct origin1){0};
-        exchange->phase = EXCHANGE_SENT;
-        if (is_to_parent(origin))
-            write_head_for_parent(origin, exchange);
-        else
-            http1_write_request(&wire->out, &exchange->request, must_be_last(exchange), TEXT(""));
-    }
-    if (!state->uploaded)
-        state->uploaded = body_write_http1(
-            &exchange->upload, exchange->upgraded ? FRAMING_TO_CLOSE : exchange->request.framing,
-            wire);
-    if (!exchange_spend(exchange, UPLOAD, conn_backlog(wire) - before))
+    struct outgoing_head head;
+    if (!exchange_release(exchange, &head))
         return;
-    if (conn_flush(wire) && !state->uploaded && body_peek(&exchange->upload).length)
-        task_schedule(&origin->task);
-    if (exchange->upgraded && state->uploaded)
-        conn_finish(wire, false);
-    if (body_peek(&exchange->upload).length < waiting || exchange->flow->sandbox->gone)
-        task_schedule(&exchange->flow->task);
+    struct message *request = &head.message;
+    origin->framing = request->framing;
+    origin->closes = body_might_go_unread(request) || is_to_parent(upstream) ||
+                     (upstream->is_mirror && request->closes);
+    if (is_to_parent(upstream))
+        write_head_for_parent(upstream, request);
+    else
+        http1_write_request(&upstream->conn.out, request, origin->closes, TEXT(""));
+    outgoing_head_free(&head);
+}
+
+static void send_request(struct upstream *upstream, struct h1_upstream *origin,
+                         struct exchange *exchange)
+{
+    struct conn *conn = &upstream->conn;
+    conn_flush(conn);
+    size_t before = conn_backlog(conn);
+    write_head(upstream, origin, exchange);
+    if (!exchange_is_sent(exchange))
+        return;
+    struct body *upload = exchange_upload(exchange);
+    if (!origin->request_is_queued)
+        origin->request_is_queued = body_write_http1(upload, origin->framing, conn);
+    if (!exchange_charge(exchange, UPLOAD, conn_backlog(conn) - before))
+        return;
+    if (conn_flush(conn) && !origin->request_is_queued &&
+        (body_peek(upload).length || body_is_done(upload)))
+        task_schedule(conn->owner);
+    if (origin->upgraded && origin->request_is_queued)
+        conn_finish(conn, false);
 }
 
 /* Only the parent can ask for its credentials, and Squid marks the replies that are its own. */
-static bool fail_for_parent(struct exchange *exchange, const struct message *response)
+static bool fail_for_parent(struct upstream *upstream, struct exchange *exchange,
+                            const struct message *response)
 {
+    const struct dial_outcome *route = &upstream->outcome;
+    struct flow *flow = upstream->session->flow;
     struct error words;
     if (response->status != 407 &&
         !(response->status >= 400 && message_find(response, TEXT("x-squid-error"))))
         return false;
-    parent_describe_refusal(exchange->parent, response->status, &words);
-    bool has_others = response->status >= 500 && exchange->parent == PARENT_ADDRESS &&
-                      dns_cache_demote(&exchange->flow->sandbox->pins, &exchange->flow->to.host,
-                                       &exchange->address);
-    if (has_others && !exchange->attempts && exchange_is_idempotent(exchange) &&
-        !exchange->facts.has_body)
-        exchange_retry(exchange, words.message);
-    else
-        exchange_fail(exchange, parent_error_code(response->status), words.message);
+    parent_describe_refusal(route->parent, response->status, &words);
+    bool has_other_address =
+        response->status >= 500 && route->parent == PARENT_ADDRESS &&
+        dns_cache_demote(&flow->sandbox->pins, &flow->to.host, &route->address);
+    if (!has_other_address || !exchange_retry(exchange))
+        exchange_error(exchange, parent_error_code(response->status), words.message);
     return true;
 }
 
-/* Returns whether it read a head, and the exchange is still here. */
-static bool receive_head(struct origin *origin, struct origin1 *state, struct exchange *exchange)
+static void start_response(struct upstream *upstream, struct h1_upstream *origin,
+                           struct message *response)
+{
+    origin->upgraded = response->status == 101;
+    if (origin->upgraded) {
+        origin->request_is_queued = false;
+        origin->framing = response->framing = FRAMING_TO_CLOSE;
+        task_schedule(upstream->conn.owner); /* the client may have sent bytes already */
+    }
+    origin->closes |= response->closes || origin->upgraded;
+    response->closes = origin->closes && upstream->is_mirror;
+    http1_body_start(&origin->reader, response);
+}
+
+/* Returns whether it read a head, and the exchange is still on this connection. */
+static bool receive_head(struct upstream *upstream, struct h1_upstream *origin,
+                         struct exchange *exchange)
 {
     CLEANUP(message_free) struct message response = {0};
-    struct conn *wire = &origin->wire;
+    struct conn *conn = &upstream->conn;
     struct http_fault fault;
     size_t used = 0;
-    enum parse_result result = http1_parse_response(
-        &state->scan, buffer_text(&wire->in), exchange->request.method, &response, &used, &fault);
-    if (result == PARSE_DONE && is_to_parent(origin) && fail_for_parent(exchange, &response))
-        return false;
-    if (buffer_length(&wire->in))
-        body_stop_keeping(&exchange->upload);
+    enum parse_result result =
+        http1_parse_response(&origin->scan, buffer_text(&conn->in),
+                             exchange_request(exchange)->method, &response, &used, &fault);
     if (result == PARSE_BAD)
-        exchange_fail(exchange, "bad-response", fault.detail);
-    else if (result == PARSE_MORE && wire->ended)
-        origin_lose(origin, "the origin closed the connection without an answer");
-    if (result != PARSE_DONE || !exchange_spend(exchange, DOWNLOAD, used))
+        exchange_error(exchange, "bad-response", fault.detail);
+    else if (result == PARSE_MORE && conn->ended)
+        upstream_lose(upstream, "the origin closed the connection without an answer");
+    if (result != PARSE_DONE ||
+        (is_to_parent(upstream) && fail_for_parent(upstream, exchange, &response)) ||
+        !exchange_charge(exchange, DOWNLOAD, used))
         return false;
-    conn_consume(wire, used);
-    exchange_respond(exchange, &response);
-    if (exchange->origin && exchange->responded)
-        http1_body_start(&state->reader, &exchange->response);
-    state->uploaded &= !exchange->upgraded;
-    return exchange->origin != NULL;
+    conn_consume(conn, used);
+    if (response.status >= 200 || response.status == 101)
+        start_response(upstream, origin, &response);
+    upstream_respond(upstream, exchange, &response);
+    return exchange_is_sent(exchange);
 }
 
-static void receive_response(struct origin *origin, struct origin1 *state,
+static void receive_response(struct upstream *upstream, struct h1_upstream *origin,
                              struct exchange *exchange)
 {
-    struct conn *wire = &origin->wire;
-    struct body *download = &exchange->download;
+    struct conn *conn = &upstream->conn;
+    struct body *download = exchange_download(exchange);
     struct http_fault fault = {0, "the origin closed the connection before the end of the body"};
-    while (!exchange->responded)
-        if (!receive_head(origin, state, exchange))
+    while (!exchange_has_response(exchange))
+        if (!receive_head(upstream, origin, exchange))
             return;
     size_t before = body_peek(download).length;
-    bool had_ended = download->ended;
-    size_t used = body_read_http1(download, &state->reader, wire, &fault);
-    if (used > quota_left(origin->sandbox, DOWNLOAD))
+    if (!exchange_charge(exchange, DOWNLOAD,
+                         body_read_http1(download, &origin->reader, conn, &fault))) {
         buffer_truncate(&download->bytes, before);
-    if (!exchange_spend(exchange, DOWNLOAD, used))
         return;
-    if (download->failed)
-        exchange_fail(exchange, "reset", fault.detail);
-    else if (used || download->ended != had_ended)
-        task_schedule(&exchange->flow->task);
-}
-
-/* An origin that has answered may still want the rest of the request. */
-static void conclude(struct origin *origin, struct origin1 *state, struct exchange *exchange)
-{
-    struct conn *wire = &origin->wire;
-    bool sent = state->uploaded && !conn_backlog(wire);
-    if (!exchange->responded || !exchange->download.ended ||
-        !(sent || wire->broken || (wire->ended && !exchange->upgraded)))
-        return;
-    state->reusable = sent && !exchange->response.closes && !must_be_last(exchange) &&
-                      !exchange->upgraded && !wire->ended && !wire->broken &&
-                      !buffer_length(&wire->in);
-    origin->used = true;
-    exchange_finish(exchange);
-}
-
-static void origin1_step(struct origin *origin)
-{
-    struct origin1 *state = origin->state;
-    struct exchange *exchange =
-        origin->exchange_count ? CONTAINER_OF(origin->exchanges.next, struct exchange, origin_link)
-                               : NULL;
-    conn_fill(&origin->wire, HTTP1_INPUT_MAX);
-    if (!exchange || exchange->phase < EXCHANGE_SENT) {
-        /* Whatever comes between requests belongs to none of them. */
-        if ((origin->used || !exchange) &&
-            (origin->wire.ended || buffer_length(&origin->wire.in))) {
-            origin_lose(origin, "the origin closed the connection");
-            return;
-        }
-        if (!exchange || exchange->phase < EXCHANGE_CLEARED)
-            return;
     }
-    send_request(origin, state, exchange);
-    if (exchange->origin)
-        receive_response(origin, state, exchange);
-    if (exchange->origin)
-        conclude(origin, state, exchange);
+    /* An origin that has answered may still want the rest of the request. */
+    bool is_sent = origin->request_is_queued && !conn_backlog(conn);
+    if (download->failed) {
+        exchange_error(exchange, "reset", fault.detail);
+    } else if (download->ended && (is_sent || conn->broken || (conn->ended && !origin->upgraded))) {
+        origin->is_complete = is_sent;
+        exchange_finish(exchange);
+    }
 }
 
-static void origin1_detach(struct origin *origin, struct exchange *exchange UNUSED)
+static void h1_step(struct upstream *upstream)
 {
-    struct origin1 *state = origin->state;
-    message_free(&state->reader.trailers);
-    origin->spent |= !state->reusable;
-    origin->torn |= !state->uploaded || conn_backlog(&origin->wire);
-    *state = (struct origin1){0};
+    struct conn *conn = &upstream->conn;
+    struct exchange *exchange =
+        list_empty(&upstream->exchanges) ? NULL : exchange_at(upstream->exchanges.next);
+    conn_fill(conn, HTTP1_INPUT_MAX);
+    /* Some servers answer before they are asked. Bytes between requests belong to none of them. */
+    bool is_unusable = buffer_length(&conn->in) ? upstream->has_answered : conn->ended;
+    if (is_unusable && !(exchange && exchange_is_sent(exchange))) {
+        upstream_lose(upstream, "the origin closed the connection");
+        return;
+    }
+    if (exchange)
+        send_request(upstream, upstream->driver, exchange);
+    if (exchange && exchange_is_sent(exchange))
+        receive_response(upstream, upstream->driver, exchange);
 }
 
-static bool origin1_start(struct origin *origin)
+static void h1_detach(struct upstream *upstream, struct exchange *exchange UNUSED)
 {
-    origin->state = calloc(1, sizeof(struct origin1));
-    return origin->state != NULL;
+    struct h1_upstream *origin = upstream->driver;
+    struct conn *conn = &upstream->conn;
+    upstream->resets |= !origin->request_is_queued || conn_backlog(conn);
+    if (upstream->state == UPSTREAM_READY &&
+        (!origin->is_complete || origin->closes || conn->ended || conn->broken ||
+         buffer_length(&conn->in)))
+        upstream_close(upstream);
+    message_free(&origin->reader.trailers);
+    *origin = (struct h1_upstream){0};
 }
 
-static void origin1_release(struct origin *origin)
+static bool h1_start(struct upstream *upstream)
 {
-    free(origin->state);
+    upstream->driver = calloc(1, sizeof(struct h1_upstream));
+    return upstream->driver != NULL;
 }
 
-const struct origin_driver origin1_driver = {origin1_start, origin1_step, origin1_detach,
-                                             origin1_release};
+static void h1_release(struct upstream *upstream)
+{
+    free(upstream->driver);
+}
+
+const struct upstream_ops h1_upstream_ops = {h1_start, h1_step, h1_detach, h1_release};

@@ -6,18 +6,14 @@
 
 #include <string.h>
 
-#define CONTENT_MAX (8 * NOTICE_LENGTH_MAX)
-
-struct verdict reply_verdict(struct http_fault fault)
+struct verdict local_reply_verdict(struct http_fault fault)
 {
     return verdict_deny(fault.status == 503 ? REASON_LIMIT : REASON_BAD_REQUEST);
 }
 
-unsigned reply_status(const struct entry *entry)
+unsigned local_reply_error_status(const char *error)
 {
-    if (!verdict_passes(entry->verdict))
-        return 403;
-    return entry->error && strcmp(entry->error, "timeout") == 0 ? 504 : 502;
+    return !error ? 403 : strcmp(error, "timeout") == 0 ? 504 : 502;
 }
 
 static const char *reply_code(const struct entry *entry)
@@ -27,7 +23,7 @@ static const char *reply_code(const struct entry *entry)
 
 static bool accepts_json(const struct message *request)
 {
-    const struct field *accept = request ? message_find(request, TEXT("accept")) : NULL;
+    const struct field *accept = message_find(request, TEXT("accept"));
     return accept && text_find_text(accept->value, TEXT("json")) < accept->value.length;
 }
 
@@ -62,40 +58,45 @@ static void compose_json(const struct entry *entry, struct text words, struct bu
     buffer_add(out, TEXT("}\n"));
 }
 
-bool reply_compose(const struct entry *entry, unsigned status, const struct message *request,
-                   struct message *response, struct buffer *content)
+bool local_reply_compose(const struct entry *entry, unsigned status, const struct message *request,
+                         struct message *reply, struct body *body)
 {
     CLEANUP(buffer_free) struct buffer words = BUFFER(NOTICE_LENGTH_MAX);
+    CLEANUP(buffer_free) struct buffer content = BUFFER(8 * NOTICE_LENGTH_MAX);
     bool json = accepts_json(request);
     buffer_add(&words, TEXT("postern: "));
     notice_describe(entry, &words);
     if (json)
-        compose_json(entry, buffer_text(&words), content);
+        compose_json(entry, buffer_text(&words), &content);
     else
-        buffer_format(content, "%.*s\nreason: %s\n", TEXT_ARGUMENTS(buffer_text(&words)),
+        buffer_format(&content, "%.*s\nreason: %s\n", TEXT_ARGUMENTS(buffer_text(&words)),
                       reply_code(entry));
-    response->status = status;
-    response->version = 11;
-    response->has_length = true;
-    response->length = buffer_length(content);
-    response->framing =
-        request && text_equal(request->method, TEXT("HEAD")) ? FRAMING_NONE : FRAMING_LENGTH;
-    return !content->failed &&
-           message_add(response, TEXT("Content-Type"),
-                       json ? TEXT("application/json") : TEXT("text/plain; charset=us-ascii")) &&
-           message_add(response, TEXT("X-Content-Type-Options"), TEXT("nosniff")) &&
-           message_add(response, TEXT("Cache-Control"), TEXT("no-store")) &&
-           message_add(response, TEXT("X-Postern-Reason"), text_of(reply_code(entry)));
+    *reply = (struct message){
+        .status = status,
+        .version = 11,
+        .has_length = true,
+        .length = buffer_length(&content),
+        .framing = text_equal(request->method, TEXT("HEAD")) ? FRAMING_NONE : FRAMING_LENGTH,
+    };
+    if (content.failed ||
+        !message_add(reply, TEXT("Content-Type"),
+                     json ? TEXT("application/json") : TEXT("text/plain; charset=us-ascii")) ||
+        !message_add(reply, TEXT("X-Content-Type-Options"), TEXT("nosniff")) ||
+        !message_add(reply, TEXT("Cache-Control"), TEXT("no-store")) ||
+        !message_add(reply, TEXT("X-Postern-Reason"), text_of(reply_code(entry))))
+        return false;
+    body_start(body, reply);
+    if (reply->framing == FRAMING_LENGTH)
+        body_add(body, buffer_text(&content));
+    body_end(body);
+    return !body->failed;
 }
 
-void reply_write(struct buffer *out, const struct entry *entry, unsigned status)
+void local_reply_write(struct buffer *out, const struct entry *entry, unsigned status)
 {
-    CLEANUP(message_free) struct message response = {0};
-    CLEANUP(buffer_free) struct buffer content = BUFFER(CONTENT_MAX);
-    if (!reply_compose(entry, status, NULL, &response, &content)) {
-        out->failed = true;
-        return;
-    }
-    http1_write_response(out, &response, FRAMING_LENGTH, true, 11);
-    buffer_add(out, buffer_text(&content));
+    CLEANUP(message_free) struct message reply = {0};
+    CLEANUP(body_free) struct body body = {0};
+    out->failed |= !local_reply_compose(entry, status, &(struct message){0}, &reply, &body);
+    http1_write_response(out, &reply, FRAMING_LENGTH, true, 11);
+    buffer_add(out, body_peek(&body));
 }

@@ -2,8 +2,7 @@
 
 #include "proxy/dns/dns_udp.h"
 #include "proxy/dns/fake_ip.h"
-#include "proxy/exchange/conn_pool.h"
-#include "proxy/exchange/secret_inject.h"
+#include "proxy/exchange/session.h"
 #include "proxy/sandbox/flow.h"
 #include "proxy/sandbox/listener.h"
 #include "proxy/worker.h"
@@ -16,7 +15,6 @@ static void sandbox_end_traffic(struct sandbox *sandbox, const char *why)
 {
     LIST_EACH (link, &sandbox->flows)
         flow_abort(CONTAINER_OF(link, struct flow, link), why);
-    pool_close(sandbox);
     datagrams_drop(sandbox);
 }
 
@@ -39,7 +37,7 @@ static void sandbox_run(struct task *task)
 void sandbox_cut(struct sandbox *sandbox)
 {
     sandbox->cut = true;
-    if (!list_empty(&sandbox->flows) || sandbox->origin_count || sandbox->question_count)
+    if (!list_empty(&sandbox->flows) || sandbox->question_count)
         sandbox_end_traffic(sandbox, "cut");
 }
 
@@ -86,21 +84,20 @@ bool sandbox_set_policy(struct sandbox *sandbox, const json_t *body, const int *
     struct hashmap *cache = &sandbox->worker->layers;
     if (!layers_load(&layers, cache, json_object_get(body, "layers"), blobs, blob_count, error))
         return false;
-    struct vault *vault = vault_new(json_object_get(body, "secrets"), layers.policy, error);
-    if (!vault) {
+    struct secrets *secrets = secrets_new(json_object_get(body, "secrets"), layers.policy, error);
+    if (!secrets) {
         layers_release(&layers, cache);
         return false;
     }
     struct layers previous = sandbox->layers;
-    vault_free(sandbox->vault);
-    sandbox->vault = vault;
+    secrets_free(sandbox->http->secrets);
+    sandbox->http->secrets = secrets;
     sandbox->layers = layers;
     sandbox->policy = layers.policy;
     sandbox->limits = policy_limits(layers.policy);
     /* Verdicts point into the previous policy until each flow has been judged again. */
     LIST_EACH (link, &sandbox->flows)
         flow_rejudge(CONTAINER_OF(link, struct flow, link));
-    pool_rejudge(sandbox);
     layers_release(&previous, cache);
     return true;
 }
@@ -166,12 +163,12 @@ struct sandbox *sandbox_new(struct worker *worker, struct channel_message *messa
     list_init(&sandbox->listeners);
     list_init(&sandbox->flows);
     list_init(&sandbox->questions);
-    list_init(&sandbox->origins);
     lane_init(&sandbox->lane, &worker->turn);
     task_init(&sandbox->task, &sandbox->lane, sandbox_run);
     scribe_init(&sandbox->scribe, &worker->journal, ledger);
     dns_cache_init(&sandbox->pins, &worker->network);
-    if (sandbox_read(sandbox, message, error))
+    sandbox->http = calloc(1, sizeof *sandbox->http);
+    if (sandbox->http ? sandbox_read(sandbox, message, error) : error_memory(error))
         return sandbox;
     sandbox_free(sandbox);
     return NULL;
@@ -188,9 +185,7 @@ void sandbox_free(struct sandbox *sandbox)
     dns_cache_free(&sandbox->pins);
     free(sandbox->dns_attempts);
     stand_ins_free(sandbox->stand_ins);
-    if (sandbox->sessions)
-        tls_sessions_free(sandbox->sessions);
-    vault_free(sandbox->vault);
+    http_shared_free(sandbox->http);
     layers_release(&sandbox->layers, &sandbox->worker->layers);
     munmap(sandbox->ledger, sizeof *sandbox->ledger);
     sandbox->worker->sockets.open--;

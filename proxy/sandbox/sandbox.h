@@ -22,21 +22,19 @@ struct sandbox {
     struct layers layers;
     const struct policy *policy; /* layers.policy; a verdict's rule lasts until it is swapped */
     struct policy_limits limits;
-    struct vault *vault;
+    struct http_shared *http;
 
     struct stand_ins *stand_ins;
     struct dns_attempts *dns_attempts;
     struct dns_cache pins;
-    struct tls_sessions *sessions;
     struct address_range *clients; /* who may use an explicit listener; loopback if none */
     size_t client_count;
 
-    struct list listeners, flows, questions, origins;
+    struct list listeners, flows, questions;
     struct socket_count sockets;
-    size_t question_count, exchange_count, origin_count, spare_count;
+    size_t question_count;
     struct bucket arrivals;
 
-    size_t wide_count; /* HTTP/2 streams that have more than the least window */
     struct lane lane;
     struct task task;
     json_int_t drain_ticket;

@@ -1,74 +1,119 @@
+/*
+ * The TLS handshake with the client, which is the first client's side of an inspected session.
+ *
+ * The client must get the protocol that it would have agreed with the origin. If it offers both
+ * HTTP/1 and HTTP/2, the origin is dialled first, and its choice is passed on. If the origin
+ * fails, or is slow, the client gets HTTP/1.1: a 403 needs no origin.
+ */
 #include "proxy/tls/inspect.h"
 
 #include "certs/tls.h"
-#include "proxy/exchange/downstream.h"
-#include "proxy/log/deny_message.h"
+#include "proxy/exchange/upstream.h"
 #include "proxy/worker.h"
 
 #include <openssl/err.h>
-#include <stdio.h>
+
+#define ORIGIN_CHOICE_SECONDS 2
 
 static const char rejected_advice[] =
     "the client did not accept Postern's certificate; it pins certificates or has its own trust "
     "store: give it the CA (see docs/inspection.md), or allow the whole host so that it is not "
     "inspected";
 
-static void inspect_fail(struct flow *flow, const char *why, const char *detail)
+static void inspect_fail(struct http_session *session, const char *why, const char *detail)
 {
-    char text[NAME_LENGTH_MAX + sizeof(struct error) + 32];
+    struct flow *flow = session->flow;
     struct entry entry = flow_entry(flow);
     entry.error = why;
     entry.detail = detail;
     entry.quiet = true;
+    entry.uncounted = flow->logged;
     entry_write(flow->sandbox, &entry);
     flow->logged = flow->passed = true;
-    (void)snprintf(text, sizeof text, "could not inspect %s: %s", flow->to.host.text, detail);
-    notice_warning(flow->sandbox, flow->to.host.text, text);
+    session_warn(session, why, "could not be inspected: %s", detail);
     flow_close(flow, why);
 }
 
-static void inspect_serve(struct flow *flow)
+/* Returns whether it has started TLS. If not, it may have ended the flow. */
+static bool start_tls(struct http_session *session)
 {
-    /* The origin will get this name in our own hello, before any request has its record. */
-    if (flow->seen)
-        flow->address = flow->to.host.address;
-    if (flow->seen && !flow_log(flow, NULL, NULL))
-        flow_abort(flow, "limit");
-    else if (tls_chose_http2(conn_ssl(&flow->client)))
-        h2_downstream_start(flow);
-    else
-        h1_downstream_start(flow, false);
+    struct flow *flow = session->flow;
+    struct upstream *origin =
+        list_empty(&session->upstreams) ? NULL : upstream_at(session->upstreams.next);
+    struct error error;
+    if (origin && origin->state < UPSTREAM_READY && !session->wake.passed)
+        return false;
+    if (origin && origin->state < UPSTREAM_READY)
+        origin->offer = OFFER_HTTP1;
+    struct text name = flow->seen ? text_of(flow->seen) : host_text(&flow->to.host);
+    SSL *ssl = worker_trust_accept(&flow->sandbox->worker->trust, name, text_of(flow->sandbox->id),
+                                   &error);
+    if (!ssl) {
+        inspect_fail(session, "tls", error.message);
+        return false;
+    }
+    if (!conn_start_tls(session->client, ssl) ||
+        (origin && origin->ops == &h2_upstream_ops && !tls_downstream_prefer_http2(ssl))) {
+        flow_refuse_memory(flow);
+        return false;
+    }
+    return true;
 }
 
-static void inspect_step(struct flow *flow)
+static void start_http(struct http_session *session)
 {
-    struct conn *client = &flow->client;
+    /* A browser opens connections before it needs them. */
+    deadline_set(&session->flow->deadline, FLOW_IDLE_SECONDS);
+    if (tls_chose_http2(conn_ssl(session->client)))
+        h2_downstream_start(session);
+    else
+        h1_downstream_start(session);
+}
+
+static void inspect_handshake(struct http_session *session)
+{
+    struct conn *client = session->client;
+    if (!conn_ssl(client) && !start_tls(session))
+        return;
     enum parse_result result = conn_handshake(client);
     if (result == PARSE_MORE)
         return;
     if (result == PARSE_DONE)
-        inspect_serve(flow);
+        start_http(session);
     /* Many clients hang up on a certificate without sending an alert. */
     else if (tls_peer_rejected_certificate() || client->ended)
-        inspect_fail(flow, "certificate-rejected", rejected_advice);
+        inspect_fail(session, "certificate-rejected", rejected_advice);
     else if (ERR_GET_REASON(ERR_peek_last_error()) == SSL_R_NO_APPLICATION_PROTOCOL)
-        flow_refuse(flow, verdict_deny(REASON_WRONG_PROTOCOL), "an inspected host takes only HTTP");
+        flow_refuse(session->flow, verdict_deny(REASON_WRONG_PROTOCOL),
+                    "an inspected host takes only HTTP");
     else
-        inspect_fail(flow, "tls", tls_failure());
+        inspect_fail(session, "tls", tls_failure());
 }
 
-void inspect_start(struct flow *flow)
+/* Notices a client that leaves before it has been sent a certificate. */
+static bool inspect_receive(struct http_session *session)
 {
-    static const struct flow_ops stage = {inspect_step, NULL, downstream_rejudge, false};
-    struct error error;
-    struct text name = flow->seen ? text_of(flow->seen) : host_text(&flow->to.host);
-    SSL *ssl = worker_trust_accept(&flow->sandbox->worker->trust, name, text_of(flow->sandbox->id),
-                                   &error);
+    struct conn *client = session->client;
+    if (conn_ssl(client) || list_empty(&session->upstreams))
+        return true;
+    conn_fill(client, HELLO_SIZE_MAX + 1);
+    if (!client->ended)
+        return true;
+    flow_abort(session->flow, "client-reset");
+    return false;
+}
+
+void inspect_start(struct flow *flow, const struct hello *hello)
+{
+    static const struct downstream_ops ops = {inspect_receive, NULL, inspect_handshake, NULL};
     flow->inspected = true;
-    if (!ssl)
-        inspect_fail(flow, "tls", error.message);
-    else if (!conn_start_tls(&flow->client, ssl))
+    struct http_session *session = session_new(flow, FLOW_OPENING_SECONDS);
+    if (!session)
+        return;
+    session->ops = &ops;
+    if (!hello->offers_http1 || !hello->offers_http2)
+        return;
+    session_wake_after(session, ORIGIN_CHOICE_SECONDS);
+    if (!upstream_new(session, OFFER_BOTH))
         flow_refuse_memory(flow);
-    else
-        flow_enter(flow, &stage, NULL, FLOW_OPENING_SECONDS);
 }

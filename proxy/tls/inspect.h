@@ -1,7 +1,8 @@
-/* Opens a flow's TLS, standing in for its host, so that each request can be judged. */
+/* Ends a flow's TLS with a certificate for its host, so that each request can be judged. */
 #pragma once
 
 #include "proxy/sandbox/flow.h"
+#include "wire/client_hello.h"
 
-/* The client's input begins with a hello whose name has been judged. */
-void inspect_start(struct flow *flow);
+/* The client's input begins with `hello`, whose name has been judged. */
+void inspect_start(struct flow *flow, const struct hello *hello);

@@ -1,6 +1,6 @@
 #include "proxy/tunnel/sniff.h"
 
-#include "proxy/exchange/downstream.h"
+#include "proxy/exchange/session.h"
 #include "proxy/tls/inspect.h"
 #include "proxy/tunnel/host_check.h"
 #include "proxy/tunnel/tunnel.h"
@@ -59,7 +59,7 @@ static void take_hello(struct flow *flow, const struct hello *hello)
     if (!verdict_passes(verdict))
         refuse_hello(flow, verdict, detail);
     else if (policy_inspects(flow->sandbox->policy, &flow->to))
-        inspect_start(flow);
+        inspect_start(flow, hello);
     else
         tunnel_start_tls(flow, hello->size);
 }
@@ -97,10 +97,10 @@ static void reading_step(struct flow *flow)
         refuse_hello(flow, verdict_deny(REASON_BAD_REQUEST), hello.fault);
     } else if (http == PARSE_DONE || (http == PARSE_MORE && client->paused)) {
         judge_as(flow, PROTOCOL_HTTP);
-        h1_downstream_start(flow, false);
+        session_start_plain(flow, false);
     } else if (http == PARSE_BAD && flow->to.protocol == PROTOCOL_HTTP &&
                flow->verdict.decision == DECISION_ALLOW) {
-        h1_downstream_start(flow, false); /* which tells the client what is wrong */
+        session_start_plain(flow, false); /* which tells the client what is wrong */
     } else if (http == PARSE_BAD) {
         take_other(flow);
     } else if (client->ended || flow->deadline.passed) {
@@ -126,7 +126,7 @@ void route_start(struct flow *flow)
         flow_enter_new(flow, &reading, sizeof(struct reading),
                        is_probing(flow) ? PROBE_SECONDS : FLOW_OPENING_SECONDS);
     else if (flow->to.protocol == PROTOCOL_HTTP)
-        h1_downstream_start(flow, false); /* to say why, in a 403 */
+        session_start_plain(flow, false); /* to say why, in a 403 */
     else
         flow_refuse(flow, flow->verdict, NULL);
 }

@@ -56,7 +56,7 @@ input()""")))
     assert is_open(held)
 
 
-def test_only_some_streams_get_a_wide_window(postern, world):
+def test_windows_grow_only_within_a_total_for_the_sandbox(postern, world):
     def read_and_wait(asked):
         for piece in asked.pieces():
             taken.append(len(piece))
@@ -67,7 +67,7 @@ def test_only_some_streams_get_a_wide_window(postern, world):
 links = [connect(), connect()]
 for link, session in links:
     settle(link, session)
-    for _ in range(35):
+    for _ in range(100):
         stream = ask(session, "POST", "/upload")
         for _ in range(3):
             session.send_data(stream, bytes(16384))
@@ -75,8 +75,8 @@ for link, session in links:
 input()
 for link, session in 2 * links:
     settle(link, session)
-print(sum(stream.outbound_flow_control_window > 65536
+print(sum(stream.outbound_flow_control_window
           for _, session in links for stream in session.streams.values()))"""))
-    run.wait_for(lambda: sum(taken) == 70 * 3 * 16384, "the uploads")
+    run.wait_for(lambda: sum(taken) == 200 * 3 * 16384, "the uploads")
     run.send("\n")
-    assert int(run.wait().stdout) == 64
+    assert 48 << 20 < int(run.wait().stdout) <= (64 << 20) + 200 * 65535

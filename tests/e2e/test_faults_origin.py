@@ -11,6 +11,7 @@ import pytest
 import lab
 from lab.control import Daemon, is_open
 from lab.load import echo_frames
+from lab.talk import ONLY_HTTP2
 
 pytestmark = pytest.mark.only_as("user")
 
@@ -24,7 +25,7 @@ WAYS = {
     "http-1.0": ("example.test", "-0 http://example.test/", False),
     "1-to-1": ("GET example.test/**", "--http1.1 https://example.test/", False),
     "1-to-2": ("GET example.test/**", "--http1.1 https://example.test/", True),
-    "2-to-1": ("GET example.test/**", "--http2 https://example.test/", False),
+    "2-to-1": ("GET example.test/**", f"{ONLY_HTTP2} https://example.test/", False),
     "2-to-2": ("GET example.test/**", "--http2 https://example.test/", True),
 }
 

@@ -5,7 +5,8 @@ import pytest
 import lab
 from lab import services
 from lab.control import Daemon
-from lab.talk import http2_replies, start_tls, stream, talk, talk_http2
+from lab.talk import (ONLY_HTTP2, REPLY, http2_replies, request, start_tls, statuses, stream, talk,
+                      talk_http2)
 
 HOST = "example.test"
 INSPECT = f"--allow {HOST} --inspect"
@@ -19,7 +20,7 @@ def answer_with(world, reply, ending=lambda peer: None):
     world.serve(HOST, 443, lambda peer: (peer.recv(), peer.sendall(reply), ending(peer)), tls=True)
 
 
-@each_version
+@pytest.mark.parametrize("curl", ["curl -sS --http1.1", f"curl -sS {ONLY_HTTP2}"])
 @pytest.mark.parametrize("reply", [
     b"", b"SSH-2.0-server\r\n\r\n", b"HTTP/1.1 200 OK\r\nContent-Le",
     b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab",
@@ -34,7 +35,7 @@ def test_a_bad_reply_is_a_502(postern, world, curl, reply):
 @pytest.mark.parametrize("client", [
     # curl takes a missing close_notify for a proper end, with or without Postern. This does not.
     f"printf 'GET / HTTP/1.1\\r\\nHost: {HOST}\\r\\n\\r\\n' | openssl s_client -quiet {HOST}:443",
-    f"curl -sS --http2 {URL}",
+    f"curl -sS {ONLY_HTTP2} {URL}",
 ], ids=["1.1", "2"])
 def test_a_body_that_ends_with_the_connection_needs_close_notify(postern, world, client, notifies):
     answer_with(world, b"HTTP/1.0 200 OK\r\n\r\nbody",
@@ -54,14 +55,17 @@ def test_bytes_after_a_reply_are_not_taken_for_the_next(postern, world, curl):
 @pytest.mark.parametrize("http2", [False, True])
 def test_an_origin_that_retires_its_connections_loses_no_request(postern, world, curl, http2):
     services.nginx(world, HOST, "keepalive_requests 7; return 200 'ok ';", http2=http2)
-    run = postern.run(INSPECT, f"{curl} --no-progress-meter -Z --parallel-max 20 '{URL}[1-100]'")
+    # curl retries for itself, and gives up on a request that five connections have turned away.
+    run = postern.run(INSPECT, f"{curl} --no-progress-meter -Z --parallel-max 5 '{URL}[1-100]'")
     assert run.stdout == 100 * "ok "
 
 
 def test_a_post_is_never_sent_twice(postern, world):
+    """That is the client's decision, and this one does not retry."""
     origin = world.origin(HOST, {"/pay": lambda exchange: (exchange.read(), lab.Origin.CLOSE)[1]})
-    run = postern.run(INSPECT, f"curl -s {URL} -: -s -d 1 -w '%{{http_code}}' {URL}pay")
-    assert run.stdout.endswith("502")
+    run = postern.run(INSPECT, talk(HOST, 443, start_tls(HOST), request(HOST, last=False), REPLY,
+                                    request(HOST, "/pay", "POST", "Content-Length: 0\r\n")))
+    assert statuses(run) == [200]
     assert origin.targets == ["/", "/pay"]
 
 
@@ -95,7 +99,7 @@ def test_an_http_1_0_client_gets_no_chunks(postern, world):
 def test_two_names_at_one_address_share_no_connection(postern, world):
     origin = world.origin(f"{HOST} other.test", http2=True)
     postern.run(f"{INSPECT} --allow other.test", f"curl -sS {URL} https://other.test/")
-    assert len({request.peer for request in origin.requests}) == 2
+    assert len({asked.peer for asked in origin.requests}) == 2
 
 
 @pytest.mark.parametrize("http2", [False, True])
@@ -104,5 +108,4 @@ def test_two_sandboxes_share_no_connection(postern, world, http2):
     sandboxes = [daemon.attach(name, *INSPECT.split()) for name in ("first", "second")]
     for sandbox in 2 * sandboxes:
         assert sandbox.run(["curl", "-sS", "--cacert", sandbox.facts["ca"], URL]).status == 0
-    first, second = origin.connections
-    assert [request.peer for request in origin.requests] == [first, second, first, second]
+    assert [asked.peer for asked in origin.requests] == origin.connections

@@ -9,7 +9,8 @@ import pytest
 
 import lab
 from lab import services
-from lab.talk import REPLY, http2_replies, request, start_tls, statuses, stream, talk, talk_http2
+from lab.talk import (ONLY_HTTP2, REPLY, http2_replies, request, start_tls, statuses, stream, talk,
+                      talk_http2)
 
 HOST = "example.test"
 READ_ONLY = "--allow 'GET,HEAD https://example.test/public/**'"
@@ -42,12 +43,10 @@ def test_tls_is_opened_only_where_something_needs_it(postern, world, flags, open
 
 @pytest.mark.parametrize("version", ["1.1", "2"])
 def test_a_denied_request_leaves_the_others_unharmed(postern, world, version):
-    origin = world.origin(HOST)
+    origin = world.origin(HOST, http2=version == "2")
     each = f"--http{version} -s -o /dev/null -w '%{{http_code}}:%{{num_connects}} '"
-    # Once refused, curl may end a stream short of its declared length, which breaks HTTP/2's rules.
-    post = "-d body" + (" -H Content-Length:" if version == "2" else "")
     run = postern.run(READ_ONLY, "curl " + " -: ".join(f"{each} {what}" for what in (
-        f"https://{HOST}/public/1", f"https://{HOST}/private", f"{post} https://{HOST}/public/2",
+        f"https://{HOST}/public/1", f"https://{HOST}/private", f"-d body https://{HOST}/public/2",
         f"https://{HOST}/public/3")))
     assert run.stdout == "200:1 403:0 403:0 200:0 "
     assert origin.targets == ["/public/1", "/public/3"]
@@ -63,7 +62,7 @@ def test_streams_that_are_open_together_are_judged_apart(postern, world):
 
 @pytest.mark.parametrize("version", ["1.1", "2"])
 def test_a_403_gives_the_reason_and_the_missing_rule(postern, world, version):
-    world.origin(HOST)
+    world.origin(HOST, http2=version == "2")
     fetch = (f"curl -s --http{version} -X DELETE https://{HOST}/public/1 "
              "-w '%{stderr}%{content_type}'")
     text, data = (postern.run(f"{READ_ONLY} --quiet", f"{fetch} -H 'Accept: {accept}'")
@@ -198,10 +197,9 @@ def test_http2_cannot_smuggle_a_request_into_http1(postern, world, changes):
     origin = world.origin(HOST)
     bad = dict(path="/public/a", method="POST", body=b"0\r\n\r\n" + SMUGGLED.encode()) | changes
     run = postern.run(WRITABLE, talk_http2(HOST, stream(HOST, **bad), stream(HOST, "/public/b")))
-    denial = run.one(decision="deny", reason="bad-request")
+    assert run.one("request", decision="deny", reason="bad-request")
     assert b"/private" not in origin.received
-    # Newer releases of nghttp2 end the whole connection.
-    assert http2_replies(run)[1][0] == 200 or denial["event"] == "connect"
+    assert http2_replies(run)[1][0] == 200
 
 
 @pytest.mark.parametrize("options", [
@@ -213,7 +211,7 @@ def test_http2_cannot_smuggle_a_request_into_http1(postern, world, changes):
 def test_a_read_only_rule_lets_no_write_through(postern, world, options):
     origin = world.origin(HOST)
     run = postern.run(READ_ONLY, "; ".join(
-        f"curl -s --http{version} {options} https://{HOST}/public/a" for version in ("1.1", "2")))
+        f"curl -s {each} {options} https://{HOST}/public/a" for each in ("--http1.1", ONLY_HTTP2)))
     assert len(run.find("request", decision="deny")) == 2
     assert origin.received == b""
 

@@ -7,7 +7,7 @@ import time
 import pytest
 
 import lab
-from lab.talk import request, start_tls, talk
+from lab.talk import ONLY_HTTP2, request, start_tls, talk
 
 INSPECT = "--allow example.test --inspect"
 URL = "https://example.test/"
@@ -31,7 +31,7 @@ def origin(world, pairing):
 
 @pytest.fixture
 def curl(pairing):
-    return f"curl -sS --http{pairing.client}"
+    return "curl -sS " + (ONLY_HTTP2 if pairing == ("2", "1.1") else f"--http{pairing.client}")
 
 
 def test_an_exchange_arrives_whole(postern, pairing, origin, curl):
@@ -114,19 +114,19 @@ def test_trailers_cross_both_ways(postern, pairing, origin):
     assert "x-total: 5" in run.stdout.partition("reply")[2]
 
 
-def test_replies_without_a_body_keep_the_connection_in_step(postern, origin, curl):
+def test_replies_without_a_body_keep_the_connection_in_step(postern, pairing, origin):
     origin.routes["/204"] = lambda exchange: (exchange.begin(204), exchange.end())
     origin.routes["/304"] = lambda exchange: exchange.reply(b"", 304, {"content-length": 99})
     origin.routes["/empty"] = b""
     each = "-sS -m 20 -w '%{http_code} %{num_connects} %header{content-length}\\n' -o /dev/null"
-    version = curl.split()[-1]
+    version = f"--http{pairing.client}"
     run = postern.run(INSPECT, "curl " + " -: ".join(
         f"{version} {each} {what}"
         for what in (f"-I {URL}", f"{URL}204", f"{URL}304", f"{URL}empty", URL)))
     size = len(origin.greeting)
     assert run.stdout.splitlines() == [
         f"200 1 {size}", "204 0 ", "304 0 99", "200 0 0", f"200 0 {size}"]
-    assert len(origin.connections) == 1
+    assert len({request.peer for request in origin.requests}) == 1
 
 
 @pytest.mark.parametrize("headers", [{}, {"content-length": 100}], ids=["streamed", "sized"])
@@ -147,18 +147,23 @@ def test_an_upload_that_is_cut_short_fails_at_the_origin(postern, origin, curl):
                                  f"{curl} -H Expect: -T - {URL}")
     run.wait_for(lambda: b"half" in origin.received, "the first piece")
     run.send()
-    lab.wait_until(lambda: origin.connections[0].finished)
-    assert origin.requests[0].body is None and origin.connections[0].error
+    lab.wait_until(lambda: origin.requests[0].peer.finished)
+    assert origin.requests[0].body is None and origin.requests[0].peer.error
 
 
-def test_connections_to_the_origin_are_reused(postern, origin, curl):
-    run = postern.run(INSPECT, f"for n in 1 2 3; do {curl} {URL}; done")
-    assert run.stdout == 3 * origin.greeting
-    assert len(origin.connections) == 1
+def test_each_client_connection_has_its_own_to_the_origin(postern, pairing, origin):
+    origin.routes["/"] = lambda asked: asked.reply(b"%d" % asked.peer.socket.session_reused)
+    run = postern.run(INSPECT, f"for n in 1 2 3; do curl --http{pairing.client} {URL} {URL}; done")
+    assert run.stdout == "001111"
+    peers = [request.peer for request in origin.requests]
+    assert peers[::2] == peers[1::2] and len(set(peers)) == 3
+    # It takes one connection to learn that the origin lacks the client's protocol.
+    assert len(origin.connections) == 3 + (pairing == ("1.1", "2"))
 
 
-def test_many_requests_at_once(postern, origin, curl):
-    run = postern.run(INSPECT, f"{curl} --no-progress-meter -Z --parallel-max 50 '{URL}[1-200]'")
+def test_many_requests_at_once(postern, pairing, origin, curl):
+    run = postern.run(INSPECT, f"nghttp -m 200 {URL}" if pairing == ("2", "1.1") else
+                      f"{curl} --no-progress-meter -Z --parallel-max 50 '{URL}[1-200]'")
     assert run.stdout == 200 * origin.greeting
     assert len(run.find("request", decision="allow")) == 200
 

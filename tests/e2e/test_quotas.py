@@ -7,7 +7,7 @@ import pytest
 import lab
 from lab import load
 from lab.control import ECHO_PORT, Daemon, holder, is_open
-from lab.talk import http2_replies, stream, talk_http2
+from lab.talk import ONLY_HTTP2, http2_replies, stream, talk_http2
 
 pytestmark = pytest.mark.only_as("user")
 
@@ -19,7 +19,7 @@ WAYS = {
     "http": ("example.test", "http://example.test", False),
     "1-to-1": ("GET,POST example.test/**", "--http1.1 https://example.test", False),
     "1-to-2": ("GET,POST example.test/**", "--http1.1 https://example.test", True),
-    "2-to-1": ("GET,POST example.test/**", "--http2 https://example.test", False),
+    "2-to-1": ("GET,POST example.test/**", f"{ONLY_HTTP2} https://example.test", False),
     "2-to-2": ("GET,POST example.test/**", "--http2 https://example.test", True),
 }
 
@@ -172,14 +172,13 @@ for number in range(10_000_000):
     origins.check(daemon.process.log)
 
 
-def test_idle_connections_to_origins(postern, world):
+def test_no_connection_to_an_origin_outlives_its_client(postern, world):
     def hold(request):
-        lab.wait_until(lambda: len(origin.requests) == 280)
+        lab.wait_until(lambda: len(origin.requests) == 20)
         request.reply(b"ok")
 
     origin = world.origin("example.test", {"/": hold})
     run = postern.start("--allow example.test", """
-        curl -sZ --parallel-immediate --parallel-max 280 'example.test/?[1-280]' 2>&-; read end""")
-    run.wait_for(lambda: len(run.find("close")) == 280, "the fetches")
-    lab.wait_until(lambda: sum(not peer.finished for peer in origin.connections) == 256,
-                   "the rest to be closed before they have been idle for 30 s", 20)
+        curl -sZ --parallel-immediate --parallel-max 20 'example.test/?[1-20]' 2>&-; read end""")
+    run.wait_for(lambda: len(run.find("close")) == 20, "the fetches")
+    lab.wait_until(lambda: all(peer.finished for peer in origin.connections), "their ends", 20)

@@ -8,6 +8,9 @@ from .postern import python
 REPLY = "reply"  # read one HTTP head, and a body if it states a length
 HALF_CLOSE = "half-close"
 NOT_FOUND, RESET, REFUSED = 2, 104, 111  # exit statuses; 0 is an orderly end
+# With --http2 alone, curl also offers HTTP/1.1, and gets that from an origin that has no HTTP/2.
+# With these flags, curl 7.88 can make only one request.
+ONLY_HTTP2 = "--no-alpn --http2-prior-knowledge"
 
 _SOURCE = r"""
 import ast, re, socket, sys

@@ -70,12 +70,6 @@ static void check_plain_lines(struct text head)
     INVARIANT(text_find_text(head, TEXT("\r\n\r\n")) == head.length - 4);
 }
 
-static bool has_body(const struct message *message)
-{
-    return message->framing != FRAMING_NONE &&
-           (message->framing != FRAMING_LENGTH || message->length > 0);
-}
-
 static void check_forwarded_as_http1(const struct message *message, struct text method)
 {
     CLEANUP(buffer_free) struct buffer out = BUFFER(OUTPUT_MAX);
@@ -91,8 +85,9 @@ static void check_forwarded_as_http1(const struct message *message, struct text 
     INVARIANT(again.result == PARSE_DONE && again.used == buffer_length(&out));
     check_same_meaning(message, &again.message);
     INVARIANT(message->websocket == again.message.websocket);
-    INVARIANT(has_body(message) == has_body(&again.message));
-    INVARIANT(!has_body(message) || message->framing == again.message.framing);
+    INVARIANT(text_equal(message->upgrade, again.message.upgrade));
+    INVARIANT(message_has_body(message) == message_has_body(&again.message));
+    INVARIANT(!message_has_body(message) || message->framing == again.message.framing);
 }
 
 /* As nghttp2 would send it. */
@@ -108,7 +103,7 @@ static void add_lowered(struct message *message, enum http2_block block, const n
 
 static void check_forwarded_as_http2(const struct message *message, struct text method, size_t size)
 {
-    if (message->websocket || is_near_limits(message, size))
+    if (message->upgrade.length || is_near_limits(message, size))
         return;
     enum http2_block block = method.length ? HTTP2_RESPONSE : HTTP2_REQUEST;
     static struct http2_fields fields;
@@ -117,9 +112,9 @@ static void check_forwarded_as_http2(const struct message *message, struct text 
     http2_fields_render(&fields, message, block);
     for (size_t i = 0; i < fields.count; i++)
         add_lowered(&again, block, &fields.pairs[i]);
-    bool ended = !has_body(message) && (block == HTTP2_REQUEST || message->status >= 200);
+    bool ended = !message_has_body(message) && (block == HTTP2_REQUEST || message->status >= 200);
     INVARIANT(http2_fields_finish(&again, block, ended, method, &fault));
-    INVARIANT(has_body(message) == has_body(&again));
+    INVARIANT(message_has_body(message) == message_has_body(&again));
     /* Cookies are joined on the way in. */
     if (!message_find(message, TEXT("cookie")))
         check_same_meaning(message, &again);

@@ -142,7 +142,7 @@ static void headers_that_reroute_or_stop_here_are_dropped(void **state UNUSED)
                      "X-Forwarded-Host: b\r\nx_forwarded_host: b\r\nX-Host: b\r\nX.Host: b\r\n"
                      "Forwarded: host=b\r\nX-Original-URL: /b\r\nX-Rewrite-Url: /b\r\n"
                      "SCRIPT_NAME: /b\r\nHost_: b\r\nKeep-Alive: 5\r\nProxy: b\r\n"
-                     "Proxy-Authorization: x\r\nUpgrade: h2c\r\nHTTP2-Settings: x\r\n"
+                     "Proxy-Connection: x\r\nUpgrade: h2c\r\nHTTP2-Settings: x\r\n"
                      "Connection: Upgrade, x-hop\r\nX-Hop: 1\r\nX-Hostel: \t kept \r\nE:\r\n\r\n",
                      false, GET "X-Hostel: kept\r\nE: \r\n\r\n");
 }
@@ -171,6 +171,10 @@ static void upgrades_trailers_and_expectations_are_forwarded(void **state UNUSED
     expect_forwarded(GET "connection: keep-alive, upgrade\r\nupgrade: h2c, WebSocket\r\n\r\n",
                      false, GET "Upgrade: websocket\r\nConnection: Upgrade\r\n\r\n");
     expect_forwarded(GET "Upgrade: websocket\r\n\r\n", false, GET "\r\n");
+    expect_forwarded(GET "connection: upgrade\r\nupgrade: SPDY/3.1\r\n\r\n", false,
+                     GET "Upgrade: SPDY/3.1\r\nConnection: Upgrade\r\n\r\n");
+    expect_forwarded(GET "Connection: upgrade\r\nUpgrade: tcp, h2c\r\n\r\n", false, GET "\r\n");
+    expect_forwarded(GET "Connection: upgrade\r\nUpgrade: TLS/1.2\r\n\r\n", false, GET "\r\n");
     expect_forwarded(GET "TE: gzip, trailers\r\n\r\n", false,
                      GET "TE: trailers\r\nConnection: TE\r\n\r\n");
     expect_forwarded(POST "Expect: 100-continue\r\n\r\n", false,

@@ -21,12 +21,13 @@ static void fields_can_be_edited_and_their_text_stays_put(void **state UNUSED)
     for (size_t i = 1; i < MESSAGE_FIELDS_MAX; i++)
         assert_true(message_add(&message, TEXT("Other"), TEXT("")));
     assert_false(message_add(&message, TEXT("More"), TEXT("3")));
-    assert_true(message_set_value(&message, 0, TEXT("changed")));
     expect_text(first, "1");
-    expect_text(message_find(&message, TEXT("FIRST"))->value, "changed");
+    expect_text(message_find(&message, TEXT("FIRST"))->value, "1");
     message_remove(&message, 0);
     assert_null(message_find(&message, TEXT("First")));
     assert_int_equal(message.field_count, MESSAGE_FIELDS_MAX - 1);
+    assert_true(message_remove_named(&message, TEXT("OTHER")));
+    assert_int_equal(message.field_count, 0);
 }
 
 static void edits_cannot_add_lines_or_framing(void **state UNUSED)
@@ -37,8 +38,7 @@ static void edits_cannot_add_lines_or_framing(void **state UNUSED)
     assert_false(message_add(&message, TEXT("A: 1"), TEXT("2")));
     assert_false(message_add(&message, TEXT("content-length"), TEXT("2")));
     assert_true(message_add(&message, TEXT("A"), TEXT("1")));
-    assert_false(message_set_value(&message, 0, TEXT("secret\n")));
-    assert_false(message_set_value(&message, 0, buffer_text(&huge)));
+    assert_false(message_add(&message, TEXT("B"), buffer_text(&huge)));
     expect_text(message.fields[0].value, "1");
 }
 

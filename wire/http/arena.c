@@ -24,7 +24,8 @@ bool http_refuse(struct http_fault *fault, unsigned status, const char *detail)
 
 bool http_refuse_memory(struct http_fault *fault)
 {
-    return http_refuse(fault, 503, "the proxy is out of memory");
+    *fault = HTTP_FAULT_MEMORY;
+    return false;
 }
 
 void message_free(struct message *message)

@@ -22,13 +22,15 @@ static const struct known_field {
     {KEY("upgrade"), FIELD_UPGRADE, false, "upgrade"},
     {KEY("te"), FIELD_TE, false, "te"},
     {KEY("expect"), FIELD_EXPECT, false, "expect"},
+    {KEY("keepalive"), FIELD_KEEP_ALIVE, false, "keep-alive"},
+    {KEY("proxyauthorization"), FIELD_CREDENTIAL, false, "proxy-authorization"},
 
-    {KEY("keepalive"), .role = FIELD_HOP},
-    {KEY("proxy"), .role = FIELD_HOP, .is_prefix = true},
+    {KEY("proxyconnection"), .role = FIELD_HOP},
     {KEY("http2settings"), .role = FIELD_HOP},
     {KEY("altsvc"), .role = FIELD_HOP}, /* offers QUIC and ports that the gateway would refuse */
     {KEY("secwebsocketkey1"), .role = FIELD_HOP}, /* an old draft, with a body of no length */
 
+    {KEY("proxy"), .role = FIELD_REROUTES, .is_prefix = true}, /* CGI reads Proxy as $HTTP_PROXY */
     {KEY("forwarded"), .role = FIELD_REROUTES},
     {KEY("xforwarded"), .role = FIELD_REROUTES, .is_prefix = true},
     {KEY("xhost"), .role = FIELD_REROUTES},

@@ -12,9 +12,10 @@ enum field_role {
     FIELD_CONNECTION,
     FIELD_UPGRADE,
     FIELD_TE,
+    FIELD_KEEP_ALIVE,
     /* Never forwarded. */
     FIELD_FALSE_FRAMING, /* Content_Length and its kin */
-    FIELD_HOP,           /* about this connection, or meant for a proxy */
+    FIELD_HOP,           /* about this connection */
     FIELD_REROUTES,      /* in a request: may change the host or path that an origin sees */
     /* Forwarded, but never as trailers (RFC 9110 section 6.5.1). */
     FIELD_EXPECT,

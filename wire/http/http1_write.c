@@ -37,6 +37,12 @@ static void add_framing(struct buffer *out, const struct message *message, enum 
     }
 }
 
+static void add_upgrade(struct buffer *out, const struct message *message)
+{
+    add_field(out, TEXT("Upgrade"), message->upgrade);
+    buffer_add(out, TEXT("Connection: Upgrade\r\n"));
+}
+
 void http1_write_request(struct buffer *out, const struct message *request, bool closes,
                          struct text extra)
 {
@@ -47,8 +53,8 @@ void http1_write_request(struct buffer *out, const struct message *request, bool
     add_field(out, TEXT("Host"), request->authority);
     add_fields(out, request);
     add_framing(out, request, request->framing);
-    if (request->websocket)
-        buffer_add(out, TEXT("Upgrade: websocket\r\nConnection: Upgrade\r\n"));
+    if (request->upgrade.length)
+        add_upgrade(out, request);
     else if (closes) /* alone, since some servers do not read Connection as a list */
         buffer_add(out, TEXT("Connection: close\r\n"));
     else if (request->accepts_trailers)
@@ -103,8 +109,10 @@ void http1_write_response(struct buffer *out, const struct message *response, en
     add_fields(out, response);
     add_framing(out, response, framing);
     bool is_final = response->status >= 200;
-    if (response->websocket)
-        buffer_add(out, TEXT("Upgrade: websocket\r\nConnection: Upgrade\r\n"));
+    if (is_final && !closes && response->keep_alive.length)
+        add_field(out, TEXT("Keep-Alive"), response->keep_alive);
+    if (response->upgrade.length)
+        add_upgrade(out, response);
     else if (is_final && closes)
         buffer_add(out, TEXT("Connection: close\r\n"));
     else if (is_final && client_version == 10)

@@ -180,7 +180,7 @@ static void render_request(struct http2_fields *fields, const struct message *re
 {
     render(fields, TEXT(":method"), request->method, 0);
     render(fields, TEXT(":authority"), request->authority, 0);
-    render(fields, TEXT(":scheme"), TEXT("https"), 0);
+    render(fields, TEXT(":scheme"), request->scheme.length ? request->scheme : TEXT("https"), 0);
     render(fields, TEXT(":path"), request->target, 0);
     if (request->accepts_trailers)
         render(fields, TEXT("te"), TEXT("trailers"), 0);

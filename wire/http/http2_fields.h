@@ -28,6 +28,6 @@ struct http2_fields {
     char status[4], length[24];
 };
 
-/* A request's scheme is always https. Credentials are marked never to be indexed. */
+/* Credentials are marked never to be indexed. */
 void http2_fields_render(struct http2_fields *fields, const struct message *message,
                          enum http2_block block);

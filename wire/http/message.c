@@ -23,16 +23,14 @@ bool message_add(struct message *message, struct text name, struct text value)
            arena_append(message, field, &fault);
 }
 
-bool message_set_value(struct message *message, size_t index, struct text value)
+bool message_remove_named(struct message *message, struct text name)
 {
-    INVARIANT(index < message->field_count);
-    size_t growth = value.length - size_min(value.length, message->fields[index].value.length);
-    struct http_fault fault;
-    if (!syntax_is_value(value) || !arena_charge(message, growth, &fault) ||
-        !arena_keep(message, &value))
-        return false;
-    message->fields[index].value = value;
-    return true;
+    size_t count = message->field_count;
+    message->field_count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!text_equal_nocase(message->fields[i].name, name))
+            message->fields[message->field_count++] = message->fields[i];
+    return message->field_count < count;
 }
 
 void message_remove(struct message *message, size_t index)
@@ -54,4 +52,10 @@ const struct field *message_find(const struct message *message, struct text name
 struct text message_path(const struct message *message)
 {
     return text_head(message->target, text_find(message->target, '?'));
+}
+
+bool message_has_body(const struct message *message)
+{
+    return message->framing == FRAMING_LENGTH ? message->length > 0
+                                              : message->framing != FRAMING_NONE;
 }

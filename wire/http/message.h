@@ -34,8 +34,11 @@ struct message {
     enum framing framing;
     bool has_length; /* there is a Content-Length to send, also where no body follows */
     uint64_t length;
-    bool closes;           /* the sender will not use the connection again */
-    bool websocket;        /* asks for the upgrade, or (101) grants it; others are dropped */
+    bool closes;            /* the sender will not use the connection again */
+    struct text upgrade;    /* the protocol asked for or (101) switched to; never a kind of HTTP */
+    bool websocket;         /* and that is WebSocket */
+    struct text keep_alive; /* a response's Keep-Alive header */
+    struct text removed;   /* the name of a request header that is not forwarded, if there is one */
     bool accepts_trailers; /* TE: trailers */
     struct field *fields;  /* end-to-end fields only, in order and spelled as they came */
     size_t field_count;
@@ -44,19 +47,24 @@ struct message {
 
 void message_free(struct message *message);
 /*
- * Both copy. They fail on a name or value that is not legal, past a limit, or out of memory. Host,
+ * Copies. Fails on a name or value that is not legal, past a limit, or out of memory. Host,
  * Content-Length, Transfer-Encoding and Connection are the writers' to make, and cannot be added.
  */
 MUST_USE bool message_add(struct message *message, struct text name, struct text value);
-MUST_USE bool message_set_value(struct message *message, size_t index, struct text value);
 void message_remove(struct message *message, size_t index);
+/* Removes every field of that name in any case. Returns whether there was one. */
+bool message_remove_named(struct message *message, struct text name);
 /* The first field of that name in any case, or NULL. */
 const struct field *message_find(const struct message *message, struct text name);
 /* The target without its query. */
 struct text message_path(const struct message *message);
+/* May any content follow this head? */
+bool message_has_body(const struct message *message);
 
 /* Why a message was refused. */
 struct http_fault {
     unsigned status;    /* for a request: 400, 414, 431, 501, 505, or 503 for want of memory */
     const char *detail; /* a constant, fit for the log and the reply */
 };
+
+#define HTTP_FAULT_MEMORY ((struct http_fault){503, "the proxy is out of memory"})

@@ -11,6 +11,7 @@ struct lift {
     bool is_request;
     bool has_host, chunked, upgrade_is_websocket;
     bool says_close, says_keep_alive, says_upgrade;
+    struct text upgrade;  /* the last Upgrade header */
     struct text *options; /* the other names in Connection */
     size_t option_count;
 };
@@ -106,6 +107,11 @@ static bool normalize_field(struct lift *lift, struct field field, bool *keep)
         return normalize_expect(lift, field.value, keep);
     case FIELD_UPGRADE:
         lift->upgrade_is_websocket |= list_has(field.value, TEXT("websocket"));
+        lift->upgrade = field.value;
+        return true;
+    case FIELD_KEEP_ALIVE:
+        if (!lift->is_request)
+            lift->message->keep_alive = field.value;
         return true;
     case FIELD_TE:
         lift->message->accepts_trailers |= list_has(field.value, TEXT("trailers"));
@@ -117,21 +123,13 @@ static bool normalize_field(struct lift *lift, struct field field, bool *keep)
         return true;
     case FIELD_REROUTES:
         *keep = !lift->is_request;
+        if (lift->is_request)
+            lift->message->removed = field.name;
         return true;
     default:
         *keep = true;
         return true;
     }
-}
-
-/* RFC 9110 section 7.6.1. The host and the framing are lifted by now, so cannot be dropped. */
-static void drop_fields_named(struct message *message, struct text name)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < message->field_count; i++)
-        if (!text_equal_nocase(message->fields[i].name, name))
-            message->fields[kept++] = message->fields[i];
-    message->field_count = kept;
 }
 
 static bool normalize_fields(struct lift *lift)
@@ -146,10 +144,37 @@ static bool normalize_fields(struct lift *lift)
             message->fields[kept++] = message->fields[i];
     }
     message->field_count = kept;
+    /* RFC 9110 section 7.6.1. The host and the framing are members by now, so they stay. */
     for (size_t i = 0; i < lift->option_count; i++)
-        drop_fields_named(message, lift->options[i]);
+        message_remove_named(message, lift->options[i]);
     message->closes = lift->says_close || (message->version == 10 && !lift->says_keep_alive);
     return true;
+}
+
+/*
+ * One protocol, such as SPDY/3.1 or tcp. After h2c or TLS (RFC 2817) the connection would carry
+ * more HTTP requests, which nobody would judge.
+ */
+static bool is_other_protocol(struct text upgrade)
+{
+    struct text name = text_split(&upgrade, '/');
+    return syntax_is_token(name) && syntax_token_length(upgrade) == upgrade.length &&
+           !text_starts_nocase(name, TEXT("h2")) && !text_starts_nocase(name, TEXT("http")) &&
+           !text_starts_nocase(name, TEXT("tls"));
+}
+
+static void normalize_upgrade(const struct lift *lift, struct message *request)
+{
+    bool is_asked = lift->says_upgrade && request->version == 11;
+    request->websocket =
+        is_asked && lift->upgrade_is_websocket && text_equal(request->method, TEXT("GET"));
+    if (request->websocket)
+        request->upgrade = TEXT("websocket");
+    else if (is_asked && !lift->upgrade_is_websocket && !lift->chunked && !request->length &&
+             is_other_protocol(lift->upgrade))
+        request->upgrade = lift->upgrade;
+    else if (lift->upgrade.length)
+        request->removed = TEXT("Upgrade");
 }
 
 bool normalize_request(struct message *request, struct http_fault *fault)
@@ -163,8 +188,7 @@ bool normalize_request(struct message *request, struct http_fault *fault)
         return refuse(&lift, "Host is missing");
     if (lift.chunked && request->has_length)
         return refuse(&lift, "there are both Content-Length and Transfer-Encoding");
-    request->websocket = lift.says_upgrade && lift.upgrade_is_websocket && request->version == 11 &&
-                         text_equal(request->method, TEXT("GET"));
+    normalize_upgrade(&lift, request);
     if ((tunnel || request->websocket) && (lift.chunked || request->length))
         return refuse(&lift, "a request to change protocols has a body");
     if (lift.chunked)
@@ -181,9 +205,12 @@ bool normalize_response(struct message *response, struct text method, struct htt
     if (!normalize_fields(&lift))
         return false;
     unsigned status = response->status;
-    response->websocket = status == 101;
-    if (response->websocket && !lift.upgrade_is_websocket)
-        return refuse(&lift, "the server switched to a protocol other than WebSocket");
+    if (status == 101) {
+        response->websocket = lift.upgrade_is_websocket;
+        response->upgrade = response->websocket ? TEXT("websocket") : lift.upgrade;
+        if (!is_other_protocol(response->upgrade))
+            return refuse(&lift, "the server switched to no protocol, or to another kind of HTTP");
+    }
     bool never_has_body =
         status < 200 || status == 204 || (status < 300 && text_equal(method, TEXT("CONNECT")));
     /* RFC 9112 section 6.1: chunks win over a length, and the connection is not used again. */
