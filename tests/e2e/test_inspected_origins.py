@@ -55,8 +55,9 @@ def test_bytes_after_a_reply_are_not_taken_for_the_next(postern, world, curl):
 @pytest.mark.parametrize("http2", [False, True])
 def test_an_origin_that_retires_its_connections_loses_no_request(postern, world, curl, http2):
     services.nginx(world, HOST, "keepalive_requests 7; return 200 'ok ';", http2=http2)
-    # curl retries for itself, and gives up on a request that five connections have turned away.
-    run = postern.run(INSPECT, f"{curl} --no-progress-meter -Z --parallel-max 5 '{URL}[1-100]'")
+    # In parallel, curl 7.88 loses a request to a GOAWAY now and then, also through a tunnel.
+    most = 1 if http2 and "--http2" in curl else 20
+    run = postern.run(INSPECT, f"{curl} --no-progress-meter -Z --parallel-max {most} {URL}[1-100]")
     assert run.stdout == 100 * "ok "
 
 
