@@ -208,12 +208,33 @@ static int verify_chain(X509_STORE_CTX *verification, void *client)
     return 0;
 }
 
+/*
+ * OpenSSL lets no wildcard match a name with an underscore, although curl does. So after a mismatch
+ * on such a name, look for the wildcard itself. As in OpenSSL, at least two labels must follow it.
+ */
+static int allow_underscores(int passed, X509_STORE_CTX *verification)
+{
+    if (passed || X509_STORE_CTX_get_error(verification) != X509_V_ERR_HOSTNAME_MISMATCH)
+        return passed;
+    const char *host = X509_VERIFY_PARAM_get0_host(X509_STORE_CTX_get0_param(verification), 0);
+    const char *parent = host && strchr(host, '_') ? strchr(host, '.') : NULL;
+    if (!parent || !strchr(parent + 1, '.'))
+        return 0;
+    char wildcard[HOST_SIZE];
+    (void)snprintf(wildcard, sizeof wildcard, "*%s", parent);
+    if (X509_check_host(X509_STORE_CTX_get0_cert(verification), wildcard, 0,
+                        X509_CHECK_FLAG_NO_WILDCARDS, NULL) != 1)
+        return 0;
+    X509_STORE_CTX_set_error(verification, X509_V_OK);
+    return 1;
+}
+
 static bool make_context(struct tls_upstream *client, struct error *error)
 {
     SSL_CTX *context = client->context = tls_context_new(TLS_client_method(), error);
     if (!context)
         return false;
-    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, allow_underscores);
     SSL_CTX_set_cert_verify_callback(context, verify_chain, client);
     X509_VERIFY_PARAM *checks = SSL_CTX_get0_param(context);
     /* Any listed certificate is an anchor, even an intermediate or a server's own. */
@@ -224,21 +245,6 @@ static bool make_context(struct tls_upstream *client, struct error *error)
     return true;
 }
 
-/*
- * OpenSSL lets no wildcard match a name with an underscore, although curl, Go and Node do. It does
- * match a name that is spelled like the wildcard, so that spelling is accepted too. As in OpenSSL,
- * at least two labels must follow the wildcard.
- */
-static bool expect_wildcard(X509_VERIFY_PARAM *checks, const char *host)
-{
-    const char *parent = strchr(host, '.');
-    if (!strchr(host, '_') || !parent || !strchr(parent + 1, '.'))
-        return true;
-    char wildcard[HOST_SIZE];
-    (void)snprintf(wildcard, sizeof wildcard, "*%s", parent);
-    return X509_VERIFY_PARAM_add1_host(checks, wildcard, 0);
-}
-
 /* RFC 6066 section 3: an address is not sent as a server name. */
 static bool expect_host(SSL *ssl, const char *host)
 {
@@ -247,8 +253,7 @@ static bool expect_host(SSL *ssl, const char *host)
     if (address_parse(text_of(host), &address))
         return X509_VERIFY_PARAM_set1_ip(checks, address.bytes, address_size(&address));
     X509_VERIFY_PARAM_set_hostflags(checks, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    return X509_VERIFY_PARAM_set1_host(checks, host, 0) && expect_wildcard(checks, host) &&
-           SSL_set_tlsext_host_name(ssl, host);
+    return X509_VERIFY_PARAM_set1_host(checks, host, 0) && SSL_set_tlsext_host_name(ssl, host);
 }
 
 static bool offer_protocols(SSL *ssl, enum tls_offer offer)

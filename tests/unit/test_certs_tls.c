@@ -193,6 +193,11 @@ static void a_wildcard_matches_one_label_with_underscores_too(void **state UNUSE
     CLEANUP(peers_free) struct peers peers = peers_of(ca_make(&error), NULL);
     assert_true(DIAL(&peers, "my_db.a.example", .shown = "*.a.example").connected);
     assert_true(DIAL(&peers, "db.my_zone.example", .shown = "*.my_zone.example").connected);
+    CLEANUP(peers_free) struct peers untrusted = peers_of(ca_make(&error), "/dev/null");
+    assert_false(DIAL(&untrusted, "my_db.a.example", .shown = "*.a.example").connected);
+    expect_rejected(
+        DIAL(&peers, "my_db.e.example", .shown = "*.e.example", .server_clock_ahead = -40 * DAY),
+        "certificate has expired");
     const char *const wrong[][2] = {
         {"my_db.b.example", "*.a.example"},   {"x.my_db.a.example", "*.a.example"},
         {"my_db.example", "*.example"},       {"my_db.c.example", "my-db.c.example"},
