@@ -49,7 +49,7 @@ while sys.stdin.readline():
 """
 
 
-@pytest.mark.parametrize("kind", ["hello", "head", "raw"])
+@pytest.mark.parametrize("kind", ["hello", "head", "basic", "raw"])
 def test_a_failed_allocation_is_logged_as_a_limit(postern, world, kind):
     origin = world.origin("example.test tunnel.test raw.test")
     allocations = faults.Allocations(postern)
