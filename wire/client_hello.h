@@ -1,4 +1,4 @@
-/* Reads the opening of a TLS handshake (RFC 8446 section 4.1), however it is cut. Free of I/O. */
+/* Parses the opening of a TLS handshake (RFC 8446 section 4.1), split anywhere. Does no I/O. */
 #pragma once
 
 #include "base/cursor.h"
@@ -13,7 +13,7 @@ enum hello_result {
     HELLO_DONE,
 };
 
-/* Remembers which records have been seen, so that dribbled input costs no more. Start zeroed. */
+/* Remembers which records have been seen, so that each is scanned only once. Start it zeroed. */
 struct hello_scan {
     uint32_t offset;   /* of the next record */
     uint32_t gathered; /* bytes of the hello in the records before it */
@@ -23,7 +23,7 @@ struct hello_scan {
 
 struct hello {
     size_t size;                     /* how much of the input ends with the hello's last record */
-    const char *fault;               /* after HELLO_BAD: a constant, fit for the log */
+    const char *fault;               /* after HELLO_BAD: a constant string for the log */
     bool ech;                        /* has an encrypted_client_hello extension, real or not */
     bool offers_http1, offers_http2; /* by ALPN */
     uint8_t name_length;
