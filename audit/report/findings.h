@@ -38,7 +38,7 @@ MUST_USE bool findings_add_sandbox(struct findings *findings, struct finding *fi
                                    const struct log_record *record);
 MUST_USE bool finding_set_note(struct finding *finding, struct text note);
 /* A table_format_fn. Appends "job-7 (team=web), job-8", or an array of {sandbox, labels, count}. */
-void finding_format_sandboxes(const void *finding, bool json, struct buffer *out);
+void finding_format_sandboxes(const void *row, bool json, struct buffer *out);
 /* Notes that the record's host does not exist. */
 void findings_note_missing(struct findings *findings, const struct log_record *record);
 /*
