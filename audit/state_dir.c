@@ -27,7 +27,7 @@ static bool join_usable(char path[PATH_MAX], const char *dir, const char *name)
            !safe_open_is_foreign(path);
 }
 
-bool state_folder(char path[PATH_MAX], struct error *error)
+bool state_dir_path(char path[PATH_MAX], struct error *error)
 {
     if (join_usable(path, getenv("XDG_STATE_HOME"), "postern") ||
         join_usable(path, getenv("HOME"), STATE_IN_HOME))
@@ -40,14 +40,14 @@ bool state_folder(char path[PATH_MAX], struct error *error)
 bool state_path(const char *name, char path[PATH_MAX], struct error *error)
 {
     char dir[PATH_MAX];
-    return state_folder(dir, error) &&
+    return state_dir_path(dir, error) &&
            (snprintf(path, PATH_MAX, "%s/%s", dir, name) < PATH_MAX ||
             error_set(error, "the state folder's path is too long; shorten XDG_STATE_HOME"));
 }
 
 static bool state_new_path(const char *name, char path[PATH_MAX], struct error *error)
 {
-    if (!state_folder(path, error))
+    if (!state_dir_path(path, error))
         return false;
     if (!dir_make(path, 0700, error))
         return error_remedy(error, "set XDG_STATE_HOME to a folder that you can write");

@@ -23,7 +23,7 @@
 
 /* $XDG_STATE_HOME/postern, else in the home directory; for root, never another user's. May not
  * exist. */
-MUST_USE bool state_folder(char path[PATH_MAX], struct error *error);
+MUST_USE bool state_dir_path(char path[PATH_MAX], struct error *error);
 /* The path of `name` in the state directory. */
 MUST_USE bool state_path(const char *name, char path[PATH_MAX], struct error *error);
 /* Makes the directory, with mode 0700, and gives the path for a run's default log. */

@@ -69,7 +69,7 @@ static bool try_worker(struct error *error)
 static bool try_state_dir(struct error *error)
 {
     char dir[PATH_MAX];
-    if (!state_folder(dir, error))
+    if (!state_dir_path(dir, error))
         return false;
     if (dir_make(dir, 0700, error) &&
         (access(dir, W_OK | X_OK) == 0 || error_system(error, "cannot write in %s", dir)))

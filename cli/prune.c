@@ -20,7 +20,7 @@ static bool prune_dirs(struct prune_job *job, const char *chosen, struct error *
                prune_state_dir(job, chosen, error);
     if (!job->dry_run)
         run_sockets_remove_dead();
-    return state_folder(dir, error) && prune_state_dir(job, dir, error) &&
+    return state_dir_path(dir, error) && prune_state_dir(job, dir, error) &&
            state_path("daemon", dir, error) && prune_state_dir(job, dir, error);
 }
 

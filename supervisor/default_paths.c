@@ -20,7 +20,7 @@ bool default_runtime_dir(struct path *path, struct error *error)
         return path_format(path, error, "/run/postern");
     if (is_ours(session))
         return path_format(path, error, "%s/postern", session);
-    return state_folder(path->text, error);
+    return state_dir_path(path->text, error);
 }
 
 bool default_daemon_socket(struct path *path, struct error *error)

@@ -37,7 +37,7 @@ bool hold_save_for_user(bool held, struct error *error)
     struct path runtime, state;
     struct error no_home;
     return default_runtime_dir(&runtime, error) && hold_save(runtime.text, held, error) &&
-           (!state_folder(state.text, &no_home) || hold_save(state.text, held, error));
+           (!state_dir_path(state.text, &no_home) || hold_save(state.text, held, error));
 }
 
 bool hold_is_saved_for_user(void)
@@ -45,5 +45,5 @@ bool hold_is_saved_for_user(void)
     struct path folder;
     struct error none;
     return (default_runtime_dir(&folder, &none) && hold_is_saved(folder.text)) ||
-           (state_folder(folder.text, &none) && hold_is_saved(folder.text));
+           (state_dir_path(folder.text, &none) && hold_is_saved(folder.text));
 }

@@ -74,7 +74,7 @@ static bool find_places(struct daemon *daemon, struct path *socket, struct error
                                    : default_daemon_socket(socket, error)))
         return false;
     bool found = settings->state ? path_absolute(&daemon->state, settings->state, error)
-                 : usual         ? state_folder(home.text, error) &&
+                 : usual         ? state_dir_path(home.text, error) &&
                                path_format(&daemon->state, error, "%s/daemon", home.text)
                          : default_socket_state(&daemon->state, socket, error);
     if (found && strlen(daemon->state.text) > STATE_PATH_MAX)

@@ -60,7 +60,7 @@ struct own_paths {
 static void add_own_paths(struct string_list *hidden, struct own_paths *paths)
 {
     struct error absent;
-    if (!state_folder(paths->state.text, &absent) || !dir_make(paths->state.text, 0700, &absent))
+    if (!state_dir_path(paths->state.text, &absent) || !dir_make(paths->state.text, 0700, &absent))
         paths->state.text[0] = '\0';
     if (default_runtime_dir(&paths->runtime, &absent) &&
         strcmp(paths->runtime.text, WORKLOAD_FOLDER) != 0 &&

@@ -98,7 +98,7 @@ static bool load_policy(struct run *run, struct error *error)
     struct path state;
     if (!base)
         return false;
-    if (state_folder(state.text, error) &&
+    if (state_dir_path(state.text, error) &&
         path_format(&run->archive, error, "%s/policies", state.text))
         supervisor->archive = run->archive.text;
     const struct policy_stack none = {0};
