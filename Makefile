@@ -28,7 +28,7 @@ ALL_CPPFLAGS := -I. -I$(BUILD)/generated -D_GNU_SOURCE -DPOSTERN_VERSION='"$(VER
 	$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null) $(CPPFLAGS)
 ALL_CFLAGS = -std=c11 $(WARNINGS) $(HARDENING) $(VARIANT) $(CFLAGS)
 ALL_LDFLAGS = -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
-LIBRARIES = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lev -lz -lm
+LIBRARIES = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lev -lz -lm -pthread
 
 SOURCES := $(sort $(wildcard $(FOLDERS:%=%/*.c) $(FOLDERS:%=%/*/*.c)))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)

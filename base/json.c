@@ -3,31 +3,36 @@
 #include <errno.h>
 #include <stdio.h>
 
-/* jansson gives its allocator no context. */
+/* jansson has one allocator for all threads, and gives it no context. */
 static json_malloc_t allocate;
-static json_free_t release;
-static bool exhausted;
+static _Thread_local bool watching, exhausted;
 
 /* After one failure every allocation fails, including the last, which jansson does check. */
 static void *allocate_until_failure(size_t size)
 {
-    void *memory = exhausted ? NULL : allocate(size);
+    void *memory = watching && exhausted ? NULL : allocate(size);
     exhausted = !memory;
     return memory;
 }
 
 static void watch_allocations(void)
 {
+    json_malloc_t present;
+    json_free_t release;
+    json_get_alloc_funcs(&present, &release);
+    if (present != allocate_until_failure) {
+        allocate = present;
+        json_set_alloc_funcs(allocate_until_failure, release);
+    }
     exhausted = false;
-    json_get_alloc_funcs(&allocate, &release);
-    json_set_alloc_funcs(allocate_until_failure, release);
+    watching = true;
 }
 
 json_t *json_from_text(struct text text, size_t flags, json_error_t *fault)
 {
     watch_allocations();
     json_t *value = json_loadb(text.data ? text.data : "", text.length, flags, fault);
-    json_set_alloc_funcs(allocate, release);
+    watching = false;
     if (exhausted && fault)
         (void)snprintf(fault->text, sizeof fault->text, "there is no memory to read it");
     if (!value)
@@ -39,6 +44,6 @@ char *json_to_text(const json_t *value, size_t flags)
 {
     watch_allocations();
     char *text = json_dumps(value, flags);
-    json_set_alloc_funcs(allocate, release);
+    watching = false;
     return text;
 }

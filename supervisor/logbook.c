@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/safe_open.h"
+#include "supervisor/job_queue.h"
 #include "supervisor/write_timeout.h"
 
 #include <errno.h>
@@ -45,6 +46,7 @@ static bool ends_torn(const char *path, int fd)
 
 static bool open_sink(const char *path, int flags, struct sink *sink, struct error *error)
 {
+    BLOCKING_SCOPE;
     int fd = path ? safe_open(path, O_WRONLY | O_APPEND | O_CREAT | flags, 0600, error)
                   : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
     if (fd < 0 && !path)
@@ -132,6 +134,7 @@ void logbook_close(struct logbook *logbook)
 
 enum logbook_place logbook_place(const struct logbook *logbook)
 {
+    BLOCKING_SCOPE;
     struct stat opened, named;
     if (!logbook_is_file(logbook) || fstat(logbook->sink.fd, &opened) != 0 ||
         (stat(logbook->path, &named) == 0 && named.st_dev == opened.st_dev &&
@@ -151,8 +154,10 @@ bool logbook_reopen(struct logbook *logbook, bool only_file, struct error *error
         fd_close(&sink.fd);
         return error_set(error, "%s is not a regular file; remove it", logbook->path);
     }
-    fd_close(&logbook->sink.fd);
+    int former = logbook->sink.fd;
     logbook->sink = sink;
+    BLOCKING_SCOPE; /* closing a deleted file frees its blocks */
+    fd_close(&former);
     return true;
 }
 

@@ -68,6 +68,10 @@ bool supervisor_open(struct supervisor *supervisor, struct worker_process *first
                      struct error *error)
 {
     supervisor->loop = ev_loop_new(EVFLAG_NOENV | EVFLAG_NOTIMERFD | EVBACKEND_EPOLL);
+    job_queue_init(&supervisor->changes, supervisor->loop);
+    job_queue_init(&supervisor->saves, supervisor->loop);
+    job_queue_init(&supervisor->log_jobs, supervisor->loop);
+    remarks_open(supervisor->loop);
     if (supervisor->loop)
         return pool_add(&supervisor->pool, supervisor->loop, first, &handlers, supervisor, error);
     error_system(error, "cannot make an event loop");
@@ -99,7 +103,7 @@ static bool brief_parent(struct supervisor *supervisor, struct error *error)
 
 static void on_log_check(struct ev_loop *loop UNUSED, ev_timer *timer, int events UNUSED)
 {
-    supervisor_check_log(CONTAINER_OF(timer, struct supervisor, log_check));
+    supervisor_check_log(CONTAINER_OF(timer, struct supervisor, log_check), NULL);
 }
 
 bool supervisor_brief(struct supervisor *supervisor, json_t *listeners, struct error *error)
@@ -139,7 +143,7 @@ bool supervisor_reopen_log(struct supervisor *supervisor, struct error *error)
     return !supervisor->log_missing;
 }
 
-void supervisor_check_log(struct supervisor *supervisor)
+static void check_log(struct supervisor *supervisor)
 {
     enum logbook_place place = logbook_place(supervisor->logbook);
     bool was_missing = supervisor->log_missing;
@@ -157,6 +161,18 @@ void supervisor_check_log(struct supervisor *supervisor)
     if (place == LOGBOOK_DELETED &&
         !(logbook_refuse_writes(supervisor->logbook) && brief_log(supervisor, &error)))
         remark("records are being lost, since they go to a deleted file");
+}
+
+static bool run_log_check(struct job *job, struct error *error UNUSED)
+{
+    check_log(CONTAINER_OF(job, struct supervisor, log_check_job));
+    return true;
+}
+
+void supervisor_check_log(struct supervisor *supervisor, struct waitgroup *job)
+{
+    job_queue_add(&supervisor->log_jobs, &supervisor->log_check_job, run_log_check);
+    job_await(&supervisor->log_check_job, job, "the log's disk does not answer");
 }
 
 bool supervisor_flush_log(struct supervisor *supervisor, struct error *error)
@@ -183,6 +199,12 @@ bool supervisor_is_healthy(const struct supervisor *supervisor, struct error *er
 void supervisor_close(struct supervisor *supervisor)
 {
     INVARIANT(list_empty(&supervisor->tenants));
+    if (supervisor->loop)
+        ev_timer_stop(supervisor->loop, &supervisor->log_check);
+    job_queue_close(&supervisor->log_jobs);
+    job_queue_close(&supervisor->changes);
+    job_queue_close(&supervisor->saves);
+    remarks_close();
     pool_free(&supervisor->pool);
     host_network_free(supervisor->network);
     logbook_close(supervisor->logbook);
@@ -192,10 +214,8 @@ void supervisor_close(struct supervisor *supervisor)
     json_decref(supervisor->variables);
     hashmap_free(&supervisor->by_name, NULL);
     hashmap_free(&supervisor->by_handle, NULL);
-    if (!supervisor->loop)
-        return;
-    ev_timer_stop(supervisor->loop, &supervisor->log_check);
-    ev_loop_destroy(supervisor->loop);
+    if (supervisor->loop)
+        ev_loop_destroy(supervisor->loop);
 }
 
 static void on_time_up(struct ev_loop *loop UNUSED, ev_timer *timer UNUSED, int events UNUSED)

@@ -6,6 +6,7 @@
 #include "proxy/protocol.h"
 #include "supervisor/config.h"
 #include "supervisor/default_paths.h"
+#include "supervisor/job_queue.h"
 #include "supervisor/logbook.h"
 #include "supervisor/sandbox/layers.h"
 #include "supervisor/workers/pool.h"
@@ -16,7 +17,11 @@ struct supervisor {
     const struct settings *settings;
     struct ev_loop *loop;
     struct logbook *logbook;
+    struct job_queue changes;  /* attaching, and changing policies: one operation at a time */
+    struct job_queue saves;    /* writing down what is already in force */
+    struct job_queue log_jobs; /* checking and reopening the log */
     ev_timer log_check;
+    struct job log_check_job;
     bool log_missing; /* its path leads elsewhere, and could not be opened again */
     struct pool pool;
     struct host_network *network;
@@ -34,6 +39,7 @@ struct supervisor {
     uint64_t reloads, failed_reloads;
     bool is_run, stopping;
     bool held;                      /* every sandbox is cut, and new ones start so: see hold.h */
+    uint64_t held_us;               /* of the last such command, by the monotonic clock */
     struct rlimit descriptor_limit; /* as it was before it was raised */
 };
 
@@ -51,9 +57,10 @@ MUST_USE bool supervisor_brief_trust(struct supervisor *supervisor, struct error
 /* The same, with roots that trust_compose has already gathered. */
 MUST_USE bool supervisor_brief_roots(struct supervisor *supervisor, struct text roots,
                                      struct error *error);
+/* Only in a job of `log_jobs`. */
 MUST_USE bool supervisor_reopen_log(struct supervisor *supervisor, struct error *error);
 /* Reopens the log if it was renamed or deleted. Also happens every second. */
-void supervisor_check_log(struct supervisor *supervisor);
+void supervisor_check_log(struct supervisor *supervisor, struct waitgroup *job);
 /* Waits a bounded time for its own last records to be written. */
 MUST_USE bool supervisor_flush_log(struct supervisor *supervisor, struct error *error);
 /* Could new traffic be allowed now? If not, `error` says why. */

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "rules/yaml_reader.h"
+#include "supervisor/job_queue.h"
 #include "supervisor/json_util.h"
 
 #include <stdlib.h>
@@ -65,6 +66,7 @@ static bool read_mapping(json_t *given, const struct path *folder, struct watch 
     if (!path_format(&path, error, "%s/" MAPPING_FILE, folder->text))
         return false;
     watch_add(watch, path.text);
+    BLOCKING_SCOPE;
     return file_read(path.text, &content, error) &&
            yaml_read_document(buffer_text(&content), path.text, &fields, given, error);
 }

@@ -50,10 +50,12 @@ static bool same_layer(const struct policy_layer *a, const struct policy_layer *
 /* Returns how many pods could not follow; `error` is about the last. */
 static size_t update_pods(struct cluster *cluster, struct error *error)
 {
+    CLEANUP(tenants_snapshot_free)
+    struct tenant **tenants = tenants_snapshot(cluster->supervisor, error);
     size_t failures = 0;
-    cluster->behind = false;
-    LIST_EACH (link, &cluster->supervisor->tenants) {
-        struct tenant *tenant = tenant_of(link);
+    cluster->behind = !tenants;
+    for (struct tenant **each = tenants; each && *each; each++) {
+        struct tenant *tenant = *each;
         struct policy_layer *own =
             tenant->pod ? cluster_layer(cluster, tenant->identity.labels) : NULL;
         if (!own || same_layer(own, tenant->stack.layers[LEVEL_OWN]))
@@ -69,7 +71,7 @@ static size_t update_pods(struct cluster *cluster, struct error *error)
     return failures;
 }
 
-static void reread_catalog(struct cluster *cluster)
+static bool reread_catalog(struct cluster *cluster)
 {
     CLEANUP(catalog_free) struct catalog fresh = {0};
     struct error error;
@@ -77,17 +79,17 @@ static void reread_catalog(struct cluster *cluster)
     bool good = catalog_read(&fresh, &cluster->folder, &cluster->catalog_files, &error);
     /* Part may be from before a change and part from after. The next poll reads it whole. */
     if (watch_changed(&cluster->catalog_files))
-        return;
+        return false;
     cluster->supervisor->reloads++;
     if (!good) {
         cluster->supervisor->failed_reloads++;
         remark("the pods' old policies stay: %s", error.message);
-        return;
+        return false;
     }
     struct catalog old = cluster->catalog;
     cluster->catalog = fresh;
     fresh = old;
-    remark("reloaded the pods' policies");
+    return true;
 }
 
 /* The kubelet replaces every file of a ConfigMap when one changes; that alone is no reload. */
@@ -103,25 +105,32 @@ static void reread_base(struct cluster *cluster)
         change_base_unasked(supervisor);
 }
 
-static void on_poll(struct ev_loop *loop UNUSED, ev_timer *timer, int events UNUSED)
+static bool check_files(struct job *job, struct error *error)
 {
-    struct cluster *cluster = CONTAINER_OF(timer, struct cluster, poll);
+    struct cluster *cluster = CONTAINER_OF(job, struct cluster, check);
     bool catalog_changed = watch_changed(&cluster->catalog_files);
     bool base_changed = watch_changed(&cluster->base_files);
     if (cluster->supervisor->stopping || !(catalog_changed || base_changed || cluster->behind))
-        return;
-    if (catalog_changed)
-        reread_catalog(cluster);
+        return true;
+    bool reloaded = catalog_changed && reread_catalog(cluster);
     /* A new base may suit only the pods' new layers, or those only the new base. */
-    struct error error;
-    (void)update_pods(cluster, &error);
+    (void)update_pods(cluster, error);
     if (catalog_changed || base_changed)
         reread_base(cluster);
-    size_t failures = update_pods(cluster, &error);
+    size_t failures = update_pods(cluster, error);
     if (failures) {
         cluster->supervisor->failed_reloads++;
-        remark("pods that keep their old policy: %zu, such as %s", failures, error.message);
+        remark("pods that keep their old policy: %zu, such as %s", failures, error->message);
     }
+    if (reloaded)
+        remark("reloaded the pods' policies");
+    return true;
+}
+
+static void on_poll(struct ev_loop *loop UNUSED, ev_timer *timer, int events UNUSED)
+{
+    struct cluster *cluster = CONTAINER_OF(timer, struct cluster, poll);
+    job_queue_add(&cluster->supervisor->changes, &cluster->check, check_files);
 }
 
 bool cluster_open(struct cluster *cluster, struct supervisor *supervisor, const char *folder,
@@ -144,6 +153,7 @@ void cluster_close(struct cluster *cluster)
     if (!cluster->supervisor)
         return;
     ev_timer_stop(cluster->supervisor->loop, &cluster->poll);
+    supervisor_turn(cluster->supervisor, &cluster->supervisor->changes.count, 0);
     catalog_free(&cluster->catalog);
     watch_free(&cluster->catalog_files);
     watch_free(&cluster->base_files);

@@ -16,6 +16,7 @@ struct cluster {
     struct policy_layer *withdrawn; /* denies everything */
     bool behind;                    /* a pod was busy when the catalog changed */
     ev_timer poll;
+    struct job check; /* in the supervisor's `changes` */
 };
 
 /* Then cluster_close, in every case. */

@@ -3,6 +3,7 @@
 #include "rules/load.h"
 #include "rules/secret.h"
 #include "supervisor/host/file_stamp.h"
+#include "supervisor/job_queue.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +21,7 @@ void watch_add(struct watch *watch, const char *path)
     struct watched *file = calloc(1, sizeof *file + size);
     if (file) {
         memcpy(file->path, path, size);
+        BLOCKING_SCOPE;
         file_stamp_update(&file->stamp, path);
     }
     if (!file || !hashmap_put(&watch->files, text_of(file->path), file)) {
@@ -47,6 +49,7 @@ struct policy_layer *watch_read(struct watch *watch, json_t *sources, struct err
 
 bool watch_changed(const struct watch *watch)
 {
+    BLOCKING_SCOPE;
     const struct watched *file;
     for (size_t position = 0; (file = hashmap_next(&watch->files, &position));) {
         struct file_stamp stamp = file->stamp;

@@ -10,8 +10,7 @@ static void handle(struct supervisor *supervisor, struct attachments *attachment
 {
     struct route route;
     struct error error;
-    unsigned status =
-        route_find(&call->request.head, buffer_text(&call->request.body), &route, &error);
+    unsigned status = route_find(&call->request.head, &route, &error);
     if (monitor_only && route.operation != OPERATION_HEALTH &&
         route.operation != OPERATION_METRICS) {
         error_set(&error, "only /metrics and /healthz are served here");
@@ -20,8 +19,7 @@ static void handle(struct supervisor *supervisor, struct attachments *attachment
     if (status)
         call_fail(call, status, &error);
     else
-        operation_perform(supervisor, attachments, &route, call);
-    json_decref(route.body);
+        operation_start(supervisor, attachments, &route, call);
 }
 
 static void on_control_call(void *owner, struct call *call)

@@ -1,41 +1,78 @@
 #include "supervisor/control/operations.h"
 
+#include "base/clock.h"
+#include "base/json.h"
 #include "supervisor/control/describe.h"
 #include "supervisor/control/metrics.h"
 #include "supervisor/daemon/attachment.h"
-#include "supervisor/hold.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/changes.h"
 #include "supervisor/sandbox/policy_diff.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
-/* A request that has passed the checks that its handler's row asks for. */
+/* A call, from its arrival until its reply is made. */
 struct task {
+    struct job job;
     struct supervisor *supervisor;
     struct attachments *attachments;
     struct call *call;
     struct caller caller;
-    struct tenant *tenant;
+    uint64_t arrived_us;
+    struct route route;
     const json_t *body;
+    struct tenant *tenant; /* retained */
+    /* If set, makes the reply once the work is done. */
+    json_t *(*describe)(struct task *task);
+    char *changes; /* JSON text, for the reply's member of that name */
     struct error error;
 };
 
-static void conclude_with_tenant(struct call *call)
+static void conclude(struct call *call)
 {
-    json_t *description = describe_tenant(call->subject, true);
-    if (call->extra && json_object_update_new(description, call->extra) != 0)
-        json_release(&description);
-    call_reply(call, description);
-    tenant_release(call->subject);
+    struct task *task = call->subject;
+    if (task->describe && !call->job.failed)
+        call_reply(call, task->describe(task));
+    if (task->changes && !call->job.failed && !call->reply.failed) {
+        buffer_truncate(&call->reply, buffer_length(&call->reply) - TEXT("}\n").length);
+        buffer_add(&call->reply, TEXT(",\"changes\":"));
+        buffer_add(&call->reply, text_of(task->changes));
+        buffer_add(&call->reply, TEXT("}\n"));
+    }
+    if (task->tenant)
+        tenant_release(task->tenant);
+    json_decref(task->route.body);
+    free(task->changes);
+    free(task);
 }
 
-/* The reply describes it as it is once the work is done. */
-static bool reply_with_tenant(struct task *task)
+static json_t *describe_subject(struct task *task)
 {
-    task->call->subject = tenant_retain(task->tenant);
-    task->call->conclude = conclude_with_tenant;
+    return task->tenant ? describe_tenant(task->tenant, true)
+                        : describe_supervisor(task->supervisor);
+}
+
+/* The reply describes the sandbox, or else the daemon, as it is once the work is done. */
+static bool reply_with_subject(struct task *task)
+{
+    task->describe = describe_subject;
     return true;
+}
+
+/* The list of changes is as long as the policies, so it is also turned into text off the loop. */
+static bool reply_with_changes(struct task *task, const struct policy_layer *before,
+                               struct policy_layer *present)
+{
+    CLEANUP(policy_layer_release) struct policy_layer *after = policy_layer_retain(present);
+    {
+        BLOCKING_SCOPE;
+        CLEANUP(json_release) json_t *changes = policy_diff(before, after);
+        task->changes = changes ? json_to_text(changes, JSON_COMPACT) : NULL;
+    }
+    if (!task->changes)
+        call_reply(task->call, NULL);
+    return reply_with_subject(task);
 }
 
 static bool reply(struct task *task, json_t *value)
@@ -44,12 +81,21 @@ static bool reply(struct task *task, json_t *value)
     return true;
 }
 
-static bool do_health(struct task *task)
+static json_t *describe_health(struct task *task)
 {
-    supervisor_check_log(task->supervisor);
     if (!supervisor_is_healthy(task->supervisor, &task->error))
         call_fail(task->call, 503, &task->error);
-    return reply(task, json_pack("{sb}", "healthy", true));
+    else
+        task->call->status = 200;
+    return json_pack("{sb}", "healthy", true);
+}
+
+static bool do_health(struct task *task)
+{
+    task->call->status = 503; /* if the check does not return */
+    task->describe = describe_health;
+    supervisor_check_log(task->supervisor, task->caller.job);
+    return true;
 }
 
 static bool do_metrics(struct task *task)
@@ -57,11 +103,6 @@ static bool do_metrics(struct task *task)
     task->call->content_type = "text/plain; version=0.0.4; charset=utf-8";
     metrics_write(task->supervisor, &task->call->reply);
     return true;
-}
-
-static bool do_status(struct task *task)
-{
-    return reply(task, describe_supervisor(task->supervisor));
 }
 
 static bool wants_previous(const struct task *task)
@@ -79,11 +120,7 @@ static bool do_reload_base(struct task *task)
 {
     struct policy_layer *const *base = &task->supervisor->base.layers[LEVEL_BASE];
     CLEANUP(policy_layer_release) struct policy_layer *before = policy_layer_retain(*base);
-    if (!reload_base(task))
-        return false;
-    json_t *status = describe_supervisor(task->supervisor);
-    json_put(&status, "changes", policy_diff(before, *base));
-    return reply(task, status);
+    return reload_base(task) && reply_with_changes(task, before, *base);
 }
 
 static bool has_labels(const struct tenant *tenant, json_t *wanted)
@@ -96,11 +133,11 @@ static bool has_labels(const struct tenant *tenant, json_t *wanted)
     return true;
 }
 
-static bool set_hold(struct task *task, bool held)
+static void set_hold(struct task *task, bool held)
 {
-    bool saved = !task->attachments || hold_save(task->attachments->state, held, &task->error);
-    task->supervisor->held = held || (!saved && task->supervisor->held);
-    return saved;
+    task->supervisor->held = held;
+    if (task->attachments)
+        attachments_save_hold(task->attachments, task->caller.job);
 }
 
 static bool do_cut_all(struct task *task)
@@ -109,16 +146,16 @@ static bool do_cut_all(struct task *task)
     bool hold = json_is_true(json_object_get(task->body, "hold"));
     if (hold && labels)
         return error_set(&task->error, "a hold covers every sandbox, so send no `labels`");
+    if (hold) {
+        task->supervisor->held_us = task->arrived_us;
+        set_hold(task, true);
+    }
     json_t *names = json_array();
     LIST_EACH (link, &task->supervisor->tenants) {
         if (!has_labels(tenant_of(link), labels))
             continue;
         change_cut(tenant_of(link), task->caller);
         json_collect(&names, json_string(tenant_of(link)->name));
-    }
-    if (hold && !set_hold(task, true)) {
-        error_prefix(&task->error, "the hold is in force, but would not outlast a restart");
-        waitgroup_fail(task->caller.job, &task->error);
     }
     return reply(task, json_pack("{so sb}", "cut", names, "held", task->supervisor->held));
 }
@@ -130,15 +167,29 @@ static bool check_not_held(struct task *task)
                                    "--all' ends it");
 }
 
+/* A `cut` goes ahead of the calls that are waiting, and an earlier `resume` must not undo it. */
+static bool check_no_later_cut(struct task *task, uint64_t cut_us)
+{
+    if (cut_us < task->arrived_us)
+        return true;
+    error_set(&task->error,
+              "a cut came while this was waiting, and stays; resume again to undo it");
+    task->error.number = EEXIST;
+    return false;
+}
+
 static bool do_resume_all(struct task *task)
 {
     json_t *labels = json_object_get(task->body, "labels");
-    if (!(labels ? check_not_held(task) : set_hold(task, false)))
+    if (labels ? !check_not_held(task) : !check_no_later_cut(task, task->supervisor->held_us))
         return false;
+    if (!labels)
+        set_hold(task, false);
     json_t *names = json_array();
     LIST_EACH (link, &task->supervisor->tenants) {
         struct tenant *tenant = tenant_of(link);
-        if (!tenant->cut || tenant->phase == TENANT_ENDING || !has_labels(tenant, labels))
+        if (!tenant->cut || tenant->phase == TENANT_ENDING || !has_labels(tenant, labels) ||
+            tenant->cut_us >= task->arrived_us)
             continue;
         change_resume(tenant, task->caller);
         json_collect(&names, json_string(tenant->name));
@@ -209,9 +260,7 @@ static bool do_attach(struct task *task)
     if (!task->tenant)
         return false;
     task->call->status = 201;
-    reply_with_tenant(task);
-    tenant_release(task->tenant);
-    return true;
+    return reply_with_subject(task);
 }
 
 static bool do_detach(struct task *task)
@@ -237,7 +286,7 @@ static bool do_assign(struct task *task)
     return read_own(task, &own) &&
            change_assign(task->tenant, own, json_object_get(task->body, "labels"), task->caller,
                          &task->error) &&
-           reply_with_tenant(task);
+           reply_with_subject(task);
 }
 
 static bool reread_own(struct task *task, struct policy_layer **own)
@@ -285,8 +334,7 @@ static bool do_reload(struct task *task)
         return error_prefix(&task->error, "the old policy stays");
     if (!attached && !reload_base(task))
         return false;
-    task->call->extra = json_pack("{so}", "changes", policy_diff(before, *layer));
-    return task->call->extra ? reply_with_tenant(task) : reply(task, NULL);
+    return reply_with_changes(task, before, *layer);
 }
 
 static bool do_grant(struct task *task)
@@ -297,21 +345,21 @@ static bool do_grant(struct task *task)
     return change_grant(task->tenant, rule,
                         json_number_value(json_object_get(task->body, "seconds")), task->caller,
                         &task->error) &&
-           reply_with_tenant(task);
+           reply_with_subject(task);
 }
 
 static bool do_cut(struct task *task)
 {
     change_cut(task->tenant, task->caller);
-    return reply_with_tenant(task);
+    return reply_with_subject(task);
 }
 
 static bool do_resume(struct task *task)
 {
-    if (!check_not_held(task))
+    if (!check_not_held(task) || !check_no_later_cut(task, task->tenant->cut_us))
         return false;
     change_resume(task->tenant, task->caller);
-    return reply_with_tenant(task);
+    return reply_with_subject(task);
 }
 
 enum need {
@@ -321,34 +369,43 @@ enum need {
     NEED_ATTACHED, /* and it is an attached one */
 };
 
+enum when {
+    AT_ONCE,
+    IN_CHANGES,
+    IN_LOG_JOBS,
+};
+
 static const struct {
     bool (*perform)(struct task *task);
     enum need need;
+    enum when when;
 } handlers[OPERATION_COUNT] = {
-    [OPERATION_HEALTH] = {do_health, NEED_NOTHING},
-    [OPERATION_METRICS] = {do_metrics, NEED_NOTHING},
-    [OPERATION_STATUS] = {do_status, NEED_NOTHING},
-    [OPERATION_RELOAD_BASE] = {do_reload_base, NEED_SERVICE},
-    [OPERATION_CUT_ALL] = {do_cut_all, NEED_NOTHING},
-    [OPERATION_RESUME_ALL] = {do_resume_all, NEED_SERVICE},
-    [OPERATION_REOPEN_LOG] = {do_reopen_log, NEED_NOTHING},
-    [OPERATION_LIST] = {do_list, NEED_NOTHING},
-    [OPERATION_ATTACH] = {do_attach, NEED_SERVICE},
-    [OPERATION_SHOW] = {reply_with_tenant, NEED_NOTHING},
-    [OPERATION_DETACH] = {do_detach, NEED_ATTACHED},
-    [OPERATION_VERIFY] = {do_verify, NEED_RUNNING},
-    [OPERATION_ASSIGN] = {do_assign, NEED_ATTACHED},
-    [OPERATION_RELOAD] = {do_reload, NEED_RUNNING},
-    [OPERATION_GRANT] = {do_grant, NEED_RUNNING},
-    [OPERATION_CUT] = {do_cut, NEED_NOTHING},
-    [OPERATION_RESUME] = {do_resume, NEED_RUNNING},
+    [OPERATION_HEALTH] = {do_health, NEED_NOTHING, AT_ONCE},
+    [OPERATION_METRICS] = {do_metrics, NEED_NOTHING, AT_ONCE},
+    [OPERATION_STATUS] = {reply_with_subject, NEED_NOTHING, AT_ONCE},
+    [OPERATION_RELOAD_BASE] = {do_reload_base, NEED_SERVICE, IN_CHANGES},
+    [OPERATION_CUT_ALL] = {do_cut_all, NEED_NOTHING, AT_ONCE},
+    [OPERATION_RESUME_ALL] = {do_resume_all, NEED_SERVICE, IN_CHANGES},
+    [OPERATION_REOPEN_LOG] = {do_reopen_log, NEED_NOTHING, IN_LOG_JOBS},
+    [OPERATION_LIST] = {do_list, NEED_NOTHING, AT_ONCE},
+    [OPERATION_ATTACH] = {do_attach, NEED_SERVICE, IN_CHANGES},
+    [OPERATION_SHOW] = {reply_with_subject, NEED_NOTHING, AT_ONCE},
+    [OPERATION_DETACH] = {do_detach, NEED_ATTACHED, IN_CHANGES},
+    [OPERATION_VERIFY] = {do_verify, NEED_RUNNING, IN_CHANGES},
+    [OPERATION_ASSIGN] = {do_assign, NEED_ATTACHED, IN_CHANGES},
+    [OPERATION_RELOAD] = {do_reload, NEED_RUNNING, IN_CHANGES},
+    [OPERATION_GRANT] = {do_grant, NEED_RUNNING, IN_CHANGES},
+    [OPERATION_CUT] = {do_cut, NEED_NOTHING, AT_ONCE},
+    [OPERATION_RESUME] = {do_resume, NEED_RUNNING, IN_CHANGES},
 };
 
-/* Returns 0, or a status with `task->error`. */
-static unsigned check_needs(struct task *task, const struct route *route)
+/* Finds the sandbox. Returns 0, or a status with `task->error`. */
+static unsigned check_needs(struct task *task)
 {
+    const struct route *route = &task->route;
     enum need need = handlers[route->operation].need;
-    const struct tenant *tenant = task->tenant = tenant_by_name(task->supervisor, route->name);
+    struct tenant *tenant = tenant_by_name(task->supervisor, route->name);
+    task->tenant = tenant ? tenant_retain(tenant) : NULL;
     if (route->name.length && !tenant) {
         error_set(&task->error, "there is no sandbox named %.*s; 'postern ls' lists them",
                   TEXT_ARGUMENTS(text_head(route->name, TENANT_NAME_MAX)));
@@ -371,17 +428,77 @@ static unsigned check_needs(struct task *task, const struct route *route)
     return 409;
 }
 
-void operation_perform(struct supervisor *supervisor, struct attachments *attachments,
-                       const struct route *route, struct call *call)
+static bool read_body(struct task *task)
 {
-    struct task task = {
-        supervisor, attachments, call, {call->uid, &call->job}, .body = route->body};
-    unsigned status = check_needs(&task, route);
-    if (status == 404 && route->operation == OPERATION_DETACH && attachments &&
-        attachments_forget(attachments, route->name))
-        reply(&task, json_object());
+    BLOCKING_SCOPE; /* it may hold a large policy */
+    struct request *request = &task->call->request;
+    bool valid = route_read_body(&task->route, buffer_text(&request->body), &task->error);
+    buffer_wipe(&request->body);
+    task->body = task->route.body;
+    return valid;
+}
+
+static void perform(struct task *task)
+{
+    const struct route *route = &task->route;
+    unsigned status = read_body(task) ? check_needs(task) : 400;
+    if (status == 404 && route->operation == OPERATION_DETACH && task->attachments &&
+        attachments_forget(task->attachments, route->name))
+        reply(task, json_object());
     else if (status)
-        call_fail(call, status, &task.error);
-    else if (!handlers[route->operation].perform(&task))
-        call_fail(call, task.error.number == EEXIST ? 409 : 422, &task.error);
+        call_fail(task->call, status, &task->error);
+    else if (!handlers[route->operation].perform(task))
+        call_fail(task->call, task->error.number == EEXIST ? 409 : 422, &task->error);
+}
+
+static bool perform_as_job(struct job *job, struct error *error UNUSED)
+{
+    struct task *task = CONTAINER_OF(job, struct task, job);
+    perform(task);
+    waitgroup_done(task->caller.job);
+    return true;
+}
+
+/* NULL for a call that is performed at once. */
+static struct job_queue *queue_for(struct supervisor *supervisor, const struct route *route)
+{
+    const struct tenant *tenant = tenant_by_name(supervisor, route->name);
+    /* Ending a sandbox's flows need not wait. Its removal is a job of its own. */
+    if (route->operation == OPERATION_DETACH && tenant && tenant->phase == TENANT_RUNNING)
+        return NULL;
+    enum when when = handlers[route->operation].when;
+    return when == IN_CHANGES    ? &supervisor->changes
+           : when == IN_LOG_JOBS ? &supervisor->log_jobs
+                                 : NULL;
+}
+
+void operation_start(struct supervisor *supervisor, struct attachments *attachments,
+                     const struct route *route, struct call *call)
+{
+    struct error error;
+    struct job_queue *queue = queue_for(supervisor, route);
+    if (queue && call->waiting_before >= CALLS_WAITING_MAX) {
+        error_set(&error, "%d commands are already waiting; try again", CALLS_WAITING_MAX);
+        call_fail(call, 503, &error);
+        return;
+    }
+    struct task *task = malloc(sizeof *task);
+    if (!task) {
+        call_reply(call, NULL);
+        return;
+    }
+    *task = (struct task){.supervisor = supervisor,
+                          .attachments = attachments,
+                          .call = call,
+                          .caller = {call->uid, &call->job},
+                          .arrived_us = clock_monotonic_us(),
+                          .route = *route};
+    call->subject = task;
+    call->conclude = conclude;
+    if (queue) {
+        waitgroup_add(&call->job);
+        job_queue_add(queue, &task->job, perform_as_job);
+    } else {
+        perform(task);
+    }
 }

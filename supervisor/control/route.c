@@ -132,23 +132,21 @@ static bool check_members(json_t *object, const char *const *known, struct error
     return true;
 }
 
-static unsigned read_body(const struct entry *entry, struct text body, struct route *route,
-                          struct error *error)
+bool route_read_body(struct route *route, struct text body, struct error *error)
 {
+    const struct entry *entry = &entries[route->operation];
     static const char *const source_members[] = {"policy",  "allow-file", "allow",  "deny",
                                                  "preset",  "internal",   "secret", "audit",
                                                  "inspect", NULL};
     route->body = json_parse_object(text_trim(body).length ? body : TEXT("{}"), error);
     if (route->body && check_members(route->body, entry->members, error) &&
         check_members(json_object_get(route->body, "sources"), source_members, error))
-        return 0;
+        return true;
     json_release(&route->body);
-    error_prefix(error, "the request's body");
-    return 400;
+    return error_prefix(error, "the request's body");
 }
 
-unsigned route_find(const struct message *head, struct text body, struct route *route,
-                    struct error *error)
+unsigned route_find(const struct message *head, struct route *route, struct error *error)
 {
     *route = (struct route){0};
     struct text path = message_path(head);
@@ -166,7 +164,7 @@ unsigned route_find(const struct message *head, struct text body, struct route *
             continue;
         route->operation = operation;
         if (text_equal(head->method, text_of(entry->method)))
-            return read_body(entry, body, route, error);
+            return 0;
         other_method = entry->method;
     }
     if (other_method)

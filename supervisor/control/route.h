@@ -33,6 +33,7 @@ struct route {
     json_t *body;     /* an object with no member that is unknown or of the wrong type */
 };
 
-/* Returns 0, and then the caller releases `route->body`; or else a status, with `error`. */
-MUST_USE unsigned route_find(const struct message *head, struct text body, struct route *route,
-                             struct error *error);
+/* Returns 0, or else a status, with `error`. */
+MUST_USE unsigned route_find(const struct message *head, struct route *route, struct error *error);
+/* Sets `route->body`, which the caller releases. */
+MUST_USE bool route_read_body(struct route *route, struct text body, struct error *error);

@@ -13,11 +13,12 @@
 #define READ_SIZE (32 * 1024)
 
 struct server {
+    struct ev_loop *loop;
     struct acceptor acceptor;
     const struct server_spec *spec;
     void *owner;
     struct list clients;
-    size_t client_count;
+    unsigned client_count, waiting; /* the first includes the second */
 };
 
 /* Reads, then waits for its job with no watcher running, then writes. */
@@ -32,8 +33,8 @@ struct client {
 
 static void client_rest(struct client *client)
 {
-    ev_io_stop(client->server->acceptor.loop, &client->io);
-    ev_timer_stop(client->server->acceptor.loop, &client->deadline);
+    ev_io_stop(client->server->loop, &client->io);
+    ev_timer_stop(client->server->loop, &client->deadline);
 }
 
 static void client_free(struct client *client)
@@ -80,7 +81,7 @@ static void on_writable(struct ev_loop *loop UNUSED, ev_io *watcher, int events 
 static void client_watch(struct client *client, void (*ready)(struct ev_loop *, ev_io *, int),
                          int fd, int events)
 {
-    struct ev_loop *loop = client->server->acceptor.loop;
+    struct ev_loop *loop = client->server->loop;
     ev_io_init(&client->io, ready, fd, events);
     ev_io_start(loop, &client->io);
     ev_now_update(loop);
@@ -105,6 +106,7 @@ static void on_finished(struct waitgroup *job)
 {
     struct client *client = CONTAINER_OF(job, struct client, call.job);
     struct call *call = &client->call;
+    client->server->waiting--;
     if (call->conclude)
         call->conclude(call);
     if (call->reply.failed)
@@ -128,6 +130,7 @@ static void on_finished(struct waitgroup *job)
 static void client_answer(struct client *client, unsigned status, const struct error *refusal)
 {
     client_rest(client);
+    client->call.waiting_before = client->server->waiting++;
     waitgroup_begin(&client->call.job, on_finished);
     if (refusal)
         call_fail(&client->call, status, refusal);
@@ -184,7 +187,9 @@ static void on_accepted(struct acceptor *acceptor, int fd)
 
 static bool has_room(const struct acceptor *acceptor)
 {
-    return CONTAINER_OF(acceptor, struct server, acceptor)->client_count < SERVER_CLIENTS_MAX;
+    /* However many calls wait for their job, a `cut` must get in. */
+    const struct server *server = CONTAINER_OF(acceptor, struct server, acceptor);
+    return server->client_count - server->waiting < SERVER_CLIENTS_MAX;
 }
 
 struct server *server_new(struct ev_loop *loop, int listener, const struct server_spec *spec,
@@ -196,7 +201,7 @@ struct server *server_new(struct ev_loop *loop, int listener, const struct serve
         error_memory(error);
         return NULL;
     }
-    *server = (struct server){.spec = spec, .owner = owner};
+    *server = (struct server){.loop = loop, .spec = spec, .owner = owner};
     list_init(&server->clients);
     acceptor_start(&server->acceptor, loop, listener, has_room, on_accepted);
     return server;
@@ -206,9 +211,16 @@ void server_free(struct server *server)
 {
     if (!server)
         return;
-    LIST_EACH (link, &server->clients)
-        client_free(CONTAINER_OF(link, struct client, link));
     acceptor_stop(&server->acceptor);
+    for (;; ev_run(server->loop, EVRUN_ONCE)) {
+        LIST_EACH (link, &server->clients) {
+            struct client *client = CONTAINER_OF(link, struct client, link);
+            if (!client->call.job.holds)
+                client_free(client);
+        }
+        if (!server->waiting)
+            break;
+    }
     free(server);
 }
 

@@ -8,19 +8,19 @@
 #include <jansson.h>
 #include <sys/types.h>
 
-#define SERVER_CLIENTS_MAX 256
+#define SERVER_CLIENTS_MAX 256     /* that are sending a request or taking a reply */
 #define SERVER_DEADLINE_SECONDS 10 /* for sending a request, and again for taking the reply */
 #define REPLY_MAX (256 * 1024 * 1024)
 
 struct call {
     struct request request;
     uid_t uid;
+    unsigned waiting_before; /* the calls that were unfinished when this one arrived */
     /* The reply leaves when this is finished. If it failed, the reply is its error. */
     struct waitgroup job;
     /* If set, called just before, whether or not the job failed. */
     void (*conclude)(struct call *call);
     void *subject;
-    json_t *extra; /* members that `conclude` adds to the reply, and releases; may be NULL */
 
     unsigned status; /* 200 at first */
     const char *content_type;
@@ -38,7 +38,7 @@ struct server_spec {
 MUST_USE struct server *server_new(struct ev_loop *loop, int listener,
                                    const struct server_spec *spec, void *owner,
                                    struct error *error);
-/* No call's job may be unfinished. */
+/* Stops reading requests, and turns the loop until every call's job is finished. */
 void server_free(struct server *server);
 
 /* Takes `value`; NULL fails the call for want of memory. */

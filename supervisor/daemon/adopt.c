@@ -105,7 +105,7 @@ static bool adopt(struct attachments *all, const char *name, uint64_t deadline_u
         return false;
     if (!persist_restore(tenant, saved, error) || !take_ledger(tenant, deadline_us, error) ||
         !attachment_furnish(tenant, error)) {
-        tenant_end(tenant, NULL, NULL);
+        tenant_end(tenant, NULL, job);
         return false;
     }
     uint64_t now = clock_wall_ms();
@@ -115,7 +115,7 @@ static bool adopt(struct attachments *all, const char *name, uint64_t deadline_u
         return true;
     }
     bool gone = ((const struct attachment *)tenant->owner)->gone;
-    tenant_end(tenant, gone ? json_pack("{ss}", "why", "gone") : NULL, NULL);
+    tenant_end(tenant, gone ? json_pack("{ss}", "why", "gone") : NULL, job);
     return gone;
 }
 

@@ -7,8 +7,10 @@
 #include "supervisor/daemon/guest_files.h"
 #include "supervisor/daemon/persist.h"
 #include "supervisor/daemon/state_dir.h"
+#include "supervisor/hold.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/counters.h"
+#include "supervisor/sandbox/reload.h"
 #include "supervisor/sandbox/sandbox_net.h"
 #include "supervisor/warn_nonblock.h"
 
@@ -53,36 +55,78 @@ int attachment_namespace(const struct tenant *tenant, struct error *error)
 /* The saved state goes first, so that a crash in here leaves nothing to adopt. */
 static bool clear_folder(const struct path *folder)
 {
+    BLOCKING_SCOPE;
+    if (access(folder->text, F_OK) != 0)
+        return true;
     persist_remove(folder);
     netns_unpersist(folder->text);
     return state_dir_remove(folder->text);
 }
 
-static void unplug(struct tenant *tenant)
+static bool is_removed(const struct tenant *tenant)
 {
-    const struct attachment *attachment = tenant->owner;
-    struct error ignored;
-    CLEANUP(fd_close) int namespace = attachment->tap ? attachment_namespace(tenant, &ignored) : -1;
-    gateway_unplug(tenant->gateway, namespace);
+    return tenant->ending && tenant->kind == TENANT_ATTACHED;
 }
 
-static void on_ended(struct tenant *tenant, bool for_good)
+static void attachment_free(struct attachment *attachment)
 {
-    struct attachment *attachment = tenant->owner;
-    struct path folder = attachment_path(tenant, NULL);
-    if (for_good && tenant->kind == TENANT_ATTACHED) {
-        if (attachment->netns && tenant->gateway && !attachment->gone)
-            unplug(tenant);
-        if (!clear_folder(&folder))
-            remark("cannot remove %s; remove it by hand", folder.text);
-    }
+    struct waitgroup *ending = attachment->ending;
+    attachment->tenant->owner = NULL;
     json_decref(attachment->netns);
     json_decref(attachment->tap);
     free(attachment);
-    tenant->owner = NULL;
+    waitgroup_done(ending);
 }
 
-static bool on_changed(struct tenant *tenant, struct error *error)
+static void unplug(const struct attachment *attachment)
+{
+    BLOCKING_SCOPE;
+    struct error ignored;
+    CLEANUP(fd_close)
+    int namespace = attachment->tap ? attachment_namespace(attachment->tenant, &ignored) : -1;
+    gateway_unplug(attachment->tenant->gateway, namespace);
+}
+
+/* In `changes`, since two threads must never be in ns_call at once. */
+static bool remove_sandbox(struct job *job, struct error *error UNUSED)
+{
+    struct attachment *attachment = CONTAINER_OF(job, struct attachment, removal);
+    struct path folder = attachment_path(attachment->tenant, NULL);
+    if (attachment->netns && attachment->tenant->gateway && !attachment->gone)
+        unplug(attachment);
+    if (!clear_folder(&folder))
+        remark("cannot remove %s; remove it by hand", folder.text);
+    attachment_free(attachment);
+    return true;
+}
+
+/* In `saves`, and so after the sandbox's last save. */
+static bool remove_state(struct job *job, struct error *error UNUSED)
+{
+    struct attachment *attachment = CONTAINER_OF(job, struct attachment, removal);
+    if (!is_removed(attachment->tenant)) {
+        attachment_free(attachment);
+        return true;
+    }
+    struct path folder = attachment_path(attachment->tenant, NULL);
+    {
+        BLOCKING_SCOPE;
+        persist_remove(&folder);
+    }
+    job_queue_add(&attachment->all->supervisor->changes, job, remove_sandbox);
+    return true;
+}
+
+static void on_ended(struct tenant *tenant, bool for_good UNUSED, struct waitgroup *job)
+{
+    struct attachment *attachment = tenant->owner;
+    /* Its counts are with the retired ones now. Closing a file after its removal could wait. */
+    fd_close(&tenant->ledger);
+    attachment->ending = waitgroup_add(job);
+    job_queue_add(&tenant->supervisor->saves, &attachment->removal, remove_state);
+}
+
+static bool save(struct tenant *tenant, struct error *error)
 {
     return persist_write(tenant, error) && guest_files_write_variables(tenant, error);
 }
@@ -103,7 +147,7 @@ static void describe(struct tenant *tenant, bool in_full, json_t **description)
 struct tenant *attachment_new(struct attachments *all, struct tenant_spec spec, struct error *error)
 {
     static const struct tenant_hooks hooks = {
-        .changed = on_changed,
+        .save = save,
         .ended = on_ended,
         .describe = describe,
         .open_namespace = attachment_namespace,
@@ -123,21 +167,25 @@ struct tenant *attachment_new(struct attachments *all, struct tenant_spec spec, 
     return tenant;
 }
 
+static int make_folder_and_ledger(const struct tenant *tenant, struct error *error)
+{
+    BLOCKING_SCOPE;
+    if (!dir_make(attachment_path(tenant, NULL).text, 0700, error))
+        return -1;
+    /* The explicit proxy's counts begin anew with each daemon. */
+    struct path path = attachment_path(tenant, "ledger");
+    return ledger_open(tenant->kind == TENANT_PROXY ? NULL : path.text, error);
+}
+
 bool attachment_furnish(struct tenant *tenant, struct error *error)
 {
-    if (!dir_make(attachment_path(tenant, NULL).text, 0700, error))
-        return false;
-    if (tenant->ledger < 0) {
-        /* The explicit proxy's counts begin anew with each daemon. */
-        struct path path = attachment_path(tenant, "ledger");
-        tenant->ledger = ledger_open(tenant->kind == TENANT_PROXY ? NULL : path.text, error);
-    }
-    if (tenant->ledger < 0)
+    if (tenant->ledger < 0 && (tenant->ledger = make_folder_and_ledger(tenant, error)) < 0)
         return false;
     return (ledger_claim(tenant->ledger) ||
             error_set(error,
                       "a proxy process of an earlier daemon still has it; end that process")) &&
-           guest_files_write(tenant, error);
+           guest_files_write(tenant, error) &&
+           policy_stack_store(&tenant->stack, tenant->supervisor->archive, error);
 }
 
 static bool note_target(struct attachment *attachment, const struct attach_request *request,
@@ -160,36 +208,59 @@ static bool note_target(struct attachment *attachment, const struct attach_reque
            error_memory(error);
 }
 
+static int open_target(const struct tenant *tenant, const struct attach_request *request,
+                       struct error *error)
+{
+    BLOCKING_SCOPE;
+    return request->pid     ? namespace_open_pid(request->pid, error)
+           : request->netns ? attachment_namespace(tenant, error)
+                            : namespace_make(error);
+}
+
 static bool build(struct tenant *tenant, const struct attach_request *request, struct error *error)
 {
     struct attachment *attachment = tenant->owner;
     struct path folder = attachment_path(tenant, NULL);
     if (!note_target(attachment, request, error))
         return false;
-    if (access(folder.text, F_OK) == 0 && !clear_folder(&folder))
+    if (!clear_folder(&folder))
         return error_set(error, "%s is left from an earlier sandbox; remove it", folder.text);
     bool ours = !attachment->netns;
-    CLEANUP(fd_close)
-    int namespace = request->pid ? namespace_open_pid(request->pid, error)
-                    : ours       ? namespace_make(error)
-                                 : attachment_namespace(tenant, error);
+    CLEANUP(fd_close) int namespace = open_target(tenant, request, error);
     struct gateway_options options = {
         .tap = request->tap, .tap_user = request->tap_user, .allow_ping = ours && geteuid() == 0};
-    return namespace >= 0 && sandbox_net_open(tenant, namespace, options, error) &&
-           attachment_furnish(tenant, error) &&
-           (!ours || netns_persist(namespace, folder.text, error));
+    if (namespace < 0 || !sandbox_net_open(tenant, namespace, options, error) ||
+        !attachment_furnish(tenant, error))
+        return false;
+    BLOCKING_SCOPE;
+    return !ours || netns_persist(namespace, folder.text, error);
+}
+
+/* `error` is NULL for success. */
+static void finish_attach(struct attachment *attachment, const struct error *error)
+{
+    struct waitgroup *caller = attachment->caller;
+    if (error)
+        waitgroup_fail(caller, error);
+    if (error && attachment->tenant->phase == TENANT_RUNNING)
+        tenant_end(attachment->tenant, json_pack("{ss}", "why", "failed"), caller);
+    waitgroup_done(caller);
+}
+
+static bool save_first(struct job *job, struct error *error)
+{
+    struct attachment *attachment = CONTAINER_OF(job, struct attachment, first_save);
+    finish_attach(attachment, save(attachment->tenant, error) ? NULL : error);
+    return true;
 }
 
 static void on_started(struct waitgroup *starting)
 {
     struct attachment *attachment = CONTAINER_OF(starting, struct attachment, starting);
-    struct waitgroup *caller = attachment->caller;
-    struct error error = starting->error;
-    if (starting->failed || !tenant_changed(attachment->tenant, &error)) {
-        waitgroup_fail(caller, &error);
-        tenant_end(attachment->tenant, json_pack("{ss}", "why", "failed"), caller);
-    }
-    waitgroup_done(caller);
+    if (starting->failed)
+        finish_attach(attachment, &starting->error);
+    else
+        job_queue_add(&attachment->all->supervisor->saves, &attachment->first_save, save_first);
 }
 
 struct tenant *attachment_attach(struct attachments *all, const struct attach_request *request,
@@ -202,14 +273,17 @@ struct tenant *attachment_attach(struct attachments *all, const struct attach_re
         return NULL;
     tenant->pod = request->pod;
     if (!build(tenant, request, error)) {
-        tenant_end(tenant, json_object(), NULL);
+        tenant_end(tenant, json_object(), job);
         return NULL;
     }
     struct attachment *attachment = tenant->owner;
+    bool cut_meanwhile = tenant->cut;
     tenant_retain(tenant);
     attachment->caller = waitgroup_add(job);
     waitgroup_begin(&attachment->starting, on_started);
     tenant_start(tenant, "start", tenant_start_fields(tenant), &attachment->starting);
+    if (cut_meanwhile)
+        swap_log(tenant, "cut", tenant->cut_by, NULL);
     waitgroup_done(&attachment->starting);
     return tenant;
 }
@@ -221,7 +295,24 @@ bool attachments_forget(struct attachments *all, struct text name)
     if (!copy || !name_check(copy, &ignored))
         return false;
     struct path folder = attachments_folder(all, copy);
+    BLOCKING_SCOPE;
     return access(folder.text, F_OK) == 0 && clear_folder(&folder);
+}
+
+static bool save_hold(struct job *job, struct error *error)
+{
+    const struct attachments *all = CONTAINER_OF(job, struct attachments, save_hold);
+    bool held = all->supervisor->held;
+    BLOCKING_SCOPE;
+    return hold_save(all->state, held, error) ||
+           error_prefix(error, held ? "the hold is in force, but would not outlast a restart"
+                                    : "the hold has ended, but would be back after a restart");
+}
+
+void attachments_save_hold(struct attachments *all, struct waitgroup *job)
+{
+    job_queue_add(&all->supervisor->saves, &all->save_hold, save_hold);
+    job_await(&all->save_hold, job, all->supervisor->held ? CUT_NOT_SAVED : NULL);
 }
 
 static void on_sweep(struct ev_loop *loop UNUSED, ev_timer *timer, int events UNUSED)
@@ -259,5 +350,6 @@ void attachments_close(struct attachments *all)
         return;
     ev_timer_stop(all->supervisor->loop, &all->sweep);
     cluster_close(&all->cluster);
+    supervisor_turn(all->supervisor, &all->supervisor->saves.count, 0);
     trust_free(&all->trust);
 }

@@ -24,6 +24,7 @@ struct attachments {
     struct cluster cluster;
     char boot_id[40];
     ev_timer sweep;
+    struct job save_hold;
 };
 
 /* A tenant's `owner`. */
@@ -34,7 +35,8 @@ struct attachment {
     uid_t tap_user;
     struct digest variables; /* of the environment file as last written */
     struct waitgroup starting;
-    struct waitgroup *caller;
+    struct waitgroup *caller, *ending;
+    struct job first_save, removal;
     struct tenant *tenant;
     bool gone; /* its namespace is no more */
 };
@@ -55,18 +57,20 @@ void attachments_close(struct attachments *all);
 
 /*
  * Holds `job` until the sandbox is enforced, or has been taken down again. Returns it retained, or
- * NULL if it failed at once.
+ * NULL if it failed before its `start` record. Call it in a job of the supervisor's `changes`.
  */
 MUST_USE struct tenant *attachment_attach(struct attachments *all,
                                           const struct attach_request *request,
                                           struct waitgroup *job, struct error *error);
 /* Removes what is kept of a sandbox that could not be adopted. False if there is nothing. */
 bool attachments_forget(struct attachments *all, struct text name);
+/* Holds `job` until the state folder says whether a hold is in force. */
+void attachments_save_hold(struct attachments *all, struct waitgroup *job);
 
 /* A NEW tenant with an attachment as its owner. Touches no file. Ignores `spec.hooks`. */
 MUST_USE struct tenant *attachment_new(struct attachments *all, struct tenant_spec spec,
                                        struct error *error);
-/* Makes its folder if need be, opens its ledger and writes its files. */
+/* Makes its folder if need be, opens its ledger, and writes its files and its policy. */
 MUST_USE bool attachment_furnish(struct tenant *tenant, struct error *error);
 MUST_USE int attachment_namespace(const struct tenant *tenant, struct error *error);
 /* Of `leaf` in its folder, or of the folder if that is NULL. */

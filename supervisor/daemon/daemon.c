@@ -37,22 +37,39 @@ struct daemon {
     ev_signal signals[ARRAY_LENGTH(handled_signals)];
     unsigned serving, patient; /* cleared by the first signal to stop, and by one not to wait */
     struct waitgroup drain;
+    struct job reopen_log, reload;
+    bool hung_up; /* SIGHUP: a reload follows the reopening of the log */
 };
+
+static bool reload(struct job *job, struct error *error UNUSED)
+{
+    struct daemon *daemon = CONTAINER_OF(job, struct daemon, reload);
+    if (!daemon->supervisor.stopping)
+        change_base_unasked(&daemon->supervisor);
+    return true;
+}
+
+static bool reopen_log(struct job *job, struct error *error)
+{
+    struct daemon *daemon = CONTAINER_OF(job, struct daemon, reopen_log);
+    if (!supervisor_reopen_log(&daemon->supervisor, error))
+        remark("%s", error->message);
+    if (daemon->hung_up)
+        job_queue_add(&daemon->supervisor.changes, &daemon->reload, reload);
+    daemon->hung_up = false;
+    return true;
+}
 
 static void on_signal(struct ev_loop *loop UNUSED, ev_signal *watcher, int events UNUSED)
 {
     struct daemon *daemon = watcher->data;
-    struct supervisor *supervisor = &daemon->supervisor;
-    struct error error;
     if (watcher->signum == SIGTERM || watcher->signum == SIGINT) {
         daemon->patient &= daemon->serving && watcher->signum == SIGTERM;
         daemon->serving = 0;
         return;
     }
-    if (!supervisor_reopen_log(supervisor, &error))
-        remark("%s", error.message);
-    if (watcher->signum == SIGHUP && !supervisor->stopping)
-        change_base_unasked(supervisor);
+    daemon->hung_up |= watcher->signum == SIGHUP;
+    job_queue_add(&daemon->supervisor.log_jobs, &daemon->reopen_log, reopen_log);
 }
 
 static void watch_signals(struct daemon *daemon)
@@ -114,7 +131,8 @@ static bool load_policy(struct daemon *daemon, struct error *error)
     struct policy_layer *base = policy_layer_from_sources(supervisor->settings->sources, error);
     return base && policy_layer_read_secrets(base, error) && settle(daemon, error) &&
            policy_stack_derive(&supervisor->base, &(struct policy_stack){0}, LEVEL_BASE, base,
-                               supervisor->archive, error);
+                               error) &&
+           policy_stack_store(&supervisor->base, supervisor->archive, error);
 }
 
 static struct ca *load_or_create_authority(const char *folder, struct error *error)
@@ -271,13 +289,16 @@ static void drain(struct daemon *daemon)
 static void let_go(struct supervisor *supervisor)
 {
     supervisor->stopping = true;
-    while (!list_empty(&supervisor->tenants)) {
+    while (!list_empty(&supervisor->tenants) || supervisor->changes.count) {
         LIST_EACH (link, &supervisor->tenants) {
             struct tenant *tenant = tenant_of(link);
             if (tenant->phase == TENANT_RUNNING)
                 tenant_end(tenant, tenant->kind == TENANT_PROXY ? json_object() : NULL, NULL);
         }
-        supervisor_turn(supervisor, &supervisor->by_handle.count, STOP_POLL_SECONDS);
+        supervisor_turn(supervisor,
+                        list_empty(&supervisor->tenants) ? &supervisor->changes.count
+                                                         : &supervisor->by_handle.count,
+                        STOP_POLL_SECONDS);
     }
     pool_dismiss(&supervisor->pool);
 }

@@ -15,7 +15,7 @@ static bool take_up_state(struct tenant *tenant, struct error *error)
         return false;
     if (tenant->cut)
         warn_user("the explicit proxy is still cut; 'postern resume " PROXY_NAME "' opens it");
-    return attachment_furnish(tenant, error) && tenant_changed(tenant, error);
+    return attachment_furnish(tenant, error) && persist_write(tenant, error);
 }
 
 static bool furnish(struct tenant *tenant, struct explicit_proxy *proxy, struct error *error)

@@ -42,6 +42,7 @@ static bool put(const struct tenant *tenant, const char *name, struct text conte
                 struct error *error)
 {
     struct path path = file_path(tenant, name);
+    BLOCKING_SCOPE;
     CLEANUP(fd_close) int fd = open(path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     if (fd < 0 && errno == EEXIST)
         return file_holds(path.text, content) ||
@@ -76,8 +77,10 @@ bool guest_files_write_variables(struct tenant *tenant, struct error *error)
     return true;
 }
 
-bool guest_files_write(struct tenant *tenant, struct error *error)
+/* Uses only what never changes in a tenant. */
+static bool write_fixed_files(const struct tenant *tenant, struct error *error)
 {
+    BLOCKING_SCOPE;
     struct path folder = attachment_path(tenant, FOLDER);
     if (!dir_make(folder.text, 0755, error))
         return false;
@@ -93,7 +96,12 @@ bool guest_files_write(struct tenant *tenant, struct error *error)
     for (size_t i = 0; i < TRUST_FILE_COUNT; i++)
         if (!put(tenant, trust->files[i].name, buffer_text(&trust->files[i].content), error))
             return false;
-    return guest_files_write_variables(tenant, error);
+    return true;
+}
+
+bool guest_files_write(struct tenant *tenant, struct error *error)
+{
+    return write_fixed_files(tenant, error) && guest_files_write_variables(tenant, error);
 }
 
 static json_t *describe_mount(struct path source, const char *destination)

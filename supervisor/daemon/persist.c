@@ -38,14 +38,22 @@ bool persist_write(struct tenant *tenant, struct error *error)
         json_put(&saved, "grant_deadlines", json_incref(tenant->grant_deadlines));
     json_put(&saved, "pod", json_boolean(tenant->pod));
     const char *archive = tenant->supervisor->archive;
-    if (!add_layer(&saved, "own", tenant->stack.layers[LEVEL_OWN], archive, error) ||
-        !add_layer(&saved, "previous", tenant->previous, archive, error))
+    struct path path = attachment_path(tenant, SAVED_NAME);
+    /* Copies, since the tenant can change while this waits for the disk. */
+    json_replace(&saved, json_deep_copy(saved));
+    CLEANUP(policy_layer_release)
+    struct policy_layer *own = policy_layer_retain(tenant->stack.layers[LEVEL_OWN]);
+    CLEANUP(policy_layer_release)
+    struct policy_layer *previous = policy_layer_retain(tenant->previous);
+
+    BLOCKING_SCOPE;
+    if (!add_layer(&saved, "own", own, archive, error) ||
+        !add_layer(&saved, "previous", previous, archive, error))
         return false;
     CLEANUP(pointer_free) char *text = saved ? json_to_text(saved, JSON_COMPACT) : NULL;
     if (!text)
         return error_memory(error);
-    return file_replace(attachment_path(tenant, SAVED_NAME).text, text_of(text), 0600, false,
-                        error);
+    return file_replace(path.text, text_of(text), 0600, false, error);
 }
 
 json_t *persist_read(const struct path *folder, struct error *error)

@@ -39,7 +39,7 @@ static void on_workload_ended(void *owner, int status, const struct error *error
 static bool may_stop(void *owner)
 {
     struct run *run = owner;
-    return keeper_hold(run->supervisor.pool.members[0].keeper);
+    return keeper_hold(run->supervisor.pool.members[0].keeper, &run->supervisor.changes);
 }
 
 static void on_notice(struct tenant *tenant, const char *kind, const char *key, const char *text)
@@ -52,7 +52,8 @@ static void on_hint(void *owner, const char *text)
     hints_add(((struct run *)owner)->hints, "workload", text, text);
 }
 
-static void on_tenant_ended(struct tenant *tenant, bool for_good UNUSED)
+static void on_tenant_ended(struct tenant *tenant, bool for_good UNUSED,
+                            struct waitgroup *job UNUSED)
 {
     struct run *run = tenant->owner;
     run->totals = ledger_read(tenant->ledger);
@@ -102,10 +103,11 @@ static bool load_policy(struct run *run, struct error *error)
         path_format(&run->archive, error, "%s/policies", state.text))
         supervisor->archive = run->archive.text;
     const struct policy_stack none = {0};
-    if (policy_stack_derive(&supervisor->base, &none, LEVEL_BASE, base, supervisor->archive, error))
-        return true;
-    supervisor->archive = NULL;
-    return policy_stack_derive(&supervisor->base, &none, LEVEL_BASE, base, NULL, error);
+    if (!policy_stack_derive(&supervisor->base, &none, LEVEL_BASE, base, error))
+        return false;
+    if (!policy_stack_store(&supervisor->base, supervisor->archive, error))
+        supervisor->archive = NULL;
+    return true;
 }
 
 /* A name that is taken is an error, since `cut` must not reach the wrong run. */

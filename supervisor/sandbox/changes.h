@@ -1,6 +1,7 @@
 /*
  * What can be done to a running tenant. Each is logged with `uid`, the caller's. A failure changes
- * nothing. Success holds `job`, which may be NULL, until the worker has followed.
+ * nothing. Success holds `job`, which may be NULL, until the worker has followed and the change is
+ * saved.
  */
 #pragma once
 
@@ -12,6 +13,10 @@
 /* For what Postern does of its own accord, or on a signal. */
 #define UID_NONE ((uid_t)-1)
 
+#define CUT_NOT_SAVED \
+    "the cut is in force, but is not saved yet and would not outlast a restart; check the disk " \
+    "of the state folder"
+
 struct caller {
     uid_t uid;
     struct waitgroup *job;
@@ -20,6 +25,11 @@ struct caller {
 /* These two work in any phase, and never fail; if saving the change does, so does the job. */
 void change_cut(struct tenant *tenant, struct caller caller);
 void change_resume(struct tenant *tenant, struct caller caller);
+
+/*
+ * The rest have a BLOCKING_SCOPE. Call them in a job of the supervisor's `changes`, with the tenant
+ * retained.
+ */
 
 /* Replaces its own layer, which becomes `previous`. */
 MUST_USE bool change_reload(struct tenant *tenant, struct policy_layer *own, const char *action,
@@ -46,3 +56,7 @@ MUST_USE bool change_base(struct supervisor *supervisor, bool previous, json_t *
                           struct caller caller, struct error *error);
 /* Reads it again with no caller to answer, and so says on stderr how that went. */
 void change_base_unasked(struct supervisor *supervisor);
+
+/* For a loop with a BLOCKING_SCOPE in it: every tenant, retained, and then NULL. */
+MUST_USE struct tenant **tenants_snapshot(const struct supervisor *supervisor, struct error *error);
+void tenants_snapshot_free(struct tenant ***tenants);

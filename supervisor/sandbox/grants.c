@@ -115,6 +115,15 @@ static void on_expiry(struct ev_loop *loop UNUSED, ev_timer *timer, int events U
     swap_save(tenant, NULL);
 }
 
+static bool store_with_grant(struct tenant *tenant, const char *rule, struct error *error)
+{
+    CLEANUP(policy_layer_release) struct policy_layer *layer = NULL;
+    CLEANUP(json_release) json_t *grants = json_copy(tenant->grants);
+    json_put(&grants, rule, json_null());
+    return (grants || error_memory(error)) && grants_layer(grants, &layer, error) &&
+           swap_store(tenant, &tenant->stack, LEVEL_GRANTS, layer, error);
+}
+
 bool change_grant(struct tenant *tenant, const char *rule, double seconds, struct caller caller,
                   struct error *error)
 {
@@ -124,6 +133,9 @@ bool change_grant(struct tenant *tenant, const char *rule, double seconds, struc
         return false;
     if (!policy_next_rule(parsed, &(size_t){0}, &canonical))
         return error_set(error, "the rule is empty; name a host");
+    /* Other grants may expire meanwhile, so the new set is made again afterwards. */
+    if (!store_with_grant(tenant, canonical.text, error))
+        return false;
     json_int_t expires = seconds > 0 ? (json_int_t)((double)clock_wall_ms() + seconds * 1000) : 0;
     CLEANUP(json_release) json_t *grants = json_copy(tenant->grants);
     json_put(&grants, canonical.text, json_integer(expires));

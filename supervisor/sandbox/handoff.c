@@ -5,6 +5,7 @@
 #include "netns-setup/gateway/gateway.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/counters.h"
+#include "supervisor/sandbox/reload.h"
 #include "supervisor/warn_nonblock.h"
 
 #include <stdlib.h>
@@ -233,12 +234,10 @@ void custody_record(struct tenant *tenant, const char *event, json_t *fields)
 
 static void note_cut(struct tenant *tenant)
 {
-    struct error error;
     if (tenant->cut)
         return;
     tenant->cut = true;
-    if (!tenant_changed(tenant, &error))
-        remark("%s", error.message);
+    swap_save(tenant, NULL);
 }
 
 void custody_regain(struct tenant *tenant)

@@ -6,6 +6,7 @@
 #include "rules/load.h"
 #include "rules/stack_file.h"
 #include "supervisor/host/secrets.h"
+#include "supervisor/job_queue.h"
 #include "supervisor/json_util.h"
 #include "supervisor/path.h"
 
@@ -63,19 +64,27 @@ static struct policy_layer *layer_sharing(struct shared_rules *shared, json_t *s
     return layer;
 }
 
-struct policy_layer *policy_layer_new(struct policy *policy, json_t *sources, struct error *error)
+/* Fills in the digest and the size of the canonical text. */
+static bool measure(struct shared_rules *rules, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
-    if (!serialize(policy, &text, error))
-        return NULL;
-    struct digest digest = digest_of(buffer_text(&text));
-    struct shared_rules *shared = hashmap_get(&shared_by_hash, text_of(digest.hex));
+    if (!rules->policy || !serialize(rules->policy, &text, error))
+        return false;
+    rules->digest = digest_of(buffer_text(&text));
+    rules->size = buffer_length(&text);
+    return true;
+}
+
+static struct policy_layer *layer_of(const struct shared_rules *rules, json_t *sources,
+                                     struct error *error)
+{
+    struct shared_rules *shared = hashmap_get(&shared_by_hash, text_of(rules->digest.hex));
     if (shared)
         return layer_sharing(shared, sources, error);
     if ((shared = malloc(sizeof *shared))) {
-        *shared = (struct shared_rules){digest, policy, buffer_length(&text), 0};
+        *shared = *rules;
         if (hashmap_put(&shared_by_hash, text_of(shared->digest.hex), shared)) {
-            policy_retain(policy);
+            policy_retain(shared->policy);
             return layer_sharing(shared, sources, error);
         }
     }
@@ -84,24 +93,49 @@ struct policy_layer *policy_layer_new(struct policy *policy, json_t *sources, st
     return NULL;
 }
 
+struct policy_layer *policy_layer_new(struct policy *policy, json_t *sources, struct error *error)
+{
+    struct shared_rules rules = {.policy = policy};
+    return measure(&rules, error) ? layer_of(&rules, sources, error) : NULL;
+}
+
+/* Compiles `text`, or if that is NULL the sources. */
+static struct policy_layer *compile(const struct text *text, json_t *sources, struct error *error)
+{
+    CLEANUP(policy_cleanup) struct policy *policy = NULL;
+    struct shared_rules rules = {0};
+    {
+        BLOCKING_SCOPE;
+        policy = text ? policy_parse(*text, error) : policy_from_sources(sources, error);
+        rules.policy = policy;
+        if (!measure(&rules, error))
+            return NULL;
+    }
+    return layer_of(&rules, sources, error);
+}
+
+static struct digest digest_of_large(struct text text)
+{
+    BLOCKING_SCOPE;
+    return digest_of(text);
+}
+
 /* Canonical text that another layer has already is not compiled again. */
 static struct policy_layer *layer_from_text(struct text text, json_t *sources, struct error *error)
 {
-    struct shared_rules *shared = hashmap_get(&shared_by_hash, text_of(digest_of(text).hex));
-    if (shared)
-        return layer_sharing(shared, sources, error);
-    CLEANUP(policy_cleanup) struct policy *policy = policy_parse(text, error);
-    return policy ? policy_layer_new(policy, sources, error) : NULL;
+    struct digest digest = digest_of_large(text);
+    struct shared_rules *shared = hashmap_get(&shared_by_hash, text_of(digest.hex));
+    return shared ? layer_sharing(shared, sources, error) : compile(&text, sources, error);
 }
 
 struct policy_layer *policy_layer_from_sources(json_t *sources, struct error *error)
 {
-    CLEANUP(policy_cleanup) struct policy *policy = policy_from_sources(sources, error);
-    return policy ? policy_layer_new(policy, sources, error) : NULL;
+    return compile(NULL, sources, error);
 }
 
 bool sources_check_lasting(const json_t *sources, struct error *error)
 {
+    BLOCKING_SCOPE;
     const char *path;
     for (size_t position = 0; (path = sources_next_file(sources, &position));) {
         struct stat status;
@@ -118,6 +152,7 @@ bool sources_check_lasting(const json_t *sources, struct error *error)
 
 bool policy_layer_read_secrets(struct policy_layer *layer, struct error *error)
 {
+    BLOCKING_SCOPE;
     json_replace(&layer->secrets, secrets_read(layer->policy, false, error));
     return layer->secrets != NULL;
 }
@@ -212,6 +247,7 @@ static bool archive_keep(const char *archive, const struct digest *digest,
 json_t *policy_layer_save(const struct policy_layer *layer, const char *archive,
                           struct error *error)
 {
+    BLOCKING_SCOPE;
     void *lock = NULL;
     if (!archive_keep(archive, &layer->digest, layer, (struct text){0}, &lock, error))
         return NULL;
@@ -253,42 +289,69 @@ static bool stack_compose(struct policy_stack *stack, struct error *error)
     return stack->policy != NULL;
 }
 
-/* Sets the digest. With at most one layer that is not empty, it is the hash of that layer. */
-static bool stack_store(struct policy_stack *stack, const char *archive, struct error *error)
+/* Does this layer count towards the stack's hash? An empty one does only if all are empty. */
+static bool is_listed(const struct policy_stack *stack, enum layer_index level)
+{
+    bool all_empty = true;
+    for (size_t i = 0; i < LEVEL_COUNT; i++) {
+        if (!stack->layers[i] || stack->layers[i]->size == strlen(EMPTY_LAYER))
+            continue;
+        if (i == level)
+            return true;
+        all_empty = false;
+    }
+    return all_empty && level == LEVEL_BASE;
+}
+
+static struct stack_file list_layers(const struct policy_stack *stack)
 {
     struct stack_file file = {0};
-    for (size_t i = LEVEL_COUNT; i-- > 0;) {
-        const struct policy_layer *layer = stack->layers[i];
-        if (!layer || (layer->size == strlen(EMPTY_LAYER) && (i > LEVEL_BASE || file.count > 0)))
-            continue;
-        memmove(file.layers + 1, file.layers, file.count++ * sizeof file.layers[0]);
-        stack->digest = file.layers[0] = layer->digest;
-        if (archive && !archive_keep(archive, &layer->digest, layer, (struct text){0},
-                                     &stack->archive_locks[i], error))
-            return false;
-    }
-    if (file.count == 1)
-        return true;
+    for (enum layer_index i = 0; i < LEVEL_COUNT; i++)
+        if (is_listed(stack, i))
+            file.layers[file.count++] = stack->layers[i]->digest;
+    return file;
+}
+
+/* With one layer listed, the stack's hash is that layer's. */
+static bool stack_set_digest(struct policy_stack *stack, struct error *error)
+{
+    struct stack_file file = list_layers(stack);
     CLEANUP(buffer_free) struct buffer text = BUFFER(STACK_FILE_SIZE_MAX);
     stack_file_format(&file, &text);
-    if (text.failed)
-        return error_memory(error);
-    stack->digest = digest_of(buffer_text(&text));
-    return !archive || archive_keep(archive, &stack->digest, NULL, buffer_text(&text),
-                                    &stack->archive_locks[LEVEL_COUNT], error);
+    stack->digest = file.count == 1 ? file.layers[0] : digest_of(buffer_text(&text));
+    return !text.failed || error_memory(error);
 }
 
 bool policy_stack_derive(struct policy_stack *stack, const struct policy_stack *from,
-                         enum layer_index level, struct policy_layer *layer, const char *archive,
-                         struct error *error)
+                         enum layer_index level, struct policy_layer *layer, struct error *error)
 {
     *stack = (struct policy_stack){0};
     for (size_t i = 0; i < LEVEL_COUNT; i++)
         stack->layers[i] = policy_layer_retain(i == level ? layer : from->layers[i]);
-    if (stack_compose(stack, error) && stack_store(stack, archive, error))
+    if (stack_compose(stack, error) && stack_set_digest(stack, error))
         return true;
     policy_stack_free(stack);
     return false;
+}
+
+bool policy_stack_store(struct policy_stack *stack, const char *archive, struct error *error)
+{
+    if (!archive)
+        return true;
+    BLOCKING_SCOPE;
+    for (enum layer_index i = 0; i < LEVEL_COUNT; i++)
+        if (is_listed(stack, i) &&
+            !archive_keep(archive, &stack->layers[i]->digest, stack->layers[i], (struct text){0},
+                          &stack->archive_locks[i], error))
+            return false;
+    struct stack_file file = list_layers(stack);
+    if (file.count == 1)
+        return true;
+    CLEANUP(buffer_free) struct buffer text = BUFFER(STACK_FILE_SIZE_MAX);
+    stack_file_format(&file, &text);
+    return text.failed ? error_memory(error)
+                       : archive_keep(archive, &stack->digest, NULL, buffer_text(&text),
+                                      &stack->archive_locks[LEVEL_COUNT], error);
 }
 
 void policy_stack_free(struct policy_stack *stack)
@@ -306,6 +369,15 @@ void policy_stack_move(struct policy_stack *to, struct policy_stack *from)
     policy_stack_free(to);
     *to = *from;
     *from = (struct policy_stack){0};
+}
+
+void policy_stack_swap_locks(struct policy_stack *a, struct policy_stack *b)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(a->archive_locks); i++) {
+        void *lock = a->archive_locks[i];
+        a->archive_locks[i] = b->archive_locks[i];
+        b->archive_locks[i] = lock;
+    }
 }
 
 json_t *policy_stack_secrets(const struct policy_stack *stack)

@@ -1,7 +1,7 @@
 /*
  * A sandbox's policy as the supervisor holds it: a stack of layers. Layers with the same rules
  * share one compiled image, and one file in the archive, a directory that rules/stack_file.h
- * describes.
+ * describes. The functions that read or write a file, or parse text, have a BLOCKING_SCOPE.
  */
 #pragma once
 
@@ -63,16 +63,19 @@ struct policy_stack {
     void *archive_locks[LEVEL_COUNT + 1];
 };
 
-/*
- * Makes a stack like `from`, with `layer` (or none) at `level`, and stores it in `archive` unless
- * that is NULL. The cost does not depend on the size of a layer that is stored already. On failure
- * `stack` is left empty.
- */
+/* Makes a stack like `from`, with `layer` (or none) at `level`. On failure it is left empty. */
 MUST_USE bool policy_stack_derive(struct policy_stack *stack, const struct policy_stack *from,
                                   enum layer_index level, struct policy_layer *layer,
-                                  const char *archive, struct error *error);
+                                  struct error *error);
+/*
+ * Stores it in `archive`, unless that is NULL. Once for each stack. The cost does not depend on the
+ * size of a layer that is stored already.
+ */
+MUST_USE bool policy_stack_store(struct policy_stack *stack, const char *archive,
+                                 struct error *error);
 void policy_stack_free(struct policy_stack *stack);
 /* Frees `to`, and leaves `from` empty. */
 void policy_stack_move(struct policy_stack *to, struct policy_stack *from);
+void policy_stack_swap_locks(struct policy_stack *a, struct policy_stack *b);
 /* {NAME: VALUE} over all layers, or NULL for want of memory. */
 MUST_USE json_t *policy_stack_secrets(const struct policy_stack *stack);

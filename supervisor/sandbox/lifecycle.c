@@ -116,7 +116,6 @@ static void recall(struct tenant *tenant, void (*then)(struct waitgroup *), stru
 static void on_recalled_to_renew(struct waitgroup *step)
 {
     struct tenant *tenant = tenant_of_step(step);
-    struct error error;
     custody_regain(tenant);
     write_stop(tenant, json_pack("{ss}", "why", "assign"));
     ledger_write(tenant->ledger, &(struct ledger){0});
@@ -126,8 +125,7 @@ static void on_recalled_to_renew(struct waitgroup *step)
     tenant->began_us = tenant->ending_us;
     tenant->earlier_us = 0;
     tenant->started_ms = clock_wall_ms();
-    if (!tenant_changed(tenant, &error))
-        waitgroup_fail(tenant->waiting, &error);
+    swap_save(tenant, tenant->waiting);
     begin(tenant, "start", tenant_start_fields(tenant));
 }
 
@@ -148,13 +146,22 @@ void tenant_drain(struct tenant *tenant, bool workload_gone, struct waitgroup *j
                                 .answer = ANSWER_EVENTUALLY, .job = job});
 }
 
-static void depart(struct tenant *tenant)
+static void on_departed(struct waitgroup *step)
 {
-    struct waitgroup *waiting = tenant->waiting;
-    if (tenant->hooks->ended)
-        tenant->hooks->ended(tenant, tenant->ending != NULL);
-    tenant_remove(tenant);
+    struct waitgroup *waiting = tenant_of_step(step)->waiting;
+    tenant_remove(tenant_of_step(step));
     waitgroup_done(waiting);
+}
+
+static void depart(struct tenant *tenant, struct waitgroup *waiting)
+{
+    tenant->waiting = waiting;
+    tenant->stopped = true;
+    nflog_pump_stop(&tenant->refusals);
+    waitgroup_begin(&tenant->step, on_departed);
+    if (tenant->hooks->ended)
+        tenant->hooks->ended(tenant, tenant->ending != NULL, &tenant->step);
+    waitgroup_done(&tenant->step);
 }
 
 static void on_recalled_to_end(struct waitgroup *step)
@@ -163,7 +170,7 @@ static void on_recalled_to_end(struct waitgroup *step)
     custody_regain(tenant);
     if (tenant->ending)
         write_stop(tenant, json_incref(tenant->ending));
-    depart(tenant);
+    depart(tenant, tenant->waiting);
 }
 
 void tenant_end(struct tenant *tenant, json_t *fields, struct waitgroup *job)
@@ -177,5 +184,5 @@ void tenant_end(struct tenant *tenant, json_t *fields, struct waitgroup *job)
     if (started || tenant->earlier_us)
         recall(tenant, on_recalled_to_end, job);
     else
-        depart(tenant);
+        depart(tenant, waitgroup_add(job));
 }

@@ -6,6 +6,10 @@
 #include "supervisor/sandbox/sandbox_net.h"
 #include "supervisor/warn_nonblock.h"
 
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
 void swap_log(struct tenant *tenant, const char *action, uid_t uid, json_t *more)
 {
     const struct policy *policy = tenant->stack.policy;
@@ -25,15 +29,31 @@ json_t *swap_rotated(const struct policy_layer *before, const struct policy_laye
     return json_array_size(names) ? json_pack("{sO}", "secrets", names) : NULL;
 }
 
+static bool run_save(struct job *job, struct error *error)
+{
+    struct tenant *tenant = CONTAINER_OF(job, struct tenant, save);
+    bool saved = tenant->ending || tenant->hooks->save(tenant, error);
+    if (!saved) {
+        error_prefix(error, "the change to %s is in force, but would not outlast a restart",
+                     tenant->name);
+        remark("%s", error->message);
+    }
+    tenant_release(tenant);
+    return saved;
+}
+
+void swap_save_bounded(struct tenant *tenant, struct waitgroup *job, const char *if_stalled)
+{
+    if (!tenant->hooks->save || tenant->ending || tenant->stopped)
+        return;
+    if (!list_linked(&tenant->save.link))
+        job_queue_add(&tenant_retain(tenant)->supervisor->saves, &tenant->save, run_save);
+    job_await(&tenant->save, job, if_stalled);
+}
+
 void swap_save(struct tenant *tenant, struct waitgroup *job)
 {
-    struct error error;
-    if (tenant_changed(tenant, &error))
-        return;
-    error_prefix(&error, "the change to %s is in force, but would not outlast a restart",
-                 tenant->name);
-    remark("%s", error.message);
-    waitgroup_fail(job, &error);
+    swap_save_bounded(tenant, job, NULL);
 }
 
 /* A run's workload got its CA and its variables when it started, and can be given no others. */
@@ -61,8 +81,67 @@ bool swap_prepare(const struct tenant *tenant, struct policy_stack *stack,
                   const struct policy_stack *from, enum layer_index level,
                   struct policy_layer *layer, struct error *error)
 {
-    return policy_stack_derive(stack, from, level, layer, tenant->supervisor->archive, error) &&
+    return policy_stack_derive(stack, from, level, layer, error) &&
            check_fits(tenant, stack, error);
+}
+
+bool swap_store(struct tenant *tenant, const struct policy_stack *from, enum layer_index level,
+                struct policy_layer *layer, struct error *error)
+{
+    CLEANUP(policy_stack_free) struct policy_stack stack = {0};
+    if (!swap_prepare(tenant, &stack, from, level, layer, error) ||
+        !policy_stack_store(&stack, tenant->supervisor->archive, error))
+        return false;
+    if (tenant->phase == TENANT_RUNNING)
+        return true;
+    error_set(error, "%s was detached meanwhile", tenant->name);
+    error->number = EEXIST;
+    return false;
+}
+
+struct store_job {
+    struct job job;
+    struct tenant *tenant;
+    struct policy_stack stack; /* a copy, since the tenant's may be replaced meanwhile */
+};
+
+static void report_unstored(const struct policy_stack *stack, const struct error *error)
+{
+    remark("the policy %.12s is in force, but may not be stored for 'explain' and 'replay': %s",
+           stack->digest.hex, error->message);
+}
+
+static bool run_store(struct job *job, struct error *error)
+{
+    struct store_job *store = CONTAINER_OF(job, struct store_job, job);
+    struct policy_stack *present = &store->tenant->stack;
+    if (!policy_stack_store(&store->stack, store->tenant->supervisor->archive, error))
+        report_unstored(&store->stack, error);
+    else if (strcmp(present->digest.hex, store->stack.digest.hex) == 0)
+        policy_stack_swap_locks(present, &store->stack);
+    policy_stack_free(&store->stack);
+    tenant_release(store->tenant);
+    free(store);
+    return true;
+}
+
+void swap_stack(struct tenant *tenant, struct policy_stack *stack)
+{
+    policy_stack_swap_locks(&tenant->stack, stack); /* the old ones last until there are new ones */
+    policy_stack_move(&tenant->stack, stack);
+    if (!tenant->supervisor->archive)
+        return;
+    struct error error;
+    error_memory(&error);
+    struct store_job *store = calloc(1, sizeof *store);
+    if (store && policy_stack_derive(&store->stack, &tenant->stack, LEVEL_BASE,
+                                     tenant->stack.layers[LEVEL_BASE], &error)) {
+        store->tenant = tenant_retain(tenant);
+        job_queue_add(&tenant->supervisor->saves, &store->job, run_store);
+        return;
+    }
+    free(store);
+    report_unstored(&tenant->stack, &error);
 }
 
 bool swap_layer(struct tenant *tenant, const struct policy_stack *from, enum layer_index level,
@@ -72,7 +151,7 @@ bool swap_layer(struct tenant *tenant, const struct policy_stack *from, enum lay
     if (!swap_prepare(tenant, &stack, from, level, layer, error) ||
         !sandbox_net_set_policy(tenant, stack.policy, error))
         return false;
-    policy_stack_move(&tenant->stack, &stack);
+    swap_stack(tenant, &stack);
     return true;
 }
 

@@ -17,55 +17,62 @@
 #define SMB2_MAGIC 0xFE534D42
 #define CIFS_MAGIC 0xFF534D42
 
-/* Fills in a stack for each tenant, in order, and changes none. */
+/* Checks that `base` suits every tenant, and stores each resulting stack. Changes nothing. */
 static bool rebase_prepare(struct supervisor *supervisor, struct policy_layer *base,
-                           struct policy_stack *stacks, struct error *error)
+                           struct error *error)
 {
-    LIST_EACH (link, &supervisor->tenants) {
-        const struct tenant *tenant = tenant_of(link);
-        if (!swap_prepare(tenant, stacks++, &tenant->stack, LEVEL_BASE, base, error))
-            return error_prefix(error, "it does not suit the sandbox %s", tenant->name);
+    CLEANUP(tenants_snapshot_free) struct tenant **tenants = tenants_snapshot(supervisor, error);
+    for (struct tenant **each = tenants; each && *each; each++) {
+        CLEANUP(policy_stack_free) struct policy_stack stack = {0};
+        if (!swap_prepare(*each, &stack, &(*each)->stack, LEVEL_BASE, base, error) ||
+            !policy_stack_store(&stack, supervisor->archive, error))
+            return error_prefix(error, "it does not suit the sandbox %s", (*each)->name);
     }
-    return true;
+    return tenants != NULL;
 }
 
-static void rebase_commit(struct tenant *tenant, struct policy_stack *stack, const char *action,
+static void rebase_commit(struct tenant *tenant, struct policy_layer *base, const char *action,
                           struct caller caller)
 {
     struct error error;
-    if (tenant->phase == TENANT_ENDING)
+    CLEANUP(policy_stack_free) struct policy_stack stack = {0};
+    if (!swap_prepare(tenant, &stack, &tenant->stack, LEVEL_BASE, base, &error)) {
+        error_prefix(&error, "%s is cut, since it cannot be given the new policy", tenant->name);
+        remark("%s", error.message);
+        waitgroup_fail(caller.job, &error);
+        change_cut(tenant, caller);
         return;
+    }
     /* An old ruleset opens nothing: the proxy judges again whatever reaches it. */
-    if (!sandbox_net_set_policy(tenant, stack->policy, &error)) {
+    if (!sandbox_net_set_policy(tenant, stack.policy, &error)) {
         error_prefix(&error, "%s cannot yet reach addresses that are newly allowed", tenant->name);
         waitgroup_fail(caller.job, &error);
     }
-    json_t *fields = swap_rotated(tenant->stack.layers[LEVEL_BASE], stack->layers[LEVEL_BASE]);
-    policy_stack_move(&tenant->stack, stack);
+    json_t *fields = swap_rotated(tenant->stack.layers[LEVEL_BASE], base);
+    swap_stack(tenant, &stack);
     swap_announce(tenant, action, fields, caller);
 }
 
 static bool rebase(struct supervisor *supervisor, struct policy_layer *base, const char *action,
                    struct caller caller, struct error *error)
 {
-    size_t count = supervisor->by_handle.count;
-    CLEANUP(pointer_free) struct policy_stack *stacks = calloc(count + 1, sizeof *stacks);
-    if (!stacks)
-        return error_memory(error);
-    bool ready = policy_stack_derive(&stacks[count], &supervisor->base, LEVEL_BASE, base,
-                                     supervisor->archive, error) &&
-                 rebase_prepare(supervisor, base, stacks, error);
-    if (ready) {
-        if (!policy_layer_same_rules(supervisor->base.layers[LEVEL_BASE], base))
-            policy_layer_replace(&supervisor->previous_base, supervisor->base.layers[LEVEL_BASE]);
-        policy_stack_move(&supervisor->base, &stacks[count]);
-        struct policy_stack *next = stacks;
-        LIST_EACH (link, &supervisor->tenants)
-            rebase_commit(tenant_of(link), next++, action, caller);
+    CLEANUP(policy_stack_free) struct policy_stack alone = {0};
+    if (!policy_stack_derive(&alone, &supervisor->base, LEVEL_BASE, base, error) ||
+        !policy_stack_store(&alone, supervisor->archive, error) ||
+        !rebase_prepare(supervisor, base, error))
+        return false;
+    CLEANUP(tenants_snapshot_free) struct tenant **tenants = tenants_snapshot(supervisor, error);
+    if (!tenants)
+        return false;
+    if (!policy_layer_same_rules(supervisor->base.layers[LEVEL_BASE], base))
+        policy_layer_replace(&supervisor->previous_base, supervisor->base.layers[LEVEL_BASE]);
+    policy_stack_move(&supervisor->base, &alone);
+    for (struct tenant **each = tenants; *each; each++) {
+        if ((*each)->phase != TENANT_ENDING)
+            rebase_commit(*each, base, action, caller);
+        job_yield();
     }
-    for (size_t i = 0; i <= count; i++)
-        policy_stack_free(&stacks[i]);
-    return ready;
+    return true;
 }
 
 /*
@@ -89,6 +96,7 @@ static bool is_open_for_writing(const char *path)
 
 static bool check_no_writers(const json_t *sources, struct error *error)
 {
+    BLOCKING_SCOPE;
     const char *path;
     for (size_t position = 0; (path = sources_next_file(sources, &position));)
         if (is_open_for_writing(path))
@@ -102,6 +110,7 @@ static bool check_no_writers(const json_t *sources, struct error *error)
 static json_t *read_secrets(const struct policy *policy, const json_t *variables,
                             struct error *error)
 {
+    BLOCKING_SCOPE;
     CLEANUP(json_release) json_t *values = json_object();
     for (size_t i = 0; i < policy_secret_count(policy); i++) {
         struct secret secret = policy_secret(policy, i);

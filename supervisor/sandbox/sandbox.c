@@ -64,8 +64,7 @@ static bool tenant_fill(struct tenant *tenant, const struct tenant_spec *spec, s
         return false;
     if (spec->id)
         (void)snprintf(tenant->identity.id, sizeof tenant->identity.id, "%s", spec->id);
-    if (!policy_stack_derive(&tenant->stack, &supervisor->base, LEVEL_OWN, spec->own,
-                             supervisor->archive, error))
+    if (!policy_stack_derive(&tenant->stack, &supervisor->base, LEVEL_OWN, spec->own, error))
         return false;
     return (tenant->grants && tenant->placeholders && tenant->sockets && tenant->deferred &&
             hashmap_put(&supervisor->by_name, text_of(tenant->name), tenant) &&
@@ -128,11 +127,6 @@ bool tenant_add_socket(struct tenant *tenant, const char *role, uint16_t port, i
         return true;
     fd_close(&fd);
     return error_memory(error);
-}
-
-bool tenant_changed(struct tenant *tenant, struct error *error)
-{
-    return !tenant->hooks->changed || tenant->ending || tenant->hooks->changed(tenant, error);
 }
 
 void tenant_remove(struct tenant *tenant)

@@ -19,12 +19,15 @@ struct tenant;
 
 /* What its maker wants to know. Any may be NULL. */
 struct tenant_hooks {
-    /* Something that is worth keeping has changed. */
-    bool (*changed)(struct tenant *tenant, struct error *error);
+    /* Saves its state. Called in a job of the supervisor's `saves`. */
+    bool (*save)(struct tenant *tenant, struct error *error);
     /* A worker's word for the person. Untrusted. */
     void (*notice)(struct tenant *tenant, const char *kind, const char *key, const char *text);
-    /* It has ended, and is about to go. With `for_good` false, a later daemon will adopt it. */
-    void (*ended)(struct tenant *tenant, bool for_good);
+    /*
+     * It has ended, and stays listed while the hook holds `job`. With `for_good` false, a later
+     * daemon will adopt it.
+     */
+    void (*ended)(struct tenant *tenant, bool for_good, struct waitgroup *job);
     /* Adds what only its maker knows to a description for the control API. */
     void (*describe)(struct tenant *tenant, bool in_full, json_t **description);
     /* Opens its namespace, for `verify`. */
@@ -70,6 +73,10 @@ struct tenant {
     ev_timer expiry;
     json_t *placeholders; /* {NAME: PLACEHOLDER} */
     bool has_previous, cut;
+    bool stopped;    /* its last record has been made */
+    uid_t cut_by;    /* of the last `cut` command */
+    uint64_t cut_us; /* likewise, by the monotonic clock */
+    struct job save;
     bool pod; /* its own layer is the cluster's to choose */
 
     struct gateway *gateway; /* NULL for the explicit proxy */
@@ -133,8 +140,6 @@ void tenant_end(struct tenant *tenant, json_t *fields, struct waitgroup *job);
 void tenant_remove(struct tenant *tenant);
 struct tenant *tenant_retain(struct tenant *tenant);
 void tenant_release(struct tenant *tenant);
-/* Calls the `changed` hook. */
-MUST_USE bool tenant_changed(struct tenant *tenant, struct error *error);
 
 struct tenant *tenant_by_name(const struct supervisor *supervisor, struct text name);
 struct tenant *tenant_by_handle(const struct supervisor *supervisor, uint64_t handle);

@@ -11,8 +11,13 @@ bool sandbox_net_open(struct tenant *tenant, int namespace, struct gateway_optio
 {
     options.plan = tenant->plan;
     options.policy = tenant->stack.policy;
-    tenant->gateway = gateway_open(namespace, &options, error);
-    return tenant->gateway != NULL;
+    struct gateway *gateway;
+    {
+        BLOCKING_SCOPE; /* only jobs of the same queue change a NEW tenant's policy */
+        gateway = gateway_open(namespace, &options, error);
+    }
+    tenant->gateway = gateway;
+    return gateway != NULL;
 }
 
 bool sandbox_net_set_policy(struct tenant *tenant, const struct policy *policy, struct error *error)

@@ -30,6 +30,7 @@ struct keeper {
     ev_io exit;
     ev_timer watchdog, restart;
     ev_idle release;
+    struct job release_job;
     struct list timed, untimed; /* tickets, oldest first */
     uint64_t last_ticket, started_us, restarts;
     double restart_delay;
@@ -141,19 +142,28 @@ void keeper_sync(struct keeper *keeper, struct waitgroup *job)
                                        .job = job});
 }
 
+static bool send_release(struct job *job, struct error *error UNUSED)
+{
+    struct keeper *keeper = CONTAINER_OF(job, struct keeper, release_job);
+    if (!ev_is_active(&keeper->release))
+        keeper_send(keeper, (struct order){.body = json_pack("{ss}", "type", "release")});
+    return true;
+}
+
 static void on_release(struct ev_loop *loop, ev_idle *idle, int events UNUSED)
 {
     ev_idle_stop(loop, idle);
-    keeper_send(CONTAINER_OF(idle, struct keeper, release),
-                (struct order){.body = json_pack("{ss}", "type", "release")});
+    struct job *job = &CONTAINER_OF(idle, struct keeper, release)->release_job;
+    job_queue_move_last(idle->data, job, send_release);
 }
 
-bool keeper_hold(struct keeper *keeper)
+bool keeper_hold(struct keeper *keeper, struct job_queue *changes)
 {
     keeper_send(keeper, (struct order){.body = json_pack("{ss}", "type", "hold")});
     /* The loop is idle only after it has handled every request and timer that came meanwhile. */
     ev_idle_stop(keeper->loop, &keeper->release);
     ev_idle_init(&keeper->release, on_release);
+    keeper->release.data = changes;
     ev_set_priority(&keeper->release, EV_MINPRI);
     ev_idle_start(keeper->loop, &keeper->release);
     return keeper_status(keeper).backlog == 0;

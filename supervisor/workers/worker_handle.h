@@ -7,7 +7,7 @@
 #pragma once
 
 #include "ipc/channel.h"
-#include "supervisor/waitgroup.h"
+#include "supervisor/job_queue.h"
 #include "supervisor/workers/process.h"
 
 #define WORKER_SILENCE_SECONDS 5
@@ -51,8 +51,9 @@ void keeper_free(struct keeper *keeper);
 void keeper_send(struct keeper *keeper, struct order order);
 /* Holds `job` until all that was sent before has been handled. */
 void keeper_sync(struct keeper *keeper, struct waitgroup *job);
-/* Halts its traffic until the loop is next idle. False if it could not be told at once. */
-MUST_USE bool keeper_hold(struct keeper *keeper);
+/* Halts its traffic until the loop is idle and `changes` has run. False if it was not told at once.
+ */
+MUST_USE bool keeper_hold(struct keeper *keeper, struct job_queue *changes);
 void keeper_kill(struct keeper *keeper, const char *why);
 
 struct keeper_status {

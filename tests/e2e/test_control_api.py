@@ -111,7 +111,7 @@ def test_idle_and_vanishing_clients_hold_nobody_up(postern):
             idle.enter_context(connect(daemon.control)).sendall(b"GET /v1/")
         with connect(daemon.control) as link:
             link.sendall(b'POST /v1/sandboxes HTTP/1.0\r\nContent-Length: 12\r\n\r\n{"name":"a"}')
-        assert daemon.names() == ["a"]
+        daemon.process.wait_for(lambda: daemon.names() == ["a"], "the attach")
         idle.enter_context(connect(daemon.control))
         with connect(daemon.control) as queued:
             queued.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")

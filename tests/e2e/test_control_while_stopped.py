@@ -61,8 +61,9 @@ def test_nothing_leaves_a_stopped_run_before_the_command_has_acted(postern, worl
     run.signal(signal.SIGCONT)
     assert "got b''" in run.wait().stdout
     assert server.received == b"before"
+    actions = ["cut", "grant"] if words[0] == "cut" else ["grant", "reload"]  # a cut goes first
     assert [(record["action"], record["uid"]) for record in run.find("policy")] == [
-        ("grant", postern.uid), (words[0], postern.uid)]
+        (action, postern.uid) for action in actions]
 
 
 def test_ctrl_z_cut_and_fg_at_a_shell(postern, world):

@@ -51,7 +51,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     INVARIANT(text_equal(buffer_text(&whole.body), buffer_text(&cut.body)));
     struct route route;
     struct error error;
-    unsigned status = route_find(&whole.head, buffer_text(&whole.body), &route, &error);
+    unsigned status = route_find(&whole.head, &route, &error);
+    if (!status && !route_read_body(&route, buffer_text(&whole.body), &error))
+        status = 400;
     INVARIANT(status == 0 ? json_is_object(route.body) : !route.body && error.message[0]);
     take_body(route.body);
     json_decref(route.body);
