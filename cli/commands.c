@@ -5,7 +5,8 @@ extern const struct command command_run, command_worker;
 
 /* The daemon and its clients. */
 extern const struct command command_serve, command_attach, command_assign, command_grant,
-    command_detach, command_ls, command_reload, command_cut, command_resume, command_verify;
+    command_detach, command_ls, command_reload, command_cut, command_resume, command_verify,
+    command_metrics_server;
 
 /* Policies. */
 extern const struct command command_check, command_explain, command_presets;
@@ -28,6 +29,7 @@ const struct command *const commands[] = {
     &command_worker,
     /* The daemon and its clients. */
     &command_serve,
+    &command_metrics_server,
     &command_attach,
     &command_assign,
     &command_grant,

@@ -2,6 +2,7 @@
 #include "cli/flag_values.h"
 #include "cli/policy_flags.h"
 #include "cli/supervisor_flags.h"
+#include "supervisor/control/metrics_server.h"
 #include "supervisor/daemon/daemon.h"
 #include "supervisor/json_util.h"
 
@@ -136,4 +137,17 @@ const struct command command_serve = {
                                           {"Upstream", upstream_flags},
                                           {0}},
     .run = run,
+};
+
+static int run_metrics_server(const struct arguments *arguments UNUSED)
+{
+    return metrics_server_main();
+}
+
+const struct command command_metrics_server = {
+    .name = METRICS_COMMAND,
+    .operands = "",
+    .description = "The confined process that serves --metrics. Postern starts it itself.",
+    .examples = "",
+    .run = run_metrics_server,
 };

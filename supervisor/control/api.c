@@ -5,32 +5,16 @@
 
 #include <unistd.h>
 
-static void handle(struct supervisor *supervisor, struct attachments *attachments,
-                   struct call *call, bool monitor_only)
-{
-    struct route route;
-    struct error error;
-    unsigned status = route_find(&call->request.head, &route, &error);
-    if (monitor_only && route.operation != OPERATION_HEALTH &&
-        route.operation != OPERATION_METRICS) {
-        error_set(&error, "only /metrics and /healthz are served here");
-        status = 404;
-    }
-    if (status)
-        call_fail(call, status, &error);
-    else
-        operation_start(supervisor, attachments, &route, call);
-}
-
 static void on_control_call(void *owner, struct call *call)
 {
     const struct control *control = owner;
-    handle(control->supervisor, control->attachments, call, false);
-}
-
-static void on_monitor_call(void *supervisor, struct call *call)
-{
-    handle(supervisor, NULL, call, true);
+    struct route route;
+    struct error error;
+    unsigned status = route_find(&call->request.head, &route, &error);
+    if (status)
+        call_fail(call, status, &error);
+    else
+        operation_start(control->supervisor, control->attachments, &route, call);
 }
 
 bool control_bind(struct control *control, const struct path *path, struct error *error)
@@ -63,10 +47,4 @@ void control_close(struct control *control)
     fd_close(&control->listener);
     server_free(control->server);
     *control = (struct control){0};
-}
-
-struct server *monitor_serve(struct supervisor *supervisor, int listener, struct error *error)
-{
-    static const struct server_spec spec = {.handle = on_monitor_call};
-    return server_new(supervisor->loop, listener, &spec, supervisor, error);
 }

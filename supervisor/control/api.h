@@ -24,7 +24,3 @@ MUST_USE bool control_serve(struct control *control, struct supervisor *supervis
                             struct attachments *attachments, struct error *error);
 /* Call it once the workers are dismissed. Removes the socket. */
 void control_close(struct control *control);
-
-/* Serves /metrics and /healthz, and nothing else, on a TCP listener, which it takes. */
-MUST_USE struct server *monitor_serve(struct supervisor *supervisor, int listener,
-                                      struct error *error);

@@ -3,4 +3,6 @@
 
 #include "supervisor/supervisor.h"
 
+#define METRICS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
+
 void metrics_write(const struct supervisor *supervisor, struct buffer *out);

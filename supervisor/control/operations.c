@@ -100,7 +100,7 @@ static bool do_health(struct task *task)
 
 static bool do_metrics(struct task *task)
 {
-    task->call->content_type = "text/plain; version=0.0.4; charset=utf-8";
+    task->call->content_type = METRICS_CONTENT_TYPE;
     metrics_write(task->supervisor, &task->call->reply);
     return true;
 }

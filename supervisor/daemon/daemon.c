@@ -4,7 +4,7 @@
 #include "certs/ca.h"
 #include "supervisor/ca_helper.h"
 #include "supervisor/control/api.h"
-#include "supervisor/control/server.h"
+#include "supervisor/control/metrics_server.h"
 #include "supervisor/daemon/adopt.h"
 #include "supervisor/daemon/sd_notify.h"
 #include "supervisor/daemon/state_dir.h"
@@ -33,7 +33,7 @@ struct daemon {
     struct explicit_proxy proxy;
     json_t *listeners; /* "ADDR:PORT": the proxy's, then that of the metrics */
     int metrics_listener;
-    struct server *monitor;
+    struct metrics_server metrics;
     ev_signal signals[ARRAY_LENGTH(handled_signals)];
     unsigned serving, patient; /* cleared by the first signal to stop, and by one not to wait */
     struct waitgroup drain;
@@ -253,7 +253,8 @@ static bool start(struct daemon *daemon, struct error *error)
         !supervisor_brief_trust(supervisor, error) || !start_tenants(daemon, error))
         return false;
     if (daemon->metrics_listener >= 0 &&
-        !(daemon->monitor = monitor_serve(supervisor, fd_take(&daemon->metrics_listener), error)))
+        !metrics_server_start(&daemon->metrics, supervisor, fd_take(&daemon->metrics_listener),
+                              error))
         return false;
     return control_serve(&daemon->control, supervisor, attachments_of(daemon), error);
 }
@@ -306,7 +307,7 @@ static void let_go(struct supervisor *supervisor)
 static void daemon_free(struct daemon *daemon)
 {
     control_close(&daemon->control);
-    server_free(daemon->monitor);
+    metrics_server_stop(&daemon->metrics);
     attachments_close(&daemon->attachments);
     for (size_t i = 0; daemon->supervisor.loop && i < ARRAY_LENGTH(daemon->signals); i++)
         ev_signal_stop(daemon->supervisor.loop, &daemon->signals[i]);

@@ -1,0 +1,26 @@
+/*
+ * --metrics. Anyone may connect to that port, so a confined process parses its requests. All that
+ * this process can ask of the supervisor is one of two fixed bytes.
+ */
+#pragma once
+
+#include "supervisor/supervisor.h"
+
+#define METRICS_COMMAND "metrics-server"
+
+/* Zeroed, it is stopped. */
+struct metrics_server {
+    struct supervisor *supervisor;
+    int listener;
+    pid_t pid;     /* 0 once the process has been reaped */
+    ev_io request; /* a socket pair */
+    ev_timer restart;
+};
+
+/* Takes `listener`. Then metrics_server_stop, in every case. A process that ends is replaced. */
+MUST_USE bool metrics_server_start(struct metrics_server *server, struct supervisor *supervisor,
+                                   int listener, struct error *error);
+void metrics_server_stop(struct metrics_server *server);
+
+/* The process itself. Returns its exit status. */
+int metrics_server_main(void);
