@@ -11,7 +11,7 @@ import lab
 
 from . import chart, proxies, report, testbed
 from .figures import Failure, Table
-from .rows import calls, clients, fleet, memory, offline, startup, traffic
+from .rows import calls, clients, distance, fleet, memory, offline, startup, traffic
 from .testbed import Options
 
 ROWS: dict[str, Callable[[Options], list[Table]]] = {
@@ -25,6 +25,7 @@ ROWS: dict[str, Callable[[Options], list[Table]]] = {
     "http2": traffic.HTTP2,
     "connection": traffic.CONNECTION,
     "visit": traffic.VISIT,
+    "distance": distance.measure,
     "tunnel-memory": memory.per_tunnel,
     "idle-memory": memory.idle,
     "start": startup.measure,

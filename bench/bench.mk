@@ -1,7 +1,7 @@
 # `make bench` measures everything and rewrites the figures in docs/performance.md.
 # `make bench BENCH='tunnel --subjects gateway,haproxy'` measures a part, and only prints.
 
-BENCH_TOOLS := $(addprefix $(BUILD)/bench/tools/,floor load origin)
+BENCH_TOOLS := $(addprefix $(BUILD)/bench/tools/,delay floor load origin)
 BENCH_PROGRAMS := $(BENCH_TOOLS) $(patsubst %.c,$(BUILD)/%,$(wildcard bench/*.c))
 
 .PHONY: bench bench-programs
