@@ -25,7 +25,9 @@ class _Session:
     def __init__(self, peer):
         self.peer, self.waiting, self._streams = peer, collections.deque(), {}
         self.h2 = h2.connection.H2Connection(
-            h2.config.H2Configuration(client_side=False, header_encoding="latin-1"))
+            h2.config.H2Configuration(
+                client_side=False, header_encoding="latin-1", normalize_outbound_headers=False,
+                validate_outbound_headers=False))
         self.h2.initiate_connection()
         self.h2.update_settings({h2.settings.SettingCodes.INITIAL_WINDOW_SIZE: _WINDOW})
         self.do(self.h2.increment_flow_control_window, 16 * _WINDOW)
@@ -52,7 +54,7 @@ class _Session:
 
 
 def _fields(headers):
-    return [(name, str(value)) for name, value in (headers or {}).items()]
+    return [(name.lower(), str(value)) for name, value in (headers or {}).items()]
 
 
 class Http2Request(Request):
@@ -101,3 +103,12 @@ class Http2Request(Request):
             self._session.do(self._h2.send_headers, self._id, _fields(trailers), end_stream=True)
         else:
             self._session.do(self._h2.end_stream, self._id)
+
+    def reset(self, code):
+        self._session.do(self._h2.reset_stream, self._id, code)
+
+    def go_away(self):
+        """Sends a GOAWAY that leaves this stream out, and reads until the client has left."""
+        last = max(self._id - 2, 0)
+        self.peer.sendall(b"\0\0\x08\7" + bytes(5) + last.to_bytes(4, "big") + bytes(4))
+        self.peer.drain()
