@@ -33,7 +33,7 @@ unit: $(UNIT_TESTS)
 	if [ -n "$$failed" ]; then echo "failed:$$failed" >&2; exit 1; fi
 
 e2e: all
-	POSTERN=$(BUILD)/postern $(PYTHON) -m pytest $(PYTEST_FLAGS)
+	POSTERN=$(BUILD)/postern $(PYTHON) -m pytest $(PYTEST_FLAGS) $(E2E_TESTS)
 
 find_files = $(shell find * -path build -prune -o -name '$(1)' -print)
 TIDY_TARGETS := $(addprefix tidy/,$(call find_files,*.c))

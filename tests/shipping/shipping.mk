@@ -1,9 +1,9 @@
-# Slow checks of how Postern is built and shipped. They are no part of .ci/run.
+# Slow checks of how Postern is built and shipped. Only the brief one is part of .ci/run.
 
-CONDA := $(CURDIR)/build/tools/libraries
 OLD_LIBC := $(CURDIR)/build/tools/old-libc
 
 .PHONY: test-package test-fresh test-toolchains test-clang test-new-libraries test-old-libc
+.PHONY: test-new-libraries-brief
 
 test-package: deb
 	@tests/install-packages package
@@ -20,13 +20,16 @@ test-clang:
 	@tests/install-packages lint
 	@$(MAKE) --no-print-directory BUILD=build/clang CC=clang test
 
-# The lab's unprivileged user must be able to read the checkout, or it gets the system's libraries.
 test-new-libraries:
-	@tests/install-conda libraries openssl c-ares libnghttp2
-	@grep Version: $(patsubst %,$(CONDA)/lib/pkgconfig/%.pc,libssl libcares libnghttp2)
-	@PKG_CONFIG_PATH=$(CONDA)/lib/pkgconfig $(MAKE) --no-print-directory \
-		BUILD=build/new-libraries CPPFLAGS='-isystem $(CONDA)/include' \
-		LDFLAGS=-Wl,-rpath,$(CONDA)/lib POSTERN_RUNPATH=$(CONDA)/lib test
+	+@tests/shipping/with-new-libraries $(MAKE) --no-print-directory BUILD=build/new-libraries test
+
+# The tests that depend most on c-ares and nghttp2, for .ci/run.
+BRIEF_TESTS := $(patsubst %,tests/e2e/test_%.py,faults_dns host_resolvers name_lookups \
+	inspected_connections inspected_requests inspected_streams inspection_is_invisible)
+test-new-libraries-brief:
+	+@tests/shipping/with-new-libraries $(MAKE) $(SUBMAKE_FLAGS) BUILD=build/new-libraries-brief \
+		CFLAGS=-Og e2e E2E_TESTS='$(BRIEF_TESTS)' \
+		PYTEST_FLAGS='$(PYTEST_FLAGS) -k "not (root or Spelling or memory_stays)"'
 
 # RHEL 9's gcc, glibc and kernel headers. The other libraries are this system's.
 OLD_LIBC_LDFLAGS := -L$(OLD_LIBC)/x86_64-conda-linux-gnu/sysroot/usr/lib64 \
