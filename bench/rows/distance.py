@@ -58,8 +58,9 @@ def measure(options: Options) -> list[Table]:
         origin = _start_far_origin(bed)
         transfers = {"Download": f"https://{HOST}/large",
                      "Upload": f"-H Expect: -T {origin.root}/large https://{HOST}/copy"}
-        return [Table(f"{direction} {ROUND_TRIP_MS} ms away, HTTP/{version}", "s",
-                      interleave(list(_FLAGS), min(options.passes, PASSES_MOST),
-                                 lambda subject: _pass(postern, subject, version, words)),
-                      [Goal("inspected", 1 / 0.9, "tunnel")])
-                for direction, words in transfers.items() for version in ("2", "1.1")]
+        tables = [Table(f"{direction} {ROUND_TRIP_MS} ms away, HTTP/{version}", "s",
+                        interleave(list(_FLAGS), min(options.passes, PASSES_MOST),
+                                   lambda subject: _pass(postern, subject, version, words)),
+                        [Goal("inspected", 1 / 0.9, "tunnel")])
+                  for direction, words in transfers.items() for version in ("2", "1.1")]
+    return tables

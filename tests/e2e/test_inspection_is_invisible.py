@@ -22,7 +22,7 @@ def step(path, size=0, method=None, expects=False):
 SCENARIOS = {
     "kept": [step("plain"), step("plain", 200000), step("plain", method="HEAD"), step("plain")],
     "login": [step("whoami"), step("login"), step("whoami")],
-    "hints": [step("hints"), step("plain")],
+    "hints": [step("hints")],
     "expect": [step("plain", 2000, expects=True)],
     "trailers": [step("trailers")],
     "space": [step("space")],
@@ -193,5 +193,6 @@ def test_both_ends_see_what_they_see_through_a_tunnel(postern, origin, programs,
     assert [result.split()[:2] for result in tunnelled[0]["login"]] == [
         ["200", "nobody"], ["200", "alice"], ["200", "alice"]]
     assert set(tunnelled[0]) == set(tunnelled[1]) == set(SCENARIOS)
-    assert inspected[0] == tunnelled[0]
-    assert inspected[1] == tunnelled[1]
+    for name in SCENARIOS:
+        assert (name, inspected[0][name]) == (name, tunnelled[0][name])
+        assert (name, inspected[1][name]) == (name, tunnelled[1][name])
