@@ -1,6 +1,6 @@
 #include "proxy/exchange/credential.h"
 
-#include "wire/http/query.h"
+#include "wire/http/syntax.h"
 
 #define WORD_MAX 64
 #define HEADER_NAME_MAX 128 /* longer ones are compared by that much */
@@ -50,9 +50,9 @@ bool credential_in_query(struct text target)
         "jobtoken",    "key",       "oauthtoken", "password",      "privatetoken",
         "sig",         "signature", "token",      "xamzsignature", "xgoogsignature"};
     struct text query = query_of(target);
-    for (struct field parameter; query_next(&query, &parameter);) {
+    for (struct text given, value; query_next(&query, &given, &value);) {
         char letters[WORD_MAX];
-        struct text name = parameter_letters(parameter.name, letters);
+        struct text name = parameter_letters(given, letters);
         for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
             if (text_equal(name, text_of(names[i])))
                 return true;

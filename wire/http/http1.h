@@ -9,7 +9,7 @@
 /* The most input that a parser here can need at once: a head, after an empty line. */
 #define HTTP1_INPUT_MAX (MESSAGE_HEAD_MAX + 2)
 
-/* Remembers how far a head has been searched, so that dribbling costs no more. Start zeroed. */
+/* Remembers how far a head has been searched, so that no byte is searched twice. Start zeroed. */
 struct http1_scan {
     size_t searched;
 };

@@ -1,10 +1,7 @@
 #include "wire/http/http2_fields.h"
 
-#include "wire/http/arena.h"
-#include "wire/http/header_table.h"
 #include "wire/http/normalize.h"
 #include "wire/http/syntax.h"
-#include "wire/http/target.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /*
- * The one form of an HTTP request or response head, whichever version carried it. All that says
- * where a message goes, how long it is, or what becomes of the connection is lifted out of
- * `fields` into members, and the writers make those headers afresh. What is forwarded is
- * therefore what was judged.
+ * The one form of an HTTP request or response head, whichever version carried it. Headers that say
+ * where a message goes, how long it is, or what happens to the connection are not kept in `fields`.
+ * The parsers turn them into members, and the writers make them again from those members, so an
+ * origin reads exactly what was judged.
  */
 #pragma once
 
@@ -48,7 +48,7 @@ struct message {
 void message_free(struct message *message);
 /*
  * Copies. Fails on a name or value that is not legal, past a limit, or out of memory. Host,
- * Content-Length, Transfer-Encoding and Connection are the writers' to make, and cannot be added.
+ * Content-Length, Transfer-Encoding and Connection cannot be added: the writers make them.
  */
 MUST_USE bool message_add(struct message *message, struct text name, struct text value);
 void message_remove(struct message *message, size_t index);
@@ -63,8 +63,25 @@ bool message_has_body(const struct message *message);
 
 /* Why a message was refused. */
 struct http_fault {
-    unsigned status;    /* for a request: 400, 414, 431, 501, 505, or 503 for want of memory */
+    unsigned status;    /* for a request: 400, 414, 431, 501, 505, or 503 without memory */
     const char *detail; /* a constant, fit for the log and the reply */
 };
 
 #define HTTP_FAULT_MEMORY ((struct http_fault){503, "the proxy is out of memory"})
+
+/* The rest is for the parsers in this folder. */
+
+/* `size` bytes that last as long as the message, or NULL. */
+MUST_USE void *arena_reserve(struct message *message, size_t size);
+/* Makes *text a copy that lasts as long as the message. */
+MUST_USE bool arena_keep(struct message *message, struct text *text);
+/* Counts `size` bytes toward MESSAGE_HEAD_MAX. */
+MUST_USE bool arena_charge(struct message *message, size_t size, struct http_fault *fault);
+/* Adds a field whose text is legal, and is already stored in the message. */
+MUST_USE bool arena_append(struct message *message, struct field field, struct http_fault *fault);
+/* The size that a field counts for: that of its line in HTTP/1. */
+size_t arena_field_size(struct field field);
+
+/* These fill in the fault and return false. */
+bool http_refuse(struct http_fault *fault, unsigned status, const char *detail);
+bool http_refuse_memory(struct http_fault *fault);

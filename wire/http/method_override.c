@@ -1,7 +1,6 @@
 #include "wire/http/method_override.h"
 
-#include "wire/http/header_table.h"
-#include "wire/http/query.h"
+#include "wire/http/syntax.h"
 
 #define PARAMETER_NAME_MAX 64
 
@@ -32,8 +31,8 @@ static bool has_override(const struct message *request, bool (*counts)(struct te
             counts(request->fields[i].value))
             return true;
     struct text query = query_of(request->target);
-    for (struct field parameter; query_next(&query, &parameter);)
-        if (parameter_overrides_method(parameter.name) && counts(parameter.value))
+    for (struct text name, value; query_next(&query, &name, &value);)
+        if (parameter_overrides_method(name) && counts(value))
             return true;
     return false;
 }
@@ -49,7 +48,7 @@ bool message_overrides_method(const struct message *request)
 }
 
 /* Anywhere in the text, since a server may trim it or read it as a list. */
-static bool names_an_echo(struct text method)
+static bool names_trace(struct text method)
 {
     const struct text stem = TEXT("trac");
     size_t matched = 0;
@@ -62,5 +61,5 @@ static bool names_an_echo(struct text method)
 
 bool request_is_trace(const struct message *request)
 {
-    return names_an_echo(request->method) || has_override(request, names_an_echo);
+    return names_trace(request->method) || has_override(request, names_trace);
 }

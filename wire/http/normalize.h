@@ -1,12 +1,18 @@
 /*
- * Gives a head its meaning, in any version of HTTP: moves what `fields` says about the host, the
- * length and the connection into members, and drops what must not be forwarded.
+ * Interprets a head, in any version of HTTP: checks its method and target, turns the headers about
+ * the host, the length and the connection into members, and removes those that are not forwarded.
  */
 #pragma once
 
 #include "wire/http/message.h"
 
+#define HTTP_METHOD_MAX 32
 #define HTTP_CONNECTION_OPTIONS_MAX 32
+
+/* Splits an HTTP/1 request-target, which is stored in the message, among the message's members. */
+MUST_USE bool target_split(struct message *request, struct text target, struct http_fault *fault);
+/* Is the method CONNECT? */
+bool target_is_tunnel(const struct message *request);
 
 /* Both set `framing` as HTTP/1 would have it (RFC 9112 section 6.3). */
 MUST_USE bool normalize_request(struct message *request, struct http_fault *fault);
