@@ -108,25 +108,53 @@ void api_visit_all(const struct arguments *arguments, struct api_tour *tour)
     tour->failed = api_failed(&error);
 }
 
-static bool gather(struct api_tour *tour, const struct path *socket, struct error *error)
+struct api_pending {
+    int fd;
+    struct path socket;
+};
+
+static void receive_pending(struct api_list *list)
+{
+    for (size_t i = 0; i < list->pending_count; i++) {
+        struct error error;
+        CLEANUP(fd_close) int fd = list->pending[i].fd;
+        CLEANUP(json_release)
+        json_t *reply = control_receive(fd, &list->pending[i].socket, list->call, &error);
+        list->held |= json_is_true(json_object_get(reply, "held"));
+        if (!reply || (json_array_extend(list->items, json_object_get(reply, list->key)) != 0 &&
+                       !error_memory(&error)))
+            list->tour.failed = api_failed(&error);
+    }
+    list->pending_count = 0;
+}
+
+/* Sends without waiting for the reply, so that one slow answer does not delay the next `cut`. */
+static bool send_call(struct api_tour *tour, const struct path *socket, struct error *error)
 {
     struct api_list *list = CONTAINER_OF(tour, struct api_list, tour);
-    CLEANUP(json_release) json_t *reply = control_ask(socket, list->call, error);
-    list->held |= json_is_true(json_object_get(reply, "held"));
-    return reply && (json_array_extend(list->items, json_object_get(reply, list->key)) == 0 ||
-                     error_memory(error));
+    if (!list->pending)
+        return error_memory(error);
+    if (list->pending_count == API_PENDING_MAX)
+        receive_pending(list);
+    int fd = control_send(socket, list->call, error);
+    if (fd >= 0)
+        list->pending[list->pending_count++] = (struct api_pending){fd, *socket};
+    return fd >= 0;
 }
 
 void api_gather(const struct arguments *arguments, struct api_list *list)
 {
-    list->tour.visit = gather;
+    list->tour.visit = send_call;
     list->items = json_array();
+    list->pending = calloc(API_PENDING_MAX, sizeof *list->pending);
     api_visit_all(arguments, &list->tour);
+    receive_pending(list);
 }
 
 void api_list_free(struct api_list *list)
 {
     json_release(&list->items);
+    free(list->pending);
 }
 
 int api_print_names(const struct api_list *list)

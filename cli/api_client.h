@@ -32,12 +32,17 @@ struct api_tour {
 /* Visits --control, or else the daemon and every named run. Reports each failure and carries on. */
 void api_visit_all(const struct arguments *arguments, struct api_tour *tour);
 
+/* Calls that have been sent and not yet answered. */
+#define API_PENDING_MAX 256
+
 struct api_list {
     const struct control_call *call;
     const char *key;
     struct api_tour tour;
     json_t *items; /* the arrays that the replies have under `key`, joined */
     bool held;     /* by any of them */
+    struct api_pending *pending;
+    size_t pending_count;
 };
 
 /* Makes the call at every socket of api_visit_all. Then api_list_free. */

@@ -19,12 +19,16 @@ static int cut_many(const struct arguments *arguments, const struct control_call
     bool hold = arguments_has(arguments, "hold");
     bool for_user = hold && !arguments_has(arguments, "control");
     /* Saved first, so that a run which starts meanwhile either sees the hold or is asked. */
-    bool unsaved = for_user && !hold_save_for_user(true, &error);
+    bool unsaved = for_user && !hold_save_in_runtime_dir(&error);
     CLEANUP(api_list_free) struct api_list list = {call, "cut", .tour.may_find_none = for_user};
     api_gather(arguments, &list);
     int status = api_print_names(&list);
     if (unsaved) {
         error_prefix(&error, "the hold will not cover runs that start later");
+        return api_failed(&error);
+    }
+    if (for_user && !hold_save_in_state_dir(&error)) {
+        error_prefix(&error, "the hold is in force, but would not outlast a reboot");
         return api_failed(&error);
     }
     if (status != EXIT_SUCCESS)

@@ -17,7 +17,7 @@ static int resume_many(const struct arguments *arguments, const struct control_c
     struct error error;
     bool by_label = arguments_has(arguments, "label");
     bool ends_hold = !by_label && !arguments_has(arguments, "control") && hold_is_saved_for_user();
-    if (ends_hold && !hold_save_for_user(false, &error))
+    if (ends_hold && !hold_remove_for_user(&error))
         return api_failed(&error);
     CLEANUP(api_list_free)
     struct api_list list = {call, "resumed", .tour.may_find_none = ends_hold};

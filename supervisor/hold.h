@@ -15,6 +15,12 @@ MUST_USE bool hold_save(const char *folder, bool held, struct error *error);
 /* True also after an I/O error. */
 bool hold_is_saved(const char *folder);
 
-/* The same for the calling user. */
-MUST_USE bool hold_save_for_user(bool held, struct error *error);
+/*
+ * The calling user's hold is two files, both hidden from runs. All commands share the runtime
+ * folder, whatever their $HOME. Only the state folder outlasts a reboot. Saving fails if it takes
+ * over a second, but then continues in the background.
+ */
+MUST_USE bool hold_save_in_runtime_dir(struct error *error);
+MUST_USE bool hold_save_in_state_dir(struct error *error);
+MUST_USE bool hold_remove_for_user(struct error *error);
 bool hold_is_saved_for_user(void);

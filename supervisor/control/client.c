@@ -40,25 +40,30 @@ static bool await_peer(int fd, short events)
     return false;
 }
 
-/*
- * Consumes `request` as it is sent. A refusal may come, and the connection close, before all is
- * sent or read, so the reply decides. False if the peer is stopped.
- */
-static bool exchange(int fd, struct text *request, struct buffer *reply)
+/* Consumes `request` as it is sent. False if the peer is stopped. */
+static bool send_request(int fd, struct text *request)
 {
-    ssize_t done;
     for (bool first = true; request->length; first = false) {
         if (!await_peer(fd, POLLOUT))
             return errno != EINPROGRESS;
-        if ((done = control_socket_send(fd, *request, first)) <= 0)
+        /* A refusal may come, and the connection close, before all is sent. The reply decides. */
+        ssize_t sent = control_socket_send(fd, *request, first);
+        if (sent <= 0)
             break;
-        *request = text_skip(*request, (size_t)done);
+        *request = text_skip(*request, (size_t)sent);
     }
+    return true;
+}
+
+/* False if the peer is stopped. */
+static bool read_reply(int fd, struct buffer *reply)
+{
     if (!await_peer(fd, POLLIN))
         return errno != EINPROGRESS;
     char *space;
-    while ((space = buffer_reserve(reply, READ_SIZE)) && (done = read(fd, space, READ_SIZE)) > 0)
-        buffer_commit(reply, (size_t)done);
+    for (ssize_t got;
+         (space = buffer_reserve(reply, READ_SIZE)) && (got = read(fd, space, READ_SIZE)) > 0;)
+        buffer_commit(reply, (size_t)got);
     return true;
 }
 
@@ -82,24 +87,35 @@ static int error_number_for(unsigned status)
     return status == 404 ? ESRCH : status == 409 ? EEXIST : 0;
 }
 
-json_t *control_ask(const struct path *socket, const struct control_call *call, struct error *error)
+static void describe_stopped(const struct path *socket, bool will_act, struct error *error)
+{
+    error_set(error, "Postern at %s is stopped%s", socket->text,
+              will_act ? ", and will act on this when it is continued (fg, or kill -CONT)"
+                       : "; continue it (fg, or kill -CONT) and try again");
+    error->number = EINPROGRESS;
+}
+
+int control_send(const struct path *socket, const struct control_call *call, struct error *error)
 {
     CLEANUP(buffer_wipe) struct buffer request = BUFFER(REPLY_MAX);
-    CLEANUP(buffer_free) struct buffer reply = BUFFER(REPLY_MAX);
     if (!compose(call, &request)) {
         error_memory(error);
-        return NULL;
+        return -1;
     }
     CLEANUP(fd_close) int fd = control_socket_connect(socket, CLIENT_WAIT_SECONDS, error);
-    if (fd < 0)
-        return NULL;
     struct text unsent = buffer_text(&request);
-    if (!exchange(fd, &unsent, &reply)) {
-        bool queued = unsent.length == 0 && strcmp(call->method, "GET") != 0;
-        error_set(error, "Postern at %s is stopped%s", socket->text,
-                  queued ? ", and will act on this when it is continued (fg, or kill -CONT)"
-                         : "; continue it (fg, or kill -CONT) and try again");
-        error->number = EINPROGRESS;
+    if (fd < 0 || send_request(fd, &unsent))
+        return fd_take(&fd);
+    describe_stopped(socket, false, error);
+    return -1;
+}
+
+json_t *control_receive(int fd, const struct path *socket, const struct control_call *call,
+                        struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer reply = BUFFER(REPLY_MAX);
+    if (!read_reply(fd, &reply)) {
+        describe_stopped(socket, strcmp(call->method, "GET") != 0, error);
         return NULL;
     }
     unsigned status = 0;
@@ -119,4 +135,10 @@ json_t *control_ask(const struct path *socket, const struct control_call *call, 
                   socket->text);
     error->number = error_number_for(status);
     return NULL;
+}
+
+json_t *control_ask(const struct path *socket, const struct control_call *call, struct error *error)
+{
+    CLEANUP(fd_close) int fd = control_send(socket, call, error);
+    return fd < 0 ? NULL : control_receive(fd, socket, call, error);
 }

@@ -22,3 +22,10 @@ struct control_call {
  */
 MUST_USE json_t *control_ask(const struct path *socket, const struct control_call *call,
                              struct error *error);
+
+/* The two halves of control_ask. The first returns the connection, which the caller closes, or -1.
+ */
+MUST_USE int control_send(const struct path *socket, const struct control_call *call,
+                          struct error *error);
+MUST_USE json_t *control_receive(int fd, const struct path *socket, const struct control_call *call,
+                                 struct error *error);

@@ -64,15 +64,24 @@ def connect(control):
     return link
 
 
-def call(control, method, path, body=None):
-    """Returns the status, and the reply: parsed if it is JSON."""
+def begin(control, method, path, body=None):
+    """Sends a call, and returns the connection for `finish`."""
     connection = http.client.HTTPConnection("postern")
     connection.sock = connect(control)
+    connection.request(method, path, json.dumps(body) if isinstance(body, dict) else body)
+    return connection
+
+
+def finish(connection):
+    """Returns the status, and the reply: parsed if it is JSON."""
     with connection.sock:
-        connection.request(method, path, json.dumps(body) if isinstance(body, dict) else body)
         reply = connection.getresponse()
         text = reply.read().decode()
     return reply.status, json.loads(text) if "json" in reply.headers["Content-Type"] else text
+
+
+def call(control, method, path, body=None):
+    return finish(begin(control, method, path, body))
 
 
 class Daemon:
@@ -97,6 +106,9 @@ class Daemon:
 
     def call(self, method, path, body=None):
         return call(self.control, method, path, body)
+
+    def begin(self, method, path, body=None):
+        return begin(self.control, method, path, body)
 
     def attach(self, name, *flags, **options):
         return Sandbox(self, json.loads(self("attach", name, "--json", *flags, **options).stdout))

@@ -47,6 +47,33 @@ def small_disk(postern):
         subprocess.run(["umount", "-n", "--lazy", folder], check=True)
 
 
+class Disk:
+    """A real file system on a loop device. `folder` is the user's. It needs root."""
+
+    def __init__(self, postern):
+        self._image, self.folder = seal.directory("image") / "ext4", seal.directory("disk")
+        self._postern = postern
+
+    def __enter__(self):
+        subprocess.run(["mkfs.ext4", "-q", self._image, "512M"], check=True, capture_output=True)
+        subprocess.run(["mount", "-n", "-o", "loop", self._image, self.folder], check=True)
+        self._image.unlink()
+        self._postern.own(self.folder).chmod(0o700)
+        return self
+
+    def __exit__(self, *_):
+        subprocess.run(["umount", "-n", "--lazy", self.folder], check=True)
+
+    @contextlib.contextmanager
+    def frozen(self):
+        """Every write to it waits meanwhile, and no signal ends that wait."""
+        subprocess.run(["fsfreeze", "--freeze", self.folder], check=True)
+        try:
+            yield
+        finally:
+            subprocess.run(["fsfreeze", "--unfreeze", self.folder], check=True)
+
+
 def fill(folder):
     """Leaves no room there, and returns the file to remove."""
     with open(folder / "filler", "wb", buffering=0) as filler, contextlib.suppress(OSError):
