@@ -65,17 +65,17 @@ int api_do(const struct arguments *arguments, const struct control_call *call)
     return reply ? EXIT_SUCCESS : api_failed(&error);
 }
 
-static void visit(struct api_tour *tour, const struct path *socket, struct error *error)
+static void visit(struct api_visitor *visitor, const struct path *socket, struct error *error)
 {
-    if (tour->visit(tour, socket, error)) {
-        tour->found++;
+    if (visitor->visit(visitor, socket, error)) {
+        visitor->found++;
     } else if (!nobody_there(error)) {
-        tour->found++;
-        tour->failed = api_failed(error);
+        visitor->found++;
+        visitor->failed = api_failed(error);
     }
 }
 
-static void visit_runs(struct api_tour *tour)
+static void visit_runs(struct api_visitor *visitor)
 {
     struct path folder, socket;
     struct error error;
@@ -85,27 +85,27 @@ static void visit_runs(struct api_tour *tour)
     for (const struct dirent *entry; (entry = readdir(entries));)
         if (text_ends(text_of(entry->d_name), TEXT(".sock")) &&
             path_format(&socket, &error, "%s/%s", folder.text, entry->d_name))
-            visit(tour, &socket, &error);
+            visit(visitor, &socket, &error);
     closedir(entries);
 }
 
-void api_visit_all(const struct arguments *arguments, struct api_tour *tour)
+void api_visit_all(const struct arguments *arguments, struct api_visitor *visitor)
 {
     struct path socket;
     struct error error;
     if (find_daemon(arguments, &socket, &error))
-        visit(tour, &socket, &error);
+        visit(visitor, &socket, &error);
     else
-        tour->failed = api_failed(&error);
+        visitor->failed = api_failed(&error);
     if (!arguments_has(arguments, "control"))
-        visit_runs(tour);
-    if (tour->found || tour->failed || tour->may_find_none)
+        visit_runs(visitor);
+    if (visitor->found || visitor->failed || visitor->may_find_none)
         return;
     if (arguments_has(arguments, "control") || getenv("POSTERN_CONTROL"))
         advise_serve(&error);
     else
         error_set(&error, "nothing is running: no 'postern serve', and no named run");
-    tour->failed = api_failed(&error);
+    visitor->failed = api_failed(&error);
 }
 
 struct api_pending {
@@ -123,15 +123,15 @@ static void receive_pending(struct api_list *list)
         list->held |= json_is_true(json_object_get(reply, "held"));
         if (!reply || (json_array_extend(list->items, json_object_get(reply, list->key)) != 0 &&
                        !error_memory(&error)))
-            list->tour.failed = api_failed(&error);
+            list->visitor.failed = api_failed(&error);
     }
     list->pending_count = 0;
 }
 
 /* Sends without waiting for the reply, so that one slow answer does not delay the next `cut`. */
-static bool send_call(struct api_tour *tour, const struct path *socket, struct error *error)
+static bool send_call(struct api_visitor *visitor, const struct path *socket, struct error *error)
 {
-    struct api_list *list = CONTAINER_OF(tour, struct api_list, tour);
+    struct api_list *list = CONTAINER_OF(visitor, struct api_list, visitor);
     if (!list->pending)
         return error_memory(error);
     if (list->pending_count == API_PENDING_MAX)
@@ -144,10 +144,10 @@ static bool send_call(struct api_tour *tour, const struct path *socket, struct e
 
 void api_gather(const struct arguments *arguments, struct api_list *list)
 {
-    list->tour.visit = send_call;
+    list->visitor.visit = send_call;
     list->items = json_array();
     list->pending = calloc(API_PENDING_MAX, sizeof *list->pending);
-    api_visit_all(arguments, &list->tour);
+    api_visit_all(arguments, &list->visitor);
     receive_pending(list);
 }
 
@@ -162,7 +162,7 @@ int api_print_names(const struct api_list *list)
     for (size_t i = 0; i < json_array_size(list->items); i++)
         printf("%.*s\n",
                TEXT_ARGUMENTS(text_of(json_string_value(json_array_get(list->items, i)))));
-    return list->tour.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+    return list->visitor.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 json_t *api_selection(const struct arguments *arguments, struct error *error)

@@ -14,23 +14,23 @@
 extern const struct flag_group api_groups[];
 
 /*
- * The socket of --control; else of the run called `name`, if that is not NULL;
- * else the daemon's.
+ * Makes the call at the socket of --control; without that flag, at the run called `call->name` if
+ * there is one; otherwise at the daemon.
  */
 MUST_USE json_t *api_ask(const struct arguments *arguments, const struct control_call *call,
                          struct error *error);
-/* Asks, and returns the exit status, having reported any failure. */
+/* As api_ask, but reports any failure and returns the exit status. */
 int api_do(const struct arguments *arguments, const struct control_call *call);
 
-struct api_tour {
-    bool (*visit)(struct api_tour *tour, const struct path *socket, struct error *error);
+struct api_visitor {
+    bool (*visit)(struct api_visitor *visitor, const struct path *socket, struct error *error);
     bool may_find_none; /* otherwise that is a failure */
     size_t found;       /* sockets at which something listens */
     bool failed;
 };
 
-/* Visits --control, or else the daemon and every named run. Reports each failure and carries on. */
-void api_visit_all(const struct arguments *arguments, struct api_tour *tour);
+/* Visits --control, or else the daemon and every named run. Reports each failure and continues. */
+void api_visit_all(const struct arguments *arguments, struct api_visitor *visitor);
 
 /* Calls that have been sent and not yet answered. */
 #define API_PENDING_MAX 256
@@ -38,9 +38,9 @@ void api_visit_all(const struct arguments *arguments, struct api_tour *tour);
 struct api_list {
     const struct control_call *call;
     const char *key;
-    struct api_tour tour;
+    struct api_visitor visitor;
     json_t *items; /* the arrays that the replies have under `key`, joined */
-    bool held;     /* by any of them */
+    bool held;     /* any reply says that a hold is in force */
     struct api_pending *pending;
     size_t pending_count;
 };

@@ -7,12 +7,12 @@
 #include <stdlib.h>
 
 static const struct flag flags[] = {
-    {"netns", "PATH", false, "wire up this network namespace, and make none"},
-    {"pid", "PID", false, "wire up the network namespace of this process"},
+    {"netns", "PATH", false, "attach this network namespace instead of a new one"},
+    {"pid", "PID", false, "attach the network namespace of this process"},
     {"tap", "IFNAME", false, "add a tap device for a virtual machine"},
     {"tap-user", "UID", false, "who may open that device (default: the daemon's user)"},
     LABEL_FLAG,
-    {"json", NULL, false, "print all that the runtime should mount and set"},
+    {"json", NULL, false, "print the files and variables for the runtime too"},
     CONTROL_FLAG,
     {0},
 };
@@ -29,8 +29,7 @@ static json_t *read_target(const struct arguments *arguments, struct error *erro
         (netns && !path_absolute(&path, netns, error)))
         return NULL;
     if (pid && (netns || !text_to_number(text_of(pid), INT32_MAX, &number) || number == 0)) {
-        error_set(error,
-                  netns ? "give --netns or --pid, not both" : "--pid needs a process's number");
+        error_set(error, netns ? "give --netns or --pid, not both" : "--pid needs a process id");
         return NULL;
     }
     if (tap_user && (!text_to_number(text_of(tap_user), INT32_MAX, &uid) || uid == 0)) {
@@ -76,7 +75,7 @@ const struct command command_attach = {
     .operands = "NAME",
     .summary = "put a sandbox behind the daemon",
     .description =
-        "Makes a network namespace, or wires up one that has no other way out, and prints "
+        "Makes a network namespace, or attaches one that has no other way out, and prints "
         "its path once the policy is enforced. The policy adds to the daemon's. Its secrets "
         "are read by this command.",
     .examples = "podman run --network ns:$(postern attach job-7 --policy job.yaml) IMAGE\n"

@@ -29,10 +29,10 @@ static int run(const struct arguments *arguments)
 const struct command command_grant = {
     .name = "grant",
     .operands = "NAME RULE",
-    .summary = "allow a running sandbox one more thing",
+    .summary = "add an allow rule to a running sandbox",
     .description =
         "Adds an allow rule to a sandbox or a named run, until it ends or the time is up. "
-        "Granting a rule again sets its time anew. Deny rules still win.",
+        "Granting a rule again replaces its time limit. Deny rules still win.",
     .examples = "postern grant agent docs.python.org --for 10m",
     .groups = (const struct flag_group[]){{"Flags", flags}, {0}},
     .operands_least = 2,

@@ -52,7 +52,7 @@ static int run(const struct arguments *arguments)
     CLEANUP(api_list_free) struct api_list list = {.call = &call, .key = "sandboxes"};
     run_sockets_remove_dead();
     api_gather(arguments, &list);
-    bool failed = list.tour.failed;
+    bool failed = list.visitor.failed;
     if (list.held || (!arguments_has(arguments, "control") && hold_is_saved_for_user()))
         warn_user(HOLD_WARNING);
     if (failed && json_array_size(list.items) == 0)

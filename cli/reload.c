@@ -14,7 +14,7 @@ static const struct flag flags[] = {
     {0},
 };
 
-/* Those of the variables in `names` that are set here. */
+/* Adds the values of the variables in `names` that are set in this process. */
 static bool add_variables(json_t *body, const json_t *names, struct error *error)
 {
     CLEANUP(json_release) json_t *variables = json_object();
@@ -69,8 +69,7 @@ static bool reload_listed(const struct path *socket, const char *name, struct er
         return error->number == ESRCH; /* it has ended since it was listed */
     if (!body)
         return error_memory(error);
-    /* Sandboxes that take a secret from variables of the same name may each have their own value.
-     */
+    /* Two sandboxes may have different values for one variable, so the caller's is not used. */
     if (!add_inputs(body, sandbox, API_VARIABLES_IGNORED, error))
         return false;
     CLEANUP(json_release)
@@ -80,7 +79,8 @@ static bool reload_listed(const struct path *socket, const char *name, struct er
     return reply != NULL;
 }
 
-static bool reload_socket(struct api_tour *tour, const struct path *socket, struct error *error)
+static bool reload_socket(struct api_visitor *visitor, const struct path *socket,
+                          struct error *error)
 {
     CLEANUP(json_release)
     json_t *list =
@@ -97,7 +97,7 @@ static bool reload_socket(struct api_tour *tour, const struct path *socket, stru
     print_changes(reply, base);
     if (!reply) {
         error_prefix(error, "%s", base ? base : "");
-        tour->failed = api_failed(error);
+        visitor->failed = api_failed(error);
     }
     for (size_t i = 0; i < json_array_size(sandboxes); i++) {
         const json_t *sandbox = json_array_get(sandboxes, i);
@@ -105,7 +105,7 @@ static bool reload_socket(struct api_tour *tour, const struct path *socket, stru
         if (name && json_is_true(json_object_get(sandbox, "own_sources")) &&
             !reload_listed(socket, name, error)) {
             error_prefix(error, "%s", name);
-            tour->failed = api_failed(error);
+            visitor->failed = api_failed(error);
         }
     }
     return true;
@@ -141,9 +141,9 @@ static int run(const struct arguments *arguments)
         return reload_one(arguments, &error) ? EXIT_SUCCESS : api_failed(&error);
     if (arguments->operand_count || arguments_has(arguments, "previous"))
         return arguments_misuse(arguments, "--all takes no NAME, and no --previous");
-    struct api_tour tour = {.visit = reload_socket};
-    api_visit_all(arguments, &tour);
-    return tour.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+    struct api_visitor visitor = {.visit = reload_socket};
+    api_visit_all(arguments, &visitor);
+    return visitor.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 const struct command command_reload = {
@@ -151,8 +151,9 @@ const struct command command_reload = {
     .operands = "[NAME]",
     .summary = "read a policy's files and secrets again",
     .description =
-        "Swaps the policy of one sandbox or named run, or with no NAME the daemon's, and prints "
-        "what changed. Flows that it no longer allows end, and the others go on. A bad file keeps "
+        "Replaces the policy of one sandbox or named run, or with no NAME the daemon's, and prints "
+        "what changed. Flows that it no longer allows end, and the others continue. A bad file "
+        "keeps "
         "the old policy. A secret takes the value of its variable if that is set, except with "
         "--all.",
     .examples = "postern reload\nTOKEN=new postern reload job-7\npostern reload --all\npostern "

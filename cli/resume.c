@@ -20,9 +20,9 @@ static int resume_many(const struct arguments *arguments, const struct control_c
     if (ends_hold && !hold_remove_for_user(&error))
         return api_failed(&error);
     CLEANUP(api_list_free)
-    struct api_list list = {call, "resumed", .tour.may_find_none = ends_hold};
+    struct api_list list = {call, "resumed", .visitor.may_find_none = ends_hold};
     api_gather(arguments, &list);
-    if (!by_label || list.tour.failed || json_array_size(list.items))
+    if (!by_label || list.visitor.failed || json_array_size(list.items))
         return api_print_names(&list);
     warn_user("no sandbox that is cut has those labels; 'postern ls --json' shows them");
     return EXIT_FAILURE;

@@ -102,7 +102,7 @@ paths:
             schema:
               $ref: "#/components/schemas/Policy"
               properties:
-                previous: {type: boolean, description: Go back to the last one instead}
+                previous: {type: boolean, description: Go back to the previous policy instead}
                 variables: {$ref: "#/components/schemas/Variables"}
             example: {policy: "allow: [pypi.org, files.pythonhosted.org]"}
       responses:
@@ -122,7 +122,7 @@ paths:
               required: [rule]
               properties:
                 rule: {type: string}
-                seconds: {type: number, exclusiveMinimum: 0, description: "If absent, for good"}
+                seconds: {type: number, exclusiveMinimum: 0, description: "If absent, until the sandbox ends"}
             example: {rule: docs.python.org, seconds: 600}
       responses:
         "200": {$ref: "#/components/responses/Sandbox"}
@@ -150,7 +150,7 @@ paths:
       summary: Compare the links, routes and ruleset with what should be there
       responses:
         "200":
-          description: The verdict, also if it is bad
+          description: The result, also if there are differences
           content:
             application/json:
               schema:
@@ -170,7 +170,7 @@ paths:
             schema:
               type: object
               properties:
-                previous: {type: boolean, description: Go back to the last one instead}
+                previous: {type: boolean, description: Go back to the previous policy instead}
                 variables: {$ref: "#/components/schemas/Variables"}
             example: {previous: false}
       responses:
@@ -190,12 +190,12 @@ paths:
                 hold:
                   type: boolean
                   description: |
-                    Also cut those that start later, across restarts, until /v1/resume. Not with
+                    Also cut sandboxes that start later, across restarts, until /v1/resume. Not with
                     `labels`.
             example: {hold: true}
       responses:
         "200":
-          description: Their names
+          description: The names of the sandboxes that were cut
           content:
             application/json:
               schema:
@@ -221,7 +221,7 @@ paths:
             example: {}
       responses:
         "200":
-          description: The names of those that were cut
+          description: The names of the sandboxes that were resumed
           content:
             application/json:
               schema:
@@ -279,15 +279,17 @@ components:
     Error:
       description: |
         400 malformed; 403 another user or namespace; 404 no such sandbox or path; 405 another
-        method; 409 the name is taken, or the sandbox is busy or of another kind; 413 too large;
-        422 refused, and nothing changed; 500 failed part-way, as the message says; 503 stopping.
+        method; 409 the name is taken, the sandbox is busy or of another kind, or a later cut
+        overrides a resume; 413 too large;
+        422 refused, and nothing changed; 500 failed part-way, as the message says; 503 stopping,
+        or too many commands are waiting.
       content:
         application/json:
           schema:
             type: object
             required: [error]
             properties:
-              error: {type: string, description: "The cause and the remedy, for a person"}
+              error: {type: string, description: "The cause and the remedy, for people to read"}
   schemas:
     Name: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$"}
     Strings: {type: object, additionalProperties: {type: string}}
@@ -310,7 +312,7 @@ components:
       properties:
         added: {$ref: "#/components/schemas/List", description: 'Such as `allow: "pypi.org"`'}
         removed: {$ref: "#/components/schemas/List"}
-        secrets: {$ref: "#/components/schemas/List", description: Those that have a new value}
+        secrets: {$ref: "#/components/schemas/List", description: Names of secrets with a new value}
     Policy:
       description: With neither `policy` nor `sources`, the sandbox has only the base policy.
       type: object

@@ -1,20 +1,35 @@
 /*
- * The daemon as a Kubernetes node's. A pod is an attached sandbox whose own layer comes from the
- * catalog, by its labels `namespace` and `policy`, and follows the catalog as its files change.
+ * `serve --cluster DIR`: the policies of a Kubernetes node's pods. The folder holds the catalog:
+ *
+ *   namespaces.yaml   namespaces: {NAMESPACE: [POLICY, ...], "*": [POLICY, ...]}
+ *   POLICY.yaml       read only if namespaces.yaml names it
+ *
+ * A pod is an attached sandbox whose own layer is chosen from the catalog by its labels `namespace`
+ * and `policy`. The catalog and the base policy are reloaded when their files change.
  */
 #pragma once
 
-#include "supervisor/cluster/catalog.h"
 #include "supervisor/supervisor.h"
 
-/* Zeroed, it is closed: it admits no pod. */
+/* The files that a policy was read from. */
+struct file_watch {
+    struct hashmap files;
+    bool incomplete; /* a file could not be added, so the set always counts as changed */
+};
+
+struct catalog {
+    json_t *namespaces; /* {NAMESPACE: [POLICY]} */
+    struct hashmap policies;
+};
+
+/* Zeroed, it is closed, and admits no pod. */
 struct cluster {
     struct supervisor *supervisor;
     struct path folder;
     struct catalog catalog;
-    struct watch catalog_files, base_files;
-    struct policy_layer *withdrawn; /* denies everything */
-    bool behind;                    /* a pod was busy when the catalog changed */
+    struct file_watch catalog_files, base_files;
+    struct policy_layer *withdrawn; /* denies everything, for a pod whose policy is gone */
+    bool retry;                     /* a pod was busy when the catalog changed */
     ev_timer poll;
     struct job check; /* in the supervisor's `changes` */
 };
@@ -25,8 +40,8 @@ MUST_USE bool cluster_open(struct cluster *cluster, struct supervisor *superviso
 void cluster_close(struct cluster *cluster);
 
 /*
- * For a new pod, {namespace, policy?}: returns its layer, retained, and adds both to `labels`.
- * Fails if its namespace was not given that policy.
+ * For a new pod, {namespace, policy?}: returns its layer, retained, and adds both members to
+ * `labels`. Fails if the catalog does not list that policy for that namespace.
  */
 MUST_USE struct policy_layer *cluster_admit(const struct cluster *cluster, const json_t *pod,
                                             json_t *labels, struct error *error);

@@ -15,7 +15,7 @@ struct control_call {
 };
 
 /*
- * The reply's object. Otherwise NULL, and `error` has the daemon's words. Its `number` is then
+ * The reply's object. Otherwise NULL, and `error` has the daemon's message. Its `number` is
  * ENOENT or ECONNREFUSED if nothing listens there, EAGAIN if the daemon is stopping or silent,
  * EINPROGRESS if it is stopped as by Ctrl-Z, ESRCH if there is no such sandbox, and EEXIST if the
  * name is taken or the sandbox busy.

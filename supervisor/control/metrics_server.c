@@ -2,7 +2,6 @@
 
 #include "netns-setup/confine.h"
 #include "supervisor/control/metrics.h"
-#include "supervisor/control/route.h"
 #include "supervisor/control/server.h"
 #include "supervisor/warn_nonblock.h"
 

@@ -1,7 +1,6 @@
 /* What each operation of the control API does. */
 #pragma once
 
-#include "supervisor/control/route.h"
 #include "supervisor/control/server.h"
 #include "supervisor/supervisor.h"
 

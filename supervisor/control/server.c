@@ -21,8 +21,8 @@ struct server {
     unsigned client_count, waiting; /* the first includes the second */
 };
 
-/* Reads, then waits for its job with no watcher running, then writes. */
-struct client {
+/* A connection. It is read, then waits for its job with no active watcher, then is written to. */
+struct server_client {
     struct list link;
     struct server *server;
     ev_io io;
@@ -31,16 +31,16 @@ struct client {
     struct buffer head;
 };
 
-static void client_rest(struct client *client)
+static void client_unwatch(struct server_client *client)
 {
     ev_io_stop(client->server->loop, &client->io);
     ev_timer_stop(client->server->loop, &client->deadline);
 }
 
-static void client_free(struct client *client)
+static void client_free(struct server_client *client)
 {
     INVARIANT(client->call.job.holds == 0);
-    client_rest(client);
+    client_unwatch(client);
     fd_close(&client->io.fd);
     request_free(&client->call.request);
     buffer_free(&client->call.reply);
@@ -52,12 +52,12 @@ static void client_free(struct client *client)
 
 static void on_deadline(struct ev_loop *loop UNUSED, ev_timer *timer, int events UNUSED)
 {
-    client_free(CONTAINER_OF(timer, struct client, deadline));
+    client_free(CONTAINER_OF(timer, struct server_client, deadline));
 }
 
 static void on_writable(struct ev_loop *loop UNUSED, ev_io *watcher, int events UNUSED)
 {
-    struct client *client = CONTAINER_OF(watcher, struct client, io);
+    struct server_client *client = CONTAINER_OF(watcher, struct server_client, io);
     struct text head = buffer_text(&client->head);
     struct text body = buffer_text(&client->call.reply);
     struct iovec pieces[] = {{(void *)head.data, head.length}, {(void *)body.data, body.length}};
@@ -65,7 +65,7 @@ static void on_writable(struct ev_loop *loop UNUSED, ev_io *watcher, int events 
         sendmsg(watcher->fd, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = 2}, MSG_NOSIGNAL);
     if (sent < 0 && (errno == EAGAIN || errno == EINTR))
         return;
-    /* A client that found this process stopped did not wait to hear that its request failed. */
+    /* The client exits early if this process was stopped, so report its failure on stderr. */
     if (sent < 0 && client->call.job.failed && client->server->spec->admit)
         remark("a command that did not wait for its answer failed: %s",
                client->call.job.error.message);
@@ -78,15 +78,15 @@ static void on_writable(struct ev_loop *loop UNUSED, ev_io *watcher, int events 
     buffer_consume(&client->call.reply, (size_t)sent - of_head);
 }
 
-static void client_watch(struct client *client, void (*ready)(struct ev_loop *, ev_io *, int),
-                         int fd, int events)
+static void client_watch(struct server_client *client,
+                         void (*ready)(struct ev_loop *, ev_io *, int), int fd, int events)
 {
     struct ev_loop *loop = client->server->loop;
     ev_io_init(&client->io, ready, fd, events);
     ev_io_start(loop, &client->io);
     ev_now_update(loop);
     ev_timer_init(&client->deadline, on_deadline, SERVER_DEADLINE_SECONDS, 0);
-    /* Time that the supervisor spent on other work is not the client's fault. */
+    /* If the loop was delayed, the client's input is handled before its timeout. */
     ev_set_priority(&client->deadline, EV_MINPRI);
     ev_timer_start(loop, &client->deadline);
     ready(loop, &client->io, events);
@@ -104,7 +104,7 @@ static void reply_with_error(struct call *call)
 
 static void on_finished(struct waitgroup *job)
 {
-    struct client *client = CONTAINER_OF(job, struct client, call.job);
+    struct server_client *client = CONTAINER_OF(job, struct server_client, call.job);
     struct call *call = &client->call;
     client->server->waiting--;
     if (call->conclude)
@@ -127,9 +127,10 @@ static void on_finished(struct waitgroup *job)
 }
 
 /* `refusal` is NULL for a request that is to be handled. */
-static void client_answer(struct client *client, unsigned status, const struct error *refusal)
+static void client_answer(struct server_client *client, unsigned status,
+                          const struct error *refusal)
 {
-    client_rest(client);
+    client_unwatch(client);
     client->call.waiting_before = client->server->waiting++;
     waitgroup_begin(&client->call.job, on_finished);
     if (refusal)
@@ -141,7 +142,7 @@ static void client_answer(struct client *client, unsigned status, const struct e
 
 static void on_readable(struct ev_loop *loop UNUSED, ev_io *watcher, int events UNUSED)
 {
-    struct client *client = CONTAINER_OF(watcher, struct client, io);
+    struct server_client *client = CONTAINER_OF(watcher, struct server_client, io);
     struct request *request = &client->call.request;
     size_t room = size_min(READ_SIZE, buffer_room(&request->input));
     char *space = buffer_reserve(&request->input, room);
@@ -164,12 +165,12 @@ static void on_readable(struct ev_loop *loop UNUSED, ev_io *watcher, int events 
 static void on_accepted(struct acceptor *acceptor, int fd)
 {
     struct server *server = CONTAINER_OF(acceptor, struct server, acceptor);
-    struct client *client = malloc(sizeof *client);
+    struct server_client *client = malloc(sizeof *client);
     if (!client) {
         fd_close(&fd);
         return;
     }
-    *client = (struct client){
+    *client = (struct server_client){
         .server = server,
         .io.fd = fd,
         .call = {.status = 200, .content_type = "application/json", .reply = BUFFER(REPLY_MAX)},
@@ -214,7 +215,7 @@ void server_free(struct server *server)
     acceptor_stop(&server->acceptor);
     for (;; ev_run(server->loop, EVRUN_ONCE)) {
         LIST_EACH (link, &server->clients) {
-            struct client *client = CONTAINER_OF(link, struct client, link);
+            struct server_client *client = CONTAINER_OF(link, struct server_client, link);
             if (!client->call.job.holds)
                 client_free(client);
         }

@@ -1,4 +1,4 @@
-/* A small HTTP server: one request a connection, answered once the work for it is done. */
+/* A small HTTP server. Each connection carries one request, whose reply may come much later. */
 #pragma once
 
 #include "supervisor/control/request.h"
@@ -16,9 +16,9 @@ struct call {
     struct request request;
     uid_t uid;
     unsigned waiting_before; /* the calls that were unfinished when this one arrived */
-    /* The reply leaves when this is finished. If it failed, the reply is its error. */
+    /* The reply is sent when this is finished. If it failed, the reply is its error. */
     struct waitgroup job;
-    /* If set, called just before, whether or not the job failed. */
+    /* If set, called before the reply is sent, whether or not the job failed. */
     void (*conclude)(struct call *call);
     void *subject;
 
@@ -29,7 +29,7 @@ struct call {
 
 struct server_spec {
     uint32_t body_max;
-    /* May be NULL. Decides on a new connection, before a byte of it is read. */
+    /* May be NULL. Accepts or refuses a new connection, before any of it is read. */
     bool (*admit)(int fd, uid_t *uid, struct error *error);
     void (*handle)(void *owner, struct call *call);
 };
@@ -41,6 +41,6 @@ MUST_USE struct server *server_new(struct ev_loop *loop, int listener,
 /* Stops reading requests, and turns the loop until every call's job is finished. */
 void server_free(struct server *server);
 
-/* Takes `value`; NULL fails the call for want of memory. */
+/* Takes `value`; NULL fails the call as out of memory. */
 void call_reply(struct call *call, json_t *value);
 void call_fail(struct call *call, unsigned status, const struct error *error);

@@ -13,7 +13,7 @@
 
 #define BACKLOG 4096
 
-/* A socket's address holds 107 bytes, so a longer path goes by way of its open folder. */
+/* sun_path holds 107 bytes. A longer path is reached through /proc/self/fd and its open folder. */
 struct socket_name {
     struct sockaddr_un address;
     int folder;
@@ -67,7 +67,7 @@ int control_socket_connect(const struct path *path, int seconds, struct error *e
         error_system(error, "cannot reach Postern at %s", path->text);
         return -1;
     }
-    /* Secrets are about to be sent to it. */
+    /* The request may hold secrets, so the listener must be trusted. */
     if (control_socket_peer_trusted(fd) || geteuid() == 0)
         return fd_take(&fd);
     error_set(error, "%s is another user's; name your own daemon's with --control", path->text);
@@ -84,7 +84,7 @@ bool control_socket_peer_stopped(int fd)
            text_find_text(buffer_text(&status), TEXT("\nState:\tT")) < buffer_length(&status);
 }
 
-static bool clear_the_way(const struct path *path, struct error *error)
+static bool remove_stale_socket(const struct path *path, struct error *error)
 {
     struct stat status;
     if (lstat(path->text, &status) != 0)
@@ -103,7 +103,7 @@ static bool clear_the_way(const struct path *path, struct error *error)
 
 int control_socket_listen(const struct path *path, struct error *error)
 {
-    if (!clear_the_way(path, error))
+    if (!remove_stale_socket(path, error))
         return -1;
     CLEANUP(socket_name_free) struct socket_name name = SOCKET_NAME;
     CLEANUP(fd_close) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -154,7 +154,7 @@ ssize_t control_socket_send(int fd, struct text bytes, bool first)
 
 /*
  * A client that found this process stopped has exited by now, so /proc no longer shows its user
- * namespace. It sent a descriptor of it, which no process in a namespace below ours can open.
+ * namespace. It sent a descriptor of that namespace, which no process in a nested one can open.
  */
 static bool sent_our_user_namespace(int fd)
 {
@@ -181,8 +181,8 @@ static uint64_t network_of(int fd)
 }
 
 /*
- * The kernel makes the accepted socket in the network namespace of the client's, so this cannot be
- * raced as a process id can. Kernels before 5.14 do not tell, and leave only the process id.
+ * The kernel makes the accepted socket in the network namespace of the client's, which cannot be
+ * raced as a process id can. Before Linux 5.14 there is no cookie, and the process id is used.
  */
 static bool shares_network(int fd, pid_t pid)
 {
@@ -199,10 +199,10 @@ bool control_socket_admit(int fd, uid_t *uid, struct error *error)
     *uid = peer.uid;
     if (!control_socket_peer_trusted(fd))
         return error_set(error, "only root and the user who started Postern may control it");
-    /* A peer that is above us cannot be looked at: a container's host, or root if we are not. */
-    bool above = peer.pid == 0 || (peer.uid == 0 && geteuid() != 0);
+    /* /proc does not show a more privileged peer: the container's host, or root if we are not. */
+    bool privileged = peer.pid == 0 || (peer.uid == 0 && geteuid() != 0);
     return (shares_network(fd, peer.pid) &&
-            (above || shares_namespace(peer.pid, "user") || sent_our_user_namespace(fd))) ||
+            (privileged || shares_namespace(peer.pid, "user") || sent_our_user_namespace(fd))) ||
            error_set(error,
                      "Postern takes no commands from other namespaces; run this where it runs");
 }

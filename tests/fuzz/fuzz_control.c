@@ -1,7 +1,6 @@
 /* The control API up to where it acts: the same request must come out however the input is cut. */
 #include "rules/policy.h"
 #include "supervisor/control/request.h"
-#include "supervisor/control/route.h"
 #include "supervisor/host/secrets.h"
 #include "supervisor/json_util.h"
 
