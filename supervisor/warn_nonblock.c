@@ -51,7 +51,7 @@ bool stderr_has_room(void)
 
 void remark(const char *format, ...)
 {
-    char text[2048];
+    char text[4096];
     va_list values;
     va_start(values, format);
     (void)vsnprintf(text, sizeof text, format, values);

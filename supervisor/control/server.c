@@ -213,15 +213,10 @@ void server_free(struct server *server)
     if (!server)
         return;
     acceptor_stop(&server->acceptor);
-    for (;; ev_run(server->loop, EVRUN_ONCE)) {
-        LIST_EACH (link, &server->clients) {
-            struct server_client *client = CONTAINER_OF(link, struct server_client, link);
-            if (!client->call.job.holds)
-                client_free(client);
-        }
-        if (!server->waiting)
-            break;
-    }
+    while (server->waiting)
+        ev_run(server->loop, EVRUN_ONCE);
+    LIST_EACH (link, &server->clients)
+        client_free(CONTAINER_OF(link, struct server_client, link));
     free(server);
 }
 

@@ -38,7 +38,7 @@ struct server_spec {
 MUST_USE struct server *server_new(struct ev_loop *loop, int listener,
                                    const struct server_spec *spec, void *owner,
                                    struct error *error);
-/* Stops reading requests, and turns the loop until every call's job is finished. */
+/* Stops accepting, and turns the loop until every call's job is finished. */
 void server_free(struct server *server);
 
 /* Takes `value`; NULL fails the call as out of memory. */

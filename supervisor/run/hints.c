@@ -2,7 +2,6 @@
 
 #include "base/buffer.h"
 #include "supervisor/warn_nonblock.h"
-#include "supervisor/write_timeout.h"
 
 #include <inttypes.h>
 
@@ -38,17 +37,17 @@ static bool stderr_is_free(void)
     return stderr_has_room();
 }
 
-static void show_next(struct hints *hints)
+static struct text next_line(struct hints *hints)
 {
-    struct text line = buffer_text(&hints->items[hints->shown++].line);
-    warn_user("%.*s", TEXT_ARGUMENTS(line));
+    return buffer_text(&hints->items[hints->shown++].line);
 }
 
 static void show_waiting(struct hints *hints)
 {
-    CLEANUP(write_timeout_end) struct write_timeout guard UNUSED = write_timeout_begin();
-    while (hints->shown < hints->count && stderr_is_free())
-        show_next(hints);
+    while (hints->shown < hints->count && stderr_is_free()) {
+        struct text line = next_line(hints);
+        remark("%.*s", TEXT_ARGUMENTS(line));
+    }
     if (hints->shown < hints->count)
         ev_timer_again(hints->loop, &hints->retry);
     else
@@ -151,8 +150,10 @@ static void list_destinations(const struct hints *hints, struct buffer *out)
 
 void hints_close(struct hints *hints, const struct ledger *totals, const char *log)
 {
-    while (hints->shown < hints->count)
-        show_next(hints);
+    while (hints->shown < hints->count) {
+        struct text line = next_line(hints);
+        warn_user("%.*s", TEXT_ARGUMENTS(line));
+    }
     if (!hints->any_denied || !totals->denied)
         return;
     CLEANUP(buffer_free) struct buffer summary = BUFFER(8192);
