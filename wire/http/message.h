@@ -28,17 +28,17 @@ struct message {
     struct text scheme;    /* "http" or "https" from absolute-form or :scheme, else empty */
     struct text authority; /* from the target, :authority or Host, which must agree; may be empty */
     struct text target;    /* "/path?query", or "*" for OPTIONS; empty for CONNECT */
-    unsigned status;       /* 0 in a request */
     struct text phrase;
+    struct text upgrade;    /* the protocol asked for or (101) switched to; never a kind of HTTP */
+    struct text keep_alive; /* a response's Keep-Alive header */
+    struct text removed; /* the name of a request header that is not forwarded, if there is one */
+    uint64_t length;
+    unsigned status;  /* 0 in a request */
     unsigned version; /* 10, 11 or 20 */
     enum framing framing;
-    bool has_length; /* there is a Content-Length to send, also where no body follows */
-    uint64_t length;
-    bool closes;            /* the sender will not use the connection again */
-    struct text upgrade;    /* the protocol asked for or (101) switched to; never a kind of HTTP */
-    bool websocket;         /* and that is WebSocket */
-    struct text keep_alive; /* a response's Keep-Alive header */
-    struct text removed;   /* the name of a request header that is not forwarded, if there is one */
+    bool has_length;       /* there is a Content-Length to send, also where no body follows */
+    bool closes;           /* the sender will not use the connection again */
+    bool websocket;        /* `upgrade` is WebSocket */
     bool accepts_trailers; /* TE: trailers */
     struct field *fields;  /* end-to-end fields only, in order and spelled as they came */
     size_t field_count;
