@@ -2,7 +2,7 @@
 # folder they belong to. SANITIZE=1 builds with ASan and UBSan, into a folder of its own.
 
 VERSION := 0.1.0
-FOLDERS := base rules certs audit wire ipc netns-setup proxy supervisor cli
+FOLDERS := base rules certs audit wire ipc netns-setup monitor proxy supervisor cli
 PACKAGES := libssl libcrypto libcares libnftnl libmnl libnghttp2 yaml-0.1 jansson libpsl \
 	libidn2 libseccomp
 PKG_CONFIG ?= pkg-config

@@ -1,6 +1,6 @@
 #include "proxy/dispatch.h"
 
-#include "proxy/dns/fake_ip.h"
+#include "ipc/fake_ip.h"
 #include "proxy/log/decision.h"
 #include "proxy/sandbox/sandbox.h"
 #include "proxy/tunnel/tunnel.h"

@@ -1,9 +1,9 @@
 #include "proxy/forward_proxy.h"
 
-#include "proxy/dns/fake_ip.h"
+#include "ipc/fake_ip.h"
 #include "proxy/exchange/local_reply.h"
 #include "proxy/exchange/session.h"
-#include "proxy/tunnel/sniff.h"
+#include "proxy/sniff.h"
 #include "proxy/tunnel/tunnel.h"
 #include "wire/http/http1.h"
 #include "wire/socks5.h"

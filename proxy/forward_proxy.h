@@ -1,6 +1,6 @@
 /* The explicit proxy: learns a flow's destination from CONNECT or SOCKS5, or hands it to HTTP. */
 #pragma once
 
-#include "proxy/sandbox/flow.h"
+#include "proxy/flow/flow.h"
 
 void forward_proxy_start(struct flow *flow);

@@ -3,11 +3,11 @@
 
 #include "base/hashmap.h"
 #include "ipc/channel.h"
-#include "proxy/dial/host_net.h"
+#include "monitor/host_net.h"
+#include "proxy/flow/conn.h"
+#include "proxy/flow/pipes.h"
 #include "proxy/log/log_queue.h"
-#include "proxy/loop/conn.h"
 #include "proxy/tls/tls_contexts.h"
-#include "proxy/tunnel/pipes.h"
 
 struct worker {
     struct turn turn;

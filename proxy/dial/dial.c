@@ -1,7 +1,7 @@
 #include "proxy/dial/dial.h"
 
+#include "monitor/happy_eyeballs.h"
 #include "proxy/dial/addr_filter.h"
-#include "proxy/dial/happy_eyeballs.h"
 #include "proxy/dial/lookup.h"
 #include "proxy/dial/parent.h"
 #include "proxy/log/deny_message.h"

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "proxy/dial/host_net.h"
-#include "proxy/loop/conn.h"
+#include "monitor/host_net.h"
+#include "proxy/flow/conn.h"
 #include "wire/http/http1.h"
 
 /* "HOST:PORT", with brackets where they belong. The port is left out if it is `usual_port`. */

@@ -1,7 +1,7 @@
 #include "proxy/dns/dns_server.h"
 
-#include "proxy/dns/dns_attempts.h"
-#include "proxy/dns/fake_ip.h"
+#include "ipc/fake_ip.h"
+#include "monitor/dns_attempts.h"
 #include "proxy/log/decision.h"
 #include "proxy/log/deny_message.h"
 #include "proxy/sandbox/quota.h"

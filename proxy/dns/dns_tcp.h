@@ -1,6 +1,6 @@
 /* DNS over TCP (RFC 7766), one query at a time. */
 #pragma once
 
-#include "proxy/sandbox/flow.h"
+#include "proxy/flow/flow.h"
 
 void dns_stream_start(struct flow *flow);

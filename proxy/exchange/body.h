@@ -1,7 +1,7 @@
 /* A message's content on its way from one connection to the other. Its reader sets the pace. */
 #pragma once
 
-#include "proxy/loop/conn.h"
+#include "proxy/flow/conn.h"
 #include "wire/http/http1.h"
 
 /* The largest window that an HTTP/2 sender is ever given for one stream. */

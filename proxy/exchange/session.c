@@ -1,8 +1,8 @@
 #include "proxy/exchange/session.h"
 
 #include "proxy/exchange/upstream.h"
+#include "proxy/flow/host_check.h"
 #include "proxy/log/deny_message.h"
-#include "proxy/tunnel/host_check.h"
 #include "proxy/worker.h"
 
 #include <stdarg.h>

@@ -15,7 +15,7 @@
 
 #include "base/hashmap.h"
 #include "proxy/exchange/exchange.h"
-#include "proxy/sandbox/flow.h"
+#include "proxy/flow/flow.h"
 
 /* Requests at once on one HTTP/2 connection. */
 #define STREAMS_MAX 100
@@ -34,7 +34,7 @@ void http_shared_free(struct http_shared *shared);
 /* Serves a flow in clear. `is_forward_proxy`: the client sends absolute URLs, for any host. */
 void session_start_plain(struct flow *flow, bool is_forward_proxy);
 
-/* The rest is for this folder and for proxy/tls/inspect.c. */
+/* The rest is for this folder and for proxy/exchange/inspect.c. */
 
 /* The client's side: a TLS handshake, HTTP/1 or HTTP/2. */
 struct downstream_ops {

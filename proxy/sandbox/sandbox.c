@@ -1,10 +1,10 @@
 #include "proxy/sandbox/sandbox.h"
 
+#include "ipc/fake_ip.h"
 #include "proxy/dns/dns_udp.h"
-#include "proxy/dns/fake_ip.h"
 #include "proxy/exchange/session.h"
-#include "proxy/sandbox/flow.h"
-#include "proxy/sandbox/listener.h"
+#include "proxy/flow/flow.h"
+#include "proxy/listener.h"
 #include "proxy/worker.h"
 
 #include <stdio.h>

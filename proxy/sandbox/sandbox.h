@@ -3,9 +3,9 @@
 
 #include "base/subnet.h"
 #include "ipc/channel.h"
-#include "proxy/dial/dns_cache.h"
+#include "monitor/dns_cache.h"
+#include "proxy/flow/conn.h"
 #include "proxy/log/log_limit.h"
-#include "proxy/loop/conn.h"
 #include "proxy/sandbox/layers.h"
 #include "rules/policy.h"
 

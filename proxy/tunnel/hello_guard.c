@@ -1,6 +1,6 @@
 #include "proxy/tunnel/hello_guard.h"
 
-#include "proxy/tunnel/host_check.h"
+#include "proxy/flow/host_check.h"
 
 #include <stdlib.h>
 #include <string.h>

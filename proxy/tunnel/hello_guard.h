@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "proxy/sandbox/flow.h"
+#include "proxy/flow/flow.h"
 #include "wire/client_hello.h"
 #include "wire/http/http1.h"
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "proxy/sandbox/flow.h"
+#include "proxy/flow/flow.h"
 
 struct relay {
     struct conn origin;

@@ -1,8 +1,8 @@
 #include "proxy/tunnel/tunnel.h"
 
 #include "proxy/dial/addr_filter.h"
+#include "proxy/flow/host_check.h"
 #include "proxy/tunnel/hello_guard.h"
-#include "proxy/tunnel/host_check.h"
 #include "proxy/tunnel/relay.h"
 #include "proxy/worker.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proxy/dial/dial.h"
-#include "proxy/sandbox/flow.h"
+#include "proxy/flow/flow.h"
 
 /* Queues an explicit proxy's reply. `failure` is NULL if the tunnel is open. */
 typedef void connect_reply_fn(struct flow *flow, const struct entry *failure);

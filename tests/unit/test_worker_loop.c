@@ -1,6 +1,6 @@
 /* Nothing that a peer sends keeps a worker from coming back to its loop. */
-#include "proxy/dial/resolver.h"
-#include "proxy/loop/conn.h"
+#include "monitor/resolver.h"
+#include "proxy/flow/conn.h"
 #include "tests/unit/expect.h"
 #include "tests/unit/tls_fixture.h"
 

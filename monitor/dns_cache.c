@@ -1,4 +1,4 @@
-#include "proxy/dial/dns_cache.h"
+#include "monitor/dns_cache.h"
 
 #include "base/clock.h"
 

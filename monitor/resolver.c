@@ -1,7 +1,7 @@
 /* Newer versions of c-ares deprecate the only calls that the older ones have. */
 #define CARES_NO_DEPRECATED
 
-#include "proxy/dial/resolver.h"
+#include "monitor/resolver.h"
 
 #include "base/clock.h"
 #include "base/list.h"

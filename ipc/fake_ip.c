@@ -1,4 +1,4 @@
-#include "proxy/dns/fake_ip.h"
+#include "ipc/fake_ip.h"
 
 #include "base/cursor.h"
 #include "base/file.h"

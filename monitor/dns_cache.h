@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/hashmap.h"
-#include "proxy/dial/host_net.h"
+#include "monitor/host_net.h"
 #include "proxy/loop/sched.h"
 
 struct dns_cache {

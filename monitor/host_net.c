@@ -1,4 +1,4 @@
-#include "proxy/dial/host_net.h"
+#include "monitor/host_net.h"
 
 #include "base/base64.h"
 #include "base/file.h"

@@ -1,10 +1,10 @@
-#include "proxy/sandbox/listener.h"
+#include "proxy/listener.h"
 
+#include "ipc/fake_ip.h"
 #include "proxy/dns/dns_tcp.h"
 #include "proxy/dns/dns_udp.h"
-#include "proxy/dns/fake_ip.h"
 #include "proxy/forward_proxy.h"
-#include "proxy/tunnel/sniff.h"
+#include "proxy/sniff.h"
 #include "proxy/tunnel/tunnel.h"
 #include "proxy/worker.h"
 #include "rules/url.h"

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/hashmap.h"
-#include "proxy/dial/resolver.h"
+#include "monitor/resolver.h"
 #include "rules/host.h"
 
 #include <jansson.h>

@@ -1,6 +1,6 @@
-#include "proxy/loop/conn.h"
+#include "proxy/flow/conn.h"
 
-#include "proxy/loop/conn_tls.h"
+#include "proxy/flow/conn_tls.h"
 
 #include <errno.h>
 #include <netinet/in.h>

@@ -1,4 +1,4 @@
-#include "proxy/tunnel/pipes.h"
+#include "proxy/flow/pipes.h"
 
 #include <fcntl.h>
 #include <unistd.h>

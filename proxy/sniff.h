@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "proxy/sandbox/flow.h"
+#include "proxy/flow/flow.h"
 #include "rules/gates.h"
 
 /* Sets the flow's verdict and protocol to the likeliest. */

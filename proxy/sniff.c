@@ -1,8 +1,8 @@
-#include "proxy/tunnel/sniff.h"
+#include "proxy/sniff.h"
 
+#include "proxy/exchange/inspect.h"
 #include "proxy/exchange/session.h"
-#include "proxy/tls/inspect.h"
-#include "proxy/tunnel/host_check.h"
+#include "proxy/flow/host_check.h"
 #include "proxy/tunnel/tunnel.h"
 #include "wire/client_hello.h"
 #include "wire/http/http1.h"

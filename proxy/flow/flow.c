@@ -1,4 +1,4 @@
-#include "proxy/sandbox/flow.h"
+#include "proxy/flow/flow.h"
 
 #include "base/clock.h"
 #include "proxy/worker.h"

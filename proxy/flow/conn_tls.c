@@ -1,4 +1,4 @@
-#include "proxy/loop/conn_tls.h"
+#include "proxy/flow/conn_tls.h"
 
 #include <openssl/err.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "proxy/dial/happy_eyeballs.h"
+#include "monitor/happy_eyeballs.h"
 
 #include <errno.h>
 #include <netinet/in.h>

@@ -1,7 +1,7 @@
 /* Ends a flow's TLS with a certificate for its host, so that each request can be judged. */
 #pragma once
 
-#include "proxy/sandbox/flow.h"
+#include "proxy/flow/flow.h"
 #include "wire/client_hello.h"
 
 /* The client's input begins with `hello`, whose name has been judged. */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "proxy/loop/conn.h"
+#include "proxy/flow/conn.h"
 
 struct conn_tls {
     SSL *ssl;

@@ -1,4 +1,4 @@
-#include "proxy/tunnel/host_check.h"
+#include "proxy/flow/host_check.h"
 
 #include <stdlib.h>
 

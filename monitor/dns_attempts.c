@@ -1,4 +1,4 @@
-#include "proxy/dns/dns_attempts.h"
+#include "monitor/dns_attempts.h"
 
 #include "base/clock.h"
 

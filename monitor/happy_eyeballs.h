@@ -1,8 +1,8 @@
 /* Connects to the first address that answers, starting them in turn (RFC 8305 section 5). */
 #pragma once
 
-#include "proxy/dial/resolver.h"
-#include "proxy/loop/conn.h"
+#include "monitor/resolver.h"
+#include "proxy/flow/conn.h"
 
 #define RACE_ATTEMPTS_MAX 3 /* at once */
 

@@ -5,7 +5,7 @@
  * HTTP/1 and HTTP/2, the origin is dialled first, and its choice is passed on. If the origin
  * fails, or is slow, the client gets HTTP/1.1: a 403 needs no origin.
  */
-#include "proxy/tls/inspect.h"
+#include "proxy/exchange/inspect.h"
 
 #include "certs/tls.h"
 #include "proxy/exchange/upstream.h"

@@ -1,7 +1,7 @@
 /* Gate 3: the name that was dialled, the SNI and each request's Host must agree. */
 #pragma once
 
-#include "proxy/sandbox/flow.h"
+#include "proxy/flow/flow.h"
 
 /* These say what is wrong in *detail, a constant, and give the flow's verdict if nothing is. */
 
