@@ -1,5 +1,5 @@
-# `make` builds $(BUILD)/postern and installs nothing. Other targets live in the *.mk file of the
-# folder they belong to. SANITIZE=1 builds with ASan and UBSan, into a folder of its own.
+# `make` builds the programs in $(BUILD) and installs nothing. Other targets live in the *.mk file of
+# the folder they belong to. SANITIZE=1 builds with ASan and UBSan, into a folder of its own.
 
 VERSION := 0.1.0
 FOLDERS := base rules certs audit wire ipc netns-setup monitor proxy supervisor cli
@@ -38,9 +38,13 @@ ARCHIVE := $(BUILD)/libpostern.a
 .DELETE_ON_ERROR:
 all: $(BUILD)/postern
 
-$(BUILD)/postern: $(BUILD)/cli/main.o $(ARCHIVE)
+# Each takes from the archive, and from the libraries, only what it uses.
+$(BUILD)/postern: $(BUILD)/cli/main.o | $(BUILD)/postern-monitor $(BUILD)/postern-proxy
+$(BUILD)/postern-monitor: $(BUILD)/monitor/main.o
+$(BUILD)/postern-proxy: $(BUILD)/proxy/main.o
+$(BUILD)/postern $(BUILD)/postern-monitor $(BUILD)/postern-proxy: $(ARCHIVE)
 	@echo "  LINK $@"
-	@$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@ $^ $(LIBRARIES)
+	@$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@ $(filter %.o,$^) $(ARCHIVE) $(LIBRARIES)
 
 $(ARCHIVE): $(filter-out %/main.o,$(OBJECTS))
 	@rm -f $@

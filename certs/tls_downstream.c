@@ -167,14 +167,13 @@ static bool make_context(struct tls_downstream *server, struct error *error)
 }
 
 /* OpenSSL ignores a ticket that was issued under another session context. */
-static bool confine_sessions(SSL *ssl, struct text host, struct text scope)
+static bool confine_sessions(SSL *ssl, struct text host)
 {
-    struct digest both[2] = {digest_of(host), digest_of(scope)};
-    struct digest digest = digest_of((struct text){(const char *)both, sizeof both});
+    struct digest digest = digest_of(host);
     return SSL_set_session_id_context(ssl, (const uint8_t *)digest.hex, SSL_MAX_SID_CTX_LENGTH);
 }
 
-SSL *tls_downstream_open(struct tls_downstream *server, const struct leaf *leaf, struct text scope,
+SSL *tls_downstream_open(struct tls_downstream *server, const struct leaf *leaf,
                          struct error *error)
 {
     INVARIANT(server->key);
@@ -184,7 +183,7 @@ SSL *tls_downstream_open(struct tls_downstream *server, const struct leaf *leaf,
     SSL *ssl = SSL_new(server->context);
     if (!ssl ||
         !SSL_use_cert_and_key(ssl, leaf->certificate, server->key, leaf->intermediates, 1) ||
-        !confine_sessions(ssl, leaf_host(leaf), scope) || !tls_take_role(ssl, true)) {
+        !confine_sessions(ssl, leaf_host(leaf)) || !tls_take_role(ssl, true)) {
         openssl_error(error, "cannot start TLS");
         SSL_free(ssl);
         return NULL;

@@ -32,11 +32,11 @@ MUST_USE const struct leaf *tls_downstream_put_leaf(struct tls_downstream *serve
 /*
  * A connection in the accept state, with no BIO yet, that presents `leaf`. It agrees to h2,
  * http/1.1 or no ALPN at all, and fails the handshake of a client that offers only other protocols.
- * A session resumes only for the same host and `scope`, such as a sandbox's id. NULL on failure.
+ * A session resumes only for the same host and `server`. NULL on failure.
  *
  * Writes may be partial and their buffer may move; idle connections hold no buffers.
  */
 MUST_USE SSL *tls_downstream_open(struct tls_downstream *server, const struct leaf *leaf,
-                                  struct text scope, struct error *error);
+                                  struct error *error);
 /* A client that offers both gets HTTP/1 unless this is called first. False without memory. */
 MUST_USE bool tls_downstream_prefer_http2(SSL *ssl);

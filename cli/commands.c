@@ -1,7 +1,7 @@
 #include "cli/commands.h"
 
 /* Confining a command. */
-extern const struct command command_run, command_worker;
+extern const struct command command_run;
 
 /* The daemon and its clients. */
 extern const struct command command_serve, command_attach, command_assign, command_grant,
@@ -26,7 +26,6 @@ extern const struct command command_manual, command_complete;
 const struct command *const commands[] = {
     /* Confining a command. */
     &command_run,
-    &command_worker,
     /* The daemon and its clients. */
     &command_serve,
     &command_metrics_server,

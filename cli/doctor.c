@@ -1,9 +1,9 @@
 #include "audit/state_dir.h"
 #include "base/file.h"
 #include "cli/commands.h"
+#include "netns-setup/confine.h"
 #include "netns-setup/confine_landlock.h"
 #include "netns-setup/gateway/gateway.h"
-#include "netns-setup/worker_seccomp.h"
 #include "netns-setup/workload/workload.h"
 
 #include <fcntl.h>
@@ -47,7 +47,7 @@ static bool try_sandbox(struct error *error)
     return result.passed;
 }
 
-static bool try_worker(struct error *error)
+static bool try_confining(struct error *error)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
@@ -55,8 +55,9 @@ static bool try_worker(struct error *error)
     CLEANUP(fd_close) int report = ends[0];
     pid_t child = fork();
     if (child == 0)
-        _exit(confine_worker(ends[1], error) ? EXIT_SUCCESS
-                                             : write(ends[1], error, sizeof *error) != 0);
+        _exit(confine_process(&(struct confinement){.kept_fds = &ends[1], .kept_count = 1}, error)
+                  ? EXIT_SUCCESS
+                  : write(ends[1], error, sizeof *error) != 0);
     fd_close(&ends[1]);
     int status;
     if (child < 0 || waitpid(child, &status, 0) != child)
@@ -102,7 +103,7 @@ static const struct doctor_check {
 } checks[] = {
     {"a sandbox's namespaces, mounts and filters", try_sandbox, true},
     {"a gateway's link, nftables rules and sockets", gateway_probe, true},
-    {"confining the proxy", try_worker, true},
+    {"confining the proxy", try_confining, true},
     {"the folder for logs", try_state_dir, true},
     {"keeping signals inside a sandbox", has_landlock_scopes, false},
     {"refusing the host's Unix sockets wherever they are", has_landlock_sockets, false},

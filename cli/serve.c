@@ -21,7 +21,7 @@ static const struct flag serve_flags[] = {
     {"cluster", "DIR", false, "take pods' policies from here, and reload all as files change"},
     {"log", "FILE", false, "append the log here (default: stdout)"},
     {"metrics", "[ADDR:]PORT", false, "serve /metrics and /healthz there"},
-    {"workers", "N", false, "proxy processes (default: one a core, or one with --listen)"},
+    {"workers", "N", false, "monitor processes (default: one a core, or one with --listen)"},
     {"drain", "DURATION", false, "how long open flows get after SIGTERM (default: 10s)"},
     {0},
 };
@@ -46,23 +46,22 @@ static bool parse_listen_address(const char *flag, const char *given, struct end
     return true;
 }
 
-static bool read_clients(const struct arguments *arguments, json_t **clients, struct error *error)
+static bool read_clients(const struct arguments *arguments, struct daemon_settings *settings,
+                         struct error *error)
 {
-    *clients = json_array();
     const char *given;
     for (size_t position = 0; (given = arguments_next(arguments, "clients", &position));) {
         for (struct text rest = text_of(given); rest.length;) {
-            struct address_range range;
-            if (!range_parse(text_trim(text_split(&rest, ',')), &range))
+            if (settings->client_count == CLIENT_RANGES_MAX)
+                return error_set(error, "more than %d ranges of clients; use wider ones",
+                                 CLIENT_RANGES_MAX);
+            if (!range_parse(text_trim(text_split(&rest, ',')),
+                             &settings->clients[settings->client_count++]))
                 return error_set(error, "--clients %s is not a range; write one like 10.1.0.0/16",
                                  given);
-            json_collect(clients, json_string(range_format(&range).text));
         }
     }
-    if (json_array_size(*clients) > CLIENT_RANGES_MAX)
-        return error_set(error, "more than %d ranges of clients; use wider ones",
-                         CLIENT_RANGES_MAX);
-    return *clients || error_memory(error);
+    return true;
 }
 
 static bool read_listeners(const struct arguments *arguments, struct daemon_settings *settings,
@@ -70,12 +69,13 @@ static bool read_listeners(const struct arguments *arguments, struct daemon_sett
 {
     const char *given;
     for (size_t position = 0; (given = arguments_next(arguments, "listen", &position));) {
-        if (settings->listen_count == LISTENERS_MAX)
-            return error_set(error, "more than %d --listen addresses; name fewer", LISTENERS_MAX);
+        if (settings->listen_count == LISTEN_ADDRESSES_MAX)
+            return error_set(error, "more than %d --listen addresses; name fewer",
+                             LISTEN_ADDRESSES_MAX);
         struct endpoint *endpoint = &settings->listen[settings->listen_count++];
         if (!parse_listen_address("listen", given, endpoint, error))
             return false;
-        if (!address_is_loopback(&endpoint->address) && !json_array_size(settings->clients))
+        if (!address_is_loopback(&endpoint->address) && !settings->client_count)
             return error_set(error,
                              "--listen %s reaches beyond loopback, and would be an open proxy; "
                              "say who may use it with --clients CIDR",
@@ -92,11 +92,11 @@ static bool read_workers(const struct arguments *arguments, struct daemon_settin
     const char *given = arguments_value(arguments, "workers");
     uint64_t count = 1;
     cpu_set_t cores;
-    if (given && (!text_to_number(text_of(given), WORKERS_MAX, &count) || count == 0))
+    if (given && (!text_to_number(text_of(given), MONITORS_MAX, &count) || count == 0))
         return error_set(error, "--workers %s is not valid; give a number from 1 to %d", given,
-                         WORKERS_MAX);
+                         MONITORS_MAX);
     if (!given && !settings->listen_count && sched_getaffinity(0, sizeof cores, &cores) == 0)
-        count = size_min((size_t)CPU_COUNT(&cores), WORKERS_MAX);
+        count = size_min((size_t)CPU_COUNT(&cores), MONITORS_MAX);
     settings->workers = count;
     return true;
 }
@@ -110,14 +110,13 @@ static int run(const struct arguments *arguments)
     struct error error;
     bool valid =
         settings_read(arguments, &settings.shared, &error) &&
-        read_clients(arguments, &settings.clients, &error) &&
+        read_clients(arguments, &settings, &error) &&
         read_listeners(arguments, &settings, &error) &&
         read_workers(arguments, &settings, &error) &&
         (!metrics || parse_listen_address("metrics", metrics, &settings.metrics, &error)) &&
         flag_duration(arguments, "drain", &settings.drain_seconds, &error);
     int status = valid ? daemon_main(&settings) : arguments_misuse(arguments, "%s", error.message);
     settings_free(&settings.shared);
-    json_decref(settings.clients);
     return status;
 }
 

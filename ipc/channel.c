@@ -1,8 +1,10 @@
 #include "ipc/channel.h"
 
-#include "base/json.h"
+#include "base/clock.h"
+#include "base/cursor.h"
 #include "base/list.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -10,8 +12,11 @@
 #include <string.h>
 #include <sys/socket.h>
 
-/* So that a chatty peer cannot keep the loop from its other work. */
-#define MESSAGES_PER_TURN 64
+/* A batch is sent once it is this long, so that the next message still fits a datagram. */
+#define BATCH_BYTES (16 * 1024)
+#define DATAGRAM_MAX (BATCH_BYTES + CHANNEL_MESSAGE_MAX)
+/* Allocated at the start, so that a refusal for want of memory can still be reported. */
+#define BATCH_RESERVED 2048
 /* How soon to try again when the kernel will take no more descriptors in flight. */
 #define RETRY_SECONDS 0.002
 
@@ -19,21 +24,23 @@ struct channel {
     struct ev_loop *loop;
     ev_io reader, writer;
     ev_timer retry;
-    const struct channel_handlers *handlers;
+    const struct channel_options *options;
     void *owner;
+    struct buffer batch;
+    size_t batch_count, message_start;
     struct list queue;
     size_t backlog;
-    bool dispatching, freed, broken, blocking;
+    bool dispatching, freed;
 };
 
-struct parcel {
+struct queued_datagram {
     struct list link;
-    char *text;
-    size_t length, fd_count;
+    struct text bytes; /* follows `fds` */
+    size_t fd_count;
     int fds[];
 };
 
-union rights {
+union fd_control {
     struct cmsghdr header;
     char space[CMSG_SPACE(sizeof(int) * CHANNEL_FDS_MAX)];
 };
@@ -44,116 +51,142 @@ bool channel_pair(int fds[2], struct error *error)
            error_system(error, "cannot make a channel between processes");
 }
 
-static void parcel_free(struct parcel *parcel)
+/* A proxy may not call sendmsg() on a channel, so bytes alone go by send(). */
+static ssize_t send_datagram(int fd, struct text bytes, const int *fds, size_t fd_count)
 {
-    for (size_t i = 0; i < parcel->fd_count; i++)
-        fd_close(&parcel->fds[i]);
-    explicit_bzero(parcel->text, parcel->length);
-    free(parcel->text);
-    free(parcel);
+    if (fd_count == 0)
+        return send(fd, bytes.data, bytes.length, MSG_DONTWAIT | MSG_NOSIGNAL);
+    union fd_control control = {.space = ""};
+    struct iovec piece = {(void *)bytes.data, bytes.length};
+    struct msghdr header = {.msg_iov = &piece,
+                            .msg_iovlen = 1,
+                            .msg_control = &control,
+                            .msg_controllen = CMSG_SPACE(sizeof(int) * fd_count)};
+    control.header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int) * fd_count),
+                                      .cmsg_level = SOL_SOCKET,
+                                      .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(&control.header), fds, sizeof(int) * fd_count);
+    return sendmsg(fd, &header, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-static bool transmit(int fd, const struct parcel *parcel, const int *fds, size_t fd_count)
+/* No message may be skipped. Both ends see the channel close, after what has been sent. */
+static void channel_break(struct channel *channel)
 {
-    union rights rights = {.space = ""};
-    struct iovec piece = {parcel->text, parcel->length};
-    struct msghdr header = {.msg_iov = &piece, .msg_iovlen = 1};
-    if (fd_count) {
-        header.msg_control = &rights;
-        header.msg_controllen = CMSG_SPACE(sizeof(int) * fd_count);
-        rights.header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int) * fd_count),
-                                         .cmsg_level = SOL_SOCKET,
-                                         .cmsg_type = SCM_RIGHTS};
-        memcpy(CMSG_DATA(&rights.header), fds, sizeof(int) * fd_count);
-    }
-    return sendmsg(fd, &header, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
+    shutdown(channel->reader.fd, SHUT_RDWR);
 }
 
-/* After a failed transmit: arranges another try, unless the peer is gone for good. */
-static bool channel_wait(struct channel *channel)
+/* Returns false if the datagram must wait, and then arranges another try. */
+static bool transmit(struct channel *channel, struct text bytes, const int *fds, size_t fd_count)
 {
+    if (send_datagram(channel->writer.fd, bytes, fds, fd_count) >= 0)
+        return true;
     if (errno == EAGAIN) {
         ev_io_start(channel->loop, &channel->writer);
-    } else if (errno == ETOOMANYREFS || errno == ENOBUFS || errno == ENOMEM || errno == EINTR) {
-        ev_timer_again(channel->loop, &channel->retry);
-    } else {
-        /* A message cannot be skipped. The reader will see the end and tell the owner. */
-        channel->broken = true;
-        shutdown(channel->reader.fd, SHUT_RDWR);
+        return false;
     }
-    return !channel->broken;
+    if (errno == ETOOMANYREFS || errno == ENOBUFS || errno == ENOMEM || errno == EINTR) {
+        ev_timer_again(channel->loop, &channel->retry);
+        return false;
+    }
+    channel_break(channel);
+    return true;
 }
 
-static void channel_flush(struct channel *channel)
+static void dequeue(struct channel *channel, struct queued_datagram *queued)
+{
+    list_remove(&queued->link);
+    channel->backlog -= queued->bytes.length;
+    for (size_t i = 0; i < queued->fd_count; i++)
+        fd_close(&queued->fds[i]);
+    explicit_bzero((void *)queued->bytes.data, queued->bytes.length);
+    free(queued);
+}
+
+static bool enqueue(struct channel *channel, struct text bytes, const int *fds, size_t fd_count)
+{
+    struct queued_datagram *queued = malloc(sizeof *queued + sizeof(int) * fd_count + bytes.length);
+    if (!queued)
+        return false;
+    *queued = (struct queued_datagram){
+        .bytes = {memcpy(&queued->fds[fd_count], bytes.data, bytes.length), bytes.length}};
+    list_append(&channel->queue, &queued->link);
+    channel->backlog += bytes.length;
+    for (; queued->fd_count < fd_count; queued->fd_count++) {
+        queued->fds[queued->fd_count] = fcntl(fds[queued->fd_count], F_DUPFD_CLOEXEC, 3);
+        if (queued->fds[queued->fd_count] < 0) {
+            dequeue(channel, queued);
+            return false;
+        }
+    }
+    return true;
+}
+
+static void send_queued(struct channel *channel)
 {
     ev_io_stop(channel->loop, &channel->writer);
     ev_timer_stop(channel->loop, &channel->retry);
     LIST_EACH (link, &channel->queue) {
-        struct parcel *parcel = CONTAINER_OF(link, struct parcel, link);
-        if (!transmit(channel->writer.fd, parcel, parcel->fds, parcel->fd_count)) {
-            channel_wait(channel);
+        struct queued_datagram *queued = CONTAINER_OF(link, struct queued_datagram, link);
+        if (!transmit(channel, queued->bytes, queued->fds, queued->fd_count))
             return;
-        }
-        list_remove(link);
-        channel->backlog -= parcel->length;
-        parcel_free(parcel);
+        dequeue(channel, queued);
     }
 }
 
 static void on_writable(struct ev_loop *loop UNUSED, ev_io *watcher, int events UNUSED)
 {
-    channel_flush(CONTAINER_OF(watcher, struct channel, writer));
+    send_queued(CONTAINER_OF(watcher, struct channel, writer));
 }
 
 static void on_retry(struct ev_loop *loop UNUSED, ev_timer *timer, int events UNUSED)
 {
-    channel_flush(CONTAINER_OF(timer, struct channel, retry));
+    send_queued(CONTAINER_OF(timer, struct channel, retry));
 }
 
-static bool channel_enqueue(struct channel *channel, struct parcel *parcel, const int *fds,
-                            size_t fd_count)
+static bool send_batch(struct channel *channel, const int *fds, size_t fd_count)
 {
-    if (channel->backlog + parcel->length > CHANNEL_QUEUE_MAX)
+    struct text bytes = buffer_text(&channel->batch);
+    if (!(list_empty(&channel->queue) && transmit(channel, bytes, fds, fd_count)) &&
+        !enqueue(channel, bytes, fds, fd_count))
         return false;
-    for (; parcel->fd_count < fd_count; parcel->fd_count++) {
-        parcel->fds[parcel->fd_count] = fcntl(fds[parcel->fd_count], F_DUPFD_CLOEXEC, 3);
-        if (parcel->fds[parcel->fd_count] < 0)
-            return false;
-    }
-    list_append(&channel->queue, &parcel->link);
-    channel->backlog += parcel->length;
+    explicit_bzero((void *)bytes.data, bytes.length); /* it may hold secrets */
+    buffer_truncate(&channel->batch, 0);
+    channel->batch_count = 0;
     return true;
 }
 
-bool channel_send(struct channel *channel, json_t *body, const int *fds, size_t fd_count)
+struct buffer *channel_begin(struct channel *channel)
+{
+    channel->message_start = buffer_length(&channel->batch);
+    buffer_add_u32(&channel->batch, 0);
+    return &channel->batch;
+}
+
+bool channel_end(struct channel *channel, const int *fds, size_t fd_count)
 {
     INVARIANT(fd_count <= CHANNEL_FDS_MAX);
-    char *text = body ? json_to_text(body, JSON_COMPACT) : NULL;
-    json_decref(body);
-    struct parcel *parcel = text ? malloc(sizeof *parcel + sizeof(int) * fd_count) : NULL;
-    if (!parcel) {
-        free(text);
-        return false;
+    struct text batch = buffer_text(&channel->batch);
+    if (!channel->batch.failed && channel->backlog < channel->options->queue_max) {
+        uint32_t length = htonl((uint32_t)(batch.length - channel->message_start - sizeof length));
+        memcpy((char *)batch.data + channel->message_start, &length, sizeof length);
+        bool is_full = ++channel->batch_count == CHANNEL_BATCH_MAX || batch.length >= BATCH_BYTES;
+        if (!(is_full || fd_count) || send_batch(channel, fds, fd_count))
+            return true;
+        channel->batch_count--;
     }
-    *parcel = (struct parcel){.text = text, .length = strlen(text)};
-    bool usable = parcel->length <= CHANNEL_MESSAGE_MAX && !channel->broken;
-    bool first = list_empty(&channel->queue);
-    bool sent = usable && first && transmit(channel->writer.fd, parcel, fds, fd_count);
-    if (usable && !sent && (!first || channel_wait(channel)) &&
-        channel_enqueue(channel, parcel, fds, fd_count))
-        return true;
-    parcel_free(parcel);
-    return sent;
+    buffer_truncate(&channel->batch, channel->message_start);
+    return false;
 }
 
-void channel_set_blocking(struct channel *channel, bool blocking)
+void channel_flush(struct channel *channel)
 {
-    channel->blocking = blocking;
+    if (channel->batch_count && !send_batch(channel, NULL, 0))
+        channel_break(channel);
 }
 
-bool channel_is_broken(const struct channel *channel)
+bool channel_is_open(const struct channel *channel)
 {
-    return channel->broken;
+    return channel && ev_is_active(&channel->reader);
 }
 
 size_t channel_backlog(const struct channel *channel)
@@ -161,84 +194,107 @@ size_t channel_backlog(const struct channel *channel)
     return channel->backlog;
 }
 
-static void collect_fds(struct msghdr *header, struct channel_message *message)
+void channel_finish(struct channel *channel, int timeout_ms)
 {
-    const struct cmsghdr *rights = CMSG_FIRSTHDR(header);
-    message->fds_lost = header->msg_flags & MSG_CTRUNC;
-    if (!rights || rights->cmsg_level != SOL_SOCKET || rights->cmsg_type != SCM_RIGHTS)
-        return;
-    message->fd_count = size_min((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int), CHANNEL_FDS_MAX);
-    memcpy(message->fds, CMSG_DATA(rights), message->fd_count * sizeof(int));
+    uint64_t until_us = clock_monotonic_us() + (uint64_t)timeout_ms * 1000;
+    channel_flush(channel);
+    while (!list_empty(&channel->queue) && clock_monotonic_us() < until_us) {
+        (void)poll(&(struct pollfd){.fd = channel->writer.fd, .events = POLLOUT}, 1, 10);
+        send_queued(channel);
+    }
 }
 
-/* Returns false when there is nothing to read. Otherwise fills `message`, or sets *fault. */
-static bool receive(int fd, struct channel_message *message, const char **fault)
+/* Returns whether every message of the datagram was accepted. */
+static bool dispatch(struct channel *channel, struct channel_message *datagram)
 {
-    char text[CHANNEL_MESSAGE_MAX];
-    union rights rights;
-    struct iovec piece = {text, sizeof text};
-    struct msghdr header = {.msg_iov = &piece,
-                            .msg_iovlen = 1,
-                            .msg_control = &rights,
-                            .msg_controllen = sizeof rights};
-    ssize_t length = recvmsg(fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-    if (length < 0 && (errno == EAGAIN || errno == EINTR))
-        return false;
-    if (length >= 0)
-        collect_fds(&header, message);
-    if (length <= 0) {
-        *fault = CHANNEL_CLOSED;
-        return true;
+    struct cursor rest = cursor_over(datagram->bytes);
+    for (size_t count = 0; cursor_left(&rest) && !channel->freed; count++) {
+        struct cursor one;
+        if (count == CHANNEL_BATCH_MAX || !cursor_vector(&rest, sizeof(uint32_t), &one))
+            return false;
+        struct channel_message message =
+            cursor_left(&rest) ? (struct channel_message){0} : *datagram;
+        message.bytes = one.rest;
+        if (!channel->options->on_message(channel->owner, &message))
+            return false;
     }
-    if (!(header.msg_flags & MSG_TRUNC))
-        message->body =
-            json_from_text((struct text){text, (size_t)length}, JSON_REJECT_DUPLICATES, NULL);
-    explicit_bzero(text, (size_t)length);
-    message->type = json_string_value(json_object_get(message->body, "type"));
-    if (!message->type)
-        *fault = "its message could not be read";
     return true;
 }
 
-static void on_readable(struct ev_loop *loop, ev_io *watcher, int events UNUSED)
+static size_t take_fds(struct msghdr *header, int *fds)
 {
-    struct channel *channel = CONTAINER_OF(watcher, struct channel, reader);
-    const char *fault = NULL;
-    channel->dispatching = true;
-    size_t count = 0;
-    while (!fault && !channel->freed && (channel->blocking || count++ < MESSAGES_PER_TURN)) {
-        struct channel_message message = {0};
-        if (!receive(watcher->fd, &message, &fault)) {
-            if (!channel->blocking)
-                break;
-            (void)poll(&(struct pollfd){.fd = watcher->fd, .events = POLLIN}, 1, -1);
-            continue;
-        }
-        if (fault) {
-            ev_io_stop(loop, watcher);
-            channel->broken = true;
-            channel->handlers->closed(channel->owner, fault);
-        } else {
-            channel->handlers->message(channel->owner, &message);
-        }
-        json_decref(message.body);
-        for (size_t j = 0; j < message.fd_count; j++)
-            fd_close(&message.fds[j]);
-    }
-    channel->dispatching = false;
-    if (channel->freed)
-        free(channel);
+    const struct cmsghdr *control = CMSG_FIRSTHDR(header);
+    if (!control || control->cmsg_level != SOL_SOCKET || control->cmsg_type != SCM_RIGHTS)
+        return 0;
+    size_t count = size_min((control->cmsg_len - CMSG_LEN(0)) / sizeof(int), CHANNEL_FDS_MAX);
+    memcpy(fds, CMSG_DATA(control), count * sizeof(int));
+    return count;
 }
 
-struct channel *channel_new(struct ev_loop *loop, int fd, const struct channel_handlers *handlers,
+static bool receive(struct channel *channel)
+{
+    char bytes[DATAGRAM_MAX];
+    int fds[CHANNEL_FDS_MAX];
+    union fd_control control;
+    bool accepts_fds = channel->options->accepts_fds;
+    struct msghdr header = {.msg_iov = &(struct iovec){bytes, sizeof bytes},
+                            .msg_iovlen = 1,
+                            .msg_control = accepts_fds ? &control : NULL,
+                            .msg_controllen = accepts_fds ? sizeof control : 0};
+    ssize_t length = recvmsg(channel->reader.fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (length < 0 && (errno == EAGAIN || errno == EINTR))
+        return false;
+    /* The peer exited with messages unread. Its own last messages follow this error. */
+    if (length < 0 && errno == ECONNRESET)
+        return true;
+    struct channel_message datagram = {.bytes = {bytes, length > 0 ? (size_t)length : 0},
+                                       .fds = fds,
+                                       .fd_count = length > 0 ? take_fds(&header, fds) : 0,
+                                       .fds_lost = header.msg_flags & MSG_CTRUNC};
+    channel->dispatching = true;
+    bool accepted = length > 0 && !(header.msg_flags & MSG_TRUNC) &&
+                    (accepts_fds || !datagram.fds_lost) && dispatch(channel, &datagram);
+    if (!accepted && !channel->freed) {
+        ev_io_stop(channel->loop, &channel->reader);
+        channel->options->on_closed(channel->owner,
+                                    length > 0 ? "it sent a message that is not allowed" : NULL);
+    }
+    channel->dispatching = false;
+    explicit_bzero(bytes, datagram.bytes.length);
+    for (size_t i = 0; i < datagram.fd_count; i++)
+        fd_close(&fds[i]);
+    if (!channel->freed)
+        return accepted;
+    free(channel);
+    return false;
+}
+
+static void on_readable(struct ev_loop *loop UNUSED, ev_io *watcher, int events UNUSED)
+{
+    receive(CONTAINER_OF(watcher, struct channel, reader));
+}
+
+bool channel_receive(struct channel *channel, int timeout_ms)
+{
+    if (!channel_is_open(channel))
+        return false;
+    if (timeout_ms)
+        (void)poll(&(struct pollfd){.fd = channel->reader.fd, .events = POLLIN}, 1, timeout_ms);
+    return receive(channel);
+}
+
+struct channel *channel_new(struct ev_loop *loop, int fd, const struct channel_options *options,
                             void *owner)
 {
-    struct channel *channel = malloc(sizeof *channel);
+    struct buffer batch = BUFFER(DATAGRAM_MAX);
+    struct channel *channel =
+        buffer_reserve(&batch, BATCH_RESERVED) ? malloc(sizeof *channel) : NULL;
     if (!channel) {
+        buffer_free(&batch);
         fd_close(&fd);
         return NULL;
     }
-    *channel = (struct channel){.loop = loop, .handlers = handlers, .owner = owner};
+    *channel = (struct channel){.loop = loop, .options = options, .owner = owner, .batch = batch};
     list_init(&channel->queue);
     ev_io_init(&channel->reader, on_readable, fd, EV_READ);
     ev_io_init(&channel->writer, on_writable, fd, EV_WRITE);
@@ -255,8 +311,9 @@ void channel_free(struct channel *channel)
     ev_io_stop(channel->loop, &channel->writer);
     ev_timer_stop(channel->loop, &channel->retry);
     fd_close(&channel->reader.fd);
-    for (struct list *link; (link = list_pop(&channel->queue));)
-        parcel_free(CONTAINER_OF(link, struct parcel, link));
+    LIST_EACH (link, &channel->queue)
+        dequeue(channel, CONTAINER_OF(link, struct queued_datagram, link));
+    buffer_wipe(&channel->batch);
     channel->freed = true;
     if (!channel->dispatching)
         free(channel);

@@ -2,144 +2,124 @@
 
 #include "base/cursor.h"
 #include "base/file.h"
-#include "base/hashmap.h"
-#include "proxy/protocol.h"
+#include "ipc/shared_state.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 /* A /16 without its first and last address. */
-#define STAND_INS_MAX 65534
+#define FAKE_IPS_MAX 65534
 
-struct stand_in {
+struct fake_ip {
     uint32_t index;
     uint8_t length;
     char name[];
 };
 
-struct stand_ins {
-    int fd;
-    off_t end;
-    uint32_t first; /* the address for index 0 */
-    struct hashmap by_name;
-    struct stand_in **by_index;
-    uint32_t capacity;
-};
-
-static struct stand_in *stand_ins_add(struct stand_ins *stand_ins, struct text name)
+static bool make_room(struct fake_ips *table, uint32_t index)
 {
-    uint32_t index = stand_ins->by_name.count;
-    if (index == STAND_INS_MAX)
-        return NULL;
-    if (index == stand_ins->capacity) {
-        uint32_t capacity = index ? index * 2 : 8;
-        struct stand_in **grown =
-            reallocarray(stand_ins->by_index, capacity, sizeof(struct stand_in *));
-        if (!grown)
-            return NULL;
-        stand_ins->by_index = grown;
-        stand_ins->capacity = capacity;
-    }
-    struct stand_in *added = malloc(sizeof *added + name.length);
+    if (index < table->capacity)
+        return true;
+    uint32_t capacity = 2 * index + 8;
+    struct fake_ip **grown = reallocarray(table->by_index, capacity, sizeof(struct fake_ip *));
+    if (!grown)
+        return false;
+    memset(grown + table->capacity, 0, (capacity - table->capacity) * sizeof(struct fake_ip *));
+    table->by_index = grown;
+    table->capacity = capacity;
+    return true;
+}
+
+static bool add(struct fake_ips *table, uint32_t index, struct text name)
+{
+    struct fake_ip *added = index < FAKE_IPS_MAX && make_room(table, index)
+                                ? malloc(sizeof *added + name.length)
+                                : NULL;
     if (!added)
-        return NULL;
+        return false;
     added->index = index;
     added->length = (uint8_t)name.length;
     memcpy(added->name, name.data, name.length);
-    if (!hashmap_put(&stand_ins->by_name, (struct text){added->name, added->length}, added)) {
+    if (!hashmap_put(&table->by_name, (struct text){added->name, added->length}, added)) {
         free(added);
-        return NULL;
+        return false;
     }
-    stand_ins->by_index[index] = added;
-    return added;
+    table->by_index[index] = added;
+    return true;
 }
 
 /* A line with no end was never given out, and the next name is written over it. */
-static bool stand_ins_load(struct stand_ins *stand_ins, struct error *error)
+bool fake_ips_load(struct fake_ips *table, int ledger_fd, const struct address_range *range,
+                   struct error *error)
 {
     CLEANUP(buffer_free)
-    struct buffer ledger =
-        BUFFER(LEDGER_NAMES_OFFSET + (STAND_INS_MAX + 1) * (NAME_LENGTH_MAX + 1));
-    if (!blob_read(stand_ins->fd, &ledger, error))
+    struct buffer ledger = BUFFER(LEDGER_NAMES_OFFSET + (FAKE_IPS_MAX + 1) * (NAME_LENGTH_MAX + 1));
+    *table =
+        (struct fake_ips){.first = address_to_u32(&range->first) + 1, .end = LEDGER_NAMES_OFFSET};
+    if (!blob_read(ledger_fd, &ledger, error))
         return error_prefix(error, "the sandbox's ledger");
     struct cursor lines = cursor_over(text_skip(buffer_text(&ledger), LEDGER_NAMES_OFFSET));
     for (struct text line; cursor_until(&lines, '\n', &line);) {
         struct host name;
-        if (!host_parse(line, &name) || hashmap_get(&stand_ins->by_name, host_text(&name)))
+        if (!host_parse(line, &name) || hashmap_get(&table->by_name, host_text(&name)))
             return error_set(error,
                              "the sandbox's ledger is damaged; detach it and attach it again");
-        if (!stand_ins_add(stand_ins, host_text(&name)))
+        if (!add(table, table->by_name.count, host_text(&name)))
             return error_memory(error);
-        stand_ins->end += (off_t)line.length + 1;
+        table->end += (off_t)line.length + 1;
     }
     return true;
 }
 
-struct stand_ins *stand_ins_open(int ledger_fd, const struct address_range *range,
-                                 struct error *error)
+void fake_ips_free(struct fake_ips *table)
 {
-    struct stand_ins *stand_ins = malloc(sizeof *stand_ins);
-    if (!stand_ins) {
-        fd_close(&ledger_fd);
-        error_memory(error);
-        return NULL;
-    }
-    *stand_ins = (struct stand_ins){
-        .fd = ledger_fd, .end = LEDGER_NAMES_OFFSET, .first = address_to_u32(&range->first) + 1};
-    if (stand_ins_load(stand_ins, error))
-        return stand_ins;
-    stand_ins_free(stand_ins);
-    return NULL;
+    hashmap_free(&table->by_name, free);
+    free(table->by_index);
 }
 
-void stand_ins_free(struct stand_ins *stand_ins)
+bool fake_ips_find(const struct fake_ips *table, const struct address *address, struct host *name)
 {
-    if (!stand_ins)
-        return;
-    fd_close(&stand_ins->fd);
-    hashmap_free(&stand_ins->by_name, free);
-    free(stand_ins->by_index);
-    free(stand_ins);
+    uint32_t index = address_to_u32(address) - table->first;
+    if (address->version != 4 || index >= table->capacity || !table->by_index[index])
+        return false;
+    const struct fake_ip *found = table->by_index[index];
+    *name = (struct host){.length = found->length};
+    memcpy(name->text, found->name, found->length);
+    return true;
 }
 
-static bool stand_ins_save(struct stand_ins *stand_ins, const struct host *name)
+static bool save(struct fake_ips *table, int ledger_fd, const struct host *name)
 {
     char line[NAME_LENGTH_MAX + 1];
     size_t length = name->length + 1U;
     memcpy(line, name->text, name->length);
     line[name->length] = '\n';
-    if (pwrite(stand_ins->fd, line, length, stand_ins->end) != (ssize_t)length)
+    if (pwrite(ledger_fd, line, length, table->end) != (ssize_t)length)
         return false;
-    stand_ins->end += (off_t)length;
+    table->end += (off_t)length;
     return true;
 }
 
-bool stand_ins_assign(struct stand_ins *stand_ins, const struct host *name, struct address *address)
+bool fake_ips_assign(struct fake_ips *table, int ledger_fd, const struct host *name,
+                     struct address *address)
 {
-    const struct stand_in *found = hashmap_get(&stand_ins->by_name, host_text(name));
-    if (!found) {
-        if (!(found = stand_ins_add(stand_ins, host_text(name))))
-            return false;
-        if (!stand_ins_save(stand_ins, name)) {
-            free(hashmap_remove(&stand_ins->by_name, host_text(name)));
-            return false;
-        }
-    }
-    *address = address_from_u32(stand_ins->first + found->index);
-    return true;
+    const struct fake_ip *found = hashmap_get(&table->by_name, host_text(name));
+    uint32_t index = found ? found->index : table->by_name.count;
+    *address = address_from_u32(table->first + index);
+    if (found)
+        return true;
+    if (!add(table, index, host_text(name)))
+        return false;
+    if (save(table, ledger_fd, name))
+        return true;
+    free(hashmap_remove(&table->by_name, host_text(name)));
+    table->by_index[index] = NULL;
+    return false;
 }
 
-bool stand_ins_find(const struct stand_ins *stand_ins, const struct address *address,
-                    struct host *name)
+bool fake_ips_set(struct fake_ips *table, const struct host *name, const struct address *address)
 {
-    uint32_t index = address_to_u32(address) - stand_ins->first;
-    if (address->version != 4 || index >= stand_ins->by_name.count)
-        return false;
-    const struct stand_in *found = stand_ins->by_index[index];
-    name->address = (struct address){0};
-    name->length = found->length;
-    memcpy(name->text, found->name, found->length);
-    name->text[found->length] = '\0';
-    return true;
+    return hashmap_get(&table->by_name, host_text(name)) ||
+           add(table, address_to_u32(address) - table->first, host_text(name));
 }

@@ -83,16 +83,20 @@ static struct recent_type *find_type(struct recent_name *recent, uint16_t type)
     return &recent->types[i];
 }
 
-bool dns_attempts_add(struct dns_attempts **attempts, const struct dns_query *query,
-                      const struct host *name, struct verdict verdict, bool may_resend)
+bool dns_attempts_add(struct dns_attempts **attempts, const struct lookup_request *query,
+                      struct verdict verdict)
 {
+    const struct host *name = &query->name;
+    /* Clients resend a query whose answer is slow, or is SERVFAIL. */
+    bool may_resend =
+        verdict_passes(verdict) || verdict.reason == REASON_LIMIT || verdict.reason == REASON_CUT;
     if (!*attempts && !(*attempts = calloc(1, sizeof **attempts)))
         return false;
     uint64_t now = clock_monotonic_us();
     struct recent_name *recent = find_name(*attempts, name);
     struct recent_type *type = find_type(recent, query->type);
     uint64_t gap = has_verdict(recent, verdict) ? now - recent->last_us : UINT64_MAX;
-    if (may_resend && gap < RESEND_US && type->queries && type->last_id == query->id)
+    if (may_resend && gap < RESEND_US && type->queries && type->last_id == query->query_id)
         return true;
     if (gap >= ATTEMPT_US) {
         *recent = (struct recent_name){
@@ -100,7 +104,7 @@ bool dns_attempts_add(struct dns_attempts **attempts, const struct dns_query *qu
         type = find_type(recent, query->type);
     }
     recent->last_us = now;
-    type->last_id = query->id;
+    type->last_id = query->query_id;
     if (++type->queries <= recent->attempts)
         return true;
     recent->attempts++;

@@ -5,15 +5,13 @@
  */
 #pragma once
 
-#include "rules/host.h"
-#include "rules/verdict.h"
-#include "wire/dns_codec.h"
+#include "ipc/proxy_request.h"
 
 struct dns_attempts;
 
 /*
- * Notes a query for `name`, and returns whether it belongs to an attempt that is already counted.
- * `may_resend` says that the answer may be slow or SERVFAIL. *attempts starts NULL; free() it.
+ * Notes a query, and returns whether it belongs to an attempt that is already counted.
+ * *attempts starts NULL; free() it.
  */
-MUST_USE bool dns_attempts_add(struct dns_attempts **attempts, const struct dns_query *query,
-                               const struct host *name, struct verdict verdict, bool may_resend);
+MUST_USE bool dns_attempts_add(struct dns_attempts **attempts, const struct lookup_request *query,
+                               struct verdict verdict);

@@ -6,60 +6,63 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define PIN_SECONDS_LEAST 5
-#define PIN_SECONDS_MOST 300
-#define PINS_MAX 4096
+#define TTL_SECONDS_LEAST 5
+#define TTL_SECONDS_MOST 300
+#define ENTRIES_MAX 4096
 #define ASKING_MAX 512
+/* A sandbox gets more than this only while the resolver has room to spare. */
+#define ASKING_ASSURED 8
 
-struct pin {
+struct dns_cache_entry {
     struct list link;
-    struct dns_cache *pins; /* NULL if they were freed while this was being asked */
-    struct query query;
+    struct dns_cache *cache; /* NULL if they were freed while this was being asked */
+    struct resolver_query query;
     struct list waiting;
     bool asking;
     uint64_t expires_us, generation;
-    struct answer answer;
+    struct dns_result result;
     char key[]; /* the name; for TXT and SRV, after the type's number and a space */
 };
 
-void dns_cache_init(struct dns_cache *pins, struct network *network)
+void dns_cache_init(struct dns_cache *cache, struct host_net *network)
 {
-    *pins = (struct dns_cache){.network = network};
-    list_init(&pins->by_age);
+    *cache = (struct dns_cache){.network = network};
+    list_init(&cache->by_age);
 }
 
-static void pin_release(void *value)
+static void entry_release(void *value)
 {
-    struct pin *pin = value;
-    pin->pins = NULL;
-    if (!pin->asking)
-        free(pin);
+    struct dns_cache_entry *entry = value;
+    entry->cache = NULL;
+    if (!entry->asking)
+        free(entry);
 }
 
-void dns_cache_free(struct dns_cache *pins)
+void dns_cache_free(struct dns_cache *cache)
 {
-    hashmap_free(&pins->by_name, pin_release);
+    hashmap_free(&cache->by_name, entry_release);
 }
 
-static void pin_drop(struct pin *pin)
+static void entry_drop(struct dns_cache_entry *entry)
 {
-    hashmap_remove(&pin->pins->by_name, text_of(pin->key));
-    list_remove(&pin->link);
-    free(pin->query.records);
-    free(pin);
+    hashmap_remove(&entry->cache->by_name, text_of(entry->key));
+    list_remove(&entry->link);
+    free(entry->query.records);
+    free(entry);
 }
 
-static void pin_keep(struct pin *pin, const struct answer *answer)
+static void entry_keep(struct dns_cache_entry *entry, const struct dns_result *result)
 {
-    int seconds = answer->ttl < PIN_SECONDS_LEAST ? PIN_SECONDS_LEAST : answer->ttl;
-    pin->answer = *answer;
+    int seconds = result->ttl < TTL_SECONDS_LEAST ? TTL_SECONDS_LEAST : result->ttl;
+    entry->result = *result;
     /* A parent is given one address at a time, and many have no IPv6. */
-    if (pin->pins->network->parent.dial && answer->addresses[0].version == 6 && answer->count > 1 &&
-        answer->addresses[1].version == 4)
-        answer_move(&pin->answer, answer->addresses[1], 0);
-    pin->expires_us = clock_monotonic_us() + size_min((size_t)seconds, PIN_SECONDS_MOST) * 1000000;
-    pin->generation = pin->pins->network->generation;
-    list_append(&pin->pins->by_age, &pin->link);
+    if (entry->cache->network->parent.dial && result->addresses[0].version == 6 &&
+        result->count > 1 && result->addresses[1].version == 4)
+        dns_result_move(&entry->result, result->addresses[1], 0);
+    entry->expires_us =
+        clock_monotonic_us() + size_min((size_t)seconds, TTL_SECONDS_MOST) * 1000000;
+    entry->generation = entry->cache->network->generation;
+    list_append(&entry->cache->by_age, &entry->link);
 }
 
 static void request_take_records(struct dns_cache_request *request,
@@ -68,133 +71,132 @@ static void request_take_records(struct dns_cache_request *request,
     if ((request->records = malloc(sizeof *records)))
         *request->records = *records;
     else
-        request->answer = (struct answer){.detail = "out of memory"};
+        request->result = (struct dns_result){.detail = "out of memory"};
 }
 
-static void on_answered(struct query *query, const struct answer *answer)
+static void on_answered(struct resolver_query *query, const struct dns_result *result)
 {
-    struct pin *pin = CONTAINER_OF(query, struct pin, query);
-    if (!pin->pins) {
+    struct dns_cache_entry *entry = CONTAINER_OF(query, struct dns_cache_entry, query);
+    if (!entry->cache) {
         free(query->records);
-        free(pin);
+        free(entry);
         return;
     }
-    pin->asking = false;
-    pin->pins->asking--;
-    bool kept = answer->kind == ANSWER_FOUND && !query->records;
+    entry->asking = false;
+    entry->cache->asking--;
+    bool kept = result->kind == DNS_RESULT_FOUND && !query->records;
     if (kept)
-        pin_keep(pin, answer);
-    for (struct list *link; (link = list_pop(&pin->waiting));) {
+        entry_keep(entry, result);
+    for (struct list *link; (link = list_pop(&entry->waiting));) {
         struct dns_cache_request *request = CONTAINER_OF(link, struct dns_cache_request, link);
-        request->answer = kept ? pin->answer : *answer;
-        if (query->records && answer->kind == ANSWER_FOUND)
+        request->result = kept ? entry->result : *result;
+        if (query->records && result->kind == DNS_RESULT_FOUND)
             request_take_records(request, query->records);
         task_schedule(request->owner);
     }
     if (!kept)
-        pin_drop(pin);
+        entry_drop(entry);
 }
 
-static struct pin *pin_new(struct dns_cache *pins, struct text key)
+static struct dns_cache_entry *entry_new(struct dns_cache *cache, struct text key)
 {
-    if (pins->by_name.count >= PINS_MAX && !list_empty(&pins->by_age))
-        pin_drop(CONTAINER_OF(pins->by_age.next, struct pin, link));
-    struct pin *pin = calloc(1, sizeof *pin + key.length + 1);
-    if (!pin)
+    if (cache->by_name.count >= ENTRIES_MAX && !list_empty(&cache->by_age))
+        entry_drop(CONTAINER_OF(cache->by_age.next, struct dns_cache_entry, link));
+    struct dns_cache_entry *entry = calloc(1, sizeof *entry + key.length + 1);
+    if (!entry)
         return NULL;
-    pin->pins = pins;
-    memcpy(pin->key, key.data, key.length);
-    pin->query = (struct query){.name = pin->key, .answered = on_answered};
-    list_init(&pin->waiting);
-    if (hashmap_put(&pins->by_name, text_of(pin->key), pin))
-        return pin;
-    free(pin);
+    entry->cache = cache;
+    memcpy(entry->key, key.data, key.length);
+    entry->query = (struct resolver_query){.name = entry->key, .answered = on_answered};
+    list_init(&entry->waiting);
+    if (hashmap_put(&cache->by_name, text_of(entry->key), entry))
+        return entry;
+    free(entry);
     return NULL;
 }
 
-bool dns_cache_find(struct dns_cache *pins, const struct host *name, struct answer *answer)
+bool dns_cache_find(struct dns_cache *cache, const struct host *name, struct dns_result *result)
 {
-    struct pin *pin = hashmap_get(&pins->by_name, host_text(name));
-    if (pin && !pin->asking) {
-        if (pin->generation == pins->network->generation &&
-            clock_monotonic_us() < pin->expires_us) {
-            list_append(&pins->by_age, &pin->link);
-            *answer = pin->answer;
+    struct dns_cache_entry *entry = hashmap_get(&cache->by_name, host_text(name));
+    if (entry && !entry->asking) {
+        if (entry->generation == cache->network->generation &&
+            clock_monotonic_us() < entry->expires_us) {
+            list_append(&cache->by_age, &entry->link);
+            *result = entry->result;
             return true;
         }
-        pin_drop(pin);
-        pin = NULL;
+        entry_drop(entry);
+        entry = NULL;
     }
     const struct address *listed;
-    size_t count = network_find_local(pins->network, name, &listed);
+    size_t count = host_net_find_local(cache->network, name, &listed);
     if (count == 0)
         return false;
-    answer_fill(answer, listed, count, PIN_SECONDS_MOST);
+    dns_result_fill(result, listed, count, TTL_SECONDS_MOST);
     /* Pinned too, so that the address that worked is remembered. */
-    if (!pin && (pin = pin_new(pins, host_text(name)))) {
-        pin_keep(pin, answer);
-        *answer = pin->answer;
+    if (!entry && (entry = entry_new(cache, host_text(name)))) {
+        entry_keep(entry, result);
+        *result = entry->result;
     }
     return true;
 }
 
 /* `type` is DNS_TYPE_A for addresses of both families. */
-static void ask(struct dns_cache *pins, struct text key, uint16_t type,
+static void ask(struct dns_cache *cache, struct text key, uint16_t type,
                 struct dns_cache_request *request)
 {
-    struct pin *pin = hashmap_get(&pins->by_name, key);
-    if (pin) {
-        list_append(&pin->waiting, &request->link);
+    struct dns_cache_entry *entry = hashmap_get(&cache->by_name, key);
+    if (entry) {
+        list_append(&entry->waiting, &request->link);
         return;
     }
-    if (pins->asking >= ASKING_MAX || !(pin = pin_new(pins, key))) {
-        request->answer = (struct answer){.detail = "too many look-ups are under way"};
+    size_t most = resolver_has_spare_room(cache->network->resolver) ? ASKING_MAX : ASKING_ASSURED;
+    if (cache->asking >= most || !(entry = entry_new(cache, key))) {
+        request->result = (struct dns_result){.detail = "too many look-ups are under way"};
         return;
     }
     if (type != DNS_TYPE_A) {
-        if (!(pin->query.records = calloc(1, sizeof *pin->query.records))) {
-            pin_drop(pin);
-            request->answer = (struct answer){.detail = "out of memory"};
+        if (!(entry->query.records = calloc(1, sizeof *entry->query.records))) {
+            entry_drop(entry);
+            request->result = (struct dns_result){.detail = "out of memory"};
             return;
         }
-        pin->query.records->type = type;
-        pin->query.name += text_find(key, ' ') + 1;
+        entry->query.records->type = type;
+        entry->query.name += text_find(key, ' ') + 1;
     }
-    list_append(&pin->waiting, &request->link);
-    pin->asking = true;
-    pins->asking++;
-    resolver_ask(pins->network->resolver, &pin->query);
+    list_append(&entry->waiting, &request->link);
+    entry->asking = true;
+    cache->asking++;
+    resolver_ask(cache->network->resolver, &entry->query);
 }
 
-void dns_cache_ask(struct dns_cache *pins, const struct host *name,
+void dns_cache_ask(struct dns_cache *cache, const struct host *name,
                    struct dns_cache_request *request)
 {
-    if (!dns_cache_find(pins, name, &request->answer))
-        ask(pins, host_text(name), DNS_TYPE_A, request);
+    if (!dns_cache_find(cache, name, &request->result))
+        ask(cache, host_text(name), DNS_TYPE_A, request);
 }
 
-void dns_cache_ask_records(struct dns_cache *pins, const struct host *name, uint16_t type,
+void dns_cache_ask_records(struct dns_cache *cache, const struct host *name, uint16_t type,
                            struct dns_cache_request *request)
 {
     char key[sizeof "65535 " + NAME_LENGTH_MAX];
     (void)snprintf(key, sizeof key, "%u %s", type, name->text);
-    ask(pins, text_of(key), type, request);
+    ask(cache, text_of(key), type, request);
 }
 
-void dns_cache_prefer(struct dns_cache *pins, const struct host *name,
+void dns_cache_prefer(struct dns_cache *cache, const struct host *name,
                       const struct address *address)
 {
-    struct pin *pin = hashmap_get(&pins->by_name, host_text(name));
-    if (pin)
-        answer_move(&pin->answer, *address, 0);
+    struct dns_cache_entry *entry = hashmap_get(&cache->by_name, host_text(name));
+    if (entry)
+        dns_result_move(&entry->result, *address, 0);
 }
 
-bool dns_cache_demote(struct dns_cache *pins, const struct host *name,
+void dns_cache_demote(struct dns_cache *cache, const struct host *name,
                       const struct address *address)
 {
-    struct pin *pin = hashmap_get(&pins->by_name, host_text(name));
-    if (!pin || pin->answer.count < 2)
-        return false;
-    answer_move(&pin->answer, *address, pin->answer.count - 1);
-    return true;
+    struct dns_cache_entry *entry = hashmap_get(&cache->by_name, host_text(name));
+    if (entry && entry->result.count > 1)
+        dns_result_move(&entry->result, *address, entry->result.count - 1);
 }

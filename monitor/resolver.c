@@ -39,10 +39,10 @@ struct resolver {
 };
 
 /* c-ares cannot cancel one query, so this lasts until c-ares has ended all of its parts. */
-struct pending {
+struct pending_query {
     struct list link;
     struct resolver *resolver;
-    struct query *query; /* NULL once it is answered */
+    struct resolver_query *query; /* NULL once it is answered */
     uint64_t deadline_us;
     int status, aaaa_status; /* the first is for A, TXT or SRV */
     int ttl;
@@ -84,7 +84,7 @@ static void on_socket_state(void *data, ares_socket_t fd, int readable, int writ
     list_append(&resolver->sockets, &watched->link);
 }
 
-/* Given these, c-ares makes no fcntl(F_SETFL), which a worker may not: see confine_calls.c. */
+/* Given these, c-ares makes no fcntl(F_SETFL), which a monitor may not: see confinement.c. */
 static ares_socket_t socket_open(int family, int type, int protocol, void *data UNUSED)
 {
     return socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol);
@@ -204,29 +204,31 @@ static int resolver_open(struct resolver *resolver)
     return status;
 }
 
-void answer_fill(struct answer *answer, const struct address *addresses, size_t count, int ttl)
+void dns_result_fill(struct dns_result *result, const struct address *addresses, size_t count,
+                     int ttl)
 {
-    *answer = (struct answer){.kind = count ? ANSWER_FOUND : ANSWER_NOT_FOUND, .ttl = ttl};
+    *result =
+        (struct dns_result){.kind = count ? DNS_RESULT_FOUND : DNS_RESULT_NOT_FOUND, .ttl = ttl};
     size_t next[2] = {0, 0};
-    while (answer->count < ANSWER_ADDRESSES_MAX && (next[0] < count || next[1] < count)) {
+    while (result->count < ANSWER_ADDRESSES_MAX && (next[0] < count || next[1] < count)) {
         for (size_t turn = 0; turn < 2; turn++) {
             while (next[turn] < count && addresses[next[turn]].version != (turn ? 4 : 6))
                 next[turn]++;
-            if (next[turn] < count && answer->count < ANSWER_ADDRESSES_MAX)
-                answer->addresses[answer->count++] = addresses[next[turn]++];
+            if (next[turn] < count && result->count < ANSWER_ADDRESSES_MAX)
+                result->addresses[result->count++] = addresses[next[turn]++];
         }
     }
 }
 
-void answer_move(struct answer *answer, struct address address, size_t place)
+void dns_result_move(struct dns_result *result, struct address address, size_t place)
 {
-    struct address *addresses = answer->addresses;
+    struct address *addresses = result->addresses;
     size_t at = 0;
-    while (at < answer->count && !address_equal(&addresses[at], &address))
+    while (at < result->count && !address_equal(&addresses[at], &address))
         at++;
-    if (at == answer->count)
+    if (at == result->count)
         return;
-    INVARIANT(place < answer->count);
+    INVARIANT(place < result->count);
     for (; at > place; at--)
         addresses[at] = addresses[at - 1];
     for (; at < place; at++)
@@ -261,26 +263,26 @@ static bool is_failure(int status)
     return status != ARES_SUCCESS && status != ARES_ENODATA && status != ARES_ENOTFOUND;
 }
 
-static void pending_answer(struct pending *pending)
+static void pending_answer(struct pending_query *pending)
 {
-    struct query *query = pending->query;
+    struct resolver_query *query = pending->query;
     int status = pending->status;
     if (status != ARES_ENOTFOUND && !is_failure(status) && is_failure(pending->aaaa_status))
         status = pending->aaaa_status;
-    struct answer answer = {.detail = describe_status(pending->resolver, status)};
+    struct dns_result result = {.detail = describe_status(pending->resolver, status)};
     /* An answer that lacks a family is not kept for long. */
     if (pending->count)
-        answer_fill(&answer, pending->addresses, pending->count,
-                    is_failure(status) ? 0 : pending->ttl);
+        dns_result_fill(&result, pending->addresses, pending->count,
+                        is_failure(status) ? 0 : pending->ttl);
     else if (query->records && (status == ARES_SUCCESS || status == ARES_ENODATA))
-        answer.kind = ANSWER_FOUND;
+        result.kind = DNS_RESULT_FOUND;
     else if (!is_failure(status))
-        answer.kind = ANSWER_NOT_FOUND;
+        result.kind = DNS_RESULT_NOT_FOUND;
     pending->query = NULL;
-    query->answered(query, &answer);
+    query->answered(query, &result);
 }
 
-static void pending_end_part(struct pending *pending)
+static void pending_end_part(struct pending_query *pending)
 {
     struct resolver *resolver = pending->resolver;
     if (pending->status == STATUS_WAITING || pending->aaaa_status == STATUS_WAITING)
@@ -296,7 +298,7 @@ static void pending_end_part(struct pending *pending)
     free(pending);
 }
 
-static void pending_take_addresses(struct pending *pending, struct ares_addrinfo *found)
+static void pending_take_addresses(struct pending_query *pending, struct ares_addrinfo *found)
 {
     if (!found)
         return;
@@ -317,7 +319,7 @@ static void pending_take_addresses(struct pending *pending, struct ares_addrinfo
 
 static void on_a(void *data, int status, int timeouts UNUSED, struct ares_addrinfo *found)
 {
-    struct pending *pending = data;
+    struct pending_query *pending = data;
     pending->status = status;
     pending_take_addresses(pending, found);
     /* An abandoned AAAA query no longer counts against its sandbox, so leave room for others. */
@@ -329,7 +331,7 @@ static void on_a(void *data, int status, int timeouts UNUSED, struct ares_addrin
 
 static void on_aaaa(void *data, int status, int timeouts UNUSED, struct ares_addrinfo *found)
 {
-    struct pending *pending = data;
+    struct pending_query *pending = data;
     pending->aaaa_status = status;
     pending_take_addresses(pending, found);
     pending_end_part(pending);
@@ -363,7 +365,7 @@ static int read_txt(const unsigned char *reply, int length, struct dns_records *
 static void on_records(void *data, int status, int timeouts UNUSED, unsigned char *reply,
                        int length)
 {
-    struct pending *pending = data;
+    struct pending_query *pending = data;
     if (status == ARES_SUCCESS && pending->query) {
         struct dns_records *records = pending->query->records;
         status = (records->type == DNS_TYPE_SRV ? read_srv : read_txt)(reply, length, records);
@@ -382,13 +384,13 @@ static void on_tick(struct ev_loop *loop, ev_timer *timer, int events UNUSED)
     ares_process_fd(resolver->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
     uint64_t now = clock_monotonic_us();
     LIST_EACH (link, &resolver->pending) {
-        struct pending *pending = CONTAINER_OF(link, struct pending, link);
+        struct pending_query *pending = CONTAINER_OF(link, struct pending_query, link);
         if (pending->query && now >= pending->deadline_us)
             pending_answer(pending);
     }
 }
 
-static void pending_send(struct pending *pending, const struct query *query)
+static void pending_send(struct pending_query *pending, const struct resolver_query *query)
 {
     ares_channel channel = pending->resolver->channel;
     /* The final dot keeps every version of c-ares from trying a search domain. */
@@ -407,34 +409,37 @@ static void pending_send(struct pending *pending, const struct query *query)
     ares_getaddrinfo(channel, absolute, NULL, &hints, on_aaaa, pending);
 }
 
-void resolver_ask(struct resolver *resolver, struct query *query)
+void resolver_ask(struct resolver *resolver, struct resolver_query *query)
 {
-    int status = !resolver           ? ARES_ENOTINITIALIZED
-                 : resolver->channel ? ARES_SUCCESS
-                                     : resolver_open(resolver);
+    int status = resolver->channel ? ARES_SUCCESS : resolver_open(resolver);
     if (status != ARES_SUCCESS) {
-        query->answered(query, &(struct answer){.detail = ares_strerror(status)});
+        query->answered(query, &(struct dns_result){.detail = ares_strerror(status)});
         return;
     }
-    struct pending *pending =
+    struct pending_query *pending =
         resolver->pending_count < PENDING_MAX ? malloc(sizeof *pending) : NULL;
     if (!pending) {
-        query->answered(query, &(struct answer){.detail = "too many look-ups are under way"});
+        query->answered(query, &(struct dns_result){.detail = "too many look-ups are under way"});
         return;
     }
     uint64_t wait_ms =
         resolver->settings.server_count * (uint64_t)server_wait_ms(&resolver->settings);
-    *pending = (struct pending){.resolver = resolver,
-                                .query = query,
-                                .deadline_us = clock_monotonic_us() + wait_ms * 1000,
-                                .status = STATUS_WAITING,
-                                .aaaa_status = STATUS_WAITING,
-                                .ttl = INT_MAX};
+    *pending = (struct pending_query){.resolver = resolver,
+                                      .query = query,
+                                      .deadline_us = clock_monotonic_us() + wait_ms * 1000,
+                                      .status = STATUS_WAITING,
+                                      .aaaa_status = STATUS_WAITING,
+                                      .ttl = INT_MAX};
     list_append(&resolver->pending, &pending->link);
     resolver->pending_count++;
     if (!ev_is_active(&resolver->tick))
         ev_timer_again(resolver->loop, &resolver->tick);
     pending_send(pending, query);
+}
+
+bool resolver_has_spare_room(const struct resolver *resolver)
+{
+    return resolver->pending_count < PENDING_MAX / 2;
 }
 
 struct resolver *resolver_new(struct ev_loop *loop)

@@ -17,7 +17,7 @@ LINKED_FROM_DOCS := LICENSE packaging/alerts.yaml \
 
 # SOURCE:TARGET. In a source that ends in .in, the folders above are filled in.
 INSTALLED_PROGRAMS := \
-	$(BUILD)/postern:$(BINDIR)/postern \
+	$(foreach name,postern postern-monitor postern-proxy,$(BUILD)/$(name):$(BINDIR)/$(name)) \
 	$(BUILD)/postern-cni:$(CNIDIR)/postern-cni
 INSTALLED_DATA := \
 	packaging/completions/postern.bash:$(DATADIR)/bash-completion/completions/postern \

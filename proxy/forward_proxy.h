@@ -1,4 +1,4 @@
-/* The explicit proxy: learns a flow's destination from CONNECT or SOCKS5, or hands it to HTTP. */
+/* The explicit proxy's first words: CONNECT, SOCKS5, or a request with an absolute URL. */
 #pragma once
 
 #include "proxy/flow/flow.h"

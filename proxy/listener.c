@@ -1,66 +1,64 @@
 #include "proxy/listener.h"
 
-#include "ipc/fake_ip.h"
-#include "proxy/dns/dns_tcp.h"
-#include "proxy/dns/dns_udp.h"
+#include "proxy/dns_server.h"
 #include "proxy/forward_proxy.h"
 #include "proxy/sniff.h"
 #include "proxy/tunnel/tunnel.h"
-#include "proxy/worker.h"
-#include "rules/url.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
 
 #define BATCH_MAX 64
 #define DRAIN_MAX 8192
-#define REST_SECONDS 0.05
+#define PAUSE_SECONDS 0.05
 
 struct listener {
     struct list link;
-    struct sandbox *sandbox;
-    const struct role *role;
-    uint16_t port;
+    struct proxy *proxy;
+    enum listener_role role;
     ev_io io;
-    ev_timer rest;
+    ev_timer pause;
+    int spare_fd; /* given up for a moment, to refuse a connection when there are no others */
     unsigned batch, last_turn;
 };
 
-struct role {
-    const char *name;
-    /* Says where the flow is going, and returns its first stage. NULL for the DNS socket. */
-    flow_start_fn *(*identify)(const struct listener *listener, struct flow *flow);
-};
+typedef void flow_start_fn(struct flow *flow);
+
+static bool endpoint_of(struct flow *flow, bool of_peer, struct endpoint *endpoint)
+{
+    struct sockaddr_storage storage;
+    socklen_t size = sizeof storage;
+    int fd = flow_client(flow)->io.fd;
+    return (of_peer ? getpeername(fd, (struct sockaddr *)&storage, &size)
+                    : getsockname(fd, (struct sockaddr *)&storage, &size)) == 0 &&
+           endpoint_from_socket(&storage, endpoint);
+}
 
 static void refuse_unknown(struct flow *flow)
 {
     flow_refuse(flow, verdict_deny(REASON_NO_RULE), "no look-up gave this address");
 }
 
-static flow_start_fn *identify_gateway(const struct listener *listener, struct flow *flow)
+/* Each of these notes where the flow is going, and returns what starts its first stage. */
+static flow_start_fn *identify_gateway(struct proxy *proxy, struct flow *flow)
 {
-    const struct sandbox *sandbox = listener->sandbox;
-    struct sockaddr_storage storage;
-    socklen_t size = sizeof storage;
     struct endpoint dialled;
-    if (getsockname(flow->client.io.fd, (struct sockaddr *)&storage, &size) != 0 ||
-        !endpoint_from_socket(&storage, &dialled))
+    struct host host;
+    if (!endpoint_of(flow, false, &dialled))
         return refuse_unknown;
     if (dialled.port == GATEWAY_DNS_PORT)
-        return dns_stream_start;
+        return dns_tcp_start;
     if (dialled.port == GATEWAY_PROXY_PORT &&
-        address_equal(&dialled.address, &sandbox->plan.gateway))
+        address_equal(&dialled.address, &proxy->subnet.gateway))
         return forward_proxy_start;
-    flow->to.port = dialled.port;
-    flow->to.protocol = protocol_of_port(dialled.port);
-    if (stand_ins_find(sandbox->stand_ins, &dialled.address, &flow->to.host))
-        return route_start;
-    host_from_address(&dialled.address, &flow->to.host);
-    return range_contains(&sandbox->plan.whole, &dialled.address) ? refuse_unknown : route_start;
+    bool is_name = fake_ips_find(&proxy->fake_ips, &dialled.address, &host);
+    if (!is_name)
+        host_from_address(&dialled.address, &host);
+    flow_set_destination(flow, &host, dialled.port);
+    return is_name || !range_contains(&proxy->subnet.whole, &dialled.address) ? sniff_start
+                                                                              : refuse_unknown;
 }
 
 static void refuse_client(struct flow *flow)
@@ -68,80 +66,80 @@ static void refuse_client(struct flow *flow)
     flow_refuse(flow, verdict_deny(REASON_CLIENT), NULL);
 }
 
-static flow_start_fn *identify_explicit(const struct listener *listener, struct flow *flow)
+static void drop(struct flow *flow)
 {
-    const struct sandbox *sandbox = listener->sandbox;
-    struct sockaddr_storage storage;
-    socklen_t size = sizeof storage;
+    flow_abort(flow, "client-reset");
+}
+
+static flow_start_fn *identify_explicit(struct proxy *proxy, struct flow *flow)
+{
+    const struct address_range *allowed = (const void *)proxy->clients.data;
+    size_t count = buffer_length(&proxy->clients) / sizeof *allowed;
     struct endpoint client;
-    flow->via = "proxy";
-    if (getpeername(flow->client.io.fd, (struct sockaddr *)&storage, &size) != 0 ||
-        !endpoint_from_socket(&storage, &client))
-        return flow_drop;
-    bool known = sandbox->client_count == 0 && address_is_loopback(&client.address);
-    for (size_t i = 0; i < sandbox->client_count; i++)
-        known |= range_contains(&sandbox->clients[i], &client.address);
+    flow_notes(flow)->via = "proxy";
+    if (!endpoint_of(flow, true, &client))
+        return drop;
+    bool known = count == 0 && address_is_loopback(&client.address);
+    for (size_t i = 0; i < count; i++)
+        known |= range_contains(&allowed[i], &client.address);
     if (!known)
-        flow->address = client.address;
+        flow_notes(flow)->client = client.address;
     return known ? forward_proxy_start : refuse_client;
 }
 
-static flow_start_fn *identify_host_port(const struct listener *listener, struct flow *flow)
+static void start_host_port(struct flow *flow)
 {
-    flow_set_loopback_dest(flow, listener->port, REASON_HOST_PORT);
-    return tunnel_start_unscreened;
+    tunnel_start(flow, NULL);
 }
 
-static const struct role roles_known[] = {
-    {"gateway", identify_gateway},
-    {"explicit", identify_explicit},
-    {"host-port", identify_host_port},
-    {"dns", NULL},
-};
-
-static void listener_admit(struct listener *listener, int fd, const char *shortage)
+static flow_start_fn *identify_host_port(struct flow *flow)
 {
-    struct flow *flow = flow_new(listener->sandbox, fd);
+    struct endpoint dialled;
+    if (!endpoint_of(flow, false, &dialled))
+        return drop;
+    flow_allow_loopback(flow, dialled.port, REASON_HOST_PORT);
+    return start_host_port;
+}
+
+static void admit(struct listener *listener, int fd, const char *limit)
+{
+    struct proxy *proxy = listener->proxy;
+    struct flow *flow = flow_new(proxy, fd);
     if (!flow)
         return;
-    flow->client.guarded = true;
-    flow_start_fn *start = listener->role->identify(listener, flow);
-    struct objection objection =
-        shortage ? objection_limit(shortage) : quota_check_arrival(listener->sandbox);
-    if (!objection.raised) {
+    flow_start_fn *start = listener->role == LISTENER_GATEWAY    ? identify_gateway(proxy, flow)
+                           : listener->role == LISTENER_EXPLICIT ? identify_explicit(proxy, flow)
+                                                                 : identify_host_port(flow);
+    if (limit || (limit = proxy_arrival_limit(proxy)))
+        flow_shed(flow, limit);
+    else
         start(flow);
-        return;
-    }
-    /* Closed here and now: a flood of these must not hold descriptors for even a round. */
-    flow_deny(flow, verdict_deny(objection.reason), objection.detail);
-    flow_drop(flow);
 }
 
 /* With no descriptor to accept it into, a connection would wait unseen and the loop would spin. */
-static bool listener_turn_away(struct listener *listener)
+static bool shed_one(struct listener *listener)
 {
-    struct worker *worker = listener->sandbox->worker;
-    fd_close(&worker->spare_fd);
+    fd_close(&listener->spare_fd);
     int fd = accept4(listener->io.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0)
-        listener_admit(listener, fd, "the proxy is out of descriptors");
-    worker->spare_fd = fcntl(worker->journal.sink.fd, F_DUPFD_CLOEXEC, 3);
+        admit(listener, fd, OUT_OF_DESCRIPTORS);
+    listener->spare_fd = eventfd(0, EFD_CLOEXEC);
     return fd >= 0;
 }
 
 /* Returns whether the queue ran dry. */
-static bool listener_accept(struct listener *listener, unsigned most)
+static bool accept_some(struct listener *listener, unsigned most)
 {
     for (unsigned i = 0; i < most; i++) {
         int fd = accept4(listener->io.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd >= 0) {
-            listener_admit(listener, fd, NULL);
+            admit(listener, fd, NULL);
         } else if (errno == EAGAIN) {
             return true;
-        } else if (errno != ECONNABORTED && !listener_turn_away(listener)) {
-            struct ev_loop *loop = listener->sandbox->worker->turn.loop;
+        } else if (errno != ECONNABORTED && !shed_one(listener)) {
+            struct ev_loop *loop = listener->proxy->scheduler.loop;
             ev_io_stop(loop, &listener->io);
-            ev_timer_again(loop, &listener->rest);
+            ev_timer_again(loop, &listener->pause);
             return true;
         }
     }
@@ -152,97 +150,68 @@ static bool listener_accept(struct listener *listener, unsigned most)
 static void on_readable(struct ev_loop *loop, ev_io *watcher, int events UNUSED)
 {
     struct listener *listener = CONTAINER_OF(watcher, struct listener, io);
-    if (!listener->role->identify) {
-        datagrams_receive(listener->sandbox, watcher->fd);
+    if (listener->role == LISTENER_DNS) {
+        dns_udp_receive(listener->proxy, watcher->fd);
         return;
     }
     bool busy = ev_iteration(loop) == listener->last_turn + 1;
     listener->batch = busy ? (unsigned)size_min((size_t)listener->batch * 2 + 1, BATCH_MAX) : 1;
     listener->last_turn = ev_iteration(loop);
-    if (listener_accept(listener, listener->batch))
+    if (accept_some(listener, listener->batch))
         listener->batch = 0;
 }
 
-static void on_rested(struct ev_loop *loop, ev_timer *timer, int events UNUSED)
+static void on_pause_over(struct ev_loop *loop, ev_timer *timer, int events UNUSED)
 {
     ev_timer_stop(loop, timer);
-    ev_io_start(loop, &CONTAINER_OF(timer, struct listener, rest)->io);
+    ev_io_start(loop, &CONTAINER_OF(timer, struct listener, pause)->io);
 }
 
-/*
- * Accepted sockets inherit these, so each is guarded (see conn_reset_on_close) at no cost. On a
- * veth or loopback nothing is ever congested, and the pacing timers of an algorithm such as BBR are
- * all cost. Any user may choose Reno.
- */
-static void listener_tune(int fd, bool is_local)
+bool listeners_open(struct proxy *proxy, const enum listener_role *roles, int *fds, size_t count,
+                    struct error *error)
 {
-    const int on = 1;
-    const struct linger reset = {.l_onoff = 1};
-    (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
-    (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    if (is_local)
-        (void)setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
-}
-
-static bool listener_adopt(struct sandbox *sandbox, const json_t *description, int *fd,
-                           struct error *error)
-{
-    struct text name = text_of(json_string_value(json_object_get(description, "role")));
-    const struct role *role = NULL;
-    for (size_t i = 0; i < ARRAY_LENGTH(roles_known); i++)
-        if (text_equal(name, text_of(roles_known[i].name)))
-            role = &roles_known[i];
-    if (!role)
-        return error_set(error, "a socket has no known role");
-    struct listener *listener = malloc(sizeof *listener);
-    if (!listener)
-        return error_memory(error);
-    *listener = (struct listener){.sandbox = sandbox, .role = role};
-    listener->port = (uint16_t)json_integer_value(json_object_get(description, "port"));
-    if (role->identify)
-        listener_tune(*fd, sandbox->client_count == 0);
-    ev_io_init(&listener->io, on_readable, fd_take(fd), EV_READ);
-    ev_timer_init(&listener->rest, on_rested, 0, REST_SECONDS);
-    ev_io_start(sandbox->worker->turn.loop, &listener->io);
-    list_append(&sandbox->listeners, &listener->link);
-    sandbox->worker->sockets.open++;
+    for (size_t i = 0; i < count; i++) {
+        struct listener *listener = malloc(sizeof *listener);
+        if (!listener)
+            return error_memory(error);
+        *listener =
+            (struct listener){.proxy = proxy,
+                              .role = roles[i],
+                              .spare_fd = roles[i] == LISTENER_DNS ? -1 : eventfd(0, EFD_CLOEXEC)};
+        ev_io_init(&listener->io, on_readable, fd_take(&fds[i]), EV_READ);
+        ev_timer_init(&listener->pause, on_pause_over, 0, PAUSE_SECONDS);
+        ev_io_start(proxy->scheduler.loop, &listener->io);
+        list_append(&proxy->listeners, &listener->link);
+    }
     return true;
 }
 
-bool listeners_adopt(struct sandbox *sandbox, const json_t *roles, int *fds, struct error *error)
+static void listener_stop(struct listener *listener)
 {
-    for (size_t i = 0; i < json_array_size(roles); i++)
-        if (!listener_adopt(sandbox, json_array_get(roles, i), &fds[i], error))
-            return false;
-    return true;
+    ev_io_stop(listener->proxy->scheduler.loop, &listener->io);
+    ev_timer_stop(listener->proxy->scheduler.loop, &listener->pause);
 }
 
-static void listener_free(struct listener *listener)
+void listeners_drain(struct proxy *proxy)
 {
-    struct worker *worker = listener->sandbox->worker;
-    ev_io_stop(worker->turn.loop, &listener->io);
-    ev_timer_stop(worker->turn.loop, &listener->rest);
-    fd_close(&listener->io.fd);
-    list_remove(&listener->link);
-    worker->sockets.open--;
-    free(listener);
-}
-
-void listeners_drain(struct sandbox *sandbox)
-{
-    LIST_EACH (link, &sandbox->listeners) {
+    LIST_EACH (link, &proxy->listeners) {
         struct listener *listener = CONTAINER_OF(link, struct listener, link);
-        if (listener->role->identify) {
-            listener_accept(listener, DRAIN_MAX);
-            listener_free(listener);
+        if (listener->role == LISTENER_DNS) {
+            dns_udp_receive(proxy, listener->io.fd);
         } else {
-            datagrams_receive(sandbox, listener->io.fd);
+            accept_some(listener, DRAIN_MAX);
+            listener_stop(listener);
         }
     }
 }
 
-void listeners_release(struct sandbox *sandbox)
+void listeners_close(struct proxy *proxy)
 {
-    LIST_EACH (link, &sandbox->listeners)
-        listener_free(CONTAINER_OF(link, struct listener, link));
+    for (struct list *link; (link = list_pop(&proxy->listeners));) {
+        struct listener *listener = CONTAINER_OF(link, struct listener, link);
+        listener_stop(listener);
+        fd_close(&listener->io.fd);
+        fd_close(&listener->spare_fd);
+        free(listener);
+    }
 }

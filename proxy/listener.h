@@ -1,11 +1,11 @@
-/* The sockets on which a sandbox's traffic arrives, and where each arrival goes first. */
+/* Accepts a sandbox's connections, and finds out where each is going. */
 #pragma once
 
-#include "proxy/sandbox/sandbox.h"
+#include "proxy/flow/proxy.h"
 
-/* `roles` describes each of `fds`, which it takes. */
-MUST_USE bool listeners_adopt(struct sandbox *sandbox, const json_t *roles, int *fds,
-                              struct error *error);
-/* Takes the connections that are waiting, and no more after them. Look-ups go on. */
-void listeners_drain(struct sandbox *sandbox);
-void listeners_release(struct sandbox *sandbox);
+/* Takes the descriptors. */
+MUST_USE bool listeners_open(struct proxy *proxy, const enum listener_role *roles, int *fds,
+                             size_t count, struct error *error);
+/* Takes the connections that are waiting, and then no more. DNS is still answered. */
+void listeners_drain(struct proxy *proxy);
+void listeners_close(struct proxy *proxy);

@@ -1,5 +1,6 @@
 #include "rules/host.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define LABEL_LENGTH_MAX 63
@@ -78,6 +79,24 @@ bool host_parse_authority(struct text text, uint16_t default_port, struct host *
         return rest.data[0] == ':' && port_parse(text_skip(rest, 1), port);
     *port = default_port;
     return default_port != 0;
+}
+
+struct authority_string authority_format(const struct host *host, uint16_t port,
+                                         uint16_t default_port)
+{
+    struct authority_string authority;
+    bool bracketed = host->address.version == 6;
+    size_t length = 0;
+    if (bracketed)
+        authority.text[length++] = '[';
+    memcpy(authority.text + length, host->text, host->length);
+    length += host->length;
+    if (bracketed)
+        authority.text[length++] = ']';
+    authority.text[length] = '\0';
+    if (port != default_port)
+        (void)snprintf(authority.text + length, sizeof authority.text - length, ":%u", port);
+    return authority;
 }
 
 void host_from_address(const struct address *address, struct host *host)

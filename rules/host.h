@@ -24,6 +24,14 @@ MUST_USE bool host_parse_ascii(struct text text, struct host *host, struct error
 /* HOST or HOST:PORT. With no port, *port is `default_port`, or it fails if that is 0. */
 MUST_USE bool host_parse_authority(struct text text, uint16_t default_port, struct host *host,
                                    uint16_t *port);
+/* "HOST:PORT", with brackets where they belong. The port is left out if it is `default_port`. */
+struct authority_string {
+    char text[NAME_LENGTH_MAX + sizeof "[]:65535"];
+};
+
+struct authority_string authority_format(const struct host *host, uint16_t port,
+                                         uint16_t default_port);
+
 void host_from_address(const struct address *address, struct host *host);
 struct text host_text(const struct host *host);
 bool host_equal(const struct host *a, const struct host *b);

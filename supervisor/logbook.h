@@ -1,17 +1,16 @@
-/* The supervisor's side of the log: opens it, and adds its own records without ever blocking. */
+/* Opens the log, and notices when it is renamed or deleted. Only monitors write to it. */
 #pragma once
 
-#include "base/text.h"
-#include "supervisor/waitgroup.h"
+#include "audit/sink.h"
+#include "base/error.h"
 
-#include <ev.h>
-#include <jansson.h>
+struct logbook {
+    const char *path; /* NULL for stdout */
+    struct sink sink;
+};
 
-#define LOGBOOK_QUEUE_MAX (8 * 1024 * 1024)
-#define LOGBOOK_WAIT_SECONDS 5
-
-/* Borrows `path`, which is NULL for stdout. Makes the file, with mode 0600, if need be. */
-MUST_USE struct logbook *logbook_open(struct ev_loop *loop, const char *path, struct error *error);
+/* Borrows `path`. Makes the file, with mode 0600, if need be. */
+MUST_USE struct logbook *logbook_open(const char *path, struct error *error);
 void logbook_close(struct logbook *logbook);
 
 enum logbook_place {
@@ -24,15 +23,6 @@ enum logbook_place {
 enum logbook_place logbook_place(const struct logbook *logbook);
 /* On failure the old file stays in use. `only_file` refuses a symbolic link, pipe or device. */
 MUST_USE bool logbook_reopen(struct logbook *logbook, bool only_file, struct error *error);
-/* Makes every write to logbook_fd fail, so that records queue up until logbook_reopen. */
-MUST_USE bool logbook_refuse_writes(struct logbook *logbook);
-int logbook_fd(const struct logbook *logbook);
 bool logbook_is_file(const struct logbook *logbook);
-
-/* Writes a record, or queues it while the log takes none. Fails if the queue is full. */
-MUST_USE bool logbook_write(struct logbook *logbook, struct text identity, uint64_t seq,
-                            const char *event, const json_t *fields, struct error *error);
-/* Holds `job` until nothing is queued. Fails it on a write error, or if the reader stalls. */
-void logbook_await(struct logbook *logbook, struct waitgroup *job);
-/* Why records are waiting, as an error number, or 0. */
-int logbook_fault(const struct logbook *logbook);
+/* Adds the log's name and a remedy to a monitor's reason for not writing it. Returns false. */
+bool logbook_explain(const struct logbook *logbook, struct error *error);

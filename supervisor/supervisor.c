@@ -3,59 +3,40 @@
 #include "base/file.h"
 #include "certs/ca.h"
 #include "certs/ca_bundle.h"
+#include "ipc/child.h"
 #include "supervisor/host/network.h"
-#include "supervisor/json_util.h"
-#include "supervisor/sandbox/handoff.h"
+#include "supervisor/sandbox/monitoring.h"
 #include "supervisor/warn_nonblock.h"
 
 #include <signal.h>
-#include <string.h>
 
 #define LOG_CHECK_SECONDS 1
 
-static void on_restarted(void *owner, struct keeper *keeper)
+static void on_monitor_restart(void *owner, struct monitor_handle *monitor)
 {
-    struct supervisor *supervisor = owner;
-    pool_rebrief(&supervisor->pool, keeper);
-    LIST_EACH (link, &supervisor->tenants)
-        if (tenant_of(link)->member->keeper == keeper)
-            custody_restore(tenant_of(link));
+    LIST_EACH (link, &((struct supervisor *)owner)->tenants)
+        if (tenant_of(link)->monitor == monitor)
+            monitoring_on_restart(tenant_of(link));
 }
 
-static void on_ended(void *owner, struct keeper *keeper, const char *why)
+static void on_monitor_loss(void *owner, struct monitor_handle *monitor)
 {
-    struct supervisor *supervisor = owner;
-    remark("a proxy process ended (%s) and its connections with it; starting another", why);
-    LIST_EACH (link, &supervisor->tenants)
-        if (tenant_of(link)->member->keeper == keeper)
-            custody_regain(tenant_of(link));
+    LIST_EACH (link, &((struct supervisor *)owner)->tenants)
+        if (tenant_of(link)->monitor == monitor)
+            monitoring_on_loss(tenant_of(link));
 }
 
-static void report_log_state(const struct keeper *keeper, const char *why)
+static void on_monitor_report(void *owner, struct monitor_handle *monitor,
+                              const struct ipc_report *report)
 {
-    if (!keeper_status(keeper).log_blocked)
-        remark("the log can be written again");
-    else
-        remark("cannot write the log (%.200s); no new traffic is allowed until that is mended",
-               why ? why : "");
+    struct tenant *tenant = tenant_by_handle(owner, report->handle);
+    if (tenant && tenant->monitor == monitor)
+        monitoring_on_report(tenant, report);
 }
-
-static void on_message(void *owner, struct keeper *keeper, const struct channel_message *message)
-{
-    if (strcmp(message->type, "log-state") == 0) {
-        report_log_state(keeper, json_member_string(message->body, "error"));
-        return;
-    }
-    struct tenant *tenant = tenant_by_handle(owner, json_member_number(message->body, "handle"));
-    if (tenant && tenant->member->keeper == keeper)
-        custody_hear(tenant, message);
-}
-
-static const struct keeper_handlers handlers = {on_restarted, on_ended, on_message};
 
 void supervisor_init(struct supervisor *supervisor, const struct settings *settings)
 {
-    *supervisor = (struct supervisor){.settings = settings};
+    *supervisor = (struct supervisor){.settings = settings, .proxy_program.fd = -1, .roots_fd = -1};
     list_init(&supervisor->tenants);
     (void)getrlimit(RLIMIT_NOFILE, &supervisor->descriptor_limit);
     rlim_t most = supervisor->descriptor_limit.rlim_max;
@@ -64,41 +45,38 @@ void supervisor_init(struct supervisor *supervisor, const struct settings *setti
     (void)signal(SIGXFSZ, SIG_IGN);
 }
 
-bool supervisor_open(struct supervisor *supervisor, struct worker_process *first,
-                     struct error *error)
+bool supervisor_open(struct supervisor *supervisor, size_t monitors, struct error *error)
 {
-    supervisor->loop = ev_loop_new(EVFLAG_NOENV | EVFLAG_NOTIMERFD | EVBACKEND_EPOLL);
+    static const struct monitors_handlers handlers = {on_monitor_restart, on_monitor_loss,
+                                                      on_monitor_report};
+    if (!(supervisor->loop = event_loop_new()))
+        return error_system(error, "cannot make an event loop");
+    scheduler_start(&supervisor->scheduler, supervisor->loop, NULL);
     job_queue_init(&supervisor->changes, supervisor->loop);
     job_queue_init(&supervisor->saves, supervisor->loop);
     job_queue_init(&supervisor->log_jobs, supervisor->loop);
     remarks_open(supervisor->loop);
-    if (supervisor->loop)
-        return pool_add(&supervisor->pool, supervisor->loop, first, &handlers, supervisor, error);
-    error_system(error, "cannot make an event loop");
-    worker_process_reap(first, 0);
-    return false;
+    return program_open(&supervisor->proxy_program, PROXY_PROGRAM, error) &&
+           monitors_start(&supervisor->monitors, supervisor->loop, monitors, &handlers, supervisor,
+                          error);
 }
 
-bool supervisor_add_worker(struct supervisor *supervisor, struct error *error)
+/* With `writable` false the monitors get no log, and so allow nothing. */
+static bool send_log(struct supervisor *supervisor, bool writable, struct error *error)
 {
-    struct worker_process process;
-    return worker_process_spawn(&process, error) &&
-           pool_add(&supervisor->pool, supervisor->loop, &process, &handlers, supervisor, error);
+    const struct logbook *log = supervisor->logbook;
+    return monitors_configure(&supervisor->monitors, SETTING_LOG,
+                              &(struct ipc_command){.type = COMMAND_LOG, .torn = log->sink.torn},
+                              &log->sink.fd, writable, error);
 }
 
-static bool brief_log(struct supervisor *supervisor, struct error *error)
+static bool send_parent(struct supervisor *supervisor, struct error *error)
 {
-    int fd = logbook_fd(supervisor->logbook);
-    return pool_brief(&supervisor->pool, BRIEFING_LOG, json_pack("{ss}", "type", "log"), &fd, 1,
-                      error);
-}
-
-static bool brief_parent(struct supervisor *supervisor, struct error *error)
-{
-    if (!supervisor->settings->parent.url)
-        return true;
-    json_t *message = parent_message(&supervisor->settings->parent, error);
-    return message && pool_brief(&supervisor->pool, BRIEFING_PARENT, message, NULL, 0, error);
+    struct ipc_command command = {.type = COMMAND_PARENT};
+    return !supervisor->settings->parent.url ||
+           (parent_load(&supervisor->parent, &supervisor->settings->parent, &command.parent,
+                        error) &&
+            monitors_configure(&supervisor->monitors, SETTING_PARENT, &command, NULL, 0, error));
 }
 
 static void on_log_check(struct ev_loop *loop UNUSED, ev_timer *timer, int events UNUSED)
@@ -106,32 +84,31 @@ static void on_log_check(struct ev_loop *loop UNUSED, ev_timer *timer, int event
     supervisor_check_log(CONTAINER_OF(timer, struct supervisor, log_check), NULL);
 }
 
-bool supervisor_brief(struct supervisor *supervisor, json_t *listeners, struct error *error)
+bool supervisor_configure(struct supervisor *supervisor, json_t *listeners, struct error *error)
 {
     ev_timer_init(&supervisor->log_check, on_log_check, LOG_CHECK_SECONDS, LOG_CHECK_SECONDS);
     ev_timer_start(supervisor->loop, &supervisor->log_check);
-    if (!brief_log(supervisor, error))
+    if (!send_log(supervisor, true, error))
         return false;
-    supervisor->network = host_network_watch(supervisor->loop, &supervisor->pool,
+    supervisor->network = host_network_watch(supervisor->loop, &supervisor->monitors,
                                              supervisor->settings->resolvers, listeners, error);
-    return supervisor->network && brief_parent(supervisor, error);
+    return supervisor->network && send_parent(supervisor, error);
 }
 
-bool supervisor_brief_roots(struct supervisor *supervisor, struct text roots, struct error *error)
+bool supervisor_set_roots(struct supervisor *supervisor, struct text roots, struct error *error)
 {
-    CLEANUP(fd_close) int roots_blob = blob_make(roots, error);
-    const struct ca *authority = supervisor->authority;
-    CLEANUP(fd_close) int key_blob = authority ? blob_make(ca_export(authority), error) : -1;
-    return roots_blob >= 0 && (!authority || key_blob >= 0) &&
-           pool_brief(&supervisor->pool, BRIEFING_TRUST, json_pack("{ss}", "type", "trust"),
-                      (int[]){roots_blob, key_blob}, authority ? 2 : 1, error);
+    INVARIANT(supervisor->roots_fd < 0);
+    supervisor->roots_fd = blob_make(roots, error);
+    LIST_EACH (link, &supervisor->tenants)
+        proxy_handle_send_roots(tenant_of(link));
+    return supervisor->roots_fd >= 0;
 }
 
-bool supervisor_brief_trust(struct supervisor *supervisor, struct error *error)
+bool supervisor_load_roots(struct supervisor *supervisor, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer roots = BUFFER(TRUST_BUNDLE_MAX);
     return trust_gather_roots(supervisor->settings->upstream_cas, &roots, error) &&
-           supervisor_brief_roots(supervisor, buffer_text(&roots), error);
+           supervisor_set_roots(supervisor, buffer_text(&roots), error);
 }
 
 bool supervisor_reopen_log(struct supervisor *supervisor, struct error *error)
@@ -139,7 +116,7 @@ bool supervisor_reopen_log(struct supervisor *supervisor, struct error *error)
     /* A run's command may have put something else at the path. */
     if (!logbook_reopen(supervisor->logbook, supervisor->is_run, error))
         return false;
-    supervisor->log_missing = !brief_log(supervisor, error);
+    supervisor->log_missing = !send_log(supervisor, true, error);
     return !supervisor->log_missing;
 }
 
@@ -158,8 +135,7 @@ static void check_log(struct supervisor *supervisor)
     if (!was_missing)
         remark("the log was renamed or deleted: %s", error.message);
     /* Writing to a deleted file succeeds, and would allow traffic of which no record remains. */
-    if (place == LOGBOOK_DELETED &&
-        !(logbook_refuse_writes(supervisor->logbook) && brief_log(supervisor, &error)))
+    if (place == LOGBOOK_DELETED && !send_log(supervisor, false, &error))
         remark("records are being lost, since they go to a deleted file");
 }
 
@@ -179,21 +155,21 @@ bool supervisor_flush_log(struct supervisor *supervisor, struct error *error)
 {
     struct waitgroup job;
     waitgroup_begin(&job, NULL);
-    logbook_await(supervisor->logbook, &job);
-    return supervisor_finish(supervisor, &job, error);
+    monitors_flush(&supervisor->monitors, &job);
+    return supervisor_finish(supervisor, &job, error) ||
+           logbook_explain(supervisor->logbook, error);
 }
 
 bool supervisor_is_healthy(const struct supervisor *supervisor, struct error *error)
 {
-    struct pool_status workers = pool_status(&supervisor->pool);
+    struct monitors_summary monitors = monitors_summarize(&supervisor->monitors);
     if (supervisor->stopping)
         return error_set(error, "Postern is stopping");
-    if (workers.running < supervisor->pool.count)
-        return error_set(error, "a proxy process is being restarted");
+    if (monitors.running < supervisor->monitors.count)
+        return error_set(error, "a monitor process is being restarted");
     if (supervisor->log_missing)
         return error_set(error, "the log was renamed or deleted, and cannot be opened again");
-    return !(workers.log_blocked || logbook_fault(supervisor->logbook)) ||
-           error_set(error, "the log cannot be written");
+    return !monitors.log_blocked || error_set(error, "the log cannot be written");
 }
 
 void supervisor_close(struct supervisor *supervisor)
@@ -204,8 +180,11 @@ void supervisor_close(struct supervisor *supervisor)
     job_queue_close(&supervisor->log_jobs);
     job_queue_close(&supervisor->changes);
     job_queue_close(&supervisor->saves);
+    monitors_free(&supervisor->monitors);
     remarks_close();
-    pool_free(&supervisor->pool);
+    fd_close(&supervisor->proxy_program.fd);
+    fd_close(&supervisor->roots_fd);
+    parent_free(&supervisor->parent);
     host_network_free(supervisor->network);
     logbook_close(supervisor->logbook);
     ca_free(supervisor->authority);

@@ -1,21 +1,22 @@
-/* What `run` and `serve` share: the loop, the log, the workers, the base policy, the sandboxes. */
+/* What `run` and `serve` share: the loop, the log, the monitors, the base policy, the sandboxes. */
 #pragma once
 
 #include "base/hashmap.h"
 #include "base/list.h"
-#include "proxy/protocol.h"
+#include "base/task.h"
 #include "supervisor/config.h"
 #include "supervisor/default_paths.h"
 #include "supervisor/job_queue.h"
 #include "supervisor/logbook.h"
+#include "supervisor/process/monitors.h"
 #include "supervisor/sandbox/layers.h"
-#include "supervisor/workers/pool.h"
 
 #include <sys/resource.h>
 
 struct supervisor {
     const struct settings *settings;
     struct ev_loop *loop;
+    struct scheduler scheduler;
     struct logbook *logbook;
     struct job_queue changes;  /* attaching, and changing policies: one operation at a time */
     struct job_queue saves;    /* writing down what is already in force */
@@ -23,7 +24,11 @@ struct supervisor {
     ev_timer log_check;
     struct job log_check_job;
     bool log_missing; /* its path leads elsewhere, and could not be opened again */
-    struct pool pool;
+    struct monitors monitors;
+    struct program proxy_program;
+    uint64_t proxy_failures;
+    struct parent_config parent;
+    int roots_fd; /* the roots that proxies verify origins by, or -1 */
     struct host_network *network;
     struct ca *authority;     /* NULL if sandboxes were given no CA to trust */
     struct policy_stack base; /* the base layer alone */
@@ -43,25 +48,23 @@ struct supervisor {
     struct rlimit descriptor_limit; /* as it was before it was raised */
 };
 
-/* Call it before starting any worker. Then supervisor_close, in every case. */
+/* Then call supervisor_close, in every case. */
 void supervisor_init(struct supervisor *supervisor, const struct settings *settings);
-/* Makes the loop, and takes over `first`, also when it fails. */
-MUST_USE bool supervisor_open(struct supervisor *supervisor, struct worker_process *first,
-                              struct error *error);
-MUST_USE bool supervisor_add_worker(struct supervisor *supervisor, struct error *error);
-/* Tells the workers of the log, the host's network and the parent. `listeners`: "ADDR:PORT". */
-MUST_USE bool supervisor_brief(struct supervisor *supervisor, json_t *listeners,
-                               struct error *error);
-/* Gives them the roots for origins, and `authority` if there is one. */
-MUST_USE bool supervisor_brief_trust(struct supervisor *supervisor, struct error *error);
-/* The same, with roots that trust_compose has already gathered. */
-MUST_USE bool supervisor_brief_roots(struct supervisor *supervisor, struct text roots,
-                                     struct error *error);
+/* Makes the loop, and starts the monitors. */
+MUST_USE bool supervisor_open(struct supervisor *supervisor, size_t monitors, struct error *error);
+/* Tells the monitors of the log, the host's network and the parent. `listeners`: "ADDR:PORT". */
+MUST_USE bool supervisor_configure(struct supervisor *supervisor, json_t *listeners,
+                                   struct error *error);
+/* Gives proxies the roots that they verify origins by. */
+MUST_USE bool supervisor_set_roots(struct supervisor *supervisor, struct text roots,
+                                   struct error *error);
+/* The same, with the host's roots and those of --upstream-ca. */
+MUST_USE bool supervisor_load_roots(struct supervisor *supervisor, struct error *error);
 /* Only in a job of `log_jobs`. */
 MUST_USE bool supervisor_reopen_log(struct supervisor *supervisor, struct error *error);
 /* Reopens the log if it was renamed or deleted. Also happens every second. */
 void supervisor_check_log(struct supervisor *supervisor, struct waitgroup *job);
-/* Waits a bounded time for its own last records to be written. */
+/* Waits a bounded time for the last records to be written. */
 MUST_USE bool supervisor_flush_log(struct supervisor *supervisor, struct error *error);
 /* Could new traffic be allowed now? If not, `error` says why. */
 MUST_USE bool supervisor_is_healthy(const struct supervisor *supervisor, struct error *error);

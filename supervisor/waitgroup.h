@@ -9,7 +9,7 @@
 struct waitgroup {
     unsigned holds;
     bool failed;      /* `error` is the first cause */
-    bool interrupted; /* a worker ended, or was away, before it had answered */
+    bool interrupted; /* a child process ended, or was away, before it had answered */
     struct error error;
     void (*finish)(struct waitgroup *job); /* may be NULL; may free the job or begin it again */
 };

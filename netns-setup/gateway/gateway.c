@@ -291,9 +291,9 @@ void gateway_unplug(struct gateway *gateway, int sandbox)
 size_t gateway_sockets(const struct gateway *gateway,
                        struct gateway_socket sockets[GATEWAY_SOCKETS_MAX])
 {
-    sockets[0] = (struct gateway_socket){"gateway", gateway->listeners.tcp};
-    sockets[1] = (struct gateway_socket){"dns", gateway->listeners.dns4};
-    sockets[2] = (struct gateway_socket){"dns", gateway->listeners.dns6};
+    sockets[0] = (struct gateway_socket){false, gateway->listeners.tcp};
+    sockets[1] = (struct gateway_socket){true, gateway->listeners.dns4};
+    sockets[2] = (struct gateway_socket){true, gateway->listeners.dns6};
     return gateway->listeners.dns6 < 0 ? 2 : 3;
 }
 

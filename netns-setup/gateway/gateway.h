@@ -45,8 +45,8 @@ struct gateway_options {
 };
 
 struct gateway_socket {
-    const char *role; /* "gateway" (TCP) or "dns" (UDP) */
-    int fd;           /* non-blocking; closed by gateway_close */
+    bool is_dns; /* UDP; otherwise TCP */
+    int fd;      /* non-blocking; closed by gateway_close */
 };
 
 /*

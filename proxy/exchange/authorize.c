@@ -1,9 +1,8 @@
 #include "proxy/exchange/authorize.h"
 
+#include "audit/deny_message.h"
 #include "proxy/exchange/session.h"
 #include "proxy/flow/host_check.h"
-#include "proxy/log/deny_message.h"
-#include "proxy/worker.h"
 #include "wire/http/method_override.h"
 
 #include <stdio.h>
@@ -41,11 +40,12 @@ static struct verdict deny_malformed(struct http_session *session, struct http_f
 /* A client of the explicit proxy may name another host in each request. */
 static void set_destination(struct flow *flow, const struct destination *to)
 {
-    if (!host_equal(&flow->to.host, &to->host) || flow->to.port != to->port ||
-        flow->to.protocol != to->protocol || !verdict_passes(flow->verdict))
+    if (!host_equal(&flow_to(flow)->host, &to->host) || flow_to(flow)->port != to->port ||
+        flow_to(flow)->protocol != to->protocol || !verdict_passes(flow_verdict(flow)))
         flow_restart(flow);
-    flow->to = *to;
-    flow->verdict = policy_judge_connection(flow->sandbox->policy, to);
+    if (!flow_to(flow)->host.length)
+        flow_set_destination(flow, &to->host, to->port);
+    flow_judge(flow, to->protocol);
 }
 
 static struct verdict judge_host(struct http_session *session, struct http_request *request,
@@ -55,9 +55,9 @@ static struct verdict judge_host(struct http_session *session, struct http_reque
     struct message *head = &request->head;
     bool names_any_host = session->is_forward_proxy;
     bool secure = head->scheme.length ? text_equal(head->scheme, TEXT("https"))
-                                      : flow->to.protocol == PROTOCOL_TLS;
+                                      : flow_to(flow)->protocol == PROTOCOL_TLS;
     uint16_t usual_port = secure ? 443 : 80;
-    struct destination named = flow->to;
+    struct destination named = *flow_to(flow);
     named.protocol = secure ? PROTOCOL_TLS : PROTOCOL_HTTP;
     if (text_equal_nocase(head->method, TEXT("CONNECT")))
         return deny_malformed(session, fault,
@@ -65,14 +65,14 @@ static struct verdict judge_host(struct http_session *session, struct http_reque
     if (names_any_host && !head->scheme.length)
         return deny_malformed(session, fault, "this is a proxy: send CONNECT or an absolute URL");
     if ((head->authority.length || names_any_host) &&
-        !host_parse_authority(head->authority, names_any_host ? usual_port : flow->to.port,
+        !host_parse_authority(head->authority, names_any_host ? usual_port : flow_to(flow)->port,
                               &named.host, &named.port))
         return deny_malformed(session, fault, "the request's host is malformed");
     if (names_any_host)
         set_destination(flow, &named);
-    if (!verdict_passes(flow->verdict))
-        return flow->verdict;
-    if (named.port != flow->to.port || named.protocol != flow->to.protocol) {
+    if (!verdict_passes(flow_verdict(flow)))
+        return flow_verdict(flow);
+    if (named.port != flow_to(flow)->port || named.protocol != flow_to(flow)->protocol) {
         fault->detail = "the request names another port or scheme";
         return verdict_deny(REASON_NAME_MISMATCH);
     }
@@ -90,8 +90,8 @@ static bool may_upgrade(const struct flow *flow, const struct http_request *requ
 {
     struct request_info as_websocket = {
         .method = TEXT("GET"), .path = request->info.path, .websocket = true};
-    return request->head.websocket ||
-           verdict_passes(policy_judge_request(flow->sandbox->policy, &flow->to, &as_websocket));
+    return request->head.websocket || verdict_passes(policy_judge_request(
+                                          flow_proxy(flow)->policy, flow_to(flow), &as_websocket));
 }
 
 /* Removes the headers that depend on the flow, and tells the user of any that was removed. */
@@ -100,7 +100,8 @@ static void remove_headers(struct http_session *session, struct http_request *re
     struct flow *flow = session->flow;
     struct message *head = &request->head;
     /* Outside TLS it is meant for Postern, and a parent proxy would take it for Postern's own. */
-    if (!flow->inspected && message_remove_named(head, TEXT("proxy-authorization")) && !flow->via)
+    if (!flow_notes(flow)->inspected && message_remove_named(head, TEXT("proxy-authorization")) &&
+        !flow_notes(flow)->via)
         head->removed = TEXT("Proxy-Authorization");
     if (head->upgrade.length && !may_upgrade(flow, request)) {
         head->upgrade = (struct text){0};
@@ -116,22 +117,12 @@ static void remove_headers(struct http_session *session, struct http_request *re
                  note.message);
 }
 
-/* A request in clear takes the parent's credentials with it. */
-static bool would_echo_parent_credentials(const struct flow *flow,
-                                          const struct http_request *request)
-{
-    const struct network *network = &flow->sandbox->worker->network;
-    return flow->to.protocol == PROTOCOL_HTTP && network->parent.authorization &&
-           network_parent_for(network, &flow->to.host, flow->to.port, NULL) &&
-           request_is_trace(&request->head);
-}
-
 /* With `head`, also puts the values in. */
 static struct verdict judge_secrets(struct http_session *session, struct http_request *request,
                                     struct verdict verdict, struct outgoing_head *head,
                                     const char **detail)
 {
-    const struct destination *to = &session->flow->to;
+    const struct destination *to = flow_to(session->flow);
     struct secret_query query = {&request->head, &request->info, to,
                                  .is_alias = !host_equal(&request->host, &to->host)};
     struct secret_result result =
@@ -146,7 +137,7 @@ struct verdict authorize_request(struct http_session *session, struct http_reque
 {
     const struct message *head = &request->head;
     struct flow *flow = session->flow;
-    struct sandbox *sandbox = flow->sandbox;
+    struct proxy *proxy = flow_proxy(flow);
     /* Some HTTP/2 clients end a GET with an empty DATA frame. */
     request->body_is_unknown =
         head->version == 20 && head->framing == FRAMING_STREAM &&
@@ -160,19 +151,13 @@ struct verdict authorize_request(struct http_session *session, struct http_reque
     };
     struct verdict verdict = judge_host(session, request, fault);
     if (verdict_passes(verdict))
-        verdict = policy_judge_request(sandbox->policy, &flow->to, &request->info);
+        verdict = policy_judge_request(proxy->policy, flow_to(flow), &request->info);
+    verdict = proxy_admit(proxy, verdict, &fault->detail);
     if (!verdict_passes(verdict))
         return verdict;
-    struct objection objection = quota_check(sandbox);
-    if (!objection.raised && session->shared->exchange_count > sandbox->limits.connections)
-        objection = objection_limit("as many requests are under way as limits.connections allows");
-    if (!objection.raised && would_echo_parent_credentials(flow, request))
-        objection =
-            (struct objection){true, REASON_SECRET_MISPLACED,
-                               "this method would send the parent proxy's credentials back"};
-    if (objection.raised) {
-        fault->detail = objection.detail;
-        return verdict_deny(objection.reason);
+    if (session->shared->exchange_count > proxy->limits.connections) {
+        fault->detail = "as many requests are under way as limits.connections allows";
+        return verdict_deny(REASON_LIMIT);
     }
     remove_headers(session, request);
     return judge_secrets(session, request, verdict, NULL, &fault->detail);
@@ -184,12 +169,12 @@ struct verdict authorize_again(struct http_session *session, struct http_request
     const char *detail;
     struct verdict verdict = check_request_host(flow, &request->host, &detail);
     if (verdict_passes(verdict))
-        verdict = policy_judge_request(flow->sandbox->policy, &flow->to, &request->info);
+        verdict = policy_judge_request(flow_proxy(flow)->policy, flow_to(flow), &request->info);
     if (!verdict_passes(verdict))
         return verdict;
     if (request->head.upgrade.length && !may_upgrade(flow, request))
         return verdict_deny(REASON_NO_RULE);
-    if (!secrets_allow(session->shared->secrets, buffer_text(&request->secrets), &flow->to,
+    if (!secrets_allow(session->shared->secrets, buffer_text(&request->secrets), flow_to(flow),
                        &request->info))
         return verdict_deny(REASON_SECRET_MISPLACED);
     return verdict;

@@ -1,7 +1,6 @@
 /* Judges one request: the host that it names, its method and path, and the secrets in it. */
 #pragma once
 
-#include "proxy/dial/parent.h"
 #include "proxy/exchange/secrets.h"
 
 struct http_session;

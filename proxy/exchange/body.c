@@ -67,7 +67,7 @@ void body_discard(struct body *body)
 static void body_end_with_conn(struct body *body, const struct http1_body *reader,
                                const struct conn *from)
 {
-    body->truncated = from->ragged;
+    body->truncated = from->truncated;
     if (reader->framing == FRAMING_TO_CLOSE && !from->failed)
         body_end(body);
     else
@@ -79,10 +79,10 @@ size_t body_read_http1(struct body *body, struct http1_body *reader, struct conn
 {
     struct text input = buffer_text(&from->in);
     size_t offered = input.length;
-    while (!body->ended && !body->failed && body_peek(body).length < LINK_WINDOW) {
+    while (!body->ended && !body->failed && body_peek(body).length < CONN_WINDOW) {
         struct text content = {0};
         size_t before = input.length;
-        enum parse_result result = http1_body_read(reader, &input, LINK_WINDOW, &content, fault);
+        enum parse_result result = http1_body_read(reader, &input, CONN_WINDOW, &content, fault);
         if (result == PARSE_BAD) {
             body->failed = true;
             break;
@@ -106,9 +106,9 @@ size_t body_read_http1(struct body *body, struct http1_body *reader, struct conn
 
 bool body_write_http1(struct body *body, enum framing framing, struct conn *to)
 {
-    if (conn_backlog(to) >= LINK_WINDOW)
+    if (conn_backlog(to) >= CONN_WINDOW)
         return false;
-    struct text content = text_head(body_peek(body), 2 * LINK_WINDOW);
+    struct text content = text_head(body_peek(body), 2 * CONN_WINDOW);
     if (content.length && framing == FRAMING_STREAM)
         http1_write_chunk(&to->out, content);
     else

@@ -6,6 +6,8 @@
 #include "proxy/exchange/upstream.h"
 #include "rules/method.h"
 
+#include "wire/http/method_override.h"
+
 #include <stdlib.h>
 
 #define RETRIES_MAX 4
@@ -32,12 +34,12 @@ struct exchange {
 
     /* Set by exchange_decide alone. */
     struct verdict verdict;
-    uint64_t log_mark;
+    struct monitor_call log_call; /* brings the monitor's verdict on the record */
     bool logged, passed;
 
     struct address address;
     enum parent_dial parent;
-    struct response_summary summary;
+    struct log_response summary;
     uint64_t began_us;
     unsigned retries, interims;
     bool has_response;
@@ -51,6 +53,7 @@ struct exchange *exchange_new(struct http_session *session)
         return NULL;
     }
     exchange->session = session;
+    exchange->log_call.owner = session->task;
     exchange->client.exchange = exchange->origin.exchange = exchange;
     exchange->began_us = clock_monotonic_us();
     exchange->summary.request_id = session_add(session, exchange);
@@ -73,18 +76,18 @@ void exchange_finish(struct exchange *exchange)
     exchange->request = NULL;
 }
 
-static struct entry exchange_entry(const struct exchange *exchange, const char *error,
-                                   const char *detail)
+static struct log_decision exchange_record(const struct exchange *exchange, const char *error,
+                                           const char *detail)
 {
     struct http_request *request = exchange->request;
-    return (struct entry){
+    return (struct log_decision){
         .event = EVENT_REQUEST,
         .verdict = exchange->verdict,
         .request_id = exchange->summary.request_id,
-        .request = request->info.method.length ? &request->info : NULL,
+        .request = request->info,
         .secret = buffer_length(&request->secrets) ? buffer_string(&request->secrets) : NULL,
-        .address = &exchange->address,
-        .parent = parent_dial_name(exchange->parent),
+        .address = exchange->address,
+        .parent = exchange->parent,
         .error = error,
         .detail = detail,
         .uncounted = exchange->logged && verdict_passes(exchange->verdict),
@@ -92,17 +95,17 @@ static struct entry exchange_entry(const struct exchange *exchange, const char *
 }
 
 /* Answers with `status`. If that is 0, or it is too late for a reply, breaks the response. */
-static void exchange_abort(struct exchange *exchange, struct entry entry, unsigned status)
+static void exchange_abort(struct exchange *exchange, struct log_decision record, unsigned status)
 {
     CLEANUP(message_free) struct message reply = {0};
     struct body *download = &exchange->download;
     bool replies = status && !exchange->has_response;
-    exchange->summary.error = entry.error                            ? entry.error
-                              : entry.verdict.reason == REASON_LIMIT ? "limit"
-                                                                     : "policy";
+    exchange->summary.error = record.error                            ? record.error
+                              : record.verdict.reason == REASON_LIMIT ? "limit"
+                                                                      : "policy";
     if (replies) {
-        session_complete_entry(exchange->session, &entry);
-        replies = local_reply_compose(&entry, status, &exchange->request->head, &reply, download);
+        session_complete_record(exchange->session, &record);
+        replies = local_reply_compose(&record, status, &exchange->request->head, &reply, download);
     }
     download->failed |= !download->ended || exchange->summary.status == 101;
     exchange_finish(exchange);
@@ -116,21 +119,24 @@ struct decision_made {
     const char *error; /* the verdict passes, but the request cannot be delivered */
     const char *detail;
     unsigned status; /* of Postern's reply, if the request goes no further; 0 for no reply */
+    bool is_counted; /* by the record of the dial that was denied */
 };
 
 /* The one place that sets a request's verdict. Every verdict is logged. */
 static void exchange_decide(struct exchange *exchange, struct decision_made made)
 {
     exchange->verdict = made.verdict;
-    struct entry entry = exchange_entry(exchange, made.error, made.detail);
-    entry.quiet = made.error && !made.status;
-    exchange->log_mark = session_log_request(exchange->session, entry);
+    struct log_decision record = exchange_record(exchange, made.error, made.detail);
+    record.quiet = made.error && !made.status;
+    record.uncounted |= made.is_counted;
+    bool goes_on = verdict_passes(made.verdict) && !made.error;
+    session_log_request(exchange->session, &record, goes_on ? &exchange->log_call : NULL);
     exchange->logged = true;
     exchange->passed |= verdict_passes(made.verdict);
-    if (verdict_passes(made.verdict) && !made.error)
+    if (goes_on)
         exchange->state = EXCHANGE_LOGGING;
     else
-        exchange_abort(exchange, entry, made.status);
+        exchange_abort(exchange, record, made.status);
 }
 
 static void exchange_deny(struct exchange *exchange, struct verdict verdict,
@@ -138,7 +144,7 @@ static void exchange_deny(struct exchange *exchange, struct verdict verdict,
 {
     INVARIANT(!verdict_passes(verdict));
     exchange_decide(exchange, (struct decision_made){verdict, NULL, fault.detail,
-                                                     fault.status ? fault.status : 403});
+                                                     fault.status ? fault.status : 403, false});
 }
 
 void exchange_reject(struct exchange *exchange, struct http_fault fault)
@@ -208,14 +214,20 @@ bool exchange_rejudge(struct exchange *exchange)
            exchange_judge_again(exchange, "the policy has changed");
 }
 
-void exchange_connected(struct exchange *exchange, const struct dial_outcome *route)
+void exchange_connected(struct exchange *exchange, const struct monitor_reply *route)
 {
     if (exchange->state != EXCHANGE_CONNECTING)
         return;
     bool has_record = exchange->logged && address_equal(&exchange->address, &route->address);
     exchange->address = route->address;
     exchange->parent = route->parent;
-    if (has_record)
+    if (route->parent_has_credentials &&
+        flow_to(exchange->session->flow)->protocol == PROTOCOL_HTTP &&
+        request_is_trace(&exchange->request->head))
+        exchange_deny(
+            exchange, verdict_deny(REASON_SECRET_MISPLACED),
+            (struct http_fault){0, "this method would send the parent proxy's credentials back"});
+    else if (has_record)
         exchange->state = EXCHANGE_LOGGING;
     else
         exchange_decide(exchange, (struct decision_made){.verdict = exchange->request->verdict,
@@ -224,15 +236,20 @@ void exchange_connected(struct exchange *exchange, const struct dial_outcome *ro
 
 bool exchange_release(struct exchange *exchange, struct outgoing_head *head)
 {
-    if (exchange->state != EXCHANGE_LOGGING)
+    if (exchange->state != EXCHANGE_LOGGING || exchange->log_call.state != CALL_ANSWERED)
         return false;
     INVARIANT(verdict_passes(exchange->verdict));
-    struct http_fault fault = {0};
-    struct verdict verdict = exchange->verdict;
-    if (!session_await_log(exchange->session, exchange->log_mark, &verdict, &fault.detail))
+    const struct monitor_reply *reply = &exchange->log_call.reply;
+    if (!verdict_passes(reply->verdict)) {
+        /* The monitor has logged its denial in place of the record. */
+        exchange->verdict = reply->verdict;
+        exchange->passed = false;
+        exchange_abort(exchange, exchange_record(exchange, NULL, reply->detail), 403);
         return false;
-    if (verdict_passes(verdict))
-        verdict = authorize_inject(exchange->session, exchange->request, head, &fault.detail);
+    }
+    struct http_fault fault = {0};
+    struct verdict verdict =
+        authorize_inject(exchange->session, exchange->request, head, &fault.detail);
     if (!verdict_passes(verdict)) {
         exchange_deny(exchange, verdict, fault);
         return false;
@@ -244,16 +261,16 @@ bool exchange_release(struct exchange *exchange, struct outgoing_head *head)
 bool exchange_charge(struct exchange *exchange, enum direction direction, size_t count)
 {
     INVARIANT(exchange->state == EXCHANGE_SENT);
-    struct entry entry = {0};
+    struct log_decision record = {0};
     if (count == 0 ||
-        session_charge(exchange->session, direction, count, &entry.verdict, &entry.detail)) {
+        session_charge(exchange->session, direction, count, &record.verdict, &record.detail)) {
         *(direction == UPLOAD ? &exchange->summary.bytes_out : &exchange->summary.bytes_in) +=
             count;
         return true;
     }
-    entry.request = &exchange->request->info;
+    record.request = exchange->request->info;
     exchange->download.failed |= exchange->has_response;
-    exchange_abort(exchange, entry, 403);
+    exchange_abort(exchange, record, 403);
     return false;
 }
 
@@ -293,10 +310,10 @@ static void exchange_end_with(struct exchange *exchange, const char *error, cons
                               unsigned status)
 {
     if (exchange->has_response)
-        exchange_abort(exchange, exchange_entry(exchange, error, detail), 0);
+        exchange_abort(exchange, exchange_record(exchange, error, detail), 0);
     else
-        exchange_decide(exchange,
-                        (struct decision_made){exchange->request->verdict, error, detail, status});
+        exchange_decide(exchange, (struct decision_made){exchange->request->verdict, error, detail,
+                                                         status, false});
 }
 
 void exchange_error(struct exchange *exchange, const char *error, const char *detail)
@@ -309,14 +326,15 @@ void exchange_reset(struct exchange *exchange, const char *detail)
     exchange_end_with(exchange, "reset", detail, 0);
 }
 
-void exchange_fail(struct exchange *exchange, const struct dial_outcome *outcome)
+void exchange_fail(struct exchange *exchange, const struct monitor_reply *outcome)
 {
     exchange->address = outcome->address;
     exchange->parent = outcome->parent;
     if (outcome->error)
         exchange_error(exchange, outcome->error, outcome->detail);
     else
-        exchange_deny(exchange, outcome->verdict, (struct http_fault){0, outcome->detail});
+        exchange_decide(exchange, (struct decision_made){outcome->verdict, NULL, outcome->detail,
+                                                         403, outcome->id != 0});
 }
 
 bool exchange_retry(struct exchange *exchange)
@@ -337,7 +355,7 @@ void exchange_free(struct exchange *exchange)
 {
     if (!exchange)
         return;
-    struct response_summary *summary = &exchange->summary;
+    struct log_response *summary = &exchange->summary;
     if (!exchange->logged && exchange->state != EXCHANGE_HEAD)
         exchange_end_with(exchange, "abandoned", NULL, 0);
     if (!summary->error && !exchange->download.ended && summary->status != 101)
@@ -345,6 +363,7 @@ void exchange_free(struct exchange *exchange)
     summary->duration_ms = (clock_monotonic_us() - exchange->began_us) / 1000;
     exchange_finish(exchange);
     session_remove(exchange->session, exchange, exchange->passed ? summary : NULL);
+    monitor_call_end(&exchange->log_call);
     body_free(&exchange->upload);
     body_free(&exchange->download);
     free(exchange);

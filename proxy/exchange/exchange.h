@@ -12,10 +12,9 @@
  */
 #pragma once
 
-#include "proxy/dial/dial.h"
 #include "proxy/exchange/body.h"
 #include "proxy/exchange/secrets.h"
-#include "proxy/sandbox/quota.h"
+#include "proxy/flow/flow.h"
 
 struct exchange;
 struct http_session;
@@ -69,7 +68,7 @@ bool exchange_rejudge(struct exchange *exchange);
 
 /* For the origin's side. Each of these may end the exchange, and so detach it from the upstream. */
 
-void exchange_connected(struct exchange *exchange, const struct dial_outcome *route);
+void exchange_connected(struct exchange *exchange, const struct monitor_reply *route);
 /*
  * The only way to get a head that may be written to an origin. Returns true once, when the verdict
  * passes and the log has its record. The caller writes the head, then frees it.
@@ -82,7 +81,7 @@ void exchange_respond(struct exchange *exchange, struct message *response);
 /* The response is complete, and the origin wants no more of the request. */
 void exchange_finish(struct exchange *exchange);
 /* Postern answers for the origin: 502 or 504 if `outcome` has an error, else a denial. */
-void exchange_fail(struct exchange *exchange, const struct dial_outcome *outcome);
+void exchange_fail(struct exchange *exchange, const struct monitor_reply *outcome);
 /* As exchange_fail, with that error. `error` is a constant. */
 void exchange_error(struct exchange *exchange, const char *error, const char *detail);
 /* The origin dropped the request. The client is shown the same, with no reply of Postern's. */

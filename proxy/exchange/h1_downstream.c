@@ -40,7 +40,7 @@ static void send_head(struct http_session *session, struct exchange *exchange,
     bool may_skip_body = client->awaits_continue && !exchange_upload(exchange)->ended;
     client->closes |= head->closes || may_skip_body || client->framing == FRAMING_TO_CLOSE ||
                       session_is_closing(session) ||
-                      (!session->is_forward_proxy && !verdict_passes(session->flow->verdict));
+                      (!session->is_forward_proxy && !verdict_passes(flow_verdict(session->flow)));
     http1_write_response(out, head, upgrades ? FRAMING_NONE : client->framing, client->closes,
                          client->version);
 }
@@ -59,7 +59,7 @@ static void read_head(struct http_session *session, struct h1_downstream *client
     }
     if (result == PARSE_MORE) {
         if (!client->in_head)
-            deadline_set(&session->flow->deadline, FLOW_OPENING_SECONDS);
+            deadline_set(flow_deadline(session->flow), FLOW_OPENING_SECONDS);
         client->in_head = true;
         return;
     }
@@ -118,7 +118,7 @@ static bool h1_receive(struct http_session *session)
     if (opens_with_http2(session, client))
         return h2_downstream_start(session);
     if (!client->exchange && session->origin == ORIGIN_OPEN && buffer_length(&conn->in) &&
-        conn_backlog(conn) < LINK_WINDOW)
+        conn_backlog(conn) < CONN_WINDOW)
         read_head(session, client);
     if (client->exchange)
         read_body(session, client);
@@ -128,7 +128,8 @@ static bool h1_receive(struct http_session *session)
 /* With the workload gone, nobody waits for the response. */
 static bool is_delivered(struct http_session *session, struct exchange *exchange)
 {
-    if (!session->flow->sandbox->gone || !session->client->ended || !exchange_is_sent(exchange))
+    if (!flow_proxy(session->flow)->workload_gone || !session->client->ended ||
+        !exchange_is_sent(exchange))
         return false;
     LIST_EACH (link, &session->upstreams)
         if (conn_backlog(&upstream_at(link)->conn))
@@ -140,7 +141,7 @@ static void await_next_request(struct http_session *session, struct h1_downstrea
 {
     exchange_free(client->exchange);
     client->exchange = NULL;
-    deadline_set(&session->flow->deadline, FLOW_IDLE_SECONDS);
+    deadline_set(flow_deadline(session->flow), FLOW_IDLE_SECONDS);
     if (buffer_length(&session->client->in) || session->client->ended ||
         session_is_closing(session))
         task_schedule(session->task);
@@ -171,7 +172,7 @@ static void send_response(struct http_session *session, struct h1_downstream *cl
         flow_close(flow, "done");
     else if (!client->response_is_queued || !exchange_is_done(exchange) ||
              !(client->closes ? flushed : exchange_upload(exchange)->ended))
-        deadline_set(&flow->deadline, conn->ended ? HALF_CLOSED_SECONDS : FLOW_IDLE_SECONDS);
+        deadline_set(flow_deadline(flow), conn->ended ? HALF_CLOSED_SECONDS : FLOW_IDLE_SECONDS);
     else if (client->closes)
         flow_linger_close(flow, "done");
     else

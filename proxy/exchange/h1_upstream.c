@@ -1,9 +1,8 @@
 /* Drives an HTTP/1.1 connection to an origin: one exchange at a time, both bodies at once. */
 #include "proxy/exchange/upstream.h"
 
-#include "proxy/dial/parent.h"
-#include "proxy/worker.h"
 #include "rules/method.h"
+#include "wire/http/parent_proxy.h"
 
 #include <stdlib.h>
 
@@ -20,7 +19,7 @@ struct h1_upstream {
 
 static bool is_to_parent(const struct upstream *upstream)
 {
-    return upstream->outcome.parent && upstream->session->flow->to.protocol == PROTOCOL_HTTP;
+    return upstream->outcome.parent && flow_to(upstream->session->flow)->protocol == PROTOCOL_HTTP;
 }
 
 /*
@@ -33,24 +32,6 @@ static bool body_might_go_unread(const struct message *request)
                                          message_find(request, TEXT("expect")));
 }
 
-/* A connection to the parent carries one request. */
-static void write_head_for_parent(struct upstream *upstream, struct message *request)
-{
-    CLEANUP(buffer_free) struct buffer target = BUFFER(2 * MESSAGE_HEAD_MAX);
-    const struct flow *flow = upstream->session->flow;
-    /* The parent dials what the URL names, so that is the vetted address or the judged host. */
-    struct host host = flow->to.host;
-    if (upstream->outcome.parent == PARENT_ADDRESS)
-        host_from_address(&upstream->outcome.address, &host);
-    buffer_format(&target, "http://%s", authority_format(&host, flow->to.port, 80).text);
-    if (!text_equal(request->target, TEXT("*")))
-        buffer_add(&target, request->target);
-    request->target = buffer_text(&target);
-    http1_write_request(&upstream->conn.out, request, true,
-                        text_of(flow->sandbox->worker->network.parent.authorization));
-    upstream->conn.out.failed |= target.failed;
-}
-
 static void write_head(struct upstream *upstream, struct h1_upstream *origin,
                        struct exchange *exchange)
 {
@@ -61,10 +42,14 @@ static void write_head(struct upstream *upstream, struct h1_upstream *origin,
     origin->framing = request->framing;
     origin->closes = body_might_go_unread(request) || is_to_parent(upstream) ||
                      (upstream->is_mirror && request->closes);
-    if (is_to_parent(upstream))
-        write_head_for_parent(upstream, request);
-    else
-        http1_write_request(&upstream->conn.out, request, origin->closes, TEXT(""));
+    if (!is_to_parent(upstream)) {
+        http1_write_request(&upstream->conn.out, request, origin->closes);
+    } else if (exchange_charge(exchange, UPLOAD, request->method.length + request->target.length)) {
+        /* The monitor writes the request line, and says that the connection closes. */
+        dial_send_line(upstream->dial, request->method, request->target);
+        request->accepts_trailers = false;
+        http1_write_request_fields(&upstream->conn.out, request, false);
+    }
     outgoing_head_free(&head);
 }
 
@@ -93,18 +78,21 @@ static void send_request(struct upstream *upstream, struct h1_upstream *origin,
 static bool fail_for_parent(struct upstream *upstream, struct exchange *exchange,
                             const struct message *response)
 {
-    const struct dial_outcome *route = &upstream->outcome;
+    const struct monitor_reply *route = &upstream->outcome;
     struct flow *flow = upstream->session->flow;
     struct error words;
     if (response->status != 407 &&
         !(response->status >= 400 && message_find(response, TEXT("x-squid-error"))))
         return false;
-    parent_describe_refusal(route->parent, response->status, &words);
-    bool has_other_address =
-        response->status >= 500 && route->parent == PARENT_ADDRESS &&
-        dns_cache_demote(&flow->sandbox->pins, &flow->to.host, &route->address);
+    const char *error =
+        parent_describe_refusal(response->status, route->parent == PARENT_ADDRESS, &words);
+    struct proxy_request demote = {.type = REQUEST_DEMOTE,
+                                   .demote = {flow_to(flow)->host, route->address}};
+    bool has_other_address = response->status >= 500 && route->parent == PARENT_ADDRESS &&
+                             route->has_more_addresses &&
+                             monitor_send(&flow_proxy(flow)->monitor, &demote);
     if (!has_other_address || !exchange_retry(exchange))
-        exchange_error(exchange, parent_error_code(response->status), words.message);
+        exchange_error(exchange, error, words.message);
     return true;
 }
 

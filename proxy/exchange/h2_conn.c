@@ -12,7 +12,6 @@
 #define WINDOW_LOCAL_MAX ((size_t)512 * 1024)
 #define WINDOW_BYTES_PER_US 256 /* of round trip */
 #define WINDOW_GROWTH_FACTOR 8
-#define SANDBOX_WINDOWS_MAX ((size_t)64 * 1024 * 1024)
 
 /* HEADER_COMP is how nghttp2 reports a lack of memory as it compresses a head. */
 static int on_frame_not_sent(nghttp2_session *library UNUSED, const nghttp2_frame *frame UNUSED,
@@ -79,7 +78,7 @@ void h2_conn_check(struct h2_conn *h2, int result)
 
 bool h2_conn_receive(struct h2_conn *h2)
 {
-    conn_fill(h2->conn, LINK_WINDOW);
+    conn_fill(h2->conn, CONN_WINDOW);
     struct text input = buffer_text(&h2->conn->in);
     if (h2->failed || input.length == 0)
         return !h2->failed;
@@ -94,7 +93,7 @@ void h2_conn_send(struct h2_conn *h2)
 {
     struct conn *conn = h2->conn;
     conn_flush(conn);
-    while (!h2->failed && conn_backlog(conn) < LINK_WINDOW) {
+    while (!h2->failed && conn_backlog(conn) < CONN_WINDOW) {
         const uint8_t *piece;
         ssize_t length = nghttp2_session_mem_send(h2->library, &piece);
         h2->failed |= length < 0;
@@ -103,7 +102,7 @@ void h2_conn_send(struct h2_conn *h2)
         buffer_add(&conn->out, (struct text){(const char *)piece, (size_t)length});
     }
     h2->failed |= conn->out.failed;
-    bool stopped_for_room = conn_backlog(conn) >= LINK_WINDOW;
+    bool stopped_for_room = conn_backlog(conn) >= CONN_WINDOW;
     if (conn_flush(conn) && stopped_for_room)
         task_schedule(conn->owner);
 }
@@ -126,7 +125,9 @@ void h2_conn_take_data(struct h2_conn *h2, struct body *body, struct text data)
  */
 static size_t window_growth_allowed(const struct http_shared *shared, size_t wanted)
 {
-    return size_min(wanted, (SANDBOX_WINDOWS_MAX - shared->window_bytes) / 4);
+    return size_min(
+        wanted,
+        (shared->window_bytes_max - size_min(shared->window_bytes, shared->window_bytes_max)) / 4);
 }
 
 /*

@@ -96,12 +96,14 @@ static struct exchange *open_exchange(struct http_session *session, int32_t stre
     struct h2_downstream *client = session->downstream;
     struct flow *flow = session->flow;
     /* Over the limit, a request gets a 403. Over twice the limit, its stream is reset. */
-    bool has_room = session->shared->exchange_count / 2 <= flow->sandbox->limits.connections;
+    bool has_room = session->shared->exchange_count / 2 <= flow_proxy(flow)->limits.connections;
     struct exchange *exchange = has_room ? exchange_new(session) : NULL;
     if (!exchange) {
-        session_log_request(session, (struct entry){.event = EVENT_REQUEST,
-                                                    .verdict = verdict_deny(REASON_LIMIT),
-                                                    .detail = "too many requests are under way"});
+        session_log_request(session,
+                            &(struct log_decision){.event = EVENT_REQUEST,
+                                                   .verdict = verdict_deny(REASON_LIMIT),
+                                                   .detail = "too many requests are under way"},
+                            NULL);
         return NULL;
     }
     exchange_client_stream(exchange)->id = stream;
@@ -119,7 +121,7 @@ static int on_begin_headers(nghttp2_session *library, const nghttp2_frame *frame
     client->arriving = frame->headers.cat == NGHTTP2_HCAT_REQUEST
                            ? open_exchange(session, stream)
                            : nghttp2_session_get_stream_user_data(library, stream);
-    deadline_set(&session->flow->deadline, FLOW_OPENING_SECONDS);
+    deadline_set(flow_deadline(session->flow), FLOW_OPENING_SECONDS);
     return client->arriving ? 0 : NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 }
 
@@ -239,7 +241,7 @@ static int on_stream_close(nghttp2_session *library, int32_t stream, uint32_t co
 /* A client that provokes replies and does not read them is not read either. */
 static bool must_pause(const struct h2_downstream *client)
 {
-    return conn_backlog(client->h2.conn) >= LINK_WINDOW &&
+    return conn_backlog(client->h2.conn) >= CONN_WINDOW &&
            nghttp2_session_get_outbound_queue_size(client->h2.library) > 0;
 }
 
@@ -300,7 +302,7 @@ static void mirror_connection(struct http_session *session, struct h2_downstream
         h2_conn_check(&client->h2,
                       nghttp2_submit_settings(client->h2.library, NGHTTP2_FLAG_NONE, &most, 1));
     }
-    if (session->origin_sent_goaway || session->flow->sandbox->draining)
+    if (session->origin_sent_goaway || flow_proxy(session->flow)->draining)
         send_goaway(session);
 }
 
@@ -372,7 +374,7 @@ static void h2_send(struct http_session *session)
             flow_deny(flow, verdict_deny(REASON_BAD_REQUEST), BROKE_RULES);
         flow_linger_close(flow, is_idle ? "done" : "policy");
     } else if (!client->arriving) {
-        deadline_set(&flow->deadline, FLOW_IDLE_SECONDS);
+        deadline_set(flow_deadline(flow), FLOW_IDLE_SECONDS);
     }
 }
 

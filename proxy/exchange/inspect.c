@@ -9,7 +9,6 @@
 
 #include "certs/tls.h"
 #include "proxy/exchange/upstream.h"
-#include "proxy/worker.h"
 
 #include <openssl/err.h>
 
@@ -23,13 +22,7 @@ static const char rejected_advice[] =
 static void inspect_fail(struct http_session *session, const char *why, const char *detail)
 {
     struct flow *flow = session->flow;
-    struct entry entry = flow_entry(flow);
-    entry.error = why;
-    entry.detail = detail;
-    entry.quiet = true;
-    entry.uncounted = flow->logged;
-    entry_write(flow->sandbox, &entry);
-    flow->logged = flow->passed = true;
+    flow_log_error(flow, why, detail);
     session_warn(session, why, "could not be inspected: %s", detail);
     flow_close(flow, why);
 }
@@ -41,13 +34,19 @@ static bool start_tls(struct http_session *session)
     struct upstream *origin =
         list_empty(&session->upstreams) ? NULL : upstream_at(session->upstreams.next);
     struct error error;
-    if (origin && origin->state < UPSTREAM_READY && !session->wake.passed)
+    struct proxy *proxy = flow_proxy(flow);
+    const char *claimed = flow_claimed_host(flow);
+    const struct leaf *leaf = NULL;
+    enum parse_result found =
+        tls_contexts_get_leaf(&proxy->tls, proxy->supervisor, flow_to(flow),
+                              claimed ? text_of(claimed) : host_text(&flow_to(flow)->host),
+                              &session->has_asked_for_leaf, &leaf, &error);
+    bool origin_is_late = origin && origin->state < UPSTREAM_READY;
+    if (found == PARSE_MORE || (found == PARSE_DONE && origin_is_late && !session->wake.passed))
         return false;
-    if (origin && origin->state < UPSTREAM_READY)
+    if (origin_is_late)
         origin->offer = OFFER_HTTP1;
-    struct text name = flow->seen ? text_of(flow->seen) : host_text(&flow->to.host);
-    SSL *ssl = worker_trust_accept(&flow->sandbox->worker->trust, name, text_of(flow->sandbox->id),
-                                   &error);
+    SSL *ssl = leaf ? tls_downstream_open(proxy->tls.downstream, leaf, &error) : NULL;
     if (!ssl) {
         inspect_fail(session, "tls", error.message);
         return false;
@@ -63,7 +62,7 @@ static bool start_tls(struct http_session *session)
 static void start_http(struct http_session *session)
 {
     /* A browser opens connections before it needs them. */
-    deadline_set(&session->flow->deadline, FLOW_IDLE_SECONDS);
+    deadline_set(flow_deadline(session->flow), FLOW_IDLE_SECONDS);
     if (tls_chose_http2(conn_ssl(session->client)))
         h2_downstream_start(session);
     else
@@ -106,7 +105,7 @@ static bool inspect_receive(struct http_session *session)
 void inspect_start(struct flow *flow, const struct hello *hello)
 {
     static const struct downstream_ops ops = {inspect_receive, NULL, inspect_handshake, NULL};
-    flow->inspected = true;
+    flow_notes(flow)->inspected = true;
     struct http_session *session = session_new(flow, FLOW_OPENING_SECONDS);
     if (!session)
         return;

@@ -1,6 +1,6 @@
 #include "proxy/exchange/local_reply.h"
 
-#include "proxy/log/deny_message.h"
+#include "audit/deny_message.h"
 #include "rules/suggest.h"
 #include "wire/http/http1.h"
 
@@ -16,9 +16,9 @@ unsigned local_reply_error_status(const char *error)
     return !error ? 403 : strcmp(error, "timeout") == 0 ? 504 : 502;
 }
 
-static const char *reply_code(const struct entry *entry)
+static const char *reply_code(const struct log_decision *record)
 {
-    return verdict_passes(entry->verdict) ? entry->error : reason_name(entry->verdict.reason);
+    return verdict_passes(record->verdict) ? record->error : reason_name(record->verdict.reason);
 }
 
 static bool accepts_json(const struct message *request)
@@ -35,42 +35,45 @@ static void add_member(struct buffer *out, const char *key, struct text value)
     buffer_add_json(out, value);
 }
 
-static void compose_json(const struct entry *entry, struct text words, struct buffer *out)
+static void compose_json(const struct log_decision *record, struct text words, struct buffer *out)
 {
     CLEANUP(buffer_free) struct buffer flag = BUFFER(ADVICE_LENGTH_MAX);
     CLEANUP(buffer_free) struct buffer rule = BUFFER(ADVICE_LENGTH_MAX);
     buffer_add(out, TEXT("{\"message\":"));
     buffer_add_json(out, words);
-    add_member(out, "decision", text_of(decision_name(entry->verdict.decision)));
-    add_member(out, verdict_passes(entry->verdict) ? "error" : "reason",
-               text_of(reply_code(entry)));
-    add_member(out, "rule", text_of(entry->verdict.rule));
-    if (entry->to && entry->to->host.length) {
-        add_member(out, "host", host_text(&entry->to->host));
-        buffer_format(out, ",\"port\":%u", entry->to->port);
-        if (entry->verdict.reason == REASON_NO_RULE &&
-            suggest_rule(entry->to, entry->whole_host ? NULL : entry->request, &rule) &&
+    add_member(out, "decision", text_of(decision_name(record->verdict.decision)));
+    add_member(out, verdict_passes(record->verdict) ? "error" : "reason",
+               text_of(reply_code(record)));
+    add_member(out, "rule", text_of(record->verdict.rule));
+    if (record->to.host.length) {
+        add_member(out, "host", host_text(&record->to.host));
+        buffer_format(out, ",\"port\":%u", record->to.port);
+        if (record->verdict.reason == REASON_NO_RULE &&
+            suggest_rule(&record->to,
+                         record->whole_host || !record->request.method.length ? NULL
+                                                                              : &record->request,
+                         &rule) &&
             !rule.failed)
             add_member(out, "missing_rule", buffer_text(&rule));
     }
-    if (notice_flag(entry, &flag) && !flag.failed)
+    if (deny_message_flag(record, &flag) && !flag.failed)
         add_member(out, "flag", buffer_text(&flag));
     buffer_add(out, TEXT("}\n"));
 }
 
-bool local_reply_compose(const struct entry *entry, unsigned status, const struct message *request,
-                         struct message *reply, struct body *body)
+bool local_reply_compose(const struct log_decision *record, unsigned status,
+                         const struct message *request, struct message *reply, struct body *body)
 {
-    CLEANUP(buffer_free) struct buffer words = BUFFER(NOTICE_LENGTH_MAX);
-    CLEANUP(buffer_free) struct buffer content = BUFFER(8 * NOTICE_LENGTH_MAX);
+    CLEANUP(buffer_free) struct buffer words = BUFFER(DENY_MESSAGE_MAX);
+    CLEANUP(buffer_free) struct buffer content = BUFFER(8 * DENY_MESSAGE_MAX);
     bool json = accepts_json(request);
     buffer_add(&words, TEXT("postern: "));
-    notice_describe(entry, &words);
+    deny_message(record, &words);
     if (json)
-        compose_json(entry, buffer_text(&words), &content);
+        compose_json(record, buffer_text(&words), &content);
     else
         buffer_format(&content, "%.*s\nreason: %s\n", TEXT_ARGUMENTS(buffer_text(&words)),
-                      reply_code(entry));
+                      reply_code(record));
     *reply = (struct message){
         .status = status,
         .version = 11,
@@ -83,7 +86,7 @@ bool local_reply_compose(const struct entry *entry, unsigned status, const struc
                      json ? TEXT("application/json") : TEXT("text/plain; charset=us-ascii")) ||
         !message_add(reply, TEXT("X-Content-Type-Options"), TEXT("nosniff")) ||
         !message_add(reply, TEXT("Cache-Control"), TEXT("no-store")) ||
-        !message_add(reply, TEXT("X-Postern-Reason"), text_of(reply_code(entry))))
+        !message_add(reply, TEXT("X-Postern-Reason"), text_of(reply_code(record))))
         return false;
     body_start(body, reply);
     if (reply->framing == FRAMING_LENGTH)
@@ -92,11 +95,11 @@ bool local_reply_compose(const struct entry *entry, unsigned status, const struc
     return !body->failed;
 }
 
-void local_reply_write(struct buffer *out, const struct entry *entry, unsigned status)
+void local_reply_write(struct buffer *out, const struct log_decision *record, unsigned status)
 {
     CLEANUP(message_free) struct message reply = {0};
     CLEANUP(body_free) struct body body = {0};
-    out->failed |= !local_reply_compose(entry, status, &(struct message){0}, &reply, &body);
+    out->failed |= !local_reply_compose(record, status, &(struct message){0}, &reply, &body);
     http1_write_response(out, &reply, FRAMING_LENGTH, true, 11);
     buffer_add(out, body_peek(&body));
 }

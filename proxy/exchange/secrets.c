@@ -40,22 +40,21 @@ void secrets_free(struct secrets *secrets)
     free(secrets);
 }
 
-static bool load_value(struct secret_value *each, const json_t *values)
+static bool load_value(struct secret_value *each, const struct policy_command *values)
 {
-    for (size_t i = 0; i < json_array_size(values); i++) {
-        const char *name, *placeholder, *value;
-        if (json_unpack(json_array_get(values, i), "{ss ss ss}", "name", &name, "placeholder",
-                        &placeholder, "value", &value) != 0 ||
-            strcmp(name, each->secret.name) != 0 || !*placeholder)
+    for (size_t i = 0; i < values->secret_count; i++) {
+        const struct secret_binding *given = &values->secrets[i];
+        if (strcmp(given->name, each->secret.name) != 0 || !*given->placeholder)
             continue;
-        each->placeholder = strdup(placeholder);
-        each->value = strdup(value);
+        each->placeholder = strdup(given->placeholder);
+        each->value = strdup(given->value);
         return each->placeholder && each->value;
     }
     return true;
 }
 
-struct secrets *secrets_new(const json_t *values, const struct policy *policy, struct error *error)
+struct secrets *secrets_new(const struct policy_command *values, const struct policy *policy,
+                            struct error *error)
 {
     size_t count = policy_secret_count(policy);
     struct secrets *secrets = calloc(1, sizeof *secrets + count * sizeof secrets->all[0]);

@@ -5,14 +5,14 @@
 #include "rules/eval.h"
 #include "wire/http/message.h"
 
-#include <jansson.h>
+#include "ipc/command.h"
 
 /* Each placeholder in a request costs another search of the rest of its header. */
 #define PLACEHOLDERS_MAX 16
 
-/* `values` is the `secrets` of a message. Lasts no longer than `policy`. NULL on failure. */
-MUST_USE struct secrets *secrets_new(const json_t *values, const struct policy *policy,
-                                     struct error *error);
+/* Lasts no longer than `policy`. NULL on failure. */
+MUST_USE struct secrets *secrets_new(const struct policy_command *values,
+                                     const struct policy *policy, struct error *error);
 void secrets_free(struct secrets *secrets);
 
 /* A request's head as it is written to the origin. It borrows from the head that was judged. */

@@ -1,30 +1,16 @@
 #include "proxy/exchange/session.h"
 
+#include "audit/deny_message.h"
 #include "proxy/exchange/upstream.h"
 #include "proxy/flow/host_check.h"
-#include "proxy/log/deny_message.h"
-#include "proxy/worker.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The mark of a record that could not be queued. */
-#define MARK_LOST UINT64_MAX
-
-void http_shared_free(struct http_shared *shared)
-{
-    if (!shared)
-        return;
-    secrets_free(shared->secrets);
-    tls_sessions_free(shared->tls_sessions);
-    hashmap_free(&shared->alpn_fallbacks, free);
-    free(shared);
-}
-
 static void session_step(struct flow *flow)
 {
-    struct http_session *session = flow->state;
+    struct http_session *session = flow_stage_state(flow);
     if (!session->ops->receive(session))
         return;
     LIST_EACH (link, &session->exchanges)
@@ -42,7 +28,7 @@ static void release_downstream(struct http_session *session)
 
 static void session_release(struct flow *flow, bool reset)
 {
-    struct http_session *session = flow->state;
+    struct http_session *session = flow_stage_state(flow);
     release_downstream(session);
     LIST_EACH (link, &session->exchanges)
         exchange_free(exchange_at(link));
@@ -54,11 +40,10 @@ static void session_release(struct flow *flow, bool reset)
 
 static bool session_rejudge(struct flow *flow)
 {
-    struct http_session *session = flow->state;
-    if (!flow->to.host.length)
+    struct http_session *session = flow_stage_state(flow);
+    if (!flow_to(flow)->host.length)
         return true;
-    flow->verdict = policy_judge_connection(flow->sandbox->policy, &flow->to);
-    bool passes = verdict_passes(flow->verdict) && recheck_claimed_host(flow);
+    bool passes = flow_rejudge(flow);
     /* Over HTTP/1, only the end of the connection can end a request. */
     LIST_EACH (link, &session->exchanges)
         passes &= exchange_rejudge(exchange_at(link)) || session->client_is_http2;
@@ -71,13 +56,13 @@ static bool session_rejudge(struct flow *flow)
 struct http_session *session_new(struct flow *flow, double seconds)
 {
     static const struct flow_ops ops = {session_step, session_release, session_rejudge, false};
-    struct http_session *session = flow_enter_new(flow, &ops, sizeof *session, seconds);
+    struct http_session *session = flow_enter(flow, &ops, sizeof *session, seconds);
     if (!session)
         return NULL;
     session->flow = flow;
-    session->client = &flow->client;
-    session->task = &flow->task;
-    session->shared = flow->sandbox->http;
+    session->client = flow_client(flow);
+    session->task = flow_task(flow);
+    session->shared = flow_proxy(flow)->http;
     session->streams_max = STREAMS_MAX;
     list_init(&session->exchanges);
     list_init(&session->upstreams);
@@ -111,7 +96,7 @@ void session_start_plain(struct flow *flow, bool is_forward_proxy)
 
 bool session_is_closing(const struct http_session *session)
 {
-    return session->origin != ORIGIN_OPEN || session->flow->sandbox->draining;
+    return session->origin != ORIGIN_OPEN || flow_proxy(session->flow)->draining;
 }
 
 void session_warn(struct http_session *session, const char *key, const char *format, ...)
@@ -119,7 +104,7 @@ void session_warn(struct http_session *session, const char *key, const char *for
     if (session->has_warned)
         return;
     session->has_warned = true;
-    const char *host = session->flow->to.host.text;
+    const char *host = flow_to(session->flow)->host.text;
     char words[512], text[sizeof words + NAME_LENGTH_MAX + 8], full_key[NAME_LENGTH_MAX + 64];
     va_list values;
     va_start(values, format);
@@ -127,25 +112,27 @@ void session_warn(struct http_session *session, const char *key, const char *for
     va_end(values);
     (void)snprintf(text, sizeof text, "%s: %s", host, words);
     (void)snprintf(full_key, sizeof full_key, "%s %s", key, host);
-    notice_warning(session->flow->sandbox, full_key, text);
+    proxy_warn(flow_proxy(session->flow), full_key, text);
 }
 
 uint64_t session_add(struct http_session *session, struct exchange *exchange)
 {
     list_append(&session->exchanges, &exchange_client_stream(exchange)->link);
     session->shared->exchange_count++;
-    return ++session->flow->sandbox->ledger->last_request;
+    return ++flow_proxy(session->flow)->traffic->last_request;
 }
 
 void session_remove(struct http_session *session, struct exchange *exchange,
-                    struct response_summary *summary)
+                    const struct log_response *summary)
 {
     list_remove(&exchange_client_stream(exchange)->link);
     session->shared->exchange_count--;
     if (!summary)
         return;
-    summary->flow = session->flow->id;
-    response_write(session->flow->sandbox, summary);
+    struct proxy *proxy = flow_proxy(session->flow);
+    struct proxy_request request = {.type = REQUEST_RESPONSE, .response = *summary};
+    request.response.flow = flow_id(session->flow);
+    proxy->traffic->lost += !monitor_send(&proxy->monitor, &request);
 }
 
 struct upstream *session_attach(struct http_session *session, struct exchange *exchange)
@@ -175,69 +162,28 @@ void session_wake_after(struct http_session *session, double seconds)
     deadline_set(&session->wake, seconds);
 }
 
-static uint64_t write_entry(struct sandbox *sandbox, const struct entry *entry)
+void session_complete_record(const struct http_session *session, struct log_decision *record)
 {
-    return entry_write(sandbox, entry) ? journal_mark(&sandbox->worker->journal) : MARK_LOST;
+    record->to = *flow_to(session->flow);
+    record->flow = flow_id(session->flow);
+    record->via = flow_notes(session->flow)->via;
+    record->whole_host = !verdict_passes(flow_verdict(session->flow));
 }
 
-/* A flow whose address was refused gets a second record if a later dial passes. */
-uint64_t session_log_connect(struct http_session *session, const struct dial_outcome *outcome)
+void session_log_request(struct http_session *session, struct log_decision *record,
+                         struct monitor_call *call)
 {
-    struct flow *flow = session->flow;
-    bool is_refused = outcome && !outcome->error && !verdict_passes(outcome->verdict);
-    if (!flow->to.host.length || (flow->logged && (flow->passed || !outcome || is_refused)))
-        return journal_mark(&flow->sandbox->worker->journal);
-    if (outcome) {
-        flow->address = outcome->address;
-        flow->parent = parent_dial_name(outcome->parent);
-    }
-    struct entry entry = flow_entry(flow);
-    if (is_refused && outcome->address.version)
-        entry.verdict = outcome->verdict;
-    entry.error = outcome ? outcome->error : NULL;
-    entry.quiet = true; /* the request's record tells the user */
-    flow->logged = true;
-    flow->passed = verdict_passes(entry.verdict);
-    return write_entry(flow->sandbox, &entry);
-}
-
-void session_complete_entry(const struct http_session *session, struct entry *entry)
-{
-    const struct flow *flow = session->flow;
-    entry->to = &flow->to;
-    entry->flow = flow->id;
-    entry->via = flow->via;
-    entry->whole_host = !verdict_passes(flow->verdict);
-}
-
-uint64_t session_log_request(struct http_session *session, struct entry entry)
-{
-    session_log_connect(session, entry.error ? &(struct dial_outcome){.error = entry.error} : NULL);
-    session_complete_entry(session, &entry);
-    return write_entry(session->flow->sandbox, &entry);
-}
-
-bool session_await_log(struct http_session *session, uint64_t mark, struct verdict *verdict,
-                       const char **detail)
-{
-    enum journal_progress progress =
-        mark == MARK_LOST
-            ? JOURNAL_FAILED
-            : journal_await(&session->flow->sandbox->worker->journal, mark, session->task);
-    if (progress == JOURNAL_FAILED) {
-        *verdict = verdict_deny(REASON_LIMIT);
-        *detail = "the log cannot be written";
-    }
-    return progress != JOURNAL_PENDING;
+    session_complete_record(session, record);
+    flow_log_request(session->flow, record, call);
 }
 
 bool session_charge(struct http_session *session, enum direction direction, size_t count,
                     struct verdict *denial, const char **detail)
 {
-    if (flow_charge_bytes(session->flow, direction, count))
+    if (flow_release_bytes(session->flow, direction, count))
         return true;
-    bool cut = session->flow->sandbox->cut;
+    bool cut = flow_proxy(session->flow)->cut;
     *denial = verdict_deny(cut ? REASON_CUT : REASON_LIMIT);
-    *detail = cut ? NULL : quota_detail(direction);
+    *detail = cut ? NULL : proxy_bytes_detail(direction);
     return false;
 }

@@ -26,15 +26,13 @@ struct http_shared {
     struct tls_sessions *tls_sessions;
     struct hashmap alpn_fallbacks; /* see upstream.c */
     size_t exchange_count;
-    size_t window_bytes; /* of HTTP/2 windows, beyond the least; see h2_conn.c */
+    size_t window_bytes, window_bytes_max; /* of HTTP/2 windows, beyond the least; see h2_conn.c */
 };
-
-void http_shared_free(struct http_shared *shared);
 
 /* Serves a flow in clear. `is_forward_proxy`: the client sends absolute URLs, for any host. */
 void session_start_plain(struct flow *flow, bool is_forward_proxy);
 
-/* The rest is for this folder and for proxy/exchange/inspect.c. */
+/* The rest is for this folder and for inspect.c. */
 
 /* The client's side: a TLS handshake, HTTP/1 or HTTP/2. */
 struct downstream_ops {
@@ -69,6 +67,7 @@ struct http_session {
     bool client_is_http2;
     bool origin_is_http1; /* an upstream has turned out to speak HTTP/1 */
     bool has_warned;
+    bool has_asked_for_leaf;
 
     /* Set by a mirrored upstream, for the client's side to pass on. */
     enum origin_state origin;
@@ -95,8 +94,6 @@ bool session_is_closing(const struct http_session *session);
 /* Tells the user, once a session. `key` keeps repeats from other sessions off the terminal. */
 void session_warn(struct http_session *session, const char *key, const char *format, ...)
     PRINTF_LIKE(3, 4);
-/* Writes the flow's `connect` record, if it needs one. Returns as session_log_request does. */
-uint64_t session_log_connect(struct http_session *session, const struct dial_outcome *outcome);
 
 /* All that an exchange needs of the world outside it. */
 
@@ -104,22 +101,17 @@ uint64_t session_log_connect(struct http_session *session, const struct dial_out
 uint64_t session_add(struct http_session *session, struct exchange *exchange);
 /* Writes a `response` record, unless `summary` is NULL. */
 void session_remove(struct http_session *session, struct exchange *exchange,
-                    struct response_summary *summary);
+                    const struct log_response *summary);
 /* Finds the exchange an upstream, or starts one. NULL if there is no memory. */
 MUST_USE struct upstream *session_attach(struct http_session *session, struct exchange *exchange);
 void session_send_head(struct http_session *session, struct exchange *exchange,
                        const struct message *head);
 void session_wake_after(struct http_session *session, double seconds);
 /* Adds the flow's part to a request's record. */
-void session_complete_entry(const struct http_session *session, struct entry *entry);
-/* Returns a mark for session_await_log. */
-uint64_t session_log_request(struct http_session *session, struct entry entry);
-/*
- * Returns false while the record is not yet written, and the session then gets another step. If
- * the record cannot be written, changes *verdict to a denial.
- */
-MUST_USE bool session_await_log(struct http_session *session, uint64_t mark,
-                                struct verdict *verdict, const char **detail);
+void session_complete_record(const struct http_session *session, struct log_decision *record);
+/* Completes the record, and logs it as flow_log_request does. */
+void session_log_request(struct http_session *session, struct log_decision *record,
+                         struct monitor_call *call);
 /* Counts bytes against the quotas. If they may not pass, logs the denial and gives it. */
 MUST_USE bool session_charge(struct http_session *session, enum direction direction, size_t count,
                              struct verdict *denial, const char **detail);

@@ -2,8 +2,6 @@
 
 #include "base/clock.h"
 #include "certs/tls.h"
-#include "proxy/dial/addr_filter.h"
-#include "proxy/worker.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,13 +19,14 @@
 
 static bool is_secure(const struct upstream *upstream)
 {
-    return upstream->session->flow->to.protocol == PROTOCOL_TLS;
+    return flow_to(upstream->session->flow)->protocol == PROTOCOL_TLS;
 }
 
 /* The name that the origin must prove. Where a bare address was dialled, that is the SNI. */
-static struct text server_name(const struct flow *flow)
+static struct text server_name(struct flow *flow)
 {
-    return flow->inspected && flow->seen ? text_of(flow->seen) : host_text(&flow->to.host);
+    return flow_notes(flow)->inspected && flow_claimed_host(flow) ? text_of(flow_claimed_host(flow))
+                                                                  : host_text(&flow_to(flow)->host);
 }
 
 static bool start_dial(struct upstream *upstream)
@@ -35,21 +34,19 @@ static bool start_dial(struct upstream *upstream)
     struct http_session *session = upstream->session;
     bool is_http1_in_clear = !is_secure(upstream) && !session->client_is_http2;
     upstream->state = UPSTREAM_DIALING;
-    upstream->dial = dial_new(session->flow->sandbox, &session->flow->to,
-                              is_http1_in_clear ? DIAL_HTTP : DIAL_STREAM, session->task);
-    task_schedule(session->task);
+    upstream->dial = dial_new(session->flow, is_http1_in_clear ? DIAL_HTTP : DIAL_STREAM, true);
     return upstream->dial != NULL;
 }
 
 struct upstream *upstream_new(struct http_session *session, enum upstream_offer offer)
 {
-    INVARIANT(verdict_passes(session->flow->verdict));
+    INVARIANT(verdict_passes(flow_verdict(session->flow)));
     struct upstream *upstream = calloc(1, sizeof *upstream);
     if (!upstream)
         return NULL;
     upstream->session = session;
     upstream->offer = offer;
-    upstream->flow_id = session->flow->id;
+    upstream->flow_id = flow_id(session->flow);
     if (!start_dial(upstream)) {
         free(upstream);
         return NULL;
@@ -91,7 +88,7 @@ void upstream_close(struct upstream *upstream)
 }
 
 /* Postern will answer in the origin's place, so the client's connection stays open. */
-static void upstream_fail(struct upstream *upstream, struct dial_outcome outcome)
+static void upstream_fail(struct upstream *upstream, struct monitor_reply outcome)
 {
     upstream->detail = outcome.detail ? strdup(outcome.detail) : NULL;
     upstream->outcome = outcome;
@@ -104,10 +101,10 @@ static void upstream_fail(struct upstream *upstream, struct dial_outcome outcome
 
 static void upstream_error(struct upstream *upstream, const char *error, const char *detail)
 {
-    upstream_fail(upstream, (struct dial_outcome){.error = error,
-                                                  .detail = detail,
-                                                  .address = upstream->outcome.address,
-                                                  .parent = upstream->outcome.parent});
+    upstream_fail(upstream, (struct monitor_reply){.error = error,
+                                                   .detail = detail,
+                                                   .address = upstream->outcome.address,
+                                                   .parent = upstream->outcome.parent});
 }
 
 static void upstream_deny(struct upstream *upstream, struct verdict verdict, const char *detail)
@@ -189,10 +186,10 @@ struct fallback_key {
 
 static struct fallback_key fallback_key(const struct upstream *upstream)
 {
-    const struct flow *flow = upstream->session->flow;
+    struct flow *flow = upstream->session->flow;
     struct fallback_key key;
     (void)snprintf(key.text, sizeof key.text, "%.*s %u %d", TEXT_ARGUMENTS(server_name(flow)),
-                   flow->to.port, upstream->offer);
+                   flow_to(flow)->port, upstream->offer);
     return key;
 }
 
@@ -264,17 +261,17 @@ static int on_certificate_request(SSL *ssl UNUSED, void *upstream)
 
 static void start_tls(struct upstream *upstream)
 {
-    const struct flow *flow = upstream->session->flow;
+    struct flow *flow = upstream->session->flow;
     struct http_shared *shared = upstream->session->shared;
     struct error error;
     upstream->falls_back |= is_fallback(upstream);
     upstream->offered = upstream->falls_back || upstream->offer == OFFER_BOTH ? TLS_OFFER_BOTH
                         : upstream->offer == OFFER_HTTP2                      ? TLS_OFFER_HTTP2
                                                                               : TLS_OFFER_HTTP1;
-    struct tls_upstream *context = worker_trust_client(&flow->sandbox->worker->trust, &error);
+    struct tls_upstream *context = tls_contexts_upstream(&flow_proxy(flow)->tls, &error);
     if (context && !shared->tls_sessions)
         shared->tls_sessions = tls_sessions_new();
-    SSL *ssl = context ? tls_upstream_open(context, server_name(flow), flow->to.port,
+    SSL *ssl = context ? tls_upstream_open(context, server_name(flow), flow_to(flow)->port,
                                            upstream->offered, shared->tls_sessions, &error)
                        : NULL;
     if (!ssl) {
@@ -289,44 +286,38 @@ static void start_tls(struct upstream *upstream)
     }
 }
 
-static void upstream_await_log(struct upstream *upstream)
+/* Returns whether the dial has succeeded. */
+static bool await_dial(struct upstream *upstream)
 {
-    struct verdict verdict = upstream->session->flow->verdict;
-    const char *detail = NULL;
-    if (!session_await_log(upstream->session, upstream->log_mark, &verdict, &detail))
+    enum dial_state state = dial_step(upstream->dial, &upstream->conn);
+    if (state == DIAL_FAILED)
+        upstream_fail(upstream, *dial_outcome(upstream->dial));
+    if (state != DIAL_DONE)
+        return false;
+    upstream->outcome = *dial_outcome(upstream->dial);
+    upstream->outcome.detail = NULL;
+    if (upstream->conn.held)
+        return true;
+    dial_free(upstream->dial);
+    upstream->dial = NULL;
+    conn_keep_alive(&upstream->conn);
+    return true;
+}
+
+static void upstream_dial(struct upstream *upstream)
+{
+    if (!await_dial(upstream))
         return;
-    if (!verdict_passes(verdict))
-        upstream_deny(upstream, verdict, detail);
-    else if (is_secure(upstream))
+    if (is_secure(upstream))
         start_tls(upstream);
     else
         upstream_ready(upstream, upstream->session->client_is_http2);
 }
 
-static void upstream_dial(struct upstream *upstream)
-{
-    enum dial_state state = dial_step(upstream->dial, &upstream->conn);
-    if (state == DIAL_BUSY)
-        return;
-    struct dial_outcome outcome = *dial_outcome(upstream->dial);
-    if (state == DIAL_DONE)
-        outcome.verdict = upstream->session->flow->verdict;
-    upstream->log_mark = session_log_connect(upstream->session, &outcome);
-    if (state != DIAL_DONE) {
-        upstream_fail(upstream, outcome);
-        return;
-    }
-    upstream->outcome = (struct dial_outcome){.address = outcome.address, .parent = outcome.parent};
-    dial_free(upstream->dial);
-    upstream->dial = NULL;
-    conn_keep_alive(&upstream->conn);
-    upstream->state = UPSTREAM_LOGGING;
-}
-
 /* A client of the explicit proxy has moved on to another host. */
 static bool is_for_another_host(const struct upstream *upstream)
 {
-    return upstream->flow_id != upstream->session->flow->id;
+    return upstream->flow_id != flow_id(upstream->session->flow);
 }
 
 static void upstream_serve(struct upstream *upstream)
@@ -345,8 +336,9 @@ void upstream_step(struct upstream *upstream)
         upstream->state = UPSTREAM_CLOSED;
     if (upstream->state == UPSTREAM_DIALING)
         upstream_dial(upstream);
-    if (upstream->state == UPSTREAM_LOGGING)
-        upstream_await_log(upstream);
+    /* Plain HTTP through a parent proxy gets its socket only after the request line. */
+    else if (upstream->state == UPSTREAM_READY && upstream->dial)
+        await_dial(upstream);
     if (upstream->state == UPSTREAM_HANDSHAKE)
         upstream_handshake(upstream);
     if (upstream->state == UPSTREAM_READY)
@@ -362,14 +354,16 @@ void upstream_step(struct upstream *upstream)
 
 void upstream_rejudge(struct upstream *upstream)
 {
-    const struct flow *flow = upstream->session->flow;
-    struct dial_outcome *outcome = &upstream->outcome;
+    struct flow *flow = upstream->session->flow;
+    struct monitor_reply *outcome = &upstream->outcome;
     outcome->verdict.rule = NULL; /* it belongs to the previous policy */
     if (upstream->state == UPSTREAM_DIALING || upstream->state == UPSTREAM_CLOSED ||
         is_for_another_host(upstream) || !outcome->address.version)
         return;
-    struct dial_outcome denial = {vet_address(flow->sandbox, &flow->to, &outcome->address), NULL,
-                                  "the policy has changed", outcome->address, outcome->parent};
+    struct monitor_reply denial = {.verdict = flow_vet(flow, outcome),
+                                   .detail = "the policy has changed",
+                                   .address = outcome->address,
+                                   .parent = outcome->parent};
     if (verdict_passes(denial.verdict))
         return;
     upstream->resets = true;

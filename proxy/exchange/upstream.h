@@ -17,7 +17,6 @@ enum upstream_offer {
 
 enum upstream_state {
     UPSTREAM_DIALING,
-    UPSTREAM_LOGGING, /* nothing is sent, not even a TLS hello, until the log has `connect` */
     UPSTREAM_HANDSHAKE,
     UPSTREAM_READY,
     UPSTREAM_FAILED, /* keeps `outcome` for a request that has not come yet */
@@ -42,10 +41,10 @@ struct upstream {
     enum upstream_offer offer;
     enum tls_offer offered; /* in the handshake under way */
     bool falls_back;        /* to offering both protocols */
-    uint64_t flow_id, log_mark;
+    uint64_t flow_id;
     struct dial *dial;
-    struct dial_outcome outcome; /* the address; if FAILED, also the cause */
-    char *detail;                /* owns outcome.detail */
+    struct monitor_reply outcome; /* the address; if FAILED, also the cause */
+    char *detail;                 /* owns outcome.detail */
     struct conn conn;
     struct deadline deadline;
     uint64_t handshake_us; /* when it began, and then how long it took */

@@ -8,14 +8,14 @@
 #include <sys/socket.h>
 
 /* Owners stop at a window; this is for the head or frames that they add on top. */
-#define QUEUE_MAX (32 * LINK_WINDOW)
+#define QUEUE_MAX (32 * CONN_WINDOW)
 #define KEEP_ALIVE_SECONDS 30
 
 /*
  * Stopping and starting within one turn costs no system call, provided that ev_io_set is not
  * used: that would tell libev that the descriptor is a new one.
  */
-static void link_watch(struct conn *conn)
+static void conn_watch(struct conn *conn)
 {
     struct ev_loop *loop = task_loop(conn->owner);
     int events = (conn->readable || conn->ended ? 0 : EV_READ) | (conn->blocked ? EV_WRITE : 0);
@@ -23,7 +23,7 @@ static void link_watch(struct conn *conn)
         return;
     ev_io_stop(loop, &conn->io);
     ev_io_modify(&conn->io, events);
-    if (events)
+    if (events && conn->io.fd >= 0)
         ev_io_start(loop, &conn->io);
 }
 
@@ -36,47 +36,40 @@ static void on_ready(struct ev_loop *loop UNUSED, ev_io *watcher, int events)
         conn->readable = true;
     if (events & EV_WRITE)
         conn->blocked = false;
-    link_watch(conn);
+    conn_watch(conn);
     task_schedule(conn->owner);
 }
 
-void conn_open(struct conn *conn, int fd, struct task *owner, struct socket_count *count)
+void conn_open(struct conn *conn, int fd, struct task *owner, struct conn_set *set)
 {
     *conn = (struct conn){
-        .owner = owner, .count = count, .in = BUFFER(QUEUE_MAX), .out = BUFFER(QUEUE_MAX)};
+        .owner = owner, .set = set, .in = BUFFER(QUEUE_MAX), .out = BUFFER(QUEUE_MAX)};
+    list_append(&set->all, &conn->link);
+    conn_set_socket(conn, fd);
+}
+
+void conn_set_socket(struct conn *conn, int fd)
+{
     ev_io_init(&conn->io, on_ready, fd, 0);
-    for (; count; count = count->whole)
-        count->open++;
-    link_watch(conn);
+    conn->held = fd < 0;
+    conn_watch(conn);
+}
+
+void conn_fail(struct conn *conn)
+{
+    conn->ended = conn->broken = conn->failed = true;
+    task_schedule(conn->owner);
+}
+
+static void note_stall(const struct conn *conn)
+{
+    if (!ev_is_active(conn->set->on_stall))
+        ev_timer_again(task_loop(conn->owner), conn->set->on_stall);
 }
 
 bool conn_is_open(const struct conn *conn)
 {
     return conn->owner != NULL;
-}
-
-void conn_move(struct conn *to, struct conn *from, struct task *owner)
-{
-    ev_io_stop(task_loop(owner), &from->io);
-    *to = *from;
-    *from = (struct conn){0};
-    to->owner = owner;
-    if (to->tls)
-        to->tls->conn = to;
-    link_watch(to);
-}
-
-static void link_linger(struct conn *conn, bool reset)
-{
-    struct linger linger = {.l_onoff = reset};
-    if (conn->guarded != reset)
-        (void)setsockopt(conn->io.fd, SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
-    conn->guarded = reset;
-}
-
-void conn_reset_on_close(struct conn *conn)
-{
-    link_linger(conn, true);
 }
 
 void conn_keep_alive(struct conn *conn)
@@ -91,14 +84,15 @@ void conn_close(struct conn *conn, bool reset)
 {
     if (!conn_is_open(conn))
         return;
-    link_linger(conn, reset);
+    const struct linger clean = {0};
+    if (!reset && conn->io.fd >= 0)
+        (void)setsockopt(conn->io.fd, SOL_SOCKET, SO_LINGER, &clean, sizeof clean);
     ev_io_stop(task_loop(conn->owner), &conn->io);
     fd_close(&conn->io.fd);
     conn_tls_free(conn->tls);
     buffer_free(&conn->in);
     buffer_free(&conn->out);
-    for (struct socket_count *count = conn->count; count; count = count->whole)
-        count->open--;
+    list_remove(&conn->link);
     *conn = (struct conn){0};
 }
 
@@ -109,7 +103,7 @@ size_t conn_note_read(struct conn *conn, ssize_t result)
         conn->ended = true;
         conn->failed |= result < 0;
     }
-    link_watch(conn);
+    conn_watch(conn);
     return result > 0 ? (size_t)result : 0;
 }
 
@@ -118,24 +112,21 @@ size_t conn_note_write(struct conn *conn, ssize_t result, size_t offered)
     if (result < 0 && errno != EAGAIN && errno != EINTR) {
         /* EPIPE is a reset that came after the peer's FIN: all that it sent is still whole. */
         conn->failed |= errno != EPIPE;
-        /* The peer knows nothing of a failure of ours, so no read would ever end the link. */
+        /* The peer knows nothing of a failure of ours, so no read would ever end the connection. */
         conn->ended |= errno == ENOMEM || errno == ENOBUFS;
         conn->broken = true;
         return 0;
     }
     size_t written = result > 0 ? (size_t)result : 0;
-    if (written < offered)
-        conn_await_writable(conn);
+    if (written < offered) {
+        conn->blocked = true;
+        conn_watch(conn);
+        note_stall(conn);
+    }
     return written;
 }
 
-void conn_await_writable(struct conn *conn)
-{
-    conn->blocked = true;
-    link_watch(conn);
-}
-
-static size_t link_read(struct conn *conn, char *space, size_t size)
+static size_t conn_read(struct conn *conn, char *space, size_t size)
 {
     if (conn->tls)
         return conn_tls_read(conn->tls, space, size);
@@ -144,18 +135,20 @@ static size_t link_read(struct conn *conn, char *space, size_t size)
 
 bool conn_fill(struct conn *conn, size_t most)
 {
-    char space[LINK_WINDOW];
+    char space[CONN_WINDOW];
     size_t before = buffer_length(&conn->in);
     if (conn->tls)
         conn_tls_begin_reading(conn->tls);
     for (size_t got = 1; got && !conn->ended && buffer_length(&conn->in) < most;) {
-        got = link_read(conn, space, size_min(sizeof space, most - buffer_length(&conn->in)));
+        got = conn_read(conn, space, size_min(sizeof space, most - buffer_length(&conn->in)));
         buffer_add(&conn->in, (struct text){space, got});
         if (conn->in.failed)
             conn->ended = conn->failed = true;
     }
     conn->paused = !conn->ended && buffer_length(&conn->in) >= most;
-    link_watch(conn);
+    if (conn->paused)
+        note_stall(conn);
+    conn_watch(conn);
     return buffer_length(&conn->in) > before;
 }
 
@@ -169,10 +162,10 @@ void conn_consume(struct conn *conn, size_t count)
 
 size_t conn_backlog(const struct conn *conn)
 {
-    return buffer_length(&conn->out) + (conn->tls ? buffer_length(&conn->tls->sealed) : 0);
+    return buffer_length(&conn->out) + (conn->tls ? buffer_length(&conn->tls->ciphertext) : 0);
 }
 
-static size_t link_write(struct conn *conn, struct text bytes)
+static size_t conn_write(struct conn *conn, struct text bytes)
 {
     ssize_t result = send(conn->io.fd, bytes.data, bytes.length, MSG_NOSIGNAL);
     return conn_note_write(conn, result, bytes.length);
@@ -180,15 +173,15 @@ static size_t link_write(struct conn *conn, struct text bytes)
 
 bool conn_flush(struct conn *conn)
 {
-    struct buffer *queue = conn->tls ? &conn->tls->sealed : &conn->out;
+    struct buffer *queue = conn->tls ? &conn->tls->ciphertext : &conn->out;
     /* A queue that lost bytes must not be sent: the peer would read on across the gap. */
     if (conn->out.failed || queue->failed)
         conn->broken = conn->failed = conn->ended = true;
-    while (!conn->broken && !conn->blocked && conn_backlog(conn)) {
+    while (!conn->broken && !conn->blocked && !conn->held && conn_backlog(conn)) {
         if (conn->tls)
             conn_tls_encrypt(conn->tls);
         if (!conn->broken)
-            buffer_consume(queue, link_write(conn, buffer_text(queue)));
+            buffer_consume(queue, conn_write(conn, buffer_text(queue)));
     }
     if (conn->broken) {
         buffer_free(&conn->out);
@@ -201,18 +194,18 @@ bool conn_flush(struct conn *conn)
 
 void conn_send(struct conn *conn, struct text bytes)
 {
-    if (bytes.length && !conn->tls && !conn->broken && !conn->blocked && !conn->out.failed &&
-        !conn_backlog(conn))
-        bytes = text_skip(bytes, link_write(conn, bytes));
+    if (bytes.length && !conn->tls && !conn->broken && !conn->blocked && !conn->held &&
+        !conn->out.failed && !conn_backlog(conn))
+        bytes = text_skip(bytes, conn_write(conn, bytes));
     buffer_add(&conn->out, bytes);
     conn_flush(conn);
 }
 
-bool conn_finish(struct conn *conn, bool ragged)
+bool conn_finish(struct conn *conn, bool truncated)
 {
-    if (conn->finished || !conn_flush(conn))
+    if (conn->finished || conn->held || !conn_flush(conn))
         return conn->finished;
-    if (conn->tls && !ragged)
+    if (conn->tls && !truncated)
         conn_tls_notify(conn->tls);
     if (!conn_flush(conn))
         return false;

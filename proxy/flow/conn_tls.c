@@ -6,16 +6,16 @@
 #include <sys/socket.h>
 
 /* A window of records, and what a peer that does not read can make OpenSSL answer. */
-#define SEALED_MAX (4 * LINK_WINDOW)
+#define CIPHERTEXT_MAX (4 * CONN_WINDOW)
 /* OpenSSL reads on for as long as records yield nothing, as a stream of key updates does. */
-#define INTAKE_MAX (2 * LINK_WINDOW)
+#define INTAKE_MAX (2 * CONN_WINDOW)
 
 static int bio_write(BIO *bio, const char *bytes, size_t length, size_t *written)
 {
     struct conn_tls *tls = BIO_get_data(bio);
-    buffer_add(&tls->sealed, (struct text){bytes, length});
+    buffer_add(&tls->ciphertext, (struct text){bytes, length});
     *written = length;
-    return !tls->sealed.failed;
+    return !tls->ciphertext.failed;
 }
 
 static int bio_read(BIO *bio, char *space, size_t size, size_t *got)
@@ -36,7 +36,7 @@ static int bio_read(BIO *bio, char *space, size_t size, size_t *got)
         conn->readable = *got == size;
         tls->intake += *got;
     }
-    /* The end of the socket is the link's to notice: to OpenSSL, bytes are only ever late. */
+    /* The end of the socket is the connection's to notice: to OpenSSL, bytes are only ever late. */
     if (*got == 0)
         BIO_set_retry_read(bio);
     return *got > 0;
@@ -50,7 +50,7 @@ static long bio_control(BIO *bio UNUSED, int command, long number UNUSED, void *
 static BIO *bio_new(struct conn_tls *tls)
 {
     static BIO_METHOD *method;
-    if (!method && (method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "link"))) {
+    if (!method && (method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "conn"))) {
         BIO_meth_set_write_ex(method, bio_write);
         BIO_meth_set_read_ex(method, bio_read);
         BIO_meth_set_ctrl(method, bio_control);
@@ -73,11 +73,11 @@ bool conn_start_tls(struct conn *conn, SSL *ssl)
         return false;
     }
     *tls = (struct conn_tls){
-        .ssl = ssl, .conn = conn, .early = conn->in, .sealed = BUFFER(SEALED_MAX)};
+        .ssl = ssl, .conn = conn, .early = conn->in, .ciphertext = BUFFER(CIPHERTEXT_MAX)};
     conn->in = BUFFER(conn->in.ceiling);
     conn->tls = tls;
     /* Anything still queued in clear, such as the answer to CONNECT, goes first. */
-    buffer_add(&tls->sealed, buffer_text(&conn->out));
+    buffer_add(&tls->ciphertext, buffer_text(&conn->out));
     buffer_free(&conn->out);
     SSL_set_bio(ssl, bio, bio);
     SSL_set_read_ahead(ssl, 1);
@@ -93,7 +93,7 @@ void conn_tls_free(struct conn_tls *tls)
         SSL_set_shutdown(tls->ssl, SSL_SENT_SHUTDOWN);
     SSL_free(tls->ssl);
     buffer_free(&tls->early);
-    buffer_free(&tls->sealed);
+    buffer_free(&tls->ciphertext);
     free(tls);
 }
 
@@ -136,7 +136,7 @@ size_t conn_tls_read(struct conn_tls *tls, char *space, size_t size)
         return got;
     int why = SSL_get_error(tls->ssl, 0);
     if (why == SSL_ERROR_WANT_READ) {
-        conn->ragged = conn->ended;
+        conn->truncated = conn->ended;
         return 0;
     }
     conn->ended = true;
@@ -148,8 +148,8 @@ void conn_tls_encrypt(struct conn_tls *tls)
 {
     struct conn *conn = tls->conn;
     forget_errors();
-    while (buffer_length(&conn->out) && buffer_length(&tls->sealed) < LINK_WINDOW) {
-        struct text plain = text_head(buffer_text(&conn->out), LINK_WINDOW);
+    while (buffer_length(&conn->out) && buffer_length(&tls->ciphertext) < CONN_WINDOW) {
+        struct text plain = text_head(buffer_text(&conn->out), CONN_WINDOW);
         size_t taken;
         if (!SSL_write_ex(tls->ssl, plain.data, plain.length, &taken)) {
             conn->broken = conn->failed = conn->ended = true;

@@ -1,6 +1,6 @@
 /*
- * The TLS layer of a link, for link.c alone. OpenSSL writes into a queue, never to the socket, so
- * a write never has to be repeated and a read never waits for one.
+ * The TLS layer of a connection, for conn.c alone. OpenSSL writes into a queue, never to the
+ * socket, so a write never has to be repeated and a read never waits for one.
  */
 #pragma once
 
@@ -9,10 +9,10 @@
 struct conn_tls {
     SSL *ssl;
     struct conn *conn;
-    struct buffer early;  /* read before TLS was started */
-    struct buffer sealed; /* records for the socket */
-    size_t intake;        /* from the socket, since conn_tls_begin_reading */
-    bool notified;        /* close_notify is queued */
+    struct buffer early;      /* read before TLS was started */
+    struct buffer ciphertext; /* records for the socket */
+    size_t intake;            /* from the socket, since conn_tls_begin_reading */
+    bool notified;            /* close_notify is queued */
 };
 
 void conn_tls_free(struct conn_tls *tls);
@@ -20,6 +20,6 @@ void conn_tls_free(struct conn_tls *tls);
 void conn_tls_begin_reading(struct conn_tls *tls);
 /* Returns how many bytes it decrypted into `space`; none when it must wait or has ended. */
 size_t conn_tls_read(struct conn_tls *tls, char *space, size_t size);
-/* Moves up to a window of the link's `out` to `sealed`. */
+/* Moves up to a window of the connection's `out` to `ciphertext`. */
 void conn_tls_encrypt(struct conn_tls *tls);
 void conn_tls_notify(struct conn_tls *tls);

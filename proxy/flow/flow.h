@@ -1,17 +1,17 @@
 /*
- * One connection from a sandbox. It passes through stages, one at a time:
+ * One connection from the sandbox. This module alone sets a flow's verdict, has it logged, obtains
+ * sockets to origins, and releases bytes. What reads and writes the bytes is the flow's stage:
  *
- *   greeting (explicit proxy) -> route -> tunnel
- *                                      -> inspect -> HTTP/1 or HTTP/2 client
- *                                      -> HTTP/1 client
+ *   forward proxy -> sniff -> tunnel
+ *                          -> HTTP session, in clear or inspected
  *
- * and from any of them to a refusal. Every flow that names a destination gets a `connect` record,
- * before any of its bytes leave, and every flow that was let through ends with a `close` record.
+ * Every flow that names a destination gets a `connect` record before any of its bytes leave, and
+ * one more for each further dial. A flow that passed ends with a `close` record.
  */
 #pragma once
 
-#include "proxy/log/decision.h"
-#include "proxy/sandbox/quota.h"
+#include "proxy/flow/proxy.h"
+#include "rules/gates.h"
 
 /* For a client to say what it wants: a greeting, a hello, a handshake, or a request's head. */
 #define FLOW_OPENING_SECONDS 30
@@ -25,67 +25,115 @@ struct flow_ops {
     void (*step)(struct flow *flow);
     /* Frees the stage's state; NULL if free() will do. */
     void (*release)(struct flow *flow, bool reset);
-    /* Does the new policy let it go on? NULL if the stage will ask the policy again in any case. */
+    /* Does a new policy let it go on? NULL if the stage will ask the policy again in any case. */
     bool (*rejudge)(struct flow *flow);
-    /* The step looks at deadline.passed itself; otherwise that ends the flow. */
-    bool minds_deadline;
+    /* The step checks the deadline itself. Otherwise the deadline ends the flow. */
+    bool checks_deadline;
 };
 
-struct flow {
-    struct list link;
-    struct sandbox *sandbox;
-    struct task task;
-    struct deadline deadline;
-    struct conn client;
-    const struct flow_ops *stage;
-    void *state;
-
-    uint64_t id, began_us, bytes[2]; /* by enum direction */
-    struct verdict verdict;
-    struct destination to;  /* its host is empty until known */
-    struct address address; /* where it was dialled, or was refused */
-    char *seen;             /* an SNI or Host that is not the host, or NULL */
-    const char *via, *parent;
-    const char *why; /* it will end, once it is in a stage that only ends it */
+/* What a flow's records say about it, beside its destination and verdict. */
+struct flow_notes {
+    const char *via;
     bool inspected, ech;
-    bool logged; /* it has its connect record */
-    bool passed; /* and that let it through */
+    struct address client; /* of the explicit proxy, if it is refused */
 };
-
-typedef void flow_start_fn(struct flow *flow);
 
 /* Owns `fd`, also when it fails. The caller must enter a stage or end the flow. */
-MUST_USE struct flow *flow_new(struct sandbox *sandbox, int fd);
-/* Releases the previous stage. `state` is from malloc, or NULL. */
-void flow_enter(struct flow *flow, const struct flow_ops *stage, void *state, double seconds);
-/* As flow_enter with zeroed state, which it returns. Without memory it refuses the flow. */
-void *flow_enter_new(struct flow *flow, const struct flow_ops *stage, size_t size, double seconds);
-void flow_rejudge(struct flow *flow);
+MUST_USE struct flow *flow_new(struct proxy *proxy, int fd);
+/* Releases the previous stage, and returns the new one's zeroed state. NULL ends the flow. */
+void *flow_enter(struct flow *flow, const struct flow_ops *stage, size_t size, double seconds);
 
+struct proxy *flow_proxy(const struct flow *flow);
+struct conn *flow_client(struct flow *flow);
+struct task *flow_task(struct flow *flow);
+struct deadline *flow_deadline(struct flow *flow);
+void *flow_stage_state(const struct flow *flow);
+struct flow_notes *flow_notes(struct flow *flow);
+uint64_t flow_id(const struct flow *flow);
+/* Its host is empty until it is known. */
+const struct destination *flow_to(const struct flow *flow);
+struct verdict flow_verdict(const struct flow *flow);
+/* An SNI or Host that the client gave and that is not the flow's host, or NULL. */
+const char *flow_claimed_host(const struct flow *flow);
+MUST_USE bool flow_claim_host(struct flow *flow, struct text name);
+
+/* Verdicts. Until one of these gives another, a flow's verdict is a denial. */
+
+void flow_set_destination(struct flow *flow, const struct host *host, uint16_t port);
+/* Judges it before the client has spoken, as the likeliest protocol. */
+MUST_USE enum gates_route flow_route(struct flow *flow);
+struct verdict flow_judge(struct flow *flow, enum protocol protocol);
 /* For --host-port and --publish, which the operator's flags allow and no rule does. */
-void flow_set_loopback_dest(struct flow *flow, uint16_t port, enum reason reason);
+void flow_allow_loopback(struct flow *flow, uint16_t port, enum reason reason);
 bool flow_is_loopback(const struct flow *flow);
-/* Closes the log's account of this flow and forgets its host, for a proxy client's next one. */
+/* After a change of policy: do its destination and claimed host still pass? */
+MUST_USE bool flow_rejudge(struct flow *flow);
+/* Ends this flow in the log and forgets its host, for a forward proxy client's next one. */
 void flow_restart(struct flow *flow);
 
-/* The flow's connect record as things stand. */
-struct entry flow_entry(const struct flow *flow);
-/* Writes it; `error` and `detail` may be NULL. False if no bytes may follow. */
-MUST_USE bool flow_log(struct flow *flow, const char *error, const char *detail);
-/* Sets the verdict and logs it, also for a flow that had been let through. */
+/* Records. */
+
+/* The flow's `connect` record as things stand. */
+struct log_decision flow_record(const struct flow *flow);
+/* Sets a denial as the verdict, and logs it. Also for a flow that had passed. */
 void flow_deny(struct flow *flow, struct verdict verdict, const char *detail);
-/* Counts bytes that are about to be forwarded. If they may not be, logs why and returns false. */
-MUST_USE bool flow_charge_bytes(struct flow *flow, enum direction direction, size_t count);
+/* Logs that it passed but failed, before any dial could say so. */
+void flow_log_error(struct flow *flow, const char *error, const char *detail);
+/*
+ * Logs a record about one of its requests, after a `connect` record if it has none. For a request
+ * that is to be sent, `call` brings the monitor's verdict. Otherwise `call` is NULL, and the client
+ * is sent nothing until the monitor has the record.
+ */
+void flow_log_request(struct flow *flow, const struct log_decision *decision,
+                      struct monitor_call *call);
+/* For a client that named no valid destination. */
+void flow_log_malformed(struct flow *flow, const struct log_decision *decision);
+
+/* Dials. The monitor makes the connection, and writes the `connect` record. */
+
+enum dial_state {
+    DIAL_FAILED, /* with a denial, or with an error */
+    DIAL_BUSY,
+    DIAL_DONE,
+};
+
+/* `flow`'s verdict passes. NULL for want of memory. `for_request` leaves the hint to a request. */
+MUST_USE struct dial *dial_new(struct flow *flow, enum dial_purpose purpose, bool for_request);
+/* For --publish: logs a connection that the supervisor has made. Owns `fd`. */
+MUST_USE struct dial *dial_adopt(struct flow *flow, int fd);
+/*
+ * Call from the flow's task until it is not DIAL_BUSY. On DIAL_DONE, `conn` is open. For plain HTTP
+ * through a parent proxy it has no socket yet: call dial_send_line, and then this again.
+ */
+MUST_USE enum dial_state dial_step(struct dial *dial, struct conn *conn);
+void dial_send_line(struct dial *dial, struct text method, struct text target);
+/* Its `detail` lasts as the dial does. */
+const struct monitor_reply *dial_outcome(const struct dial *dial);
+void dial_free(struct dial *dial);
+/* Does the present policy allow the address that a dial reached? */
+MUST_USE struct verdict flow_vet(const struct flow *flow, const struct monitor_reply *outcome);
+
+/*
+ * Must be called for bytes before they are forwarded, either way. The log has the flow's record, or
+ * the process ends. If the bytes may not pass, logs why and returns false.
+ */
+MUST_USE bool flow_release_bytes(struct flow *flow, enum direction direction, size_t count);
 
 /* The ways to end. After any of them the caller must not touch the flow or its stage's state. */
+
 void flow_close(struct flow *flow, const char *why);
 /* Both peers see a reset. */
 void flow_abort(struct flow *flow, const char *why);
-void flow_drop(struct flow *flow);
-/* As flow_abort, but in the next round, so that the log has its records before the client knows. */
-void flow_reset(struct flow *flow, const char *why);
-/* flow_deny, then flow_reset. */
+/* flow_deny, then flow_abort. */
 void flow_refuse(struct flow *flow, struct verdict verdict, const char *detail);
 void flow_refuse_memory(struct flow *flow);
+/* Refuses it for a limit and closes it now, as a flood must not hold descriptors for a round. */
+void flow_shed(struct flow *flow, const char *detail);
 /* Sends what is queued for the client, and closes in such a way that no reset overtakes it. */
 void flow_linger_close(struct flow *flow, const char *why);
+
+/* All of a proxy's flows. */
+
+void flows_rejudge(struct proxy *proxy);
+void flows_wake(struct proxy *proxy);
+void flows_abort(struct proxy *proxy, const char *why);

@@ -7,7 +7,7 @@
 
 /*
  * Judges an SNI, which is empty if there was none. A flow to a name must repeat that name. One to
- * a bare address may give any that no deny rule covers. Another name is kept in flow->seen.
+ * a bare address may give any that no deny rule covers. Another name becomes the claimed host.
  */
 MUST_USE struct verdict check_sni(struct flow *flow, struct text sni, const char **detail);
 /* A name seen in a stream that may carry any bytes: in enforce mode only deny rules count. */
@@ -16,5 +16,3 @@ MUST_USE struct verdict check_sniffed_host(struct flow *flow, const struct host 
 /* Judges the host that a request names. */
 MUST_USE struct verdict check_request_host(struct flow *flow, const struct host *host,
                                            const char **detail);
-/* Under the policy as it now is, does flow->seen still pass? */
-MUST_USE bool recheck_claimed_host(const struct flow *flow);

@@ -44,8 +44,9 @@ void pipe_return(struct pipe *pipe)
         pipe->lent = false;
 }
 
-void pipes_free(struct pipes *pipes)
+void pipes_close_unused(struct pipes *pipes)
 {
     for (size_t i = 0; i < PIPES_MAX; i++)
-        pipe_close(&pipes->all[i]);
+        if (!pipes->all[i].lent)
+            pipe_close(&pipes->all[i]);
 }

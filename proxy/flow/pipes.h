@@ -6,7 +6,7 @@
 
 #include "base/common.h"
 
-#define PIPES_MAX 16
+#define PIPES_MAX 2
 #define PIPE_SIZE ((size_t)1024 * 1024)
 
 struct pipe {
@@ -24,4 +24,4 @@ struct pipes {
 MUST_USE struct pipe *pipes_borrow(struct pipes *pipes);
 /* One that still holds bytes is closed, so that they can reach nobody else. Takes NULL. */
 void pipe_return(struct pipe *pipe);
-void pipes_free(struct pipes *pipes);
+void pipes_close_unused(struct pipes *pipes);

@@ -12,16 +12,16 @@
 #include "wire/client_hello.h"
 #include "wire/http/http1.h"
 
-#define SCREEN_INPUT_MAX (2 * HELLO_SIZE_MAX + 2)
+#define GUARD_INPUT_MAX (2 * HELLO_SIZE_MAX + 2)
 
 struct hello_guard {
     size_t cleared; /* how much of the client's input may go */
     size_t sent;    /* for the caller: how much has */
     enum {
-        SCREEN_RAW,
-        SCREEN_AWAITING_ANSWER,
-        SCREEN_AWAITING_HELLO,
-        SCREEN_OVER,
+        GUARD_RAW,
+        GUARD_AWAITING_ANSWER,
+        GUARD_AWAITING_HELLO,
+        GUARD_OVER,
     } phase;
     struct hello_scan hello_scan;
     struct http1_scan head_scan;
@@ -32,7 +32,7 @@ struct hello_guard {
 /* `hello_size` is that of the hello that was judged, or 0 for any bytes. Release with free(). */
 MUST_USE struct hello_guard *hello_guard_new(size_t hello_size);
 /* `input` is all that the client has sent. After PARSE_BAD the denial has been logged. */
-MUST_USE enum parse_result hello_guard_upload(struct hello_guard *screen, struct flow *flow,
+MUST_USE enum parse_result hello_guard_upload(struct hello_guard *guard, struct flow *flow,
                                               struct text input);
 /* The origin's next bytes. */
-void hello_guard_download(struct hello_guard *screen, struct text bytes);
+void hello_guard_download(struct hello_guard *guard, struct text bytes);

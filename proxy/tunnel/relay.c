@@ -1,7 +1,6 @@
 #include "proxy/tunnel/relay.h"
 
 #include "proxy/tunnel/hello_guard.h"
-#include "proxy/worker.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +10,7 @@
 /* A read this large marks its direction as bulk. */
 #define BULK_LEAST ((size_t)16 * 1024)
 
-struct half {
+struct relay_dir {
     struct relay *relay;
     struct flow *flow;
     enum direction direction;
@@ -19,32 +18,32 @@ struct half {
     const char *failure; /* why the flow must end now */
 };
 
-static bool half_spend(struct half *half, size_t count)
+static bool direction_release(struct relay_dir *dir, size_t count)
 {
-    if (count && !flow_charge_bytes(half->flow, half->direction, count))
-        half->failure = "limit";
-    return !half->failure;
+    if (count && !flow_release_bytes(dir->flow, dir->direction, count))
+        dir->failure = "limit";
+    return !dir->failure;
 }
 
 /* With the quota used up, one byte is still read, to tell the end of the stream from more of it. */
-static size_t half_appetite(const struct half *half, size_t most)
+static size_t read_budget(const struct relay_dir *dir, size_t most)
 {
-    uint64_t left = quota_left(half->flow->sandbox, half->direction);
+    uint64_t left = proxy_bytes_left(flow_proxy(dir->flow), dir->direction);
     return left == 0 ? 1 : left < most ? (size_t)left : most;
 }
 
 /* Returns whether nothing is left waiting for the receiver. */
-static bool half_drain(struct half *half)
+static bool direction_drain(struct relay_dir *dir)
 {
-    struct pipe **pipe = &half->relay->pipes[half->direction];
+    struct pipe **pipe = &dir->relay->pipes[dir->direction];
     if (!*pipe)
-        return conn_flush(half->to);
-    if ((*pipe)->held && !half->to->blocked && !half->to->broken) {
-        ssize_t result = splice((*pipe)->fds[0], NULL, half->to->io.fd, NULL, (*pipe)->held,
+        return conn_flush(dir->to);
+    if ((*pipe)->held && !dir->to->blocked && !dir->to->broken) {
+        ssize_t result = splice((*pipe)->fds[0], NULL, dir->to->io.fd, NULL, (*pipe)->held,
                                 SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
-        (*pipe)->held -= conn_note_write(half->to, result, (*pipe)->held);
+        (*pipe)->held -= conn_note_write(dir->to, result, (*pipe)->held);
     }
-    if ((*pipe)->held && !half->to->broken)
+    if ((*pipe)->held && !dir->to->broken)
         return false;
     pipe_return(*pipe);
     *pipe = NULL;
@@ -52,90 +51,90 @@ static bool half_drain(struct half *half)
 }
 
 /* False leaves it to a plain read: splice also stops at urgent data, as if at the end. */
-static bool half_splice(struct half *half)
+static bool direction_splice(struct relay_dir *dir)
 {
-    struct pipe *pipe = pipes_borrow(&half->flow->sandbox->worker->pipes);
+    struct pipe *pipe = pipes_borrow(&flow_proxy(dir->flow)->pipes);
     if (!pipe)
         return false;
-    ssize_t result = splice(half->from->io.fd, NULL, pipe->fds[1], NULL,
-                            half_appetite(half, PIPE_SIZE), SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
+    ssize_t result = splice(dir->from->io.fd, NULL, pipe->fds[1], NULL, read_budget(dir, PIPE_SIZE),
+                            SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
     if (result == 0 || (result < 0 && (errno == EAGAIN || errno == ENOMEM))) {
         pipe_return(pipe);
         return false;
     }
-    pipe->held = conn_note_read(half->from, result);
-    half->relay->pipes[half->direction] = pipe;
-    if (half_spend(half, pipe->held))
-        half_drain(half);
+    pipe->held = conn_note_read(dir->from, result);
+    dir->relay->pipes[dir->direction] = pipe;
+    if (direction_release(dir, pipe->held))
+        direction_drain(dir);
     return true;
 }
 
-static void half_copy(struct half *half)
+static void direction_copy(struct relay_dir *dir)
 {
-    char space[LINK_WINDOW];
-    ssize_t result = recv(half->from->io.fd, space, half_appetite(half, sizeof space), 0);
-    struct text bytes = {space, conn_note_read(half->from, result)};
-    if (half->relay->screen)
-        hello_guard_download(half->relay->screen, bytes);
-    half->relay->bulk[half->direction] |= bytes.length >= BULK_LEAST;
-    if (half_spend(half, bytes.length))
-        conn_send(half->to, bytes);
+    char space[CONN_WINDOW];
+    ssize_t result = recv(dir->from->io.fd, space, read_budget(dir, sizeof space), 0);
+    struct text bytes = {space, conn_note_read(dir->from, result)};
+    if (dir->relay->guard)
+        hello_guard_download(dir->relay->guard, bytes);
+    dir->relay->bulk[dir->direction] |= bytes.length >= BULK_LEAST;
+    if (direction_release(dir, bytes.length))
+        conn_send(dir->to, bytes);
 }
 
-/* Sends what the screen has cleared, and returns whether the screen is done. */
-static bool half_screen(struct half *half)
+/* Sends what the guard has cleared, and returns whether the guard is done. */
+static bool direction_guard(struct relay_dir *dir)
 {
-    struct hello_guard *screen = half->relay->screen;
-    conn_fill(half->from, SCREEN_INPUT_MAX);
-    struct text input = buffer_text(&half->from->in);
-    enum parse_result result = hello_guard_upload(screen, half->flow, input);
-    struct text cleared = text_skip(text_head(input, screen->cleared), screen->sent);
+    struct hello_guard *guard = dir->relay->guard;
+    conn_fill(dir->from, GUARD_INPUT_MAX);
+    struct text input = buffer_text(&dir->from->in);
+    enum parse_result result = hello_guard_upload(guard, dir->flow, input);
+    struct text cleared = text_skip(text_head(input, guard->cleared), guard->sent);
     if (result == PARSE_BAD)
-        half->failure = "policy";
-    if (!half_spend(half, half->failure ? 0 : cleared.length))
+        dir->failure = "policy";
+    if (!direction_release(dir, dir->failure ? 0 : cleared.length))
         return false;
-    conn_send(half->to, cleared);
-    screen->sent += cleared.length;
-    if (result == PARSE_MORE && half->from->ended && screen->sent < input.length &&
-        (half->from->failed || screen->phase == SCREEN_AWAITING_HELLO))
-        half->failure = "client-reset";
-    if (result == PARSE_MORE && half->to->ended && screen->sent < input.length)
-        half->failure = "origin-reset";
-    if (result == PARSE_MORE && !(half->from->ended && screen->sent == input.length))
+    conn_send(dir->to, cleared);
+    guard->sent += cleared.length;
+    if (result == PARSE_MORE && dir->from->ended && guard->sent < input.length &&
+        (dir->from->failed || guard->phase == GUARD_AWAITING_HELLO))
+        dir->failure = "client-reset";
+    if (result == PARSE_MORE && dir->to->ended && guard->sent < input.length)
+        dir->failure = "origin-reset";
+    if (result == PARSE_MORE && !(dir->from->ended && guard->sent == input.length))
         return false;
-    conn_consume(half->from, screen->sent);
-    free(screen);
-    half->relay->screen = NULL;
+    conn_consume(dir->from, guard->sent);
+    free(guard);
+    dir->relay->guard = NULL;
     return true;
 }
 
 /* Returns whether the sender has ended and all that it sent has been passed on. */
-static bool half_step(struct half *half)
+static bool direction_step(struct relay_dir *dir)
 {
-    struct conn *from = half->from;
-    if (!half_drain(half) ||
-        (half->direction == UPLOAD && half->relay->screen && !half_screen(half)))
+    struct conn *from = dir->from;
+    if (!direction_drain(dir) ||
+        (dir->direction == UPLOAD && dir->relay->guard && !direction_guard(dir)))
         return false;
     /* What was read before the tunnel was made. */
     size_t early = buffer_length(&from->in);
-    if (early && half_spend(half, early)) {
-        conn_send(half->to, buffer_text(&from->in));
+    if (early && direction_release(dir, early)) {
+        conn_send(dir->to, buffer_text(&from->in));
         conn_consume(from, early);
     }
-    if (!half->failure && from->readable && !from->ended && !half->to->broken &&
-        !conn_backlog(half->to) && !(half->relay->bulk[half->direction] && half_splice(half)))
-        half_copy(half);
-    return from->ended && !conn_backlog(half->to) && !half->relay->pipes[half->direction];
+    if (!dir->failure && from->readable && !from->ended && !dir->to->broken &&
+        !conn_backlog(dir->to) && !(dir->relay->bulk[dir->direction] && direction_splice(dir)))
+        direction_copy(dir);
+    return from->ended && !conn_backlog(dir->to) && !dir->relay->pipes[dir->direction];
 }
 
 bool relay_step(struct relay *relay, struct flow *flow)
 {
-    struct conn *client = &flow->client;
+    struct conn *client = flow_client(flow);
     struct conn *origin = &relay->origin;
-    struct half down = {relay, flow, DOWNLOAD, origin, client, NULL};
-    struct half up = {relay, flow, UPLOAD, client, origin, NULL};
-    bool origin_done = half_step(&down);
-    bool client_done = !down.failure && half_step(&up);
+    struct relay_dir down = {relay, flow, DOWNLOAD, origin, client, NULL};
+    struct relay_dir up = {relay, flow, UPLOAD, client, origin, NULL};
+    bool origin_done = direction_step(&down);
+    bool client_done = !down.failure && direction_step(&up);
     const char *failure = down.failure ? down.failure : up.failure;
     /* A peer that has failed is read on while the other takes it: its last words may say why. */
     if (!failure && (origin_done || client->blocked) && (origin->failed || origin->broken))
@@ -147,7 +146,7 @@ bool relay_step(struct relay *relay, struct flow *flow)
         flow_abort(flow, failure);
         return false;
     }
-    if (client_done && (origin_done || flow->sandbox->gone)) {
+    if (client_done && (origin_done || flow_proxy(flow)->workload_gone)) {
         flow_close(flow, "done");
         return false;
     }
@@ -163,5 +162,5 @@ void relay_free(struct relay *relay, bool reset)
     conn_close(&relay->origin, reset);
     pipe_return(relay->pipes[UPLOAD]);
     pipe_return(relay->pipes[DOWNLOAD]);
-    free(relay->screen);
+    free(relay->guard);
 }

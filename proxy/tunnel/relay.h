@@ -9,8 +9,8 @@
 
 struct relay {
     struct conn origin;
-    struct hello_guard *screen; /* owned; NULL once it has nothing more to see */
-    struct pipe *pipes[2];      /* by enum direction; only while they hold bytes */
+    struct hello_guard *guard; /* owned; NULL once it has nothing more to see */
+    struct pipe *pipes[2];     /* by enum direction; only while they hold bytes */
     bool bulk[2];
 };
 

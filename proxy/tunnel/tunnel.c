@@ -1,10 +1,7 @@
 #include "proxy/tunnel/tunnel.h"
 
-#include "proxy/dial/addr_filter.h"
-#include "proxy/flow/host_check.h"
 #include "proxy/tunnel/hello_guard.h"
 #include "proxy/tunnel/relay.h"
-#include "proxy/worker.h"
 
 #include <stdlib.h>
 
@@ -13,103 +10,70 @@
 
 struct tunnel {
     struct relay relay;
-    struct dial *dial;
-    connect_reply_fn *herald;
-    uint64_t mark; /* of its record, until the log has that */
-    bool probed;
+    struct dial *dial; /* NULL once it is open */
+    connect_reply_fn *reply;
+    struct address address;
+    bool is_own_address, has_keep_alive;
 };
 
-void tunnel_fail(struct flow *flow, const struct dial_outcome *outcome, connect_reply_fn *herald)
+void tunnel_fail(struct flow *flow, const struct monitor_reply *outcome, connect_reply_fn *reply)
 {
-    flow->address = outcome->address;
-    flow->parent = parent_dial_name(outcome->parent);
-    if (!outcome->error)
-        flow->verdict = outcome->verdict;
-    bool passed = flow_log(flow, outcome->error, outcome->detail);
-    const char *why = passed ? "unreachable" : "policy";
-    if (!herald) {
-        flow_reset(flow, why);
+    const char *why = outcome->error ? "unreachable" : "policy";
+    if (!reply) {
+        flow_abort(flow, why);
         return;
     }
-    struct entry failure = flow_entry(flow);
+    struct log_decision failure = flow_record(flow);
+    failure.verdict = outcome->error ? failure.verdict : outcome->verdict;
+    failure.address = outcome->address;
+    failure.parent = outcome->parent;
     failure.error = outcome->error;
     failure.detail = outcome->detail;
-    herald(flow, &failure);
+    reply(flow, &failure);
     flow_linger_close(flow, why);
 }
 
-static void tunnel_log(struct flow *flow, struct tunnel *tunnel)
+/* Returns whether the tunnel is open. If not, it may have ended the flow. */
+static bool tunnel_dial(struct flow *flow, struct tunnel *tunnel)
 {
-    if (!flow_log(flow, NULL, NULL)) {
-        flow_abort(flow, "limit");
-        return;
-    }
-    /* A stream that was cut short must not look whole. Few clients insist on TLS's close_notify. */
-    conn_reset_on_close(&flow->client);
-    if (flow->to.protocol != PROTOCOL_TLS)
-        conn_reset_on_close(&tunnel->relay.origin);
-    tunnel->mark = journal_mark(&flow->sandbox->worker->journal);
-    deadline_set(&flow->deadline, FLOW_OPENING_SECONDS);
-    task_schedule(&flow->task);
-}
-
-static void tunnel_dial(struct flow *flow, struct tunnel *tunnel)
-{
-    conn_flush(&flow->client);
+    conn_flush(flow_client(flow));
     enum dial_state state = dial_step(tunnel->dial, &tunnel->relay.origin);
-    const struct dial_outcome *outcome = dial_outcome(tunnel->dial);
-    if (state == DIAL_BUSY)
-        return;
-    if (state != DIAL_DONE) {
-        tunnel_fail(flow, outcome, tunnel->herald);
-        return;
-    }
-    flow->address = outcome->address;
-    flow->parent = parent_dial_name(outcome->parent);
+    const struct monitor_reply *outcome = dial_outcome(tunnel->dial);
+    if (state == DIAL_FAILED)
+        tunnel_fail(flow, outcome, tunnel->reply);
+    if (state != DIAL_DONE)
+        return false;
+    tunnel->address = outcome->address;
+    tunnel->is_own_address = outcome->is_own_address;
     dial_free(tunnel->dial);
     tunnel->dial = NULL;
-    tunnel_log(flow, tunnel);
-}
-
-/* Returns whether the log has the tunnel's record. May end the flow if not. */
-static bool tunnel_await_log(struct flow *flow, struct tunnel *tunnel)
-{
-    enum journal_progress progress =
-        journal_await(&flow->sandbox->worker->journal, tunnel->mark, &flow->task);
-    if (progress == JOURNAL_FAILED || (progress == JOURNAL_PENDING && flow->deadline.passed))
-        flow_abort(flow, "limit");
-    if (progress != JOURNAL_WRITTEN)
-        return false;
-    tunnel->mark = 0;
-    if (tunnel->herald)
-        tunnel->herald(flow, NULL);
+    deadline_stop(flow_deadline(flow));
+    if (tunnel->reply)
+        tunnel->reply(flow, NULL);
     return true;
 }
 
 static void tunnel_step(struct flow *flow)
 {
-    struct tunnel *tunnel = flow->state;
-    if (tunnel->dial) {
-        tunnel_dial(flow, tunnel);
+    struct tunnel *tunnel = flow_stage_state(flow);
+    struct deadline *deadline = flow_deadline(flow);
+    if (tunnel->dial && !tunnel_dial(flow, tunnel))
         return;
-    }
-    if (tunnel->mark && !tunnel_await_log(flow, tunnel))
-        return;
-    if (flow->deadline.passed && tunnel->probed) {
+    if (deadline->passed && tunnel->has_keep_alive) {
         flow_abort(flow, "timeout");
         return;
     }
-    if (flow->deadline.passed) {
+    if (deadline->passed) {
         conn_keep_alive(&tunnel->relay.origin);
-        tunnel->probed = true;
+        tunnel->has_keep_alive = true;
     }
     if (relay_step(&tunnel->relay, flow))
-        deadline_set(&flow->deadline, tunnel->probed ? FLOW_IDLE_SECONDS : QUIET_SECONDS);
+        deadline_set(deadline, tunnel->has_keep_alive ? FLOW_IDLE_SECONDS : QUIET_SECONDS);
 }
 
 static void tunnel_release(struct flow *flow, bool reset)
 {
-    struct tunnel *tunnel = flow->state;
+    struct tunnel *tunnel = flow_stage_state(flow);
     dial_free(tunnel->dial);
     relay_free(&tunnel->relay, reset);
     free(tunnel);
@@ -117,38 +81,43 @@ static void tunnel_release(struct flow *flow, bool reset)
 
 static bool tunnel_rejudge(struct flow *flow)
 {
-    const struct policy *policy = flow->sandbox->policy;
-    if (flow_is_loopback(flow))
-        return true;
-    flow->verdict = policy_judge_connection(policy, &flow->to);
-    return verdict_passes(flow->verdict) && recheck_claimed_host(flow) &&
-           !(flow->to.protocol == PROTOCOL_TLS && policy_inspects(policy, &flow->to)) &&
-           (!flow->address.version ||
-            verdict_passes(vet_address(flow->sandbox, &flow->to, &flow->address)));
+    const struct tunnel *tunnel = flow_stage_state(flow);
+    const struct destination *to = flow_to(flow);
+    struct monitor_reply dialled = {.address = tunnel->address,
+                                    .is_own_address = tunnel->is_own_address};
+    return flow_is_loopback(flow) ||
+           (flow_rejudge(flow) && verdict_passes(flow_vet(flow, &dialled)) &&
+            !(to->protocol == PROTOCOL_TLS && policy_inspects(flow_proxy(flow)->policy, to)));
 }
 
-static struct tunnel *tunnel_enter(struct flow *flow)
+/* Returns NULL if it has refused the flow. */
+static struct tunnel *tunnel_enter(struct flow *flow, connect_reply_fn *reply)
 {
     static const struct flow_ops stage = {tunnel_step, tunnel_release, tunnel_rejudge, true};
-    return flow_enter_new(flow, &stage, sizeof(struct tunnel), DIAL_SECONDS);
+    const char *detail = NULL;
+    struct verdict verdict = proxy_admit(flow_proxy(flow), flow_verdict(flow), &detail);
+    if (verdict_passes(verdict))
+        return flow_enter(flow, &stage, sizeof(struct tunnel), QUIET_SECONDS);
+    flow_deny(flow, verdict, detail);
+    tunnel_fail(flow, &(struct monitor_reply){.verdict = verdict, .detail = detail}, reply);
+    return NULL;
 }
 
-static void tunnel_open(struct flow *flow, size_t hello_size, connect_reply_fn *herald)
+static void tunnel_open(struct flow *flow, size_t hello_size, connect_reply_fn *reply)
 {
     bool loopback = flow_is_loopback(flow);
-    struct tunnel *tunnel = tunnel_enter(flow);
+    struct tunnel *tunnel = tunnel_enter(flow, reply);
     if (!tunnel)
         return;
-    tunnel->herald = herald;
-    tunnel->dial =
-        dial_new(flow->sandbox, &flow->to, loopback ? DIAL_HOST_PORT : DIAL_STREAM, &flow->task);
-    if (!tunnel->dial || (!loopback && !(tunnel->relay.screen = hello_guard_new(hello_size))))
+    tunnel->reply = reply;
+    if ((!loopback && !(tunnel->relay.guard = hello_guard_new(hello_size))) ||
+        !(tunnel->dial = dial_new(flow, loopback ? DIAL_HOST_PORT : DIAL_STREAM, false)))
         flow_refuse_memory(flow);
 }
 
-void tunnel_start(struct flow *flow, connect_reply_fn *herald)
+void tunnel_start(struct flow *flow, connect_reply_fn *reply)
 {
-    tunnel_open(flow, 0, herald);
+    tunnel_open(flow, 0, reply);
 }
 
 void tunnel_start_tls(struct flow *flow, size_t hello_size)
@@ -156,28 +125,19 @@ void tunnel_start_tls(struct flow *flow, size_t hello_size)
     tunnel_open(flow, hello_size, NULL);
 }
 
-void tunnel_start_unscreened(struct flow *flow)
-{
-    tunnel_open(flow, 0, NULL);
-}
-
-void tunnel_publish(struct sandbox *sandbox, int inside_fd, int outside_fd, uint16_t port)
+void tunnel_publish(struct proxy *proxy, int inside_fd, int outside_fd, uint16_t port)
 {
     CLEANUP(fd_close) int outside = outside_fd;
-    struct flow *flow = flow_new(sandbox, inside_fd);
+    struct flow *flow = flow_new(proxy, inside_fd);
     if (!flow)
         return;
-    flow_set_loopback_dest(flow, port, REASON_PUBLISH);
-    struct objection objection = quota_check(sandbox);
-    if (!objection.raised)
-        objection = quota_check_arrival(sandbox);
-    if (objection.raised) {
-        flow_refuse(flow, verdict_deny(objection.reason), objection.detail);
+    flow_allow_loopback(flow, port, REASON_PUBLISH);
+    const char *limit = proxy_arrival_limit(proxy);
+    if (limit) {
+        flow_shed(flow, limit);
         return;
     }
-    struct tunnel *tunnel = tunnel_enter(flow);
-    if (!tunnel)
-        return;
-    conn_open(&tunnel->relay.origin, fd_take(&outside), &flow->task, &sandbox->sockets);
-    tunnel_log(flow, tunnel);
+    struct tunnel *tunnel = tunnel_enter(flow, NULL);
+    if (tunnel && !(tunnel->dial = dial_adopt(flow, fd_take(&outside))))
+        flow_refuse_memory(flow);
 }

@@ -1,20 +1,17 @@
 /* A flow whose bytes are passed on unread: dialled, logged, and only then relayed. */
 #pragma once
 
-#include "proxy/dial/dial.h"
 #include "proxy/flow/flow.h"
 
-/* Queues an explicit proxy's reply. `failure` is NULL if the tunnel is open. */
-typedef void connect_reply_fn(struct flow *flow, const struct entry *failure);
+/* Queues a forward proxy's reply. `failure` is NULL if the tunnel is open. */
+typedef void connect_reply_fn(struct flow *flow, const struct log_decision *failure);
 
-/* For any bytes. `herald` may be NULL. */
-void tunnel_start(struct flow *flow, connect_reply_fn *herald);
+/* For any bytes, and for --host-port. `reply` may be NULL. */
+void tunnel_start(struct flow *flow, connect_reply_fn *reply);
 /* For TLS whose hello, the first `hello_size` bytes of the client's input, has been judged. */
 void tunnel_start_tls(struct flow *flow, size_t hello_size);
-/* For --host-port. */
-void tunnel_start_unscreened(struct flow *flow);
 /* For --publish: joins two connections, and owns both. */
-void tunnel_publish(struct sandbox *sandbox, int inside_fd, int outside_fd, uint16_t port);
+void tunnel_publish(struct proxy *proxy, int inside_fd, int outside_fd, uint16_t port);
 
-/* Logs a dial that did not succeed, tells the client as far as it can, and ends the flow. */
-void tunnel_fail(struct flow *flow, const struct dial_outcome *outcome, connect_reply_fn *herald);
+/* After a dial that failed, and has been logged: tells the client, and ends the flow. */
+void tunnel_fail(struct flow *flow, const struct monitor_reply *outcome, connect_reply_fn *reply);

@@ -22,5 +22,5 @@ MUST_USE bool control_bind(struct control *control, const struct path *path, str
 /* `attachments` is NULL for a run. */
 MUST_USE bool control_serve(struct control *control, struct supervisor *supervisor,
                             struct attachments *attachments, struct error *error);
-/* Call it once the workers are dismissed. Removes the socket. */
+/* Call it once the monitors are dismissed. Removes the socket. */
 void control_close(struct control *control);

@@ -4,6 +4,7 @@
 #include "rules/secret.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/counters.h"
+#include "supervisor/sandbox/monitoring.h"
 
 #include <unistd.h>
 
@@ -15,7 +16,7 @@ static const char *state_of(const struct tenant *tenant)
         return "cut";
     if (tenant->phase != TENANT_RUNNING)
         return tenant->phase == TENANT_ENDING ? "ending" : "starting";
-    return tenant->custody == CUSTODY_WORKER ? "running" : "offline";
+    return monitoring_is_online(tenant) ? "running" : "offline";
 }
 
 static json_t *describe_grants(const struct tenant *tenant)
@@ -45,7 +46,7 @@ json_t *describe_tenant(struct tenant *tenant, bool in_full)
 {
     static const char *const kinds[] = {
         [TENANT_RUN] = "run", [TENANT_ATTACHED] = "attached", [TENANT_PROXY] = "proxy"};
-    struct ledger ledger = ledger_read(tenant->ledger);
+    struct ledger ledger = monitoring_totals(tenant);
     const struct policy_layer *own = tenant->stack.layers[LEVEL_OWN];
     json_t *description = json_pack(
         "{ss ss ss ss sb sO ss ss sI sI so so sO*}", "name", tenant->name, "id",
@@ -66,12 +67,11 @@ json_t *describe_tenant(struct tenant *tenant, bool in_full)
 json_t *describe_supervisor(const struct supervisor *supervisor)
 {
     json_t *workers = json_array();
-    for (size_t i = 0; i < supervisor->pool.count; i++) {
-        const struct pool_member *member = &supervisor->pool.members[i];
-        struct keeper_status status = keeper_status(member->keeper);
-        json_collect(&workers,
-                     json_pack("{si sI sI}", "pid", status.pid, "sandboxes",
-                               (json_int_t)member->load, "restarts", (json_int_t)status.restarts));
+    for (size_t i = 0; i < supervisor->monitors.count; i++) {
+        const struct monitor_handle *monitor = &supervisor->monitors.members[i];
+        json_collect(&workers, json_pack("{si sI sI}", "pid", child_pid(monitor->child),
+                                         "sandboxes", (json_int_t)monitor->sandboxes, "restarts",
+                                         (json_int_t)monitor->restarts));
     }
     return json_pack("{ss si ss ss sI so so}", "version", POSTERN_VERSION, "pid", getpid(), "mode",
                      policy_mode_name(policy_mode(supervisor->base.policy)), "policy_sha256",

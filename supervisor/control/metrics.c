@@ -1,7 +1,7 @@
 #include "supervisor/control/metrics.h"
 
 #include "supervisor/sandbox/counters.h"
-#include "supervisor/sandbox/sandbox.h"
+#include "supervisor/sandbox/monitoring.h"
 
 #include <inttypes.h>
 
@@ -15,12 +15,12 @@ static struct census take_census(const struct supervisor *supervisor)
     struct census census = {.sum = supervisor->retired};
     LIST_EACH (link, &supervisor->tenants) {
         const struct tenant *tenant = tenant_of(link);
-        struct ledger ledger = ledger_read(tenant->ledger);
+        struct ledger ledger = monitoring_totals(tenant);
         ledger_add(&census.sum, &ledger);
         census.sandboxes++;
         census.cut += tenant->cut;
         census.auditing += policy_mode(tenant->stack.policy) == MODE_AUDIT;
-        census.offline += tenant->phase == TENANT_RUNNING && tenant->custody != CUSTODY_WORKER;
+        census.offline += tenant->phase == TENANT_RUNNING && !monitoring_is_online(tenant);
     }
     return census;
 }
@@ -50,7 +50,7 @@ static void add_decisions(struct buffer *out, const struct ledger *sum)
 void metrics_write(const struct supervisor *supervisor, struct buffer *out)
 {
     struct census census = take_census(supervisor);
-    struct pool_status workers = pool_status(&supervisor->pool);
+    struct monitors_summary monitors = monitors_summarize(&supervisor->monitors);
     const struct {
         const char *name, *help;
         uint64_t value;
@@ -59,7 +59,7 @@ void metrics_write(const struct supervisor *supervisor, struct buffer *out)
         {"sandboxes_cut", "Sandboxes that are cut.", census.cut},
         {"held", "1 while new sandboxes start cut.", supervisor->held},
         {"sandboxes_auditing", "Sandboxes in audit mode.", census.auditing},
-        {"sandboxes_offline", "Sandboxes that no proxy process serves.", census.offline},
+        {"sandboxes_offline", "Sandboxes that no monitor serves.", census.offline},
         {"flows_open", "Flows that are open.", census.sum.flows_open},
         {"flows_total", "Flows opened.", census.sum.flows},
         {"lookups_total", "Names asked for.", census.sum.lookups},
@@ -68,12 +68,12 @@ void metrics_write(const struct supervisor *supervisor, struct buffer *out)
         {"lost_records_total", "Refused packets that were only counted.", supervisor->lost},
         {"sent_bytes_total", "Bytes from sandboxes to origins.", census.sum.bytes_out},
         {"received_bytes_total", "Bytes from origins to sandboxes.", census.sum.bytes_in},
-        {"workers", "Proxy processes that are running.", workers.running},
-        {"worker_restarts_total", "Proxy processes restarted.", workers.restarts},
+        {"workers", "Monitor processes that are running.", monitors.running},
+        {"worker_restarts_total", "Monitors restarted, and proxies that failed.",
+         monitors.restarts + supervisor->proxy_failures},
         {"reloads_total", "Attempts to reload the base policy.", supervisor->reloads},
         {"reload_failures_total", "Attempts that kept the old policy.", supervisor->failed_reloads},
-        {"log_blocked", "1 while the log cannot be written.",
-         workers.log_blocked || logbook_fault(supervisor->logbook)},
+        {"log_blocked", "1 while the log cannot be written.", monitors.log_blocked},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(plain); i++) {
         add_heading(out, plain[i].name, plain[i].help);

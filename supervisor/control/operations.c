@@ -13,7 +13,7 @@
 #include <stdlib.h>
 
 /* A call, from its arrival until its reply is made. */
-struct task {
+struct operation_task {
     struct job job;
     struct supervisor *supervisor;
     struct attachments *attachments;
@@ -24,14 +24,14 @@ struct task {
     const json_t *body;
     struct tenant *tenant; /* retained */
     /* If set, makes the reply once the work is done. */
-    json_t *(*describe)(struct task *task);
+    json_t *(*describe)(struct operation_task *task);
     char *changes; /* JSON text, for the reply's member of that name */
     struct error error;
 };
 
 static void conclude(struct call *call)
 {
-    struct task *task = call->subject;
+    struct operation_task *task = call->subject;
     if (task->describe && !call->job.failed)
         call_reply(call, task->describe(task));
     if (task->changes && !call->job.failed && !call->reply.failed) {
@@ -47,21 +47,21 @@ static void conclude(struct call *call)
     free(task);
 }
 
-static json_t *describe_subject(struct task *task)
+static json_t *describe_subject(struct operation_task *task)
 {
     return task->tenant ? describe_tenant(task->tenant, true)
                         : describe_supervisor(task->supervisor);
 }
 
 /* The reply describes the sandbox, or else the daemon, as it is once the work is done. */
-static bool reply_with_subject(struct task *task)
+static bool reply_with_subject(struct operation_task *task)
 {
     task->describe = describe_subject;
     return true;
 }
 
 /* The list of changes is as long as the policies, so it is also turned into text off the loop. */
-static bool reply_with_changes(struct task *task, const struct policy_layer *before,
+static bool reply_with_changes(struct operation_task *task, const struct policy_layer *before,
                                struct policy_layer *present)
 {
     CLEANUP(policy_layer_release) struct policy_layer *after = policy_layer_retain(present);
@@ -75,13 +75,13 @@ static bool reply_with_changes(struct task *task, const struct policy_layer *bef
     return reply_with_subject(task);
 }
 
-static bool reply(struct task *task, json_t *value)
+static bool reply(struct operation_task *task, json_t *value)
 {
     call_reply(task->call, value);
     return true;
 }
 
-static json_t *describe_health(struct task *task)
+static json_t *describe_health(struct operation_task *task)
 {
     if (!supervisor_is_healthy(task->supervisor, &task->error))
         call_fail(task->call, 503, &task->error);
@@ -90,7 +90,7 @@ static json_t *describe_health(struct task *task)
     return json_pack("{sb}", "healthy", true);
 }
 
-static bool do_health(struct task *task)
+static bool do_health(struct operation_task *task)
 {
     task->call->status = 503; /* if the check does not return */
     task->describe = describe_health;
@@ -98,25 +98,25 @@ static bool do_health(struct task *task)
     return true;
 }
 
-static bool do_metrics(struct task *task)
+static bool do_metrics(struct operation_task *task)
 {
     task->call->content_type = METRICS_CONTENT_TYPE;
     metrics_write(task->supervisor, &task->call->reply);
     return true;
 }
 
-static bool wants_previous(const struct task *task)
+static bool wants_previous(const struct operation_task *task)
 {
     return json_is_true(json_object_get(task->body, "previous"));
 }
 
-static bool reload_base(struct task *task)
+static bool reload_base(struct operation_task *task)
 {
     return change_base(task->supervisor, wants_previous(task),
                        json_object_get(task->body, "variables"), task->caller, &task->error);
 }
 
-static bool do_reload_base(struct task *task)
+static bool do_reload_base(struct operation_task *task)
 {
     struct policy_layer *const *base = &task->supervisor->base.layers[LEVEL_BASE];
     CLEANUP(policy_layer_release) struct policy_layer *before = policy_layer_retain(*base);
@@ -133,14 +133,14 @@ static bool has_labels(const struct tenant *tenant, json_t *wanted)
     return true;
 }
 
-static void set_hold(struct task *task, bool held)
+static void set_hold(struct operation_task *task, bool held)
 {
     task->supervisor->held = held;
     if (task->attachments)
         attachments_save_hold(task->attachments, task->caller.job);
 }
 
-static bool do_cut_all(struct task *task)
+static bool do_cut_all(struct operation_task *task)
 {
     json_t *labels = json_object_get(task->body, "labels");
     bool hold = json_is_true(json_object_get(task->body, "hold"));
@@ -160,7 +160,7 @@ static bool do_cut_all(struct task *task)
     return reply(task, json_pack("{so sb}", "cut", names, "held", task->supervisor->held));
 }
 
-static bool check_not_held(struct task *task)
+static bool check_not_held(struct operation_task *task)
 {
     return !task->supervisor->held ||
            error_set(&task->error, "'postern cut --all --hold' is in force; only 'postern resume "
@@ -168,7 +168,7 @@ static bool check_not_held(struct task *task)
 }
 
 /* A `cut` goes ahead of the calls that are waiting, and an earlier `resume` must not undo it. */
-static bool check_no_later_cut(struct task *task, uint64_t cut_us)
+static bool check_no_later_cut(struct operation_task *task, uint64_t cut_us)
 {
     if (cut_us < task->arrived_us)
         return true;
@@ -178,7 +178,7 @@ static bool check_no_later_cut(struct task *task, uint64_t cut_us)
     return false;
 }
 
-static bool do_resume_all(struct task *task)
+static bool do_resume_all(struct operation_task *task)
 {
     json_t *labels = json_object_get(task->body, "labels");
     if (labels ? !check_not_held(task) : !check_no_later_cut(task, task->supervisor->held_us))
@@ -197,17 +197,17 @@ static bool do_resume_all(struct task *task)
     return reply(task, json_pack("{so}", "resumed", names));
 }
 
-static bool do_reopen_log(struct task *task)
+static bool do_reopen_log(struct operation_task *task)
 {
     if (!task->attachments)
         return error_set(&task->error, "a run keeps its log, which its command is kept from");
     if (!supervisor_reopen_log(task->supervisor, &task->error))
         return false;
-    pool_sync(&task->supervisor->pool, task->caller.job);
+    monitors_sync(&task->supervisor->monitors, task->caller.job);
     return reply(task, json_object());
 }
 
-static bool do_list(struct task *task)
+static bool do_list(struct operation_task *task)
 {
     json_t *list = json_array();
     LIST_EACH (link, &task->supervisor->tenants)
@@ -215,19 +215,19 @@ static bool do_list(struct task *task)
     return reply(task, json_pack("{so sb}", "sandboxes", list, "held", task->supervisor->held));
 }
 
-static bool brings_policy(const struct task *task)
+static bool brings_policy(const struct operation_task *task)
 {
     return json_object_get(task->body, "policy") || json_object_get(task->body, "sources");
 }
 
 /* Leaves *own NULL if the request has no policy. */
-static bool read_own(struct task *task, struct policy_layer **own)
+static bool read_own(struct operation_task *task, struct policy_layer **own)
 {
     return !brings_policy(task) || (*own = policy_layer_import(task->body, NULL, &task->error));
 }
 
 /* Sets *labels to the request's, with those that the cluster adds. */
-static bool read_pod(struct task *task, struct policy_layer **own, json_t **labels)
+static bool read_pod(struct operation_task *task, struct policy_layer **own, json_t **labels)
 {
     if (brings_policy(task))
         return error_set(&task->error, "a pod's policy comes from --cluster, so send none");
@@ -237,7 +237,7 @@ static bool read_pod(struct task *task, struct policy_layer **own, json_t **labe
     return *own != NULL;
 }
 
-static bool do_attach(struct task *task)
+static bool do_attach(struct operation_task *task)
 {
     CLEANUP(policy_layer_release) struct policy_layer *own = NULL;
     if (!task->attachments)
@@ -263,7 +263,7 @@ static bool do_attach(struct task *task)
     return reply_with_subject(task);
 }
 
-static bool do_detach(struct task *task)
+static bool do_detach(struct operation_task *task)
 {
     tenant_end(task->tenant,
                json_pack("{ss sI}", "why", "detach", "uid", (json_int_t)task->caller.uid),
@@ -271,13 +271,13 @@ static bool do_detach(struct task *task)
     return reply(task, json_object());
 }
 
-static bool do_verify(struct task *task)
+static bool do_verify(struct operation_task *task)
 {
     json_t *verdict = describe_soundness(task->tenant, &task->error);
     return verdict && reply(task, verdict);
 }
 
-static bool do_assign(struct task *task)
+static bool do_assign(struct operation_task *task)
 {
     CLEANUP(policy_layer_release) struct policy_layer *own = NULL;
     if (task->tenant->pod)
@@ -289,7 +289,7 @@ static bool do_assign(struct task *task)
            reply_with_subject(task);
 }
 
-static bool reread_own(struct task *task, struct policy_layer **own)
+static bool reread_own(struct operation_task *task, struct policy_layer **own)
 {
     const struct policy_layer *present = task->tenant->stack.layers[LEVEL_OWN];
     CLEANUP(json_release) json_t *wanted = json_copy((json_t *)task->body);
@@ -305,7 +305,7 @@ static bool reread_own(struct task *task, struct policy_layer **own)
     return *own != NULL;
 }
 
-static bool reload_own(struct task *task)
+static bool reload_own(struct operation_task *task)
 {
     struct tenant *tenant = task->tenant;
     CLEANUP(policy_layer_release) struct policy_layer *own = NULL;
@@ -319,7 +319,7 @@ static bool reload_own(struct task *task)
 }
 
 /* A run and the explicit proxy have only the base policy. */
-static bool do_reload(struct task *task)
+static bool do_reload(struct operation_task *task)
 {
     bool attached = task->tenant->kind == TENANT_ATTACHED;
     if (brings_policy(task) && (!attached || wants_previous(task)))
@@ -337,7 +337,7 @@ static bool do_reload(struct task *task)
     return reply_with_changes(task, before, *layer);
 }
 
-static bool do_grant(struct task *task)
+static bool do_grant(struct operation_task *task)
 {
     const char *rule = json_member_string(task->body, "rule");
     if (!rule)
@@ -348,13 +348,13 @@ static bool do_grant(struct task *task)
            reply_with_subject(task);
 }
 
-static bool do_cut(struct task *task)
+static bool do_cut(struct operation_task *task)
 {
     change_cut(task->tenant, task->caller);
     return reply_with_subject(task);
 }
 
-static bool do_resume(struct task *task)
+static bool do_resume(struct operation_task *task)
 {
     if (!check_not_held(task) || !check_no_later_cut(task, task->tenant->cut_us))
         return false;
@@ -376,7 +376,7 @@ enum when {
 };
 
 static const struct {
-    bool (*perform)(struct task *task);
+    bool (*perform)(struct operation_task *task);
     enum need need;
     enum when when;
 } handlers[OPERATION_COUNT] = {
@@ -400,7 +400,7 @@ static const struct {
 };
 
 /* Finds the sandbox. Returns 0, or a status with `task->error`. */
-static unsigned check_needs(struct task *task)
+static unsigned check_needs(struct operation_task *task)
 {
     const struct route *route = &task->route;
     enum need need = handlers[route->operation].need;
@@ -428,7 +428,7 @@ static unsigned check_needs(struct task *task)
     return 409;
 }
 
-static bool read_body(struct task *task)
+static bool read_body(struct operation_task *task)
 {
     BLOCKING_SCOPE; /* it may hold a large policy */
     struct request *request = &task->call->request;
@@ -438,7 +438,7 @@ static bool read_body(struct task *task)
     return valid;
 }
 
-static void perform(struct task *task)
+static void perform(struct operation_task *task)
 {
     const struct route *route = &task->route;
     unsigned status = read_body(task) ? check_needs(task) : 400;
@@ -453,7 +453,7 @@ static void perform(struct task *task)
 
 static bool perform_as_job(struct job *job, struct error *error UNUSED)
 {
-    struct task *task = CONTAINER_OF(job, struct task, job);
+    struct operation_task *task = CONTAINER_OF(job, struct operation_task, job);
     perform(task);
     waitgroup_done(task->caller.job);
     return true;
@@ -482,17 +482,17 @@ void operation_start(struct supervisor *supervisor, struct attachments *attachme
         call_fail(call, 503, &error);
         return;
     }
-    struct task *task = malloc(sizeof *task);
+    struct operation_task *task = malloc(sizeof *task);
     if (!task) {
         call_reply(call, NULL);
         return;
     }
-    *task = (struct task){.supervisor = supervisor,
-                          .attachments = attachments,
-                          .call = call,
-                          .caller = {call->uid, &call->job},
-                          .arrived_us = clock_monotonic_us(),
-                          .route = *route};
+    *task = (struct operation_task){.supervisor = supervisor,
+                                    .attachments = attachments,
+                                    .call = call,
+                                    .caller = {call->uid, &call->job},
+                                    .arrived_us = clock_monotonic_us(),
+                                    .route = *route};
     call->subject = task;
     call->conclude = conclude;
     if (queue) {

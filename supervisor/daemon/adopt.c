@@ -4,7 +4,7 @@
 #include "supervisor/daemon/persist.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/counters.h"
-#include "supervisor/sandbox/handoff.h"
+#include "supervisor/sandbox/monitoring.h"
 #include "supervisor/sandbox/sandbox_net.h"
 
 #include <dirent.h>
@@ -86,10 +86,10 @@ static void resume_service(struct tenant *tenant, struct waitgroup *job)
     struct attachment *attachment = tenant->owner;
     json_t *fields = tenant_start_fields(tenant);
     json_put(&fields, "action", json_string("adopt"));
-    custody_regain(tenant);
+    monitoring_recover_cut(tenant);
     attachment->caller = waitgroup_add(job);
     waitgroup_begin(&attachment->starting, on_started);
-    tenant_start(tenant, "policy", fields, &attachment->starting);
+    tenant_start(tenant, EVENT_POLICY, fields, &attachment->starting);
     waitgroup_done(&attachment->starting);
 }
 
@@ -138,7 +138,7 @@ void adopt_all(struct attachments *all, struct waitgroup *job)
                       "'postern detach %s'",
                       entry->d_name, error.message, entry->d_name);
         /*
-         * Lets the workers have what was sent, which would otherwise pile up
+         * Lets the monitors have what was sent, which would otherwise pile up
          * with its descriptors.
          */
         ev_run(all->supervisor->loop, EVRUN_NOWAIT);

@@ -281,7 +281,7 @@ struct tenant *attachment_attach(struct attachments *all, const struct attach_re
     tenant_retain(tenant);
     attachment->caller = waitgroup_add(job);
     waitgroup_begin(&attachment->starting, on_started);
-    tenant_start(tenant, "start", tenant_start_fields(tenant), &attachment->starting);
+    tenant_start(tenant, EVENT_START, tenant_start_fields(tenant), &attachment->starting);
     if (cut_meanwhile)
         swap_log(tenant, "cut", tenant->cut_by, NULL);
     waitgroup_done(&attachment->starting);

@@ -184,24 +184,18 @@ static bool open_listeners(struct daemon *daemon, struct error *error)
            (daemon->metrics_listener = open_listener(daemon, settings->metrics, error)) >= 0;
 }
 
-static bool start_workers(struct daemon *daemon, struct error *error)
+static bool start_monitors(struct daemon *daemon, struct error *error)
 {
-    struct worker_process first;
-    if (!worker_process_spawn(&first, error) ||
-        !supervisor_open(&daemon->supervisor, &first, error))
+    if (!supervisor_open(&daemon->supervisor, daemon->settings->workers, error))
         return false;
     watch_signals(daemon);
-    while (daemon->supervisor.pool.count < daemon->settings->workers)
-        if (!supervisor_add_worker(&daemon->supervisor, error))
-            return false;
     return true;
 }
 
 static bool open_log(struct supervisor *supervisor, struct error *error)
 {
     const char *path = supervisor->settings->log;
-    supervisor->logbook =
-        logbook_open(supervisor->loop, path && strcmp(path, "-") != 0 ? path : NULL, error);
+    supervisor->logbook = logbook_open(path && strcmp(path, "-") != 0 ? path : NULL, error);
     return supervisor->logbook != NULL;
 }
 
@@ -234,23 +228,24 @@ static bool start_tenants(struct daemon *daemon, struct error *error)
         return false;
     struct waitgroup job;
     waitgroup_begin(&job, NULL);
-    pool_sync(&supervisor->pool, &job);
+    monitors_sync(&supervisor->monitors, &job);
     if (daemon->proxy.count && !explicit_start(&daemon->proxy, supervisor, all, &job, error))
         waitgroup_fail(&job, error);
     if (all && !job.failed)
         adopt_all(all, &job);
     return supervisor_finish(supervisor, &job, error) &&
            (!job.interrupted ||
-            error_set(error, "a proxy process did not start; 'postern doctor' may say why"));
+            error_set(error, "a monitor process did not start; 'postern doctor' may say why"));
 }
 
 static bool start(struct daemon *daemon, struct error *error)
 {
     struct supervisor *supervisor = &daemon->supervisor;
-    if (!start_workers(daemon, error) || !load_policy(daemon, error) ||
+    if (!start_monitors(daemon, error) || !load_policy(daemon, error) ||
         !open_log(supervisor, error) || !load_authority(daemon, error) ||
-        !open_listeners(daemon, error) || !supervisor_brief(supervisor, daemon->listeners, error) ||
-        !supervisor_brief_trust(supervisor, error) || !start_tenants(daemon, error))
+        !open_listeners(daemon, error) ||
+        !supervisor_configure(supervisor, daemon->listeners, error) ||
+        !supervisor_load_roots(supervisor, error) || !start_tenants(daemon, error))
         return false;
     if (daemon->metrics_listener >= 0 &&
         !metrics_server_start(&daemon->metrics, supervisor, fd_take(&daemon->metrics_listener),
@@ -301,7 +296,6 @@ static void let_go(struct supervisor *supervisor)
                                                          : &supervisor->by_handle.count,
                         STOP_POLL_SECONDS);
     }
-    pool_dismiss(&supervisor->pool);
 }
 
 static void daemon_free(struct daemon *daemon)
@@ -323,7 +317,8 @@ int daemon_main(const struct daemon_settings *settings)
 {
     struct daemon daemon = {.settings = settings,
                             .state_lock = -1,
-                            .proxy.clients = settings->clients,
+                            .proxy.clients = {(const char *)settings->clients,
+                                              settings->client_count * sizeof *settings->clients},
                             .metrics_listener = -1,
                             .serving = 1,
                             .patient = 1};
@@ -337,6 +332,7 @@ int daemon_main(const struct daemon_settings *settings)
     }
     let_go(&daemon.supervisor);
     well = well && supervisor_flush_log(&daemon.supervisor, &error);
+    monitors_dismiss(&daemon.supervisor.monitors);
     if (!well)
         warn_user("%s", error.message);
     daemon_free(&daemon);

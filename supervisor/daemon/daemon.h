@@ -7,9 +7,10 @@ struct daemon_settings {
     struct settings shared;
     const char *state;
     const char *cluster; /* the folder of the pods' policies, or NULL */
-    struct endpoint listen[LISTENERS_MAX];
+    struct endpoint listen[LISTEN_ADDRESSES_MAX];
     size_t listen_count;
-    json_t *clients;
+    struct address_range clients[CLIENT_RANGES_MAX];
+    size_t client_count;
     struct endpoint metrics; /* with no address if there are to be none */
     size_t workers;
     double drain_seconds;

@@ -20,9 +20,10 @@ static bool take_up_state(struct tenant *tenant, struct error *error)
 
 static bool furnish(struct tenant *tenant, struct explicit_proxy *proxy, struct error *error)
 {
-    tenant->clients = json_array_size(proxy->clients) ? json_incref(proxy->clients) : NULL;
+    tenant->clients = proxy->clients;
     while (proxy->count)
-        if (!tenant_add_socket(tenant, "explicit", 0, proxy->listeners[--proxy->count], error))
+        if (!proxy_handle_add_listener(tenant, LISTENER_EXPLICIT, proxy->listeners[--proxy->count],
+                                       false, error))
             return false;
     if (tenant->owner)
         return take_up_state(tenant, error);
@@ -44,6 +45,6 @@ bool explicit_start(struct explicit_proxy *proxy, struct supervisor *supervisor,
         tenant_end(tenant, NULL, NULL);
         return false;
     }
-    tenant_start(tenant, "start", tenant_start_fields(tenant), job);
+    tenant_start(tenant, EVENT_START, tenant_start_fields(tenant), job);
     return true;
 }

@@ -3,13 +3,13 @@
 
 #include "supervisor/daemon/attachment.h"
 
-#define LISTENERS_MAX 16
+#define LISTEN_ADDRESSES_MAX 16
 #define CLIENT_RANGES_MAX 1024
 
 struct explicit_proxy {
-    int listeners[LISTENERS_MAX];
+    int listeners[LISTEN_ADDRESSES_MAX];
     size_t count;
-    json_t *clients; /* "CIDR" */
+    struct text clients; /* an array of struct address_range */
 };
 
 /*

@@ -1,11 +1,9 @@
 #include "supervisor/host/network.h"
 
 #include "base/file.h"
-#include "base/json.h"
 #include "netns-setup/gateway/host_addresses.h"
 #include "supervisor/host/file_stamp.h"
 #include "supervisor/host/resolv_conf.h"
-#include "supervisor/json_util.h"
 #include "supervisor/warn_nonblock.h"
 
 #include <errno.h>
@@ -22,9 +20,10 @@
 
 struct host_network {
     struct ev_loop *loop;
-    struct pool *pool;
+    struct monitors *monitors;
     json_t *resolvers, *listeners;
-    json_t *addresses; /* as last sent */
+    struct address *addresses; /* as last sent */
+    size_t address_count;
     struct file_stamp resolv_conf, hosts;
     ev_io address_changes;
     ev_timer poll;
@@ -36,82 +35,87 @@ static bool read_if_present(const char *path, struct buffer *content, struct err
     return file_read(path, content, error) || error->number == ENOENT;
 }
 
-static json_t *read_addresses(const struct host_network *network, struct error *error)
+static struct text address_bytes(const struct address *addresses, size_t count)
 {
-    CLEANUP(pointer_free) struct address *addresses = NULL;
-    size_t count;
-    if (!host_addresses_read(network->address_changes.fd, &addresses, &count, error))
-        return NULL;
-    json_t *list = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_collect(&list, json_string(address_format(&addresses[i]).text));
-    if (!list)
-        error_memory(error);
-    return list;
+    return (struct text){(const char *)addresses, count * sizeof *addresses};
 }
 
 /* An interface's name or index. It is read again whenever the host's addresses change. */
-static json_int_t zone_index(struct text zone, const struct endpoint *server)
+static uint32_t zone_index(struct text zone, const struct endpoint *server)
 {
     CLEANUP(pointer_free) char *name = zone.length ? text_copy(zone) : NULL;
     uint64_t index = name ? if_nametoindex(name) : 0;
     if (name && !index && !text_to_number(zone, UINT32_MAX, &index))
         remark("cannot use the nameserver %s in " RESOLV_CONF ": there is no interface %s",
                address_format(&server->address).text, name);
-    return (json_int_t)index;
+    return (uint32_t)index;
 }
 
-static json_t *compose(const struct host_network *network, struct text resolv_conf)
+static size_t parse_endpoints(const json_t *list, struct endpoint *endpoints, size_t most)
+{
+    INVARIANT(json_array_size(list) <= most);
+    for (size_t i = 0; i < json_array_size(list); i++)
+        INVARIANT(
+            endpoint_parse(text_of(json_string_value(json_array_get(list, i))), 0, &endpoints[i]));
+    return json_array_size(list);
+}
+
+static struct resolver_settings choose_resolvers(const json_t *given, struct text resolv_conf)
 {
     struct resolv_conf conf = resolv_conf_parse(resolv_conf);
-    bool replaced = json_array_size(network->resolvers) > 0;
-    CLEANUP(json_release) json_t *servers = json_array();
-    CLEANUP(json_release) json_t *zones = json_array();
-    for (size_t i = 0; i < conf.server_count && !replaced; i++) {
-        json_collect(&servers, json_string(endpoint_format(&conf.servers[i]).text));
-        json_collect(&zones, json_integer(zone_index(conf.zones[i], &conf.servers[i])));
+    struct resolver_settings resolver = {
+        .timeout_ms = conf.timeout_ms, .attempts = conf.attempts, .tcp_only = conf.tcp_only};
+    resolver.server_count = parse_endpoints(given, resolver.servers, RESOLVER_SERVERS_MAX);
+    for (size_t i = 0; i < conf.server_count && !json_array_size(given); i++) {
+        resolver.servers[resolver.server_count++] = conf.servers[i];
+        resolver.zones[i] = zone_index(conf.zones[i], &conf.servers[i]);
     }
-    return json_pack("{ss sO sO si si sb sO}", "type", "network", "resolvers",
-                     replaced ? network->resolvers : servers, "zones", zones, "timeout_ms",
-                     conf.timeout_ms, "attempts", conf.attempts, "tcp_only", conf.tcp_only,
-                     "own_listeners", network->listeners);
+    return resolver;
 }
 
-static bool brief(struct host_network *network, struct error *error)
+static bool configure(struct host_network *network, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer resolv_conf = BUFFER(HOST_FILE_MAX);
     CLEANUP(buffer_free) struct buffer hosts = BUFFER(HOST_FILE_MAX);
     if (!read_if_present(RESOLV_CONF, &resolv_conf, error) ||
         !read_if_present(HOSTS, &hosts, error))
         return false;
-    CLEANUP(pointer_free) char *addresses = json_to_text(network->addresses, JSON_COMPACT);
-    if (!addresses)
-        return error_memory(error);
+    struct ipc_command command = {
+        .type = COMMAND_NETWORK,
+        .network.resolver = choose_resolvers(network->resolvers, buffer_text(&resolv_conf))};
+    command.network.listener_count =
+        parse_endpoints(network->listeners, command.network.listeners, LISTENERS_MAX);
     CLEANUP(fd_close) int hosts_blob = blob_make(buffer_text(&hosts), error);
-    CLEANUP(fd_close) int addresses_blob = blob_make(text_of(addresses), error);
+    CLEANUP(fd_close)
+    int addresses_blob =
+        blob_make(address_bytes(network->addresses, network->address_count), error);
     return hosts_blob >= 0 && addresses_blob >= 0 &&
-           pool_brief(network->pool, BRIEFING_NETWORK, compose(network, buffer_text(&resolv_conf)),
-                      (int[]){hosts_blob, addresses_blob}, 2, error);
+           monitors_configure(network->monitors, SETTING_NETWORK, &command,
+                              (int[]){hosts_blob, addresses_blob}, 2, error);
 }
 
-/* A briefing drops the workers' pinned answers, so none is sent unless something differs. */
+/* The command empties the monitors' DNS caches, so it is sent only if something differs. */
 static bool refresh(struct host_network *network, bool read_addresses_too, struct error *error)
 {
     bool changed = network->failing;
     changed |= file_stamp_update(&network->resolv_conf, RESOLV_CONF);
     changed |= file_stamp_update(&network->hosts, HOSTS);
     if (read_addresses_too) {
-        json_t *addresses = read_addresses(network, error);
-        if (!addresses)
+        struct address *addresses = NULL;
+        size_t count;
+        if (!host_addresses_read(network->address_changes.fd, &addresses, &count, error))
             return false;
-        changed |= !json_equal(addresses, network->addresses);
-        json_replace(&network->addresses, addresses);
+        changed |= !text_equal(address_bytes(addresses, count),
+                               address_bytes(network->addresses, network->address_count));
+        free(network->addresses);
+        network->addresses = addresses;
+        network->address_count = count;
     }
-    return !changed || brief(network, error);
+    return !changed || configure(network, error);
 }
 
 /* After a failure only the timer tries again, so that an unread socket cannot spin the loop. */
-static void refresh_or_complain(struct host_network *network, bool read_addresses_too)
+static void refresh_or_warn(struct host_network *network, bool read_addresses_too)
 {
     struct error error;
     bool failed = !refresh(network, read_addresses_too, &error);
@@ -127,17 +131,17 @@ static void refresh_or_complain(struct host_network *network, bool read_addresse
 
 static void on_address_change(struct ev_loop *loop UNUSED, ev_io *watcher, int events UNUSED)
 {
-    refresh_or_complain(CONTAINER_OF(watcher, struct host_network, address_changes), true);
+    refresh_or_warn(CONTAINER_OF(watcher, struct host_network, address_changes), true);
 }
 
 static void on_poll(struct ev_loop *loop UNUSED, ev_timer *timer, int events UNUSED)
 {
     struct host_network *network = CONTAINER_OF(timer, struct host_network, poll);
-    refresh_or_complain(network, network->failing);
+    refresh_or_warn(network, network->failing);
 }
 
-struct host_network *host_network_watch(struct ev_loop *loop, struct pool *pool, json_t *resolvers,
-                                        json_t *listeners, struct error *error)
+struct host_network *host_network_watch(struct ev_loop *loop, struct monitors *monitors,
+                                        json_t *resolvers, json_t *listeners, struct error *error)
 {
     struct host_network *network = malloc(sizeof *network);
     if (!network) {
@@ -145,7 +149,7 @@ struct host_network *host_network_watch(struct ev_loop *loop, struct pool *pool,
         return NULL;
     }
     *network = (struct host_network){.loop = loop,
-                                     .pool = pool,
+                                     .monitors = monitors,
                                      .resolvers = json_incref(resolvers),
                                      .listeners = json_incref(listeners)};
     int watch = host_addresses_watch(error);
@@ -169,6 +173,6 @@ void host_network_free(struct host_network *network)
     fd_close(&network->address_changes.fd);
     json_decref(network->resolvers);
     json_decref(network->listeners);
-    json_decref(network->addresses);
+    free(network->addresses);
     free(network);
 }

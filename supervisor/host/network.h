@@ -1,15 +1,15 @@
-/* Keeps the workers told of the host's resolvers, hosts file and addresses. */
+/* Keeps the monitors informed of the host's resolvers, hosts file and addresses. */
 #pragma once
 
-#include "supervisor/workers/pool.h"
+#include "supervisor/process/monitors.h"
 
-#define HOST_FILE_MAX (64 * 1024 * 1024)
+#include <jansson.h>
 
 /*
- * Briefs the pool now and on every change. `resolvers` replace those of resolv.conf unless there
+ * Configures them now and on every change. `resolvers` replace those of resolv.conf unless there
  * are none; `listeners` are Postern's own. Both are arrays of "ADDR:PORT", and are retained.
  */
-MUST_USE struct host_network *host_network_watch(struct ev_loop *loop, struct pool *pool,
+MUST_USE struct host_network *host_network_watch(struct ev_loop *loop, struct monitors *monitors,
                                                  json_t *resolvers, json_t *listeners,
                                                  struct error *error);
 void host_network_free(struct host_network *network);

@@ -1,7 +1,7 @@
 #include "supervisor/host/parent.h"
 
+#include "base/base64.h"
 #include "supervisor/host/secrets.h"
-#include "supervisor/json_util.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -37,32 +37,33 @@ static bool parse_url(const char *url, struct host *host, uint16_t *port, struct
 }
 
 /* Appends the canonical spelling of a name, .name, *.name, address or range. */
-static bool add_exception(json_t **list, struct text given, struct error *error)
+static bool add_exception(struct buffer *list, struct text given, struct error *error)
 {
     struct address_range range;
     struct host host;
     size_t prefix = text_starts(given, TEXT("*.")) ? 2 : text_starts(given, TEXT("."));
     if (range_parse(given, &range))
-        json_collect(list, json_string(range_format(&range).text));
+        buffer_format(list, "%s,", range_format(&range).text);
     else if (host_parse(text_skip(given, prefix), &host) && !(prefix && host.address.version))
-        json_collect(list, json_sprintf("%.*s%s", (int)prefix, given.data, host.text));
+        buffer_format(list, "%.*s%s,", (int)prefix, given.data, host.text);
     else
         return error_set(error,
                          "--no-parent %.*s makes no sense; write a name, .name, *.name or CIDR",
                          TEXT_ARGUMENTS(given));
-    return json_array_size(*list) <= PARENT_EXCEPTIONS_MAX ||
-           error_set(error, "more than %d --no-parent exceptions; use .name or a range",
-                     PARENT_EXCEPTIONS_MAX);
+    return true;
 }
 
-static bool parse_exceptions(const char *const *given, json_t **list, struct error *error)
+static bool parse_exceptions(const char *const *given, struct buffer *list, struct error *error)
 {
-    for (; *given; given++) {
+    for (size_t count = 0; *given; given++) {
         struct text rest = text_of(*given);
         while (rest.length) {
             struct text item = text_trim(text_split(&rest, ','));
             if (item.length && !add_exception(list, item, error))
                 return false;
+            if (item.length && ++count > PARENT_EXCEPTIONS_MAX)
+                return error_set(error, "more than %d --no-parent exceptions; use .name or a range",
+                                 PARENT_EXCEPTIONS_MAX);
         }
     }
     return true;
@@ -85,26 +86,45 @@ static bool read_credentials(const struct parent_settings *settings, json_t **cr
                      place.location, CREDENTIALS_MAX);
 }
 
-json_t *parent_message(const struct parent_settings *settings, struct error *error)
+static bool parse_dial(const char *given, enum parent_dial *dial, struct error *error)
 {
-    const char *dial = settings->dial ? settings->dial : "address";
-    if (strcmp(dial, "address") != 0 && strcmp(dial, "name") != 0 &&
-        strcmp(dial, "unresolved") != 0) {
-        error_set(error, "there is no --parent-dial %s; choose address, name or unresolved", dial);
-        return NULL;
+    if (!given || strcmp(given, "address") == 0)
+        *dial = PARENT_ADDRESS;
+    else if (strcmp(given, "name") == 0)
+        *dial = PARENT_NAME;
+    else if (strcmp(given, "unresolved") == 0)
+        *dial = PARENT_UNRESOLVED;
+    else
+        return error_set(error, "there is no --parent-dial %s; choose address, name or unresolved",
+                         given);
+    return true;
+}
+
+bool parent_load(struct parent_config *config, const struct parent_settings *settings,
+                 struct parent_command *command, struct error *error)
+{
+    config->authorization = config->exceptions = BUFFER(CHANNEL_MESSAGE_MAX);
+    if (!parse_dial(settings->dial, &command->dial, error) ||
+        !parse_url(settings->url, &command->host, &command->port, error) ||
+        !parse_exceptions(settings->exceptions, &config->exceptions, error) ||
+        !read_credentials(settings, &config->credentials, error))
+        return false;
+    if (config->credentials) {
+        buffer_add(&config->authorization, TEXT("Proxy-Authorization: Basic "));
+        base64_encode(&config->authorization, text_of(json_string_value(config->credentials)));
+        buffer_add(&config->authorization, (struct text){"\r\n", sizeof "\r\n"});
     }
-    struct host host;
-    uint16_t port = 0;
-    CLEANUP(json_release) json_t *exceptions = json_array();
-    CLEANUP(json_release) json_t *credentials = NULL;
-    if (!parse_url(settings->url, &host, &port, error) ||
-        !parse_exceptions(settings->exceptions, &exceptions, error) ||
-        !read_credentials(settings, &credentials, error))
-        return NULL;
-    json_t *message =
-        json_pack("{ss ss si ss sO sO*}", "type", "parent", "host", host.text, "port", port, "dial",
-                  dial, "exceptions", exceptions, "credentials", credentials);
-    if (!message)
-        error_memory(error);
-    return message;
+    buffer_add_byte(&config->exceptions, '\0');
+    command->authorization = buffer_text(&config->authorization).length
+                                 ? buffer_text(&config->authorization).data
+                                 : NULL;
+    command->exceptions = buffer_text(&config->exceptions).data;
+    return !(config->authorization.failed || config->exceptions.failed) || error_memory(error);
+}
+
+void parent_free(struct parent_config *config)
+{
+    json_decref(config->credentials);
+    buffer_free(&config->authorization);
+    buffer_free(&config->exceptions);
 }

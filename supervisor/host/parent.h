@@ -1,8 +1,7 @@
-/* The parent proxy's settings, checked and put as the workers take them. */
+/* The parent proxy's settings, checked and put in the form that monitors take. */
 #pragma once
 
-#include "base/error.h"
-#include "rules/secret.h"
+#include "ipc/command.h"
 
 #include <jansson.h>
 
@@ -22,5 +21,14 @@ struct credentials_place {
 };
 
 struct credentials_place parent_credentials_place(const struct parent_settings *settings);
-/* The `parent` message. Reads the credentials. */
-MUST_USE json_t *parent_message(const struct parent_settings *settings, struct error *error);
+
+/* Zeroed, it is empty. */
+struct parent_config {
+    json_t *credentials; /* USER:PASSWORD, or NULL */
+    struct buffer authorization, exceptions;
+};
+
+/* Reads the credentials. `command` points into `config`, which must be freed in any case. */
+MUST_USE bool parent_load(struct parent_config *config, const struct parent_settings *settings,
+                          struct parent_command *command, struct error *error);
+void parent_free(struct parent_config *config);

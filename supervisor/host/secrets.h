@@ -7,7 +7,7 @@
 #include <jansson.h>
 
 #define SECRET_VALUE_MAX (16 * 1024)
-/* For one layer, so that two layers' fit one message to a worker. */
+/* For one layer, so that two layers' fit one message to a proxy. */
 #define SECRET_VALUES_MAX (48 * 1024)
 
 /* One line of text from this process's environment or from a file, as a JSON string. */

@@ -91,11 +91,11 @@ void hints_free(struct hints *hints)
     free(hints);
 }
 
-/* The worker has escaped what it quotes, so anything else here is its own mischief. */
-static struct buffer harmless(const char *text, size_t most)
+/* A monitor has already escaped what it quotes, but is not trusted to. */
+static struct buffer harmless(struct text text, size_t most)
 {
     struct buffer out = BUFFER(2 * HINT_LENGTH_MAX);
-    struct text kept = text_head(text_of(text), most);
+    struct text kept = text_head(text, most);
     for (size_t i = 0; i < kept.length; i++)
         buffer_add_byte(&out, kept.data[i] >= ' ' && kept.data[i] <= '~' ? kept.data[i] : '?');
     return out;
@@ -110,21 +110,21 @@ static bool is_known(const struct hints *hints, const struct hint *hint)
     return false;
 }
 
-void hints_add(struct hints *hints, const char *kind, const char *key, const char *text)
+void hints_add(struct hints *hints, const struct hint_report *report)
 {
-    bool denied = strcmp(kind, "denied") == 0;
+    bool denied = report->kind == HINT_DENIED;
     hints->any_denied |= denied;
     if (hints->count > HINTS_SHOWN_MAX)
         return;
-    struct hint hint = {harmless(key, KEY_LENGTH_MAX), .denied = denied};
+    struct hint hint = {harmless(report->key, KEY_LENGTH_MAX), .denied = denied};
     if (is_known(hints, &hint)) {
         buffer_free(&hint.key);
         return;
     }
     bool too_many = hints->count == HINTS_SHOWN_MAX;
-    hint.line =
-        harmless(too_many ? "further destinations are only in the log" : text, HINT_LENGTH_MAX);
-    if (!too_many && hints->proxy_variable && strcmp(kind, "dial-failed") == 0) {
+    hint.line = harmless(too_many ? TEXT("further destinations are only in the log") : report->text,
+                         HINT_LENGTH_MAX);
+    if (!too_many && hints->proxy_variable && report->kind == HINT_DIAL_FAILED) {
         buffer_format(&hint.line,
                       "; $%s is set, but Postern dials directly: if this network needs "
                       "that proxy, add --parent-proxy URL",
@@ -146,6 +146,11 @@ static void list_destinations(const struct hints *hints, struct buffer *out)
     }
     if (denied > SUMMARY_DESTINATIONS)
         buffer_add(out, TEXT(" and others"));
+}
+
+void hints_warn(struct hints *hints, const char *warning)
+{
+    hints_add(hints, &(struct hint_report){HINT_WARNING, text_of(warning), text_of(warning)});
 }
 
 void hints_close(struct hints *hints, const struct ledger *totals, const char *log)

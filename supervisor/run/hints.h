@@ -5,7 +5,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "proxy/protocol.h"
+#include "ipc/command.h"
+#include "ipc/shared_state.h"
 
 #include <ev.h>
 
@@ -15,8 +16,10 @@
 /* `direct` means that no parent proxy is in use. NULL if out of memory. */
 MUST_USE struct hints *hints_new(struct ev_loop *loop, bool direct);
 void hints_free(struct hints *hints);
-/* All three strings are untrusted. */
-void hints_add(struct hints *hints, const char *kind, const char *key, const char *text);
+/* The hint is untrusted. */
+void hints_add(struct hints *hints, const struct hint_report *report);
+/* For a warning of the supervisor's own. */
+void hints_warn(struct hints *hints, const char *warning);
 /*
  * Prints the hints that are still waiting, and a summary if anything was denied. `log` may be NULL.
  */

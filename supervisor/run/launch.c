@@ -4,7 +4,6 @@
 #include "base/file.h"
 #include "rules/load.h"
 #include "supervisor/json_util.h"
-#include "supervisor/sandbox/handoff.h"
 #include "supervisor/sandbox/sandbox_net.h"
 
 #include <stdlib.h>
@@ -159,7 +158,7 @@ static void add_members(struct string_list *strings, const json_t *array, const 
 bool launch_start(struct workload *workload, const struct run_settings *settings,
                   struct tenant *tenant, const struct trust *trust, struct error *error)
 {
-    CLEANUP(json_release) json_t *secrets = custody_secrets(tenant);
+    CLEANUP(json_release) json_t *secrets = tenant_secrets(tenant);
     CLEANUP(json_release)
     json_t *variables = sandbox_net_variables(tenant, trust, WORKLOAD_FOLDER, true);
     CLEANUP(string_list_free) struct string_list withhold = STRING_LIST;
@@ -167,9 +166,7 @@ bool launch_start(struct workload *workload, const struct run_settings *settings
     CLEANUP(string_list_free) struct string_list set = STRING_LIST;
     add_secret_sources(&withhold, &settings->shared, tenant->stack.policy, SECRET_FROM_ENVIRONMENT);
     add_members(&values, secrets, "value");
-    string_list_add(&values,
-                    json_member_string(tenant->supervisor->pool.briefings[BRIEFING_PARENT].body,
-                                       "credentials"));
+    string_list_add(&values, json_string_value(tenant->supervisor->parent.credentials));
     add_members(&set, variables, NULL);
     struct launch_files files = {0};
     collect_files(&files, tenant, trust);

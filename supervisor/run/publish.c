@@ -6,7 +6,7 @@
 
 #include "netns-setup/gateway/namespace.h"
 #include "supervisor/host/listener.h"
-#include "supervisor/sandbox/handoff.h"
+#include "supervisor/sandbox/sandbox.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -87,9 +87,8 @@ static void on_connected(struct ev_loop *loop UNUSED, ev_io *watcher, int events
         connect_next_target(pending);
         return;
     }
-    custody_tell(pending->listener->publisher->tenant, "publish",
-                 (struct order){json_pack("{si}", "port", pending->listener->port),
-                                (int[]){pending->client, watcher->fd}, .fd_count = 2});
+    proxy_handle_publish(pending->listener->publisher->tenant, pending->listener->port,
+                         pending->client, watcher->fd);
     pending_free(pending);
 }
 

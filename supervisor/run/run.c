@@ -43,8 +43,9 @@ static bool end_tenant(struct run *run, struct error *error)
         &job);
     if (!supervisor_finish(supervisor, &job, error))
         return false;
-    pool_dismiss(&supervisor->pool);
-    return !run->started || supervisor_flush_log(supervisor, error);
+    bool flushed = !run->started || supervisor_flush_log(supervisor, error);
+    monitors_dismiss(&supervisor->monitors);
+    return flushed;
 }
 
 static void report(struct run *run)
@@ -94,7 +95,7 @@ static void run_free(struct run *run)
 
 static void on_lint_warning(void *hints, const char *warning)
 {
-    hints_add(hints, "warning", warning, warning);
+    hints_warn(hints, warning);
 }
 
 int run_main(const struct run_settings *settings)

@@ -3,7 +3,6 @@
 
 #include "supervisor/run/publish.h"
 
-#define HOST_PORTS_MAX (TENANT_SOCKETS_MAX / 2)
 #define RUN_DENIED 123
 #define RUN_TIMED_OUT 124
 

@@ -1,7 +1,7 @@
 /*
- * The order of set-up matters twice over. The worker and the workload's init are copies of this
- * process, so both are forked before any secret or key exists; and they are forked first so that
- * they prepare themselves while the gateway is being made.
+ * The order of set-up matters. The workload's init is a copy of this process, so it is forked
+ * before any secret or key is read. All children are started early, so that they prepare
+ * themselves while the gateway is being made.
  */
 #include "supervisor/run/setup.h"
 
@@ -39,24 +39,24 @@ static void on_workload_ended(void *owner, int status, const struct error *error
 static bool may_stop(void *owner)
 {
     struct run *run = owner;
-    return keeper_hold(run->supervisor.pool.members[0].keeper, &run->supervisor.changes);
+    return !run->tenant || proxy_handle_hold(run->tenant);
 }
 
-static void on_notice(struct tenant *tenant, const char *kind, const char *key, const char *text)
+static void on_monitor_hint(struct tenant *tenant, const struct hint_report *hint)
 {
-    hints_add(((struct run *)tenant->owner)->hints, kind, key, text);
+    hints_add(((struct run *)tenant->owner)->hints, hint);
 }
 
 static void on_hint(void *owner, const char *text)
 {
-    hints_add(((struct run *)owner)->hints, "workload", text, text);
+    hints_warn(((struct run *)owner)->hints, text);
 }
 
 static void on_tenant_ended(struct tenant *tenant, bool for_good UNUSED,
                             struct waitgroup *job UNUSED)
 {
     struct run *run = tenant->owner;
-    run->totals = ledger_read(tenant->ledger);
+    run->totals = run->supervisor.retired;
     run->tenant = NULL;
 }
 
@@ -76,8 +76,7 @@ static bool open_log(struct run *run, struct error *error)
         return error_remedy(error, "or name a log with --log FILE");
     if (given && !path_absolute(&run->log, given, error))
         return false;
-    struct logbook *logbook =
-        logbook_open(run->supervisor.loop, to_stdout ? NULL : run->log.text, error);
+    struct logbook *logbook = logbook_open(to_stdout ? NULL : run->log.text, error);
     run->supervisor.logbook = logbook;
     run->log_lock = given ? NULL : state_lock_file(run->log.text);
     if (logbook && run->settings->learn && !logbook_is_file(logbook))
@@ -136,9 +135,7 @@ static struct ca *load_or_make_authority(const char *folder, struct error *error
 static bool fork_children(struct run *run, struct error *error)
 {
     const struct run_settings *settings = run->settings;
-    struct worker_process worker;
-    if (!worker_process_fork(&worker, error) ||
-        !supervisor_open(&run->supervisor, &worker, error) || !load_policy(run, error))
+    if (!supervisor_open(&run->supervisor, 1, error) || !load_policy(run, error))
         return false;
     if (settings->shared.ca_folder || policy_needs_ca(run->supervisor.base.policy))
         ca_helper_begin(&run->errand, load_or_make_authority, settings->shared.ca_folder);
@@ -162,7 +159,7 @@ static bool make_tenant(struct run *run, struct error *error)
     static const struct tenant_hooks quiet = {.ended = on_tenant_ended,
                                               .open_namespace = open_namespace};
     static const struct tenant_hooks hinting = {
-        .notice = on_notice, .ended = on_tenant_ended, .open_namespace = open_namespace};
+        .hint = on_monitor_hint, .ended = on_tenant_ended, .open_namespace = open_namespace};
     const struct run_settings *settings = run->settings;
     char name[TENANT_NAME_MAX + 1];
     (void)snprintf(name, sizeof name, "run-%.8s", run->id);
@@ -182,7 +179,7 @@ static bool make_tenant(struct run *run, struct error *error)
         return false;
     run->tenant->began_us = run->began_us;
     run->tenant->ledger = ledger_open(NULL, error);
-    return run->tenant->ledger >= 0;
+    return run->tenant->ledger >= 0 && proxy_handle_preload(run->tenant, error);
 }
 
 static bool open_host_ports(struct run *run, struct error *error)
@@ -193,9 +190,11 @@ static bool open_host_ports(struct run *run, struct error *error)
         if (!namespace_listen(workload_network(run->workload), port, listeners, error))
             return error_prefix(error, "--host-port %u", port);
         CLEANUP(fd_close) int second = listeners[1];
-        if (!tenant_add_socket(run->tenant, "host-port", port, listeners[0], error) ||
-            (second >= 0 &&
-             !tenant_add_socket(run->tenant, "host-port", port, fd_take(&second), error)))
+        run->tenant->host_ports[i] = port;
+        if (!proxy_handle_add_listener(run->tenant, LISTENER_HOST_PORT, listeners[0], false,
+                                       error) ||
+            (second >= 0 && !proxy_handle_add_listener(run->tenant, LISTENER_HOST_PORT,
+                                                       fd_take(&second), false, error)))
             return false;
     }
     return true;
@@ -210,7 +209,7 @@ static bool wire_up(struct run *run, struct error *error)
         !(run->publisher = publisher_new(run->tenant, namespace, settings->published,
                                          settings->published_count, listeners, error)))
         return false;
-    return supervisor_brief(&run->supervisor, listeners, error) &&
+    return supervisor_configure(&run->supervisor, listeners, error) &&
            sandbox_net_open(run->tenant, namespace,
                             (struct gateway_options){.allow_ping = true, .alone = true}, error) &&
            open_host_ports(run, error);
@@ -226,7 +225,7 @@ static bool prepare_trust(struct run *run, struct error *error)
     struct text anchor = supervisor->authority ? ca_anchor(supervisor->authority) : TEXT("");
     return !run->has_trust ||
            (trust_compose(&run->trust, anchor, settings->upstream_cas, error) &&
-            supervisor_brief_roots(supervisor, buffer_text(&run->trust.roots), error));
+            supervisor_set_roots(supervisor, buffer_text(&run->trust.roots), error));
 }
 
 /* Of the words, each followed by a NUL. The words themselves may hold secrets. */
@@ -244,7 +243,7 @@ static bool start_tenant(struct run *run, struct error *error)
     json_put(&fields, "command_sha256", command_digest(run->settings->argv));
     struct waitgroup job;
     waitgroup_begin(&job, NULL);
-    tenant_start(run->tenant, "start", fields, &job);
+    tenant_start(run->tenant, EVENT_START, fields, &job);
     if (!supervisor_finish(&run->supervisor, &job, error))
         return false;
     return !job.interrupted ||
@@ -269,7 +268,7 @@ void setup_after_start(struct run *run)
     struct error error;
     trust_free(&run->trust);
     run->trust = (struct trust){0};
-    if (!run->has_trust && !supervisor_brief_trust(&run->supervisor, &error))
+    if (!run->has_trust && !supervisor_load_roots(&run->supervisor, &error))
         remark("the explicit proxy cannot fetch https:// URLs: %s", error.message);
     /* Only `postern log` without a file suffers if there is no state folder. */
     bool noted UNUSED =

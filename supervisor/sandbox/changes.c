@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "supervisor/json_util.h"
-#include "supervisor/sandbox/handoff.h"
+#include "supervisor/sandbox/monitoring.h"
 #include "supervisor/sandbox/reload.h"
 
 #include <stdlib.h>
@@ -15,10 +15,7 @@ static void set_cut(struct tenant *tenant, bool cut, struct caller caller)
     if (tenant->phase == TENANT_NEW || tenant->stopped)
         return;
     swap_log(tenant, action, caller.uid, NULL);
-    if (tenant->custody == CUSTODY_RETURNING)
-        keeper_sync(tenant->member->keeper, caller.job);
-    custody_tell(tenant, action,
-                 (struct order){json_object(), .answer = ANSWER_OBEY, .job = caller.job});
+    monitoring_send_cut(tenant, caller.job);
     swap_save_bounded(tenant, caller.job, cut ? CUT_NOT_SAVED : NULL);
 }
 

@@ -1,7 +1,7 @@
 /*
  * What can be done to a running tenant. Each is logged with `uid`, the caller's. A failure changes
- * nothing. Success holds `job`, which may be NULL, until the worker has followed and the change is
- * saved.
+ * nothing. Success holds `job`, which may be NULL, until the processes have followed and the change
+ * is saved.
  */
 #pragma once
 

@@ -1,7 +1,6 @@
 #include "supervisor/sandbox/counters.h"
 
 #include "supervisor/json_util.h"
-#include "supervisor/warn_nonblock.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -33,7 +32,7 @@ int ledger_open(const char *path, struct error *error)
     CLEANUP(fd_close)
     int fd = path ? open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)
                   : memfd_create("postern-ledger", MFD_CLOEXEC);
-    /* Written, not just sized: on a full disk a store to a mapped hole would kill the worker. */
+    /* Written, not just sized: on a full disk a store to a mapped hole would kill the monitor. */
     static const char zeros[LEDGER_NAMES_OFFSET];
     off_t size = fd < 0 ? -1 : lseek(fd, 0, SEEK_END);
     if (size >= LEDGER_NAMES_OFFSET ||
@@ -53,12 +52,6 @@ struct ledger ledger_read(int fd)
     struct ledger ledger;
     return pread(fd, &ledger, sizeof ledger, 0) == (ssize_t)sizeof ledger ? ledger
                                                                           : (struct ledger){0};
-}
-
-void ledger_write(int fd, const struct ledger *ledger)
-{
-    if (pwrite(fd, ledger, sizeof *ledger, 0) != (ssize_t)sizeof *ledger)
-        remark("cannot update a sandbox's ledger, so its counts are out; check the disk");
 }
 
 void ledger_add(struct ledger *sum, const struct ledger *ledger)

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "rules/load.h"
 #include "supervisor/json_util.h"
-#include "supervisor/sandbox/handoff.h"
+#include "supervisor/sandbox/monitoring.h"
 #include "supervisor/sandbox/reload.h"
 #include "supervisor/warn_nonblock.h"
 
@@ -111,7 +111,7 @@ static void on_expiry(struct ev_loop *loop UNUSED, ev_timer *timer, int events U
         if (!json_object_get(left, json_object_iter_key(at)))
             swap_log(tenant, "expire", UID_NONE,
                      json_pack("{ss}", "rule", json_object_iter_key(at)));
-    custody_send_policy(tenant, NULL);
+    monitoring_send_policy(tenant, NULL);
     swap_save(tenant, NULL);
 }
 

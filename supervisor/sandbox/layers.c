@@ -390,3 +390,12 @@ json_t *policy_stack_secrets(const struct policy_stack *stack)
     }
     return all;
 }
+
+size_t policy_stack_fds(const struct policy_stack *stack, int fds[LEVEL_COUNT])
+{
+    size_t count = 0;
+    for (size_t i = 0; i < LEVEL_COUNT; i++)
+        if (stack->layers[i])
+            fds[count++] = policy_fd(stack->layers[i]->policy);
+    return count;
+}

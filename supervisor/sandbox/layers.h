@@ -79,3 +79,5 @@ void policy_stack_move(struct policy_stack *to, struct policy_stack *from);
 void policy_stack_swap_locks(struct policy_stack *a, struct policy_stack *b);
 /* {NAME: VALUE} over all layers, or NULL for want of memory. */
 MUST_USE json_t *policy_stack_secrets(const struct policy_stack *stack);
+/* The compiled layers, which stay the stack's. Returns how many. */
+size_t policy_stack_fds(const struct policy_stack *stack, int fds[LEVEL_COUNT]);

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/counters.h"
-#include "supervisor/sandbox/handoff.h"
+#include "supervisor/sandbox/monitoring.h"
 #include "supervisor/sandbox/reload.h"
 
 #include <sys/utsname.h>
@@ -20,16 +20,12 @@ static void steps_done(struct tenant *tenant, const struct error *error)
     tenant->started_us = clock_monotonic_us();
     if (error)
         waitgroup_fail(waiting, error);
-    else
-        custody_restore(tenant);
     waitgroup_done(waiting);
 }
 
-static void on_given(struct waitgroup *step)
+static void on_serving(struct waitgroup *step)
 {
     struct tenant *tenant = tenant_of_step(step);
-    if (step->failed)
-        custody_regain(tenant);
     if (step->interrupted && tenant->waiting)
         tenant->waiting->interrupted = true;
     steps_done(tenant, step->failed ? &step->error : NULL);
@@ -42,25 +38,21 @@ static void on_start_written(struct waitgroup *step)
         steps_done(tenant, &step->error);
         return;
     }
-    waitgroup_begin(step, on_given);
-    custody_give(tenant, step);
+    waitgroup_begin(step, on_serving);
+    proxy_handle_enable(tenant, step);
     waitgroup_done(step);
 }
 
-static void begin(struct tenant *tenant, const char *event, json_t *fields)
+static void begin(struct tenant *tenant, enum log_event event, json_t *fields)
 {
-    struct error error;
+    bool starts_cut = tenant->supervisor->held && !tenant->cut;
+    tenant->cut |= starts_cut;
     waitgroup_begin(&tenant->step, on_start_written);
-    bool written = custody_write(tenant, event, fields, &error);
-    if (tenant->supervisor->held && !tenant->cut) {
-        tenant->cut = true;
+    monitoring_record(tenant, event, fields, true, &tenant->step);
+    if (starts_cut) {
         swap_log(tenant, "cut", UID_NONE, json_pack("{ss}", "detail", "hold"));
         swap_save(tenant, NULL);
     }
-    if (written)
-        logbook_await(tenant->supervisor->logbook, &tenant->step);
-    else
-        waitgroup_fail(&tenant->step, &error);
     waitgroup_done(&tenant->step);
 }
 
@@ -74,7 +66,8 @@ json_t *tenant_start_fields(const struct tenant *tenant)
                      "policy_sha256", tenant->stack.digest.hex);
 }
 
-void tenant_start(struct tenant *tenant, const char *event, json_t *fields, struct waitgroup *job)
+void tenant_start(struct tenant *tenant, enum log_event event, json_t *fields,
+                  struct waitgroup *job)
 {
     INVARIANT(tenant->phase == TENANT_NEW);
     tenant->phase = TENANT_BUSY;
@@ -89,63 +82,6 @@ static json_t *milliseconds(uint64_t microseconds)
     return json_real((double)microseconds / 1000);
 }
 
-static void write_stop(struct tenant *tenant, json_t *fields)
-{
-    struct ledger ledger = ledger_read(tenant->ledger);
-    ledger_add(&tenant->supervisor->retired, &ledger);
-    uint64_t now = clock_monotonic_us();
-    json_put(&fields, "setup_ms", milliseconds(tenant->started_us - tenant->began_us));
-    json_put(&fields, "run_ms",
-             milliseconds(tenant->ending_us - tenant->started_us + tenant->earlier_us));
-    json_put(&fields, "teardown_ms", milliseconds(now - tenant->ending_us));
-    json_put(&fields, "totals", ledger_totals(&ledger));
-    custody_record(tenant, "stop", fields);
-}
-
-static void recall(struct tenant *tenant, void (*then)(struct waitgroup *), struct waitgroup *job)
-{
-    if (tenant->ending_us <= tenant->started_us)
-        tenant->ending_us = clock_monotonic_us();
-    tenant->waiting = waitgroup_add(job);
-    nflog_pump_drain(&tenant->refusals);
-    waitgroup_begin(&tenant->step, then);
-    custody_recall(tenant, &tenant->step);
-    waitgroup_done(&tenant->step);
-}
-
-static void on_recalled_to_renew(struct waitgroup *step)
-{
-    struct tenant *tenant = tenant_of_step(step);
-    custody_regain(tenant);
-    write_stop(tenant, json_pack("{ss}", "why", "assign"));
-    ledger_write(tenant->ledger, &(struct ledger){0});
-    json_decref(tenant->identity.labels);
-    tenant->identity = tenant->next_identity;
-    tenant->next_identity.labels = NULL;
-    tenant->began_us = tenant->ending_us;
-    tenant->earlier_us = 0;
-    tenant->started_ms = clock_wall_ms();
-    swap_save(tenant, tenant->waiting);
-    begin(tenant, "start", tenant_start_fields(tenant));
-}
-
-void tenant_renew(struct tenant *tenant, struct tenant_identity identity, struct waitgroup *job)
-{
-    INVARIANT(tenant->phase == TENANT_RUNNING);
-    tenant->phase = TENANT_BUSY;
-    tenant->next_identity = identity;
-    recall(tenant, on_recalled_to_renew, job);
-}
-
-void tenant_drain(struct tenant *tenant, bool workload_gone, struct waitgroup *job)
-{
-    if (workload_gone)
-        tenant->ending_us = clock_monotonic_us();
-    custody_tell(tenant, "drain",
-                 (struct order){json_pack("{sb}", "gone", workload_gone),
-                                .answer = ANSWER_EVENTUALLY, .job = job});
-}
-
 static void on_departed(struct waitgroup *step)
 {
     struct waitgroup *waiting = tenant_of_step(step)->waiting;
@@ -153,10 +89,11 @@ static void on_departed(struct waitgroup *step)
     waitgroup_done(waiting);
 }
 
-static void depart(struct tenant *tenant, struct waitgroup *waiting)
+static void depart(struct tenant *tenant)
 {
-    tenant->waiting = waiting;
     tenant->stopped = true;
+    monitoring_remove(tenant, false);
+    proxy_handle_free(tenant);
     nflog_pump_stop(&tenant->refusals);
     waitgroup_begin(&tenant->step, on_departed);
     if (tenant->hooks->ended)
@@ -164,13 +101,84 @@ static void depart(struct tenant *tenant, struct waitgroup *waiting)
     waitgroup_done(&tenant->step);
 }
 
-static void on_recalled_to_end(struct waitgroup *step)
+static void start_again(struct tenant *tenant)
+{
+    monitoring_remove(tenant, true);
+    json_decref(tenant->identity.labels);
+    tenant->identity = tenant->next_identity;
+    tenant->next_identity.labels = NULL;
+    tenant->began_us = tenant->ending_us;
+    tenant->earlier_us = 0;
+    tenant->started_ms = clock_wall_ms();
+    swap_save(tenant, tenant->waiting);
+    begin(tenant, EVENT_START, tenant_start_fields(tenant));
+}
+
+static void on_stop_written(struct waitgroup *step)
 {
     struct tenant *tenant = tenant_of_step(step);
-    custody_regain(tenant);
-    if (tenant->ending)
-        write_stop(tenant, json_incref(tenant->ending));
-    depart(tenant, tenant->waiting);
+    struct ledger totals = monitoring_totals(tenant);
+    ledger_add(&tenant->supervisor->retired, &totals);
+    (tenant->phase == TENANT_ENDING ? depart : start_again)(tenant);
+}
+
+static void on_settled(struct waitgroup *step)
+{
+    struct tenant *tenant = tenant_of_step(step);
+    tenant->stopped = tenant->phase == TENANT_ENDING;
+    if (tenant->stopped && !tenant->ending) {
+        depart(tenant);
+        return;
+    }
+    struct ledger totals = monitoring_totals(tenant);
+    json_t *fields =
+        tenant->stopped ? json_incref(tenant->ending) : json_pack("{ss}", "why", "assign");
+    json_put(&fields, "setup_ms", milliseconds(tenant->started_us - tenant->began_us));
+    json_put(&fields, "run_ms",
+             milliseconds(tenant->ending_us - tenant->started_us + tenant->earlier_us));
+    json_put(&fields, "teardown_ms", milliseconds(clock_monotonic_us() - tenant->ending_us));
+    json_put(&fields, "totals", ledger_totals(&totals));
+    waitgroup_begin(step, on_stop_written);
+    monitoring_record(tenant, EVENT_STOP, fields, false, step);
+    waitgroup_done(step);
+}
+
+static void on_proxy_stopped(struct waitgroup *step)
+{
+    struct tenant *tenant = tenant_of_step(step);
+    nflog_pump_drain(&tenant->refusals);
+    if (tenant->phase == TENANT_ENDING)
+        nflog_pump_stop(&tenant->refusals);
+    waitgroup_begin(step, on_settled);
+    monitoring_send(tenant, &(struct ipc_command){.type = COMMAND_SETTLE},
+                    (struct child_call){.answer = ANSWER_CHECKED, .waitgroup = step});
+    waitgroup_done(step);
+}
+
+/* Ends the proxy, has the monitor log what remains, and writes `stop`. */
+static void stop(struct tenant *tenant)
+{
+    if (tenant->ending_us <= tenant->started_us)
+        tenant->ending_us = clock_monotonic_us();
+    waitgroup_begin(&tenant->step, on_proxy_stopped);
+    proxy_handle_stop(tenant, &tenant->step);
+    waitgroup_done(&tenant->step);
+}
+
+void tenant_renew(struct tenant *tenant, struct tenant_identity identity, struct waitgroup *job)
+{
+    INVARIANT(tenant->phase == TENANT_RUNNING);
+    tenant->phase = TENANT_BUSY;
+    tenant->next_identity = identity;
+    tenant->waiting = waitgroup_add(job);
+    stop(tenant);
+}
+
+void tenant_drain(struct tenant *tenant, bool workload_gone, struct waitgroup *job)
+{
+    if (workload_gone)
+        tenant->ending_us = clock_monotonic_us();
+    proxy_handle_drain(tenant, workload_gone, job);
 }
 
 void tenant_end(struct tenant *tenant, json_t *fields, struct waitgroup *job)
@@ -179,10 +187,8 @@ void tenant_end(struct tenant *tenant, json_t *fields, struct waitgroup *job)
     bool started = tenant->phase == TENANT_RUNNING;
     tenant->phase = TENANT_ENDING;
     tenant->ending = fields;
+    tenant->waiting = waitgroup_add(job);
     ev_timer_stop(tenant->supervisor->loop, &tenant->expiry);
     /* One that is new here but began under an earlier daemon is owed its `stop` record too. */
-    if (started || tenant->earlier_us)
-        recall(tenant, on_recalled_to_end, job);
-    else
-        depart(tenant, waitgroup_add(job));
+    (started || tenant->earlier_us ? stop : depart)(tenant);
 }

@@ -2,10 +2,10 @@
 
 #include "base/clock.h"
 #include "netns-setup/gateway/gateway.h"
-#include "supervisor/sandbox/handoff.h"
+#include "supervisor/sandbox/monitoring.h"
 
 #define PAUSE_SECONDS_LEAST 0.005
-/* With this much unsent, the worker is behind, and its `cut` must not queue after a flood. */
+/* With this much unsent, the monitor is behind, and its `cut` must not queue after a flood. */
 #define BACKLOG_MAX (16 * 1024)
 #define LOST_INTERVAL_US 1000000
 /* A drain describes this many batches, and only counts those after them. */
@@ -14,11 +14,11 @@
 
 static void tell(struct tenant *tenant, const struct refused_packet *refusal)
 {
-    json_t *body =
-        json_pack("{ss si ss sI ss}", "addr", address_format(&refusal->to.address).text, "port",
-                  refusal->to.port, "proto", refusal_protocol_name(refusal).text, "count",
-                  (json_int_t)refusal->count, "set", refusal_set_name(refusal->set));
-    custody_tell(tenant, "packet", (struct order){.body = body});
+    struct protocol_string protocol = refusal_protocol_name(refusal);
+    struct ipc_command command = {
+        .type = COMMAND_PACKET,
+        .packet = {refusal->to, protocol.text, refusal->set, refusal->count}};
+    monitoring_send(tenant, &command, (struct child_call){0});
 }
 
 /* Returns whether more may wait. *count is how many were read. */
@@ -41,8 +41,8 @@ static void report_lost(struct nflog_pump *refusals)
 {
     if (!refusals->lost)
         return;
-    custody_record(refusals->tenant, "lost",
-                   json_pack("{sI}", "count", (json_int_t)refusals->lost));
+    monitoring_record(refusals->tenant, EVENT_LOST,
+                      json_pack("{sI}", "count", (json_int_t)refusals->lost), false, NULL);
     refusals->tenant->supervisor->lost += refusals->lost;
     refusals->lost = 0;
     refusals->lost_told_us = clock_monotonic_us();
@@ -58,8 +58,7 @@ static void watch(struct nflog_pump *refusals, bool on)
 static void take_turn(struct ev_loop *loop, struct nflog_pump *refusals)
 {
     const struct tenant *tenant = refusals->tenant;
-    bool ready = tenant->custody == CUSTODY_WORKER &&
-                 keeper_status(tenant->member->keeper).backlog < BACKLOG_MAX;
+    bool ready = tenant->monitored && child_backlog(tenant->monitor->child) < BACKLOG_MAX;
     size_t count = REFUSAL_BATCH_MAX;
     bool more = !ready || pass_batch(refusals, true, &count);
     if (ready && clock_monotonic_us() - refusals->lost_told_us >= LOST_INTERVAL_US)
@@ -99,7 +98,7 @@ void nflog_pump_drain(struct nflog_pump *refusals)
 {
     if (!refusals->tenant)
         return;
-    bool held = refusals->tenant->custody == CUSTODY_WORKER;
+    bool held = refusals->tenant->monitored;
     size_t count;
     for (int i = 0; i < DRAIN_BATCHES_MAX; i++)
         if (!pass_batch(refusals, held && i < DRAIN_BATCHES_TOLD, &count))

@@ -1,4 +1,5 @@
-/* Passes the packets that a gateway refused to the tenant's worker, at a pace that harms nobody. */
+/* Passes the packets that a gateway refused to the tenant's monitor, at a pace that harms nobody.
+ */
 #pragma once
 
 #include "netns-setup/gateway/nflog_reader.h"

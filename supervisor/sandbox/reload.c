@@ -1,7 +1,7 @@
 #include "supervisor/sandbox/reload.h"
 
 #include "supervisor/json_util.h"
-#include "supervisor/sandbox/handoff.h"
+#include "supervisor/sandbox/monitoring.h"
 #include "supervisor/sandbox/policy_diff.h"
 #include "supervisor/sandbox/sandbox_net.h"
 #include "supervisor/warn_nonblock.h"
@@ -20,7 +20,7 @@ void swap_log(struct tenant *tenant, const char *action, uid_t uid, json_t *more
         json_put(&fields, "uid", json_integer(uid));
     if (more && json_object_update_new(fields, more) != 0)
         json_release(&fields);
-    custody_record(tenant, "policy", fields);
+    monitoring_record(tenant, EVENT_POLICY, fields, false, NULL);
 }
 
 json_t *swap_rotated(const struct policy_layer *before, const struct policy_layer *after)
@@ -158,6 +158,6 @@ bool swap_layer(struct tenant *tenant, const struct policy_stack *from, enum lay
 void swap_announce(struct tenant *tenant, const char *action, json_t *more, struct caller caller)
 {
     swap_log(tenant, action, caller.uid, more);
-    custody_send_policy(tenant, caller.job);
+    monitoring_send_policy(tenant, caller.job);
     swap_save(tenant, caller.job);
 }

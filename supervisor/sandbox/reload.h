@@ -16,7 +16,7 @@ MUST_USE bool swap_prepare(const struct tenant *tenant, struct policy_stack *sta
  */
 MUST_USE bool swap_store(struct tenant *tenant, const struct policy_stack *from,
                          enum layer_index level, struct policy_layer *layer, struct error *error);
-/* Prepares a stack, and puts it in the tenant and its ruleset. The worker has yet to be told. */
+/* Prepares a stack, and puts it in the tenant and its ruleset. No process has been told yet. */
 MUST_USE bool swap_layer(struct tenant *tenant, const struct policy_stack *from,
                          enum layer_index level, struct policy_layer *layer, struct error *error);
 /* Takes `stack` as the tenant's, and starts a job that stores it and keeps it from being pruned. */
@@ -29,5 +29,5 @@ MUST_USE json_t *swap_rotated(const struct policy_layer *before, const struct po
 void swap_save(struct tenant *tenant, struct waitgroup *job);
 /* The same, with `if_stalled` as for job_await. */
 void swap_save_bounded(struct tenant *tenant, struct waitgroup *job, const char *if_stalled);
-/* Logs a new stack, sends it to the worker and saves it. */
+/* Logs a new stack, sends it to the monitor and the proxy, and saves it. */
 void swap_announce(struct tenant *tenant, const char *action, json_t *more, struct caller caller);

@@ -1,7 +1,7 @@
-/* Making, finding and freeing tenants. Their comings and goings are in life.c. */
+/* Making, finding and freeing tenants. Their comings and goings are in lifecycle.c. */
 #include "supervisor/sandbox/sandbox.h"
 
-#include "audit/record.h"
+#include "audit/record_json.h"
 #include "base/clock.h"
 #include "base/random.h"
 #include "netns-setup/gateway/gateway.h"
@@ -10,7 +10,9 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <sys/mman.h>
+
+#define PLACEHOLDER_DIGITS 32
 
 static struct text handle_key(const uint64_t *handle)
 {
@@ -66,7 +68,7 @@ static bool tenant_fill(struct tenant *tenant, const struct tenant_spec *spec, s
         (void)snprintf(tenant->identity.id, sizeof tenant->identity.id, "%s", spec->id);
     if (!policy_stack_derive(&tenant->stack, &supervisor->base, LEVEL_OWN, spec->own, error))
         return false;
-    return (tenant->grants && tenant->placeholders && tenant->sockets && tenant->deferred &&
+    return (tenant->grants && tenant->placeholders &&
             hashmap_put(&supervisor->by_name, text_of(tenant->name), tenant) &&
             hashmap_put(&supervisor->by_handle, handle_key(&tenant->handle), tenant)) ||
            error_memory(error);
@@ -103,14 +105,15 @@ struct tenant *tenant_new(struct supervisor *supervisor, const struct tenant_spe
         .started_ms = clock_wall_ms(),
         .grants = json_object(),
         .placeholders = json_object(),
-        .sockets = json_array(),
-        .deferred = json_array(),
         .ledger = -1,
+        .traffic_fd = -1,
         .handle = ++supervisor->last_handle,
-        .member = pool_choose(&supervisor->pool),
+        .monitor = monitors_choose(&supervisor->monitors),
     };
     tenant->started_us = tenant->began_us;
-    tenant->member->load++;
+    tenant->monitor->sandboxes++;
+    list_init(&tenant->records);
+    proxy_handle_init(tenant);
     list_append(&supervisor->tenants, &tenant->link);
     if (tenant_fill(tenant, spec, error))
         return tenant;
@@ -118,15 +121,29 @@ struct tenant *tenant_new(struct supervisor *supervisor, const struct tenant_spe
     return NULL;
 }
 
-bool tenant_add_socket(struct tenant *tenant, const char *role, uint16_t port, int fd,
-                       struct error *error)
+/* Nothing can hand a pod its variables, so its placeholders are ones that a manifest can hold. */
+static json_t *placeholder_for(struct tenant *tenant, const char *name)
 {
-    INVARIANT(json_array_size(tenant->sockets) < TENANT_SOCKETS_MAX);
-    json_t *socket = json_pack("{ss si si}", "role", role, "port", port, "fd", fd);
-    if (json_array_append_new(tenant->sockets, socket) == 0)
-        return true;
-    fd_close(&fd);
-    return error_memory(error);
+    if (!json_object_get(tenant->placeholders, name)) {
+        char digits[PLACEHOLDER_DIGITS + 1];
+        random_hex(digits, sizeof digits);
+        (void)json_object_set_new(tenant->placeholders, name,
+                                  tenant->pod ? json_sprintf("postern.%s.placeholder", name)
+                                              : json_sprintf("postern_%s", digits));
+    }
+    return json_object_get(tenant->placeholders, name);
+}
+
+json_t *tenant_secrets(struct tenant *tenant)
+{
+    CLEANUP(json_release) json_t *values = policy_stack_secrets(&tenant->stack);
+    json_t *list = values ? json_array() : NULL;
+    const char *name;
+    json_t *value;
+    json_object_foreach (values, name, value)
+        json_collect(&list, json_pack("{ss sO sO}", "name", name, "placeholder",
+                                      placeholder_for(tenant, name), "value", value));
+    return list;
 }
 
 void tenant_remove(struct tenant *tenant)
@@ -136,14 +153,12 @@ void tenant_remove(struct tenant *tenant)
     list_remove(&tenant->link);
     hashmap_remove(&supervisor->by_name, text_of(tenant->name));
     hashmap_remove(&supervisor->by_handle, handle_key(&tenant->handle));
-    tenant->member->load--;
+    tenant->monitor->sandboxes--;
     ev_timer_stop(supervisor->loop, &tenant->expiry);
     nflog_pump_stop(&tenant->refusals);
     if (tenant->gateway)
         gateway_close(tenant->gateway);
     tenant->gateway = NULL;
-    for (size_t i = 0; i < json_array_size(tenant->sockets); i++)
-        close((int)json_member_number(json_array_get(tenant->sockets, i), "fd"));
     tenant_release(tenant);
 }
 
@@ -158,13 +173,14 @@ void tenant_release(struct tenant *tenant)
     if (--tenant->references)
         return;
     fd_close(&tenant->ledger);
+    fd_close(&tenant->traffic_fd);
+    if (tenant->traffic)
+        munmap(tenant->traffic, sizeof *tenant->traffic);
     policy_stack_free(&tenant->stack);
     policy_layer_release(&tenant->previous);
     json_t *values[] = {tenant->identity.labels, tenant->next_identity.labels,
                         tenant->grants,          tenant->placeholders,
-                        tenant->sockets,         tenant->clients,
-                        tenant->deferred,        tenant->ending,
-                        tenant->grant_deadlines};
+                        tenant->ending,          tenant->grant_deadlines};
     for (size_t i = 0; i < ARRAY_LENGTH(values); i++)
         json_decref(values[i]);
     free(tenant);

@@ -7,12 +7,11 @@
  */
 #pragma once
 
-#include "ipc/channel.h"
 #include "supervisor/sandbox/nflog_pump.h"
+#include "supervisor/sandbox/proxy_handle.h"
 #include "supervisor/supervisor.h"
 
 #define TENANT_ID_LENGTH 16
-#define TENANT_SOCKETS_MAX 128
 #define LABELS_MAX 32
 
 struct tenant;
@@ -21,8 +20,8 @@ struct tenant;
 struct tenant_hooks {
     /* Saves its state. Called in a job of the supervisor's `saves`. */
     bool (*save)(struct tenant *tenant, struct error *error);
-    /* A worker's word for the person. Untrusted. */
-    void (*notice)(struct tenant *tenant, const char *kind, const char *key, const char *text);
+    /* A message for the user. Untrusted. */
+    void (*hint)(struct tenant *tenant, const struct hint_report *hint);
     /*
      * It has ended, and stays listed while the hook holds `job`. With `for_good` false, a later
      * daemon will adopt it.
@@ -81,18 +80,17 @@ struct tenant {
 
     struct gateway *gateway; /* NULL for the explicit proxy */
     struct nflog_pump refusals;
-    json_t *sockets; /* besides the gateway's: [{role, port?, fd}] */
-    json_t *clients;
+    struct proxy_handle proxy;
+    uint16_t host_ports[HOST_PORTS_MAX]; /* 0 where unused */
+    struct text clients;                 /* borrowed; see struct start_command */
 
     uint64_t handle;
-    struct pool_member *member;
-    enum {
-        CUSTODY_OURS,
-        CUSTODY_WORKER,
-        CUSTODY_RETURNING
-    } custody; /* of the ledger and `seq` */
-    int ledger;
-    json_t *deferred; /* records made while it was returning */
+    struct monitor_handle *monitor;
+    bool monitored;      /* the monitor's present process has the sandbox */
+    bool resets_counts;  /* the ledger still has the counts from before `assign` */
+    struct list records; /* that the monitor has yet to confirm */
+    int ledger, traffic_fd;
+    struct traffic_counters *traffic;
 
     struct waitgroup step;     /* of starting, renewing or ending */
     struct waitgroup *waiting; /* for all the steps */
@@ -109,21 +107,21 @@ struct tenant_spec {
     void *owner;
 };
 
-/* Fails with EEXIST if the name is taken. Then: give it a `ledger`, and sockets or a gateway. */
+/* Fails with EEXIST if the name is taken. Then: give it a `ledger`, and listeners or a gateway. */
 MUST_USE struct tenant *tenant_new(struct supervisor *supervisor, const struct tenant_spec *spec,
                                    struct error *error);
-/* Takes `fd`, also when it fails. `port` is 0 if the role has none. */
-MUST_USE bool tenant_add_socket(struct tenant *tenant, const char *role, uint16_t port, int fd,
-                                struct error *error);
+/* [{name, placeholder, value}], or NULL for want of memory. Makes the missing placeholders. */
+MUST_USE json_t *tenant_secrets(struct tenant *tenant);
 /* Checks the labels and makes a new id. */
 MUST_USE bool identity_make(struct tenant_identity *identity, const char *name, json_t *labels,
                             struct error *error);
 
 /*
- * Writes `event` with `fields` (taken), and only once that is in the log hands it to a worker. If
+ * Writes `event` with `fields` (taken), and lets proxies serve it once that is in the log. If
  * `job` fails, the tenant is RUNNING all the same, with no network: end it.
  */
-void tenant_start(struct tenant *tenant, const char *event, json_t *fields, struct waitgroup *job);
+void tenant_start(struct tenant *tenant, enum log_event event, json_t *fields,
+                  struct waitgroup *job);
 /* The fields of its `start` record, or NULL for want of memory. */
 MUST_USE json_t *tenant_start_fields(const struct tenant *tenant);
 /* Ends its flows, and starts it again as `identity` (taken) with its counts at 0. */

@@ -2,7 +2,6 @@
 
 #include "rules/host.h"
 #include "supervisor/json_util.h"
-#include "supervisor/sandbox/handoff.h"
 
 #include <stdio.h>
 
@@ -17,6 +16,11 @@ bool sandbox_net_open(struct tenant *tenant, int namespace, struct gateway_optio
         gateway = gateway_open(namespace, &options, error);
     }
     tenant->gateway = gateway;
+    struct gateway_socket sockets[GATEWAY_SOCKETS_MAX];
+    for (size_t i = 0, count = gateway ? gateway_sockets(gateway, sockets) : 0; i < count; i++)
+        if (!proxy_handle_add_listener(tenant, sockets[i].is_dns ? LISTENER_DNS : LISTENER_GATEWAY,
+                                       sockets[i].fd, true, error))
+            return false;
     return gateway != NULL;
 }
 
@@ -51,7 +55,7 @@ void sandbox_net_files(const struct subnet *plan, const char *host_name,
 json_t *sandbox_net_variables(struct tenant *tenant, const struct trust *trust, const char *folder,
                               bool covered)
 {
-    CLEANUP(json_release) json_t *secrets = custody_secrets(tenant);
+    CLEANUP(json_release) json_t *secrets = tenant_secrets(tenant);
     CLEANUP(trust_environment_free) struct trust_environment environment = {0};
     if (!secrets || (trust && !trust_environment_make(&environment, trust, folder, covered)))
         return NULL;

@@ -167,7 +167,7 @@ def test_cut_holds_when_the_worker_hangs(postern):
     daemon = Daemon(postern, "--allow", ONE, "--workers", "1")
     sandbox = daemon.attach("job")
     flow = sandbox.hold("one.test")
-    [worker] = daemon.process.workers()
+    [worker] = daemon.process.monitors()
     os.kill(worker, signal.SIGSTOP)
     daemon("cut", "job")
     assert worker not in daemon.process.descendants() and not is_open(flow)
@@ -184,7 +184,7 @@ def test_cut_on_cuts_at_the_first_attempt_and_outlasts_the_worker(postern):
     assert not sandbox.reaches(lab.METADATA)
     daemon.process.wait_for_record("close", why="cut")
     assert not is_open(flow)
-    os.kill(daemon.process.workers()[0], signal.SIGKILL)
+    os.kill(daemon.process.monitors()[0], signal.SIGKILL)
     assert not is_open(postern.spawn(sandbox.inside(holder("one.test"))))
     assert daemon.show("job")["state"] == "cut"
     daemon("resume", "job")

@@ -128,7 +128,7 @@ def test_a_runs_worker_is_replaced_too(postern, world):
     run = postern.start("--allow 'GET example.test/**'",
                         "echo up; read _; curl -sS https://example.test/")
     run.wait_for_output("up")
-    os.kill(run.workers()[0], signal.SIGKILL)
+    os.kill(run.proxies()[0], signal.SIGKILL)
     assert run.wait().stdout == "up\n" + origin.greeting
 
 

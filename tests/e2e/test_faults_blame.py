@@ -63,7 +63,7 @@ def test_a_failed_allocation_is_logged_as_a_limit(postern, world, kind):
 
     def send(*failure):
         advance("open")
-        with allocations.failing(run.workers()[0], *failure):
+        with allocations.failing(run.proxies()[0], *failure):
             advance("done")
 
     send()  # starts OpenSSL and looks the name up

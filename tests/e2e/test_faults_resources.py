@@ -70,7 +70,7 @@ def hoard(sandbox, count):
 def test_thousands_of_slow_clients_hold_up_nobody(postern, origins, policy):
     daemon = Daemon(postern, *policy, "--workers", "1")
     sandbox = daemon.attach("job")
-    worker, traffic = daemon.process.workers()[0], load.Load.inside(sandbox)
+    worker, traffic = daemon.process.monitors()[0], load.Load.inside(sandbox)
     slow = hoard(sandbox, 3000)
     lab.wait_until(lambda: daemon.show("job")["flows_open"] == 3000)
     slow.send()
@@ -96,7 +96,7 @@ def test_one_sandbox_cannot_take_all_of_a_workers_descriptors(postern, origins, 
 def test_a_worker_with_no_descriptors_refuses_and_recovers(postern, origins, policy):
     daemon = Daemon(postern, *policy, "--workers", "1")
     sandbox = daemon.attach("job")
-    worker, traffic = daemon.process.workers()[0], load.Load.inside(sandbox)
+    worker, traffic = daemon.process.monitors()[0], load.Load.inside(sandbox)
     held, least = sandbox.hold("tcp.load.test"), faults.descriptors(worker)
     traffic.start()
     for limit in range(least + 12, least - 2, -2):
@@ -106,7 +106,7 @@ def test_a_worker_with_no_descriptors_refuses_and_recovers(postern, origins, pol
     assert "out of descriptors" in daemon("attach", "late", status=1).stderr
     assert is_open(held)
     faults.limit_descriptors(postern, worker, 1000)
-    assert traffic.works() and daemon.process.workers() == [worker]
+    assert traffic.works() and daemon.process.monitors() == [worker]
     origins.check(daemon.process.log)
 
 
@@ -115,7 +115,7 @@ def test_a_reload_that_the_worker_has_no_descriptor_for_still_takes_effect(poste
     daemon = Daemon(postern, *policy, "--workers", "1")
     sandbox = daemon.attach("job")
     held = sandbox.hold("tcp.load.test")
-    faults.limit_descriptors(postern, daemon.process.workers()[0], 3)
+    faults.limit_descriptors(postern, daemon.process.monitors()[0], 3)
     postern.write("policy", "allow: [one.load.test]")
     daemon("reload")
     assert not is_open(held) and "out of descriptors" in daemon.process.stderr
@@ -195,7 +195,7 @@ def test_a_worker_short_of_memory_fails_only_what_it_cannot_do(postern, origins,
                         env=allocations.env | {"TOKEN": "value"})
     traffic = load.Load(run)
     traffic.rounds(2)
-    with allocations.failing(run.workers()[0], period, period):
+    with allocations.failing(run.proxies()[0], period, period):
         traffic.rounds(10)
     assert allocations.failed
     assert any(traffic.works() for _ in range(3))
@@ -218,7 +218,7 @@ def test_no_failed_allocation_is_blamed_on_an_http2_client(postern, origins, pol
 
     def post(*failure):
         advance("open")
-        with allocations.failing(run.workers()[0], *failure):
+        with allocations.failing(run.proxies()[0], *failure):
             advance("done")
 
     post()  # leaves a connection to the origin
@@ -234,7 +234,7 @@ def test_a_worker_with_no_memory_at_all_lets_nothing_out(postern, origins, polic
     run = postern.start(policy, load.client(timeout=1),
                         env=allocations.env | {"RES_OPTIONS": "timeout:1 attempts:1"})
     traffic = load.Load(run)
-    with allocations.failing(run.workers()[0], 1, 1):
+    with allocations.failing(run.proxies()[0], 1, 1):
         traffic.rounds()
     lab.wait_until(traffic.works, "recovery")
     assert run.wait().find(reason="limit") or "a proxy process ended" in run.stderr

@@ -313,7 +313,7 @@ for client in clients:
     client.link.sendall(frames)
 input()"""), env={"ASAN_OPTIONS": "quarantine_size_mb=1"})
     run.wait_for_output("403")
-    [worker] = run.workers()
+    [worker] = run.proxies()
     before = int(lab.proc_status(worker, "VmHWM").split()[0])
     run.send()
     run.wait_for(lambda: run.log.read_bytes().count(b'"deny"') > 2000, "the denials")

@@ -198,7 +198,7 @@ def test_memory_stays_flat_behind_a_slow_reader(postern, pairing, origin, curl, 
     run = postern.start(INSPECT, f"{curl} {URL}; read go; {transfers[direction]}; read done",
                         env={"ASAN_OPTIONS": "quarantine_size_mb=1"})
     run.wait_for_output(origin.greeting)
-    [worker] = run.workers()
+    [worker] = run.proxies()
     before = peak_kib(worker)
     run.send()
     run.wait_for(lambda: str(size) in run.stdout or run.stderr, "the transfer", timeout=500)

@@ -37,7 +37,7 @@ def run_measured(postern, flags, source, *arguments, timeout=60):
     run = postern.start(flags, lab.python(
         source + "\nprint('END', file=__import__('sys').stderr); input()", *arguments))
     run.wait_for(lambda: "END" in run.stderr, "the client's end", timeout)
-    assert int(lab.proc_status(run.workers()[0], "VmHWM").split()[0]) < MEMORY_MAX_KIB
+    assert int(lab.proc_status(run.proxies()[0], "VmHWM").split()[0]) < MEMORY_MAX_KIB
     run.send()
     return run.wait()
 

@@ -55,7 +55,7 @@ def test_a_request_number_is_not_used_again_after_a_crash(postern, world):
     daemon = Daemon(postern, "--workers", "1")
     sandbox = daemon.attach("job", "--allow", "example.test")
     assert sandbox.run("curl -sS http://example.test/").status == 0
-    os.kill(daemon.process.workers()[0], signal.SIGKILL)
+    os.kill(daemon.process.monitors()[0], signal.SIGKILL)
     lab.wait_until(lambda: sandbox.run("curl -sSf -m 5 http://example.test/").status == 0)
     numbers = [record["request"] for record in daemon.process.find("request")]
     assert len(set(numbers)) == len(numbers) >= 2

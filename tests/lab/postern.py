@@ -29,6 +29,8 @@ def built():
 @functools.cache
 def binary():
     """A copy on the lab's PATH, because the checkout may be closed to the unprivileged user."""
+    for helper in built().parent.glob("postern-*"):
+        shutil.copy(helper, seal.scratch() / "bin")
     return Path(shutil.copy(built(), seal.scratch() / "bin/postern"))
 
 

@@ -143,9 +143,12 @@ class Process:
     def descendants(self):
         return _descendants(self.pid)
 
-    def workers(self):
-        """Postern's workers: its children that are under seccomp and in its PID namespace."""
-        return [pid for pid in _children(self.pid) if _is_worker(pid)]
+    def monitors(self):
+        return [pid for pid in _children(self.pid) if _is_confined(pid, "postern-monitor")]
+
+    def proxies(self):
+        """A daemon starts one at a sandbox's first packet. A run always has one."""
+        return [pid for pid in _children(self.pid) if _is_confined(pid, "postern-proxy")]
 
 
 def _children(pid):
@@ -162,9 +165,9 @@ def _descendants(pid):
     return [found for child in _children(pid) for found in (child, *_descendants(child))]
 
 
-def _is_worker(pid):
+def _is_confined(pid, name):
     with contextlib.suppress(OSError):
-        return proc_status(pid, "Seccomp") == "2" and len(proc_status(pid, "NSpid").split()) == 1
+        return proc_status(pid, "Seccomp") == "2" and proc_status(pid, "Name") == name
     return False
 
 

@@ -82,7 +82,7 @@ def test_soak(postern, world):
     daemon = Daemon(postern, "--policy", policy, "--workers", "2",
                     env=faults.asan_options("quarantine_size_mb=1"))
     residents = [load.Load.inside(daemon.attach(name)) for name in ("first", "second")]
-    processes = [daemon.process.pid, *daemon.process.workers()]
+    processes = [daemon.process.pid, *daemon.process.monitors()]
     outcomes, usages, visits, began = collections.Counter(), [], 0, time.monotonic()
     for period in range(1, PERIODS + 1):
         for traffic in residents:

@@ -76,7 +76,7 @@ static void check_forwarded_as_http1(const struct message *message, struct text 
     if (method.length)
         http1_write_response(&out, message, message->framing, message->closes, 11);
     else
-        http1_write_request(&out, message, false, TEXT(""));
+        http1_write_request(&out, message, false);
     INVARIANT(!out.failed);
     check_plain_lines(buffer_text(&out));
     if (is_near_limits(message, buffer_length(&out)))

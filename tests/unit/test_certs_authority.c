@@ -29,7 +29,7 @@ static void issuer_free(struct issuer *issuer)
 /* The certificate that a client would be shown, valid while it is cached; or NULL. */
 static X509 *shown(struct issuer *issuer, const char *host, time_t now)
 {
-    SSL *ssl = accept_as(issuer->server, issuer->ca, text_of(host), TEXT(""), now, &error);
+    SSL *ssl = accept_as(issuer->server, issuer->ca, text_of(host), now, &error);
     X509 *leaf = ssl ? SSL_get_certificate(ssl) : NULL;
     SSL_free(ssl);
     return leaf;

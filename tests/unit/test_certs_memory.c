@@ -37,7 +37,7 @@ struct inspection {
 static bool inspect(struct inspection *with)
 {
     error_memory(&error);
-    SSL *server = accept_as(with->server, with->ca, TEXT("a.test"), TEXT(""), time(NULL), &error);
+    SSL *server = accept_as(with->server, with->ca, TEXT("a.test"), time(NULL), &error);
     SSL *client =
         tls_upstream_open(with->client, TEXT("a.test"), 443, TLS_OFFER_HTTP1, NULL, &error);
     BIO *near, *far;

@@ -14,7 +14,7 @@ struct peers {
 };
 
 struct call {
-    const char *asked, *shown, *scope;
+    const char *asked, *shown;
     enum tls_offer offer;
     struct text protocols; /* in place of `offer` */
     int version;
@@ -77,7 +77,7 @@ static struct outcome dial(struct peers *peers, struct call call)
 {
     SSL *client = open_client(peers, call.asked, call.offer);
     SSL *server = accept_as(peers->server, peers->ca, text_of(call.shown ? call.shown : call.asked),
-                            text_of(call.scope), time(NULL) + call.server_clock_ahead, &error);
+                            time(NULL) + call.server_clock_ahead, &error);
     assert_true(SSL_set_max_proto_version(client, call.version));
     if (call.protocols.length)
         SSL_set_alpn_protos(client, (const uint8_t *)call.protocols.data,
@@ -146,7 +146,10 @@ static void sessions_stay_with_their_host_sandbox_and_roots(void **state UNUSED)
         assert_false(DIAL(&peers, "b.example", .version = version).resumed);
         expect_rejected(DIAL(&peers, "a.example", .shown = "b.example", .version = version),
                         "hostname mismatch");
-        struct outcome outcome = DIAL(&peers, "a.example", .scope = "other", .version = version);
+        /* Another sandbox has a server of its own. */
+        tls_downstream_free(peers.server);
+        peers.server = tls_downstream_new(&error);
+        struct outcome outcome = DIAL(&peers, "a.example", .version = version);
         assert_true(outcome.connected && !outcome.resumed);
         tls_upstream_free(peers.client);
         peers.client = tls_upstream_new(TEXT(""), &error);
@@ -177,8 +180,7 @@ static void connections_outlive_the_server_and_the_session_cache(void **state UN
 {
     CLEANUP(peers_free) struct peers peers = peers_of(ca_make(&error), NULL);
     SSL *client = open_client(&peers, "a.example", TLS_OFFER_HTTP2);
-    SSL *server =
-        accept_as(peers.server, peers.ca, TEXT("a.example"), TEXT(""), time(NULL), &error);
+    SSL *server = accept_as(peers.server, peers.ca, TEXT("a.example"), time(NULL), &error);
     tls_downstream_free(peers.server);
     tls_sessions_free(peers.sessions);
     peers.server = NULL;

@@ -138,7 +138,7 @@ static void a_real_retry_is_seen_and_its_second_name_read(void **state UNUSED)
     struct tls_downstream *servers = tls_downstream_new(&error);
     SSL *client = with_groups(tls_upstream_open(clients, host, 443, TLS_OFFER_HTTP2, NULL, &error),
                               "X25519:P-256");
-    SSL *server = with_groups(accept_as(servers, ca, host, TEXT(""), time(NULL), &error), "P-256");
+    SSL *server = with_groups(accept_as(servers, ca, host, time(NULL), &error), "P-256");
     struct hello hello;
     struct text first = exchange(client, TEXT(""));
     assert_int_equal(read_bytes(first, &hello), HELLO_DONE);

@@ -33,7 +33,7 @@ static void expect_forwarded(const char *input, bool closes, const char *output)
     CLEANUP(message_free) struct message request = {0};
     CLEANUP(buffer_free) struct buffer out = BUFFER(4096);
     assert_int_equal(parse(text_of(input), &request), 0);
-    http1_write_request(&out, &request, closes, TEXT(""));
+    http1_write_request(&out, &request, closes);
     assert_string_equal(buffer_string(&out), output);
 }
 

@@ -34,7 +34,7 @@ static void expect_as_http1(enum http2_block block, bool ended, const char *line
     CLEANUP(buffer_free) struct buffer out = BUFFER(4096);
     assert_true(receive(&message, block, ended, text_of(lines)));
     if (block == HTTP2_REQUEST)
-        http1_write_request(&out, &message, false, TEXT(""));
+        http1_write_request(&out, &message, false);
     else if (block == HTTP2_RESPONSE)
         http1_write_response(&out, &message, message.framing, message.closes, 11);
     else

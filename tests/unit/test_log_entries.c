@@ -22,7 +22,7 @@ static void what_is_written_is_read_back(UNUSED void **state)
     const struct text path = TEXT("/\"\\\0\n\x1b\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80");
     CLEANUP(buffer_free) struct buffer line = BUFFER(RECORD_LINE_MAX);
     uint64_t before = clock_wall_ms();
-    struct record written = record_begin(&line, TEXT(""), 1, "request");
+    struct record written = record_begin(&line, TEXT(""), 1, EVENT_REQUEST, 0);
     record_string(&written, "decision", "audit");
     record_string(&written, "reason", "no-rule");
     record_number(&written, "port", 443);

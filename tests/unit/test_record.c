@@ -1,4 +1,4 @@
-#include "audit/record.h"
+#include "audit/record_json.h"
 #include "audit/rfc3339.h"
 #include "audit/sink.h"
 #include "base/file.h"
@@ -22,7 +22,7 @@ static json_t *record_with_path(size_t length, char byte, size_t *line_length)
     static char path[3 * RECORD_LINE_MAX];
     CLEANUP(buffer_free) struct buffer out = BUFFER(1 << 20);
     memset(path, byte, length);
-    struct record record = record_begin(&out, TEXT(""), 1, "request");
+    struct record record = record_begin(&out, TEXT(""), 1, EVENT_REQUEST, 0);
     record_text(&record, "path", (struct text){path, length});
     assert_true(record_end(&record));
     *line_length = buffer_length(&out);
@@ -61,7 +61,7 @@ static void a_record_with_no_room_is_taken_back(void **state UNUSED)
 {
     CLEANUP(buffer_free) struct buffer out = BUFFER(60);
     buffer_add(&out, TEXT("{}\n"));
-    struct record record = record_begin(&out, TEXT(""), 1, "connect");
+    struct record record = record_begin(&out, TEXT(""), 1, EVENT_CONNECT, 0);
     assert_false(record_end(&record));
     assert_string_equal(buffer_string(&out), "{}\n");
 }

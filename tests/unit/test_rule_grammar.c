@@ -1,5 +1,4 @@
 #include "rules/addr_class.h"
-#include "rules/host_list.h"
 #include "rules/psl.h"
 #include "rules/rule.h"
 #include "tests/unit/rules_fixture.h"
@@ -238,21 +237,6 @@ static void shared_hosting_is_known(UNUSED void **state)
     assert_true(host_is_shared("storage.googleapis.com"));
 }
 
-static void a_host_list_takes_names_and_ranges(UNUSED void **state)
-{
-    static const char *const entries[] = {".corp", "a.com:22", "10.0.0.0/8", "a.com/x"};
-    struct error error;
-    struct host corp, other;
-    struct address address = address_from_u32(0x0a000001);
-    assert_null(host_list_new(entries, 4, &error));
-    struct host_list *list = host_list_new(entries, 3, &error);
-    assert_true(host_parse(TEXT("x.corp"), &corp) && host_parse(TEXT("a.com"), &other));
-    assert_true(host_list_has(list, &corp, 5432, NULL) && host_list_has(list, &other, 22, NULL));
-    assert_false(host_list_has(list, &other, 80, NULL) || host_list_has(NULL, &corp, 80, NULL));
-    assert_true(host_list_has(list, &other, 80, &address));
-    host_list_free(list);
-}
-
 static void the_words_of_the_log_read_back(UNUSED void **state)
 {
     enum reason reason;
@@ -279,7 +263,6 @@ int main(void)
         cmocka_unit_test(addresses_fall_into_classes),
         cmocka_unit_test(a_range_is_internal_only_if_all_of_it_is),
         cmocka_unit_test(shared_hosting_is_known),
-        cmocka_unit_test(a_host_list_takes_names_and_ranges),
         cmocka_unit_test(the_words_of_the_log_read_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

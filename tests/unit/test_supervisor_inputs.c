@@ -61,32 +61,35 @@ static void secrets_have_limits(void **state UNUSED)
     }
 }
 
-static json_t *parent_of(const char *url, const char *exceptions)
+static bool parent_loads(const char *url, const char *exceptions)
 {
     struct error error;
     struct parent_settings settings = {url, .exceptions = (const char *[]){exceptions, NULL}};
-    json_t *message = parent_message(&settings, &error);
-    assert_true(message || !contains(text_of(error.message), TEXT("hunter2")));
-    return message;
+    CLEANUP(parent_free) struct parent_config config = {0};
+    bool loaded = parent_load(&config, &settings, &(struct parent_command){0}, &error);
+    assert_true(loaded || !contains(text_of(error.message), TEXT("hunter2")));
+    return loaded;
 }
 
 static void the_parent_is_put_in_canonical_form(void **state UNUSED)
 {
-    CLEANUP(json_release)
-    json_t *message = parent_of("HTTP://Proxy.Test:3128/", ".Corp.Test., *.b.test,10.77.0.0/16,");
-    CLEANUP(json_release)
-    json_t *expected =
-        json_pack("{ss ss si ss s[sss]}", "type", "parent", "host", "proxy.test", "port", 3128,
-                  "dial", "address", "exceptions", ".corp.test", "*.b.test", "10.77.0.0/16");
-    assert_true(json_equal(message, expected));
-    assert_null(parent_of("http://me:hunter2@proxy.test", NULL));
-    assert_null(parent_of("socks5://proxy.test:1080", NULL));
-    assert_null(parent_of("proxy.test:3128", "not a name"));
+    struct parent_settings settings = {
+        "HTTP://Proxy.Test:3128/",
+        .exceptions = (const char *[]){".Corp.Test., *.b.test,10.77.0.0/16,", NULL}};
+    CLEANUP(parent_free) struct parent_config config = {0};
+    struct parent_command command;
+    assert_true(parent_load(&config, &settings, &command, &(struct error){0}));
+    assert_string_equal(command.host.text, "proxy.test");
+    assert_int_equal(command.port, 3128);
+    assert_int_equal(command.dial, PARENT_ADDRESS);
+    assert_string_equal(command.exceptions, ".corp.test,*.b.test,10.77.0.0/16,");
+    assert_false(parent_loads("http://me:hunter2@proxy.test", NULL));
+    assert_false(parent_loads("socks5://proxy.test:1080", NULL));
+    assert_false(parent_loads("proxy.test:3128", "not a name"));
 
     CLEANUP(buffer_free) struct buffer over = repeated("", "a,", PARENT_EXCEPTIONS_MAX + 1, "");
-    assert_null(parent_of("proxy.test:3128", buffer_string(&over)));
-    CLEANUP(json_release) json_t *most = parent_of("proxy.test:3128", buffer_string(&over) + 2);
-    assert_non_null(most);
+    assert_false(parent_loads("proxy.test:3128", buffer_string(&over)));
+    assert_true(parent_loads("proxy.test:3128", buffer_string(&over) + 2));
 }
 
 int main(void)

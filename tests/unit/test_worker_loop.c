@@ -1,6 +1,6 @@
 /* Nothing that a peer sends keeps a worker from coming back to its loop. */
-#include "monitor/resolver.h"
-#include "proxy/flow/conn.h"
+#include "proxy/dial/resolver.h"
+#include "proxy/loop/conn.h"
 #include "tests/unit/expect.h"
 #include "tests/unit/tls_fixture.h"
 
@@ -54,8 +54,7 @@ static void records_that_yield_nothing_are_read_in_steps(void **state UNUSED)
     task_init(&task, &lane, ignore_task);
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
     conn_open(&conn, fds[0], &task, NULL);
-    assert_true(conn_start_tls(
-        &conn, accept_as(server, authority, TEXT("a"), TEXT(""), time(NULL), &error)));
+    assert_true(conn_start_tls(&conn, accept_as(server, authority, TEXT("a"), time(NULL), &error)));
     SSL *client = tls_upstream_open(trusting, TEXT("a"), 443, TLS_OFFER_HTTP1, NULL, &error);
     assert_true(SSL_set_fd(client, fds[1]));
     for (int round = 0; round < 2; round++) {

@@ -8,7 +8,7 @@
 
 /* What a proxy does for a connection. NULL on failure. */
 static inline SSL *accept_as(struct tls_downstream *server, struct ca *ca, struct text host,
-                             struct text scope, time_t now, struct error *fault)
+                             time_t now, struct error *fault)
 {
     CLEANUP(buffer_free) struct buffer chain = BUFFER(LEAF_CHAIN_MAX);
     struct leaf_public_key key;
@@ -16,7 +16,7 @@ static inline SSL *accept_as(struct tls_downstream *server, struct ca *ca, struc
     if (!leaf && tls_downstream_public_key(server, &key, fault) &&
         ca_sign_leaf(ca, host, &key, now, &chain, fault))
         leaf = tls_downstream_put_leaf(server, host, buffer_text(&chain), now, fault);
-    return leaf ? tls_downstream_open(server, leaf, scope, fault) : NULL;
+    return leaf ? tls_downstream_open(server, leaf, fault) : NULL;
 }
 
 /* Roots for tls_upstream_new. The caller frees the buffer. */

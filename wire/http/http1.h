@@ -51,9 +51,10 @@ MUST_USE enum parse_result http1_body_read(struct http1_body *body, struct text 
 
 /* The writers speak HTTP/1.1, in which FRAMING_STREAM is chunked. */
 
-/* Not for CONNECT. `extra` is whole header lines of our own, or empty. */
-void http1_write_request(struct buffer *out, const struct message *request, bool closes,
-                         struct text extra);
+/* Not for CONNECT. */
+void http1_write_request(struct buffer *out, const struct message *request, bool closes);
+/* All of that but the request line. */
+void http1_write_request_fields(struct buffer *out, const struct message *request, bool closes);
 /* Says "Connection: close" if `closes`, and "keep-alive" to an HTTP/1.0 client that stays. */
 void http1_write_response(struct buffer *out, const struct message *response, enum framing framing,
                           bool closes, unsigned client_version);

@@ -43,13 +43,17 @@ static void add_upgrade(struct buffer *out, const struct message *message)
     buffer_add(out, TEXT("Connection: Upgrade\r\n"));
 }
 
-void http1_write_request(struct buffer *out, const struct message *request, bool closes,
-                         struct text extra)
+void http1_write_request(struct buffer *out, const struct message *request, bool closes)
 {
     buffer_add(out, request->method);
     buffer_add(out, TEXT(" "));
     buffer_add(out, request->target);
     buffer_add(out, TEXT(" HTTP/1.1\r\n"));
+    http1_write_request_fields(out, request, closes);
+}
+
+void http1_write_request_fields(struct buffer *out, const struct message *request, bool closes)
+{
     add_field(out, TEXT("Host"), request->authority);
     add_fields(out, request);
     add_framing(out, request, request->framing);
@@ -59,7 +63,6 @@ void http1_write_request(struct buffer *out, const struct message *request, bool
         buffer_add(out, TEXT("Connection: close\r\n"));
     else if (request->accepts_trailers)
         buffer_add(out, TEXT("TE: trailers\r\nConnection: TE\r\n"));
-    buffer_add(out, extra);
     buffer_add(out, TEXT("\r\n"));
 }
 

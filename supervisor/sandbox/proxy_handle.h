@@ -1,0 +1,61 @@
+/*
+ * A sandbox's proxy process. The supervisor keeps the listening sockets, and starts a proxy when
+ * one of them has something to read. The proxy exits when it has long been idle. A run's proxy is
+ * started before the workload, and stays.
+ */
+#pragma once
+
+#include "base/task.h"
+#include "supervisor/job_queue.h"
+#include "supervisor/process/child.h"
+
+struct tenant;
+
+struct proxy_listener {
+    ev_io io;
+    enum listener_role role;
+    bool borrowed; /* from the gateway */
+};
+
+struct proxy_handle {
+    struct child *child;    /* NULL while there is no process */
+    int monitor_end;        /* of the process's channel, until the monitor has it */
+    bool enabled;           /* the log has the sandbox's `start`, and the sandbox is not ending */
+    bool started, stopping; /* the process has had COMMAND_START; has been told to exit */
+    bool started_cut;
+    struct proxy_listener *listeners;
+    size_t listener_count;
+    struct task start, sign;
+    struct sign_report *unsigned_leaf;
+    ev_timer timer; /* while `stopping`, the time to kill; with no process, the restart delay */
+    struct restart_delay delay;
+    ev_idle release;
+    struct job release_job;
+};
+
+void proxy_handle_init(struct tenant *tenant);
+void proxy_handle_free(struct tenant *tenant);
+/* Takes `fd` unless it is `borrowed`, also when it fails. Call it before any proxy has started. */
+MUST_USE bool proxy_handle_add_listener(struct tenant *tenant, enum listener_role role, int fd,
+                                        bool borrowed, struct error *error);
+
+/* Starts the process early, so that it loads while the gateway is made. */
+MUST_USE bool proxy_handle_preload(struct tenant *tenant, struct error *error);
+/* Lets proxies serve the sandbox. A preloaded one holds the waitgroup until it does. */
+void proxy_handle_enable(struct tenant *tenant, struct waitgroup *waitgroup);
+/* Call when `tenant->monitored` has changed. */
+void proxy_handle_update(struct tenant *tenant);
+
+/* These three hold the waitgroup until the process has exited. The first two disable proxies. */
+void proxy_handle_stop(struct tenant *tenant, struct waitgroup *waitgroup);
+void proxy_handle_drain(struct tenant *tenant, bool workload_gone, struct waitgroup *waitgroup);
+/* Ends a process that was started before the sandbox was cut, or resumed. */
+void proxy_handle_follow_cut(struct tenant *tenant, struct waitgroup *waitgroup);
+void proxy_handle_kill(struct tenant *tenant, const char *why);
+
+void proxy_handle_send_policy(struct tenant *tenant, struct waitgroup *waitgroup);
+void proxy_handle_send_roots(struct tenant *tenant);
+/* Borrows both connections. With no proxy they are dropped. */
+void proxy_handle_publish(struct tenant *tenant, uint16_t port, int outside_fd, int inside_fd);
+/* Halts traffic until the loop is next idle. False if the proxy could not be told at once. */
+MUST_USE bool proxy_handle_hold(struct tenant *tenant);
