@@ -19,9 +19,9 @@ struct ca_helper {
     int fd;
 };
 
-/* `folder` must last until the errand is finished. */
-void ca_helper_begin(struct ca_helper *errand, authority_source *source, const char *folder);
+/* `folder` must last until the ca_helper is finished. */
+void ca_helper_begin(struct ca_helper *ca_helper, authority_source *source, const char *folder);
 /* Only from here on is the key in this process's memory. NULL on failure. */
-MUST_USE struct ca *ca_helper_finish(struct ca_helper *errand, struct error *error);
+MUST_USE struct ca *ca_helper_finish(struct ca_helper *ca_helper, struct error *error);
 /* Waits for the process, if there is one, and returns whether it did all its work. */
-bool ca_helper_close(struct ca_helper *errand);
+bool ca_helper_close(struct ca_helper *ca_helper);

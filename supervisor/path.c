@@ -41,7 +41,7 @@ struct path path_parent(const struct path *path)
 bool name_check(const char *name, struct error *error)
 {
     struct text text = text_of(name);
-    bool plain = text.length > 0 && text.length <= TENANT_NAME_MAX;
+    bool plain = text.length > 0 && text.length <= SANDBOX_NAME_MAX;
     for (size_t i = 0; plain && i < text.length; i++)
         plain = ascii_is_letter(name[i]) || ascii_is_digit(name[i]) ||
                 (i > 0 && strchr("._-", name[i]));
@@ -49,5 +49,5 @@ bool name_check(const char *name, struct error *error)
            error_set(error,
                      "'%.*s' cannot be a sandbox's name; use up to %d letters, digits, "
                      "'.', '_' and '-', starting with a letter or digit",
-                     TEXT_ARGUMENTS(text_head(text, TENANT_NAME_MAX + 1)), TENANT_NAME_MAX);
+                     TEXT_ARGUMENTS(text_head(text, SANDBOX_NAME_MAX + 1)), SANDBOX_NAME_MAX);
 }

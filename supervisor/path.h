@@ -5,7 +5,7 @@
 
 #include <limits.h>
 
-#define TENANT_NAME_MAX 128
+#define SANDBOX_NAME_MAX 128
 
 struct path {
     char text[PATH_MAX];

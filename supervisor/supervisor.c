@@ -14,30 +14,30 @@
 
 static void on_monitor_restart(void *owner, struct monitor_handle *monitor)
 {
-    LIST_EACH (link, &((struct supervisor *)owner)->tenants)
-        if (tenant_of(link)->monitor == monitor)
-            monitoring_on_restart(tenant_of(link));
+    LIST_EACH (link, &((struct supervisor *)owner)->sandboxes)
+        if (sandbox_of(link)->monitor == monitor)
+            monitoring_on_restart(sandbox_of(link));
 }
 
 static void on_monitor_loss(void *owner, struct monitor_handle *monitor)
 {
-    LIST_EACH (link, &((struct supervisor *)owner)->tenants)
-        if (tenant_of(link)->monitor == monitor)
-            monitoring_on_loss(tenant_of(link));
+    LIST_EACH (link, &((struct supervisor *)owner)->sandboxes)
+        if (sandbox_of(link)->monitor == monitor)
+            monitoring_on_loss(sandbox_of(link));
 }
 
 static void on_monitor_report(void *owner, struct monitor_handle *monitor,
                               const struct ipc_report *report)
 {
-    struct tenant *tenant = tenant_by_handle(owner, report->handle);
-    if (tenant && tenant->monitor == monitor)
-        monitoring_on_report(tenant, report);
+    struct sandbox *sandbox = sandbox_by_handle(owner, report->handle);
+    if (sandbox && sandbox->monitor == monitor)
+        monitoring_on_report(sandbox, report);
 }
 
 void supervisor_init(struct supervisor *supervisor, const struct settings *settings)
 {
     *supervisor = (struct supervisor){.settings = settings, .proxy_program.fd = -1, .roots_fd = -1};
-    list_init(&supervisor->tenants);
+    list_init(&supervisor->sandboxes);
     (void)getrlimit(RLIMIT_NOFILE, &supervisor->descriptor_limit);
     rlim_t most = supervisor->descriptor_limit.rlim_max;
     (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
@@ -55,7 +55,7 @@ bool supervisor_open(struct supervisor *supervisor, size_t monitors, struct erro
     job_queue_init(&supervisor->changes, supervisor->loop);
     job_queue_init(&supervisor->saves, supervisor->loop);
     job_queue_init(&supervisor->log_jobs, supervisor->loop);
-    remarks_open(supervisor->loop);
+    warn_nonblock_open(supervisor->loop);
     return program_open(&supervisor->proxy_program, PROXY_PROGRAM, error) &&
            monitors_start(&supervisor->monitors, supervisor->loop, monitors, &handlers, supervisor,
                           error);
@@ -64,7 +64,7 @@ bool supervisor_open(struct supervisor *supervisor, size_t monitors, struct erro
 /* With `writable` false the monitors get no log, and so allow nothing. */
 static bool send_log(struct supervisor *supervisor, bool writable, struct error *error)
 {
-    const struct logbook *log = supervisor->logbook;
+    const struct log_file *log = supervisor->log_file;
     return monitors_configure(&supervisor->monitors, SETTING_LOG,
                               &(struct ipc_command){.type = COMMAND_LOG, .torn = log->sink.torn},
                               &log->sink.fd, writable, error);
@@ -99,8 +99,8 @@ bool supervisor_set_roots(struct supervisor *supervisor, struct text roots, stru
 {
     INVARIANT(supervisor->roots_fd < 0);
     supervisor->roots_fd = blob_make(roots, error);
-    LIST_EACH (link, &supervisor->tenants)
-        proxy_handle_send_roots(tenant_of(link));
+    LIST_EACH (link, &supervisor->sandboxes)
+        proxy_handle_send_roots(sandbox_of(link));
     return supervisor->roots_fd >= 0;
 }
 
@@ -114,7 +114,7 @@ bool supervisor_load_roots(struct supervisor *supervisor, struct error *error)
 bool supervisor_reopen_log(struct supervisor *supervisor, struct error *error)
 {
     /* A run's command may have put something else at the path. */
-    if (!logbook_reopen(supervisor->logbook, supervisor->is_run, error))
+    if (!log_file_reopen(supervisor->log_file, supervisor->is_run, error))
         return false;
     supervisor->log_missing = !send_log(supervisor, true, error);
     return !supervisor->log_missing;
@@ -122,21 +122,22 @@ bool supervisor_reopen_log(struct supervisor *supervisor, struct error *error)
 
 static void check_log(struct supervisor *supervisor)
 {
-    enum logbook_place place = logbook_place(supervisor->logbook);
+    enum log_file_place place = log_file_place(supervisor->log_file);
     bool was_missing = supervisor->log_missing;
     struct error error;
-    if (place == LOGBOOK_IN_PLACE && !was_missing)
+    if (place == LOG_FILE_IN_PLACE && !was_missing)
         return;
     if (supervisor_reopen_log(supervisor, &error)) {
-        remark("the log was renamed or deleted, so records now go to a new file at its path");
+        warn_nonblock(
+            "the log was renamed or deleted, so records now go to a new file at its path");
         return;
     }
     supervisor->log_missing = true;
     if (!was_missing)
-        remark("the log was renamed or deleted: %s", error.message);
+        warn_nonblock("the log was renamed or deleted: %s", error.message);
     /* Writing to a deleted file succeeds, and would allow traffic of which no record remains. */
-    if (place == LOGBOOK_DELETED && !send_log(supervisor, false, &error))
-        remark("records are being lost, since they go to a deleted file");
+    if (place == LOG_FILE_DELETED && !send_log(supervisor, false, &error))
+        warn_nonblock("records are being lost, since they go to a deleted file");
 }
 
 static bool run_log_check(struct job *job, struct error *error UNUSED)
@@ -157,7 +158,7 @@ bool supervisor_flush_log(struct supervisor *supervisor, struct error *error)
     waitgroup_begin(&job, NULL);
     monitors_flush(&supervisor->monitors, &job);
     return supervisor_finish(supervisor, &job, error) ||
-           logbook_explain(supervisor->logbook, error);
+           log_file_explain(supervisor->log_file, error);
 }
 
 bool supervisor_is_healthy(const struct supervisor *supervisor, struct error *error)
@@ -174,19 +175,19 @@ bool supervisor_is_healthy(const struct supervisor *supervisor, struct error *er
 
 void supervisor_close(struct supervisor *supervisor)
 {
-    INVARIANT(list_empty(&supervisor->tenants));
+    INVARIANT(list_empty(&supervisor->sandboxes));
     if (supervisor->loop)
         ev_timer_stop(supervisor->loop, &supervisor->log_check);
     job_queue_close(&supervisor->log_jobs);
     job_queue_close(&supervisor->changes);
     job_queue_close(&supervisor->saves);
     monitors_free(&supervisor->monitors);
-    remarks_close();
+    warn_nonblock_close();
     fd_close(&supervisor->proxy_program.fd);
     fd_close(&supervisor->roots_fd);
     parent_free(&supervisor->parent);
     host_network_free(supervisor->network);
-    logbook_close(supervisor->logbook);
+    log_file_close(supervisor->log_file);
     ca_free(supervisor->authority);
     policy_stack_free(&supervisor->base);
     policy_layer_release(&supervisor->previous_base);

@@ -7,7 +7,7 @@
 #include "supervisor/config.h"
 #include "supervisor/default_paths.h"
 #include "supervisor/job_queue.h"
-#include "supervisor/logbook.h"
+#include "supervisor/log_file.h"
 #include "supervisor/process/monitors.h"
 #include "supervisor/sandbox/layers.h"
 
@@ -17,7 +17,7 @@ struct supervisor {
     const struct settings *settings;
     struct ev_loop *loop;
     struct scheduler scheduler;
-    struct logbook *logbook;
+    struct log_file *log_file;
     struct job_queue changes;  /* attaching, and changing policies: one operation at a time */
     struct job_queue saves;    /* writing down what is already in force */
     struct job_queue log_jobs; /* checking and reopening the log */
@@ -36,7 +36,7 @@ struct supervisor {
     json_t *variables; /* {VARIABLE: VALUE} from reloads, which override the environment; or NULL */
     const char *archive; /* the folder that keeps each policy's text, or NULL */
 
-    struct list tenants; /* oldest first */
+    struct list sandboxes; /* oldest first */
     struct hashmap by_name, by_handle;
     uint64_t last_handle;
     struct ledger retired; /* the counts of sandboxes that have ended */

@@ -29,7 +29,7 @@ static bool write_messages(struct job *job UNUSED, struct error *error UNUSED)
     return true;
 }
 
-void remarks_open(struct ev_loop *loop)
+void warn_nonblock_open(struct ev_loop *loop)
 {
     struct stat status;
     to_file.messages = BUFFER(REMARKS_MAX);
@@ -37,7 +37,7 @@ void remarks_open(struct ev_loop *loop)
         job_queue_init(&to_file.queue, loop);
 }
 
-void remarks_close(void)
+void warn_nonblock_close(void)
 {
     job_queue_close(&to_file.queue);
     to_file.queue.loop = NULL;
@@ -49,7 +49,7 @@ bool stderr_has_room(void)
     return poll(&writable, 1, 0) == 1;
 }
 
-void remark(const char *format, ...)
+void warn_nonblock(const char *format, ...)
 {
     char text[4096];
     va_list values;

@@ -9,9 +9,9 @@
 #define REMARKS_MAX (64 * 1024)
 
 /* Between these two calls, messages to a regular file are written by a job. */
-void remarks_open(struct ev_loop *loop);
-void remarks_close(void);
+void warn_nonblock_open(struct ev_loop *loop);
+void warn_nonblock_close(void);
 
 bool stderr_has_room(void);
 /* As warn_user, but dropped if the reader of stderr has stalled. */
-void remark(const char *format, ...) PRINTF_LIKE(1, 2);
+void warn_nonblock(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -75,7 +75,7 @@ enum cni_code invocation_read_container(struct cni_invocation *invocation, bool 
         return invocation_fail(
             invocation, CNI_BAD_VARIABLE,
             "CNI_CONTAINERID must be up to %zu letters, digits, '.', '_' and '-'",
-            TENANT_NAME_MAX - strlen(NAME_PREFIX));
+            SANDBOX_NAME_MAX - strlen(NAME_PREFIX));
     invocation->interface = getenv("CNI_IFNAME");
     if (!text_of(invocation->interface).length)
         return invocation_fail(invocation, CNI_BAD_VARIABLE, "CNI_IFNAME is not set");

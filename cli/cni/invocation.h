@@ -26,7 +26,7 @@ struct cni_invocation {
     json_t *configuration;
     const char *version; /* of the specification, for the reply */
     const char *netns, *interface;
-    char name[TENANT_NAME_MAX + 1]; /* of the container's sandbox */
+    char name[SANDBOX_NAME_MAX + 1]; /* of the container's sandbox */
     struct path control;
     json_t *result; /* to print, or NULL */
     struct error error;

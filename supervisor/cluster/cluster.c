@@ -268,21 +268,21 @@ static bool same_layer(const struct policy_layer *a, const struct policy_layer *
 /* Returns the number of pods that keep their old policy. `error` is about the last of them. */
 static size_t update_pods(struct cluster *cluster, struct error *error)
 {
-    CLEANUP(tenants_snapshot_free)
-    struct tenant **tenants = tenants_snapshot(cluster->supervisor, error);
+    CLEANUP(sandboxes_snapshot_free)
+    struct sandbox **sandboxes = sandboxes_snapshot(cluster->supervisor, error);
     size_t failures = 0;
-    cluster->retry = !tenants;
-    for (struct tenant **each = tenants; each && *each; each++) {
-        struct tenant *tenant = *each;
+    cluster->retry = !sandboxes;
+    for (struct sandbox **each = sandboxes; each && *each; each++) {
+        struct sandbox *sandbox = *each;
         struct policy_layer *own =
-            tenant->pod ? cluster_layer(cluster, tenant->identity.labels) : NULL;
-        if (!own || same_layer(own, tenant->stack.layers[LEVEL_OWN]))
+            sandbox->pod ? cluster_layer(cluster, sandbox->identity.labels) : NULL;
+        if (!own || same_layer(own, sandbox->stack.layers[LAYER_OWN]))
             continue;
-        if (tenant->phase != TENANT_RUNNING) {
+        if (sandbox->phase != SANDBOX_RUNNING) {
             cluster->retry = true;
-        } else if (!change_reload(tenant, own, own == cluster->withdrawn ? "withdraw" : "reload",
+        } else if (!change_reload(sandbox, own, own == cluster->withdrawn ? "withdraw" : "reload",
                                   nobody, error)) {
-            error_prefix(error, "%s", tenant->name);
+            error_prefix(error, "%s", sandbox->name);
             failures++;
         }
     }
@@ -301,7 +301,7 @@ static bool reread_catalog(struct cluster *cluster)
     cluster->supervisor->reloads++;
     if (!good) {
         cluster->supervisor->failed_reloads++;
-        remark("the pods' old policies stay: %s", error.message);
+        warn_nonblock("the pods' old policies stay: %s", error.message);
         return false;
     }
     struct catalog old = cluster->catalog;
@@ -319,7 +319,7 @@ static void reread_base(struct cluster *cluster)
     CLEANUP(policy_layer_release)
     struct policy_layer *base =
         watch_read(&cluster->base_files, supervisor->settings->sources, &error);
-    if (!base || !same_layer(base, supervisor->base.layers[LEVEL_BASE]))
+    if (!base || !same_layer(base, supervisor->base.layers[LAYER_BASE]))
         change_base_unasked(supervisor);
 }
 
@@ -338,10 +338,10 @@ static bool check_files(struct job *job, struct error *error)
     size_t failures = update_pods(cluster, error);
     if (failures) {
         cluster->supervisor->failed_reloads++;
-        remark("pods that keep their old policy: %zu, such as %s", failures, error->message);
+        warn_nonblock("pods that keep their old policy: %zu, such as %s", failures, error->message);
     }
     if (reloaded)
-        remark("reloaded the pods' policies");
+        warn_nonblock("reloaded the pods' policies");
     return true;
 }
 

@@ -10,21 +10,21 @@
 
 #define FINDINGS_MAX (64 * 1024)
 
-static const char *state_of(const struct tenant *tenant)
+static const char *state_of(const struct sandbox *sandbox)
 {
-    if (tenant->cut)
+    if (sandbox->cut)
         return "cut";
-    if (tenant->phase != TENANT_RUNNING)
-        return tenant->phase == TENANT_ENDING ? "ending" : "starting";
-    return monitoring_is_online(tenant) ? "running" : "offline";
+    if (sandbox->phase != SANDBOX_RUNNING)
+        return sandbox->phase == SANDBOX_ENDING ? "ending" : "starting";
+    return monitoring_is_online(sandbox) ? "running" : "offline";
 }
 
-static json_t *describe_grants(const struct tenant *tenant)
+static json_t *describe_grants(const struct sandbox *sandbox)
 {
     json_t *list = json_array();
     const char *rule;
     json_t *expires;
-    json_object_foreach (tenant->grants, rule, expires)
+    json_object_foreach (sandbox->grants, rule, expires)
         json_collect(&list, json_pack("{ss sO*}", "rule", rule, "expires_ms",
                                       json_integer_value(expires) ? expires : NULL));
     return list;
@@ -42,25 +42,25 @@ static json_t *describe_variables(const struct supervisor *supervisor)
     return names;
 }
 
-json_t *describe_tenant(struct tenant *tenant, bool in_full)
+json_t *describe_sandbox(struct sandbox *sandbox, bool in_full)
 {
     static const char *const kinds[] = {
-        [TENANT_RUN] = "run", [TENANT_ATTACHED] = "attached", [TENANT_PROXY] = "proxy"};
-    struct ledger ledger = monitoring_totals(tenant);
-    const struct policy_layer *own = tenant->stack.layers[LEVEL_OWN];
+        [SANDBOX_RUN] = "run", [SANDBOX_ATTACHED] = "attached", [SANDBOX_PROXY] = "proxy"};
+    struct ledger ledger = monitoring_totals(sandbox);
+    const struct policy_layer *own = sandbox->stack.layers[LAYER_OWN];
     json_t *description = json_pack(
-        "{ss ss ss ss sb sO ss ss sI sI so so sO*}", "name", tenant->name, "id",
-        tenant->identity.id, "kind", kinds[tenant->kind], "state", state_of(tenant), "cut",
-        tenant->cut, "labels", tenant->identity.labels, "mode",
-        policy_mode_name(policy_mode(tenant->stack.policy)), "policy_sha256",
-        tenant->stack.digest.hex, "started_ms", (json_int_t)tenant->started_ms, "flows_open",
+        "{ss ss ss ss sb sO ss ss sI sI so so sO*}", "name", sandbox->name, "id",
+        sandbox->identity.id, "kind", kinds[sandbox->kind], "state", state_of(sandbox), "cut",
+        sandbox->cut, "labels", sandbox->identity.labels, "mode",
+        policy_mode_name(policy_mode(sandbox->stack.policy)), "policy_sha256",
+        sandbox->stack.digest.hex, "started_ms", (json_int_t)sandbox->started_ms, "flows_open",
         (json_int_t)(ledger.flows_open & INT64_MAX), "totals", ledger_totals(&ledger), "grants",
-        describe_grants(tenant), "sources", in_full && own ? own->sources : NULL);
-    json_put(&description, "own_sources", json_boolean(own && own->sources && !tenant->pod));
-    if (in_full && tenant->kind != TENANT_ATTACHED)
-        json_put(&description, "variables", describe_variables(tenant->supervisor));
-    if (tenant->hooks->describe && tenant->phase != TENANT_ENDING)
-        tenant->hooks->describe(tenant, in_full, &description);
+        describe_grants(sandbox), "sources", in_full && own ? own->sources : NULL);
+    json_put(&description, "own_sources", json_boolean(own && own->sources && !sandbox->pod));
+    if (in_full && sandbox->kind != SANDBOX_ATTACHED)
+        json_put(&description, "variables", describe_variables(sandbox->supervisor));
+    if (sandbox->hooks->describe && sandbox->phase != SANDBOX_ENDING)
+        sandbox->hooks->describe(sandbox, in_full, &description);
     return description;
 }
 
@@ -80,15 +80,15 @@ json_t *describe_supervisor(const struct supervisor *supervisor)
                      describe_variables(supervisor));
 }
 
-json_t *describe_soundness(struct tenant *tenant, struct error *error)
+json_t *describe_soundness(struct sandbox *sandbox, struct error *error)
 {
-    if (!tenant->gateway) {
-        error_set(error, "%s is an explicit proxy, which has no links or ruleset", tenant->name);
+    if (!sandbox->gateway) {
+        error_set(error, "%s is an explicit proxy, which has no links or ruleset", sandbox->name);
         return NULL;
     }
     CLEANUP(buffer_free) struct buffer findings = BUFFER(FINDINGS_MAX);
-    CLEANUP(fd_close) int namespace = tenant->hooks->open_namespace(tenant, error);
-    if (namespace < 0 || !gateway_verify(tenant->gateway, namespace, &findings, error))
+    CLEANUP(fd_close) int namespace = sandbox->hooks->open_namespace(sandbox, error);
+    if (namespace < 0 || !gateway_verify(sandbox->gateway, namespace, &findings, error))
         return NULL;
     json_t *lines = json_array();
     for (struct text rest = buffer_text(&findings); rest.length;)

@@ -4,7 +4,7 @@
 #include "supervisor/sandbox/sandbox.h"
 
 /* `in_full` adds its policy's sources, and what a runtime should mount and set. */
-MUST_USE json_t *describe_tenant(struct tenant *tenant, bool in_full);
+MUST_USE json_t *describe_sandbox(struct sandbox *sandbox, bool in_full);
 MUST_USE json_t *describe_supervisor(const struct supervisor *supervisor);
 /* Reads its links, routes and ruleset, and says how they differ from what should be there. */
-MUST_USE json_t *describe_soundness(struct tenant *tenant, struct error *error);
+MUST_USE json_t *describe_soundness(struct sandbox *sandbox, struct error *error);

@@ -13,14 +13,14 @@ struct census {
 static struct census take_census(const struct supervisor *supervisor)
 {
     struct census census = {.sum = supervisor->retired};
-    LIST_EACH (link, &supervisor->tenants) {
-        const struct tenant *tenant = tenant_of(link);
-        struct ledger ledger = monitoring_totals(tenant);
+    LIST_EACH (link, &supervisor->sandboxes) {
+        const struct sandbox *sandbox = sandbox_of(link);
+        struct ledger ledger = monitoring_totals(sandbox);
         ledger_add(&census.sum, &ledger);
         census.sandboxes++;
-        census.cut += tenant->cut;
-        census.auditing += policy_mode(tenant->stack.policy) == MODE_AUDIT;
-        census.offline += tenant->phase == TENANT_RUNNING && !monitoring_is_online(tenant);
+        census.cut += sandbox->cut;
+        census.auditing += policy_mode(sandbox->stack.policy) == MODE_AUDIT;
+        census.offline += sandbox->phase == SANDBOX_RUNNING && !monitoring_is_online(sandbox);
     }
     return census;
 }

@@ -135,7 +135,7 @@ static void on_request(struct ev_loop *loop, ev_io *watcher, int events UNUSED)
         return;
     if (length == 1 && (request == ASK_METRICS || request == ASK_HEALTH) && answer(server, request))
         return;
-    remark("the process that serves --metrics ended or misbehaved; starting another");
+    warn_nonblock("the process that serves --metrics ended or misbehaved; starting another");
     end_process(server);
     ev_timer_again(loop, &server->restart);
 }
@@ -200,7 +200,7 @@ static void on_restart(struct ev_loop *loop, ev_timer *timer, int events UNUSED)
     if (start_process(server, &error))
         ev_timer_stop(loop, timer);
     else
-        remark("%s", error.message);
+        warn_nonblock("%s", error.message);
 }
 
 bool metrics_server_start(struct metrics_server *server, struct supervisor *supervisor,

@@ -22,7 +22,7 @@ struct operation_task {
     uint64_t arrived_us;
     struct route route;
     const json_t *body;
-    struct tenant *tenant; /* retained */
+    struct sandbox *sandbox; /* retained */
     /* If set, makes the reply once the work is done. */
     json_t *(*describe)(struct operation_task *task);
     char *changes; /* JSON text, for the reply's member of that name */
@@ -40,8 +40,8 @@ static void conclude(struct call *call)
         buffer_add(&call->reply, text_of(task->changes));
         buffer_add(&call->reply, TEXT("}\n"));
     }
-    if (task->tenant)
-        tenant_release(task->tenant);
+    if (task->sandbox)
+        sandbox_release(task->sandbox);
     json_decref(task->route.body);
     free(task->changes);
     free(task);
@@ -49,8 +49,8 @@ static void conclude(struct call *call)
 
 static json_t *describe_subject(struct operation_task *task)
 {
-    return task->tenant ? describe_tenant(task->tenant, true)
-                        : describe_supervisor(task->supervisor);
+    return task->sandbox ? describe_sandbox(task->sandbox, true)
+                         : describe_supervisor(task->supervisor);
 }
 
 /* The reply describes the sandbox, or else the daemon, as it is once the work is done. */
@@ -118,17 +118,17 @@ static bool reload_base(struct operation_task *task)
 
 static bool do_reload_base(struct operation_task *task)
 {
-    struct policy_layer *const *base = &task->supervisor->base.layers[LEVEL_BASE];
+    struct policy_layer *const *base = &task->supervisor->base.layers[LAYER_BASE];
     CLEANUP(policy_layer_release) struct policy_layer *before = policy_layer_retain(*base);
     return reload_base(task) && reply_with_changes(task, before, *base);
 }
 
-static bool has_labels(const struct tenant *tenant, json_t *wanted)
+static bool has_labels(const struct sandbox *sandbox, json_t *wanted)
 {
     const char *key;
     json_t *value;
     json_object_foreach (wanted, key, value)
-        if (!json_equal(value, json_object_get(tenant->identity.labels, key)))
+        if (!json_equal(value, json_object_get(sandbox->identity.labels, key)))
             return false;
     return true;
 }
@@ -151,11 +151,11 @@ static bool do_cut_all(struct operation_task *task)
         set_hold(task, true);
     }
     json_t *names = json_array();
-    LIST_EACH (link, &task->supervisor->tenants) {
-        if (!has_labels(tenant_of(link), labels))
+    LIST_EACH (link, &task->supervisor->sandboxes) {
+        if (!has_labels(sandbox_of(link), labels))
             continue;
-        change_cut(tenant_of(link), task->caller);
-        json_collect(&names, json_string(tenant_of(link)->name));
+        change_cut(sandbox_of(link), task->caller);
+        json_collect(&names, json_string(sandbox_of(link)->name));
     }
     return reply(task, json_pack("{so sb}", "cut", names, "held", task->supervisor->held));
 }
@@ -186,13 +186,13 @@ static bool do_resume_all(struct operation_task *task)
     if (!labels)
         set_hold(task, false);
     json_t *names = json_array();
-    LIST_EACH (link, &task->supervisor->tenants) {
-        struct tenant *tenant = tenant_of(link);
-        if (!tenant->cut || tenant->phase == TENANT_ENDING || !has_labels(tenant, labels) ||
-            tenant->cut_us >= task->arrived_us)
+    LIST_EACH (link, &task->supervisor->sandboxes) {
+        struct sandbox *sandbox = sandbox_of(link);
+        if (!sandbox->cut || sandbox->phase == SANDBOX_ENDING || !has_labels(sandbox, labels) ||
+            sandbox->cut_us >= task->arrived_us)
             continue;
-        change_resume(tenant, task->caller);
-        json_collect(&names, json_string(tenant->name));
+        change_resume(sandbox, task->caller);
+        json_collect(&names, json_string(sandbox->name));
     }
     return reply(task, json_pack("{so}", "resumed", names));
 }
@@ -210,8 +210,8 @@ static bool do_reopen_log(struct operation_task *task)
 static bool do_list(struct operation_task *task)
 {
     json_t *list = json_array();
-    LIST_EACH (link, &task->supervisor->tenants)
-        json_collect(&list, describe_tenant(tenant_of(link), false));
+    LIST_EACH (link, &task->supervisor->sandboxes)
+        json_collect(&list, describe_sandbox(sandbox_of(link), false));
     return reply(task, json_pack("{so sb}", "sandboxes", list, "held", task->supervisor->held));
 }
 
@@ -256,8 +256,8 @@ static bool do_attach(struct operation_task *task)
         .own = own,
         .pod = pod,
     };
-    task->tenant = attachment_attach(task->attachments, &request, task->caller.job, &task->error);
-    if (!task->tenant)
+    task->sandbox = attachment_attach(task->attachments, &request, task->caller.job, &task->error);
+    if (!task->sandbox)
         return false;
     task->call->status = 201;
     return reply_with_subject(task);
@@ -265,33 +265,33 @@ static bool do_attach(struct operation_task *task)
 
 static bool do_detach(struct operation_task *task)
 {
-    tenant_end(task->tenant,
-               json_pack("{ss sI}", "why", "detach", "uid", (json_int_t)task->caller.uid),
-               task->caller.job);
+    sandbox_end(task->sandbox,
+                json_pack("{ss sI}", "why", "detach", "uid", (json_int_t)task->caller.uid),
+                task->caller.job);
     return reply(task, json_object());
 }
 
 static bool do_verify(struct operation_task *task)
 {
-    json_t *verdict = describe_soundness(task->tenant, &task->error);
+    json_t *verdict = describe_soundness(task->sandbox, &task->error);
     return verdict && reply(task, verdict);
 }
 
 static bool do_assign(struct operation_task *task)
 {
     CLEANUP(policy_layer_release) struct policy_layer *own = NULL;
-    if (task->tenant->pod)
+    if (task->sandbox->pod)
         return error_set(&task->error, "%s is a pod, whose policy comes from --cluster",
-                         task->tenant->name);
+                         task->sandbox->name);
     return read_own(task, &own) &&
-           change_assign(task->tenant, own, json_object_get(task->body, "labels"), task->caller,
+           change_assign(task->sandbox, own, json_object_get(task->body, "labels"), task->caller,
                          &task->error) &&
            reply_with_subject(task);
 }
 
 static bool reread_own(struct operation_task *task, struct policy_layer **own)
 {
-    const struct policy_layer *present = task->tenant->stack.layers[LEVEL_OWN];
+    const struct policy_layer *present = task->sandbox->stack.layers[LAYER_OWN];
     CLEANUP(json_release) json_t *wanted = json_copy((json_t *)task->body);
     if (!brings_policy(task) && !present)
         return true;
@@ -307,28 +307,28 @@ static bool reread_own(struct operation_task *task, struct policy_layer **own)
 
 static bool reload_own(struct operation_task *task)
 {
-    struct tenant *tenant = task->tenant;
+    struct sandbox *sandbox = task->sandbox;
     CLEANUP(policy_layer_release) struct policy_layer *own = NULL;
     if (!wants_previous(task))
         return reread_own(task, &own) &&
-               change_reload(tenant, own, "reload", task->caller, &task->error);
-    if (!tenant->has_previous)
+               change_reload(sandbox, own, "reload", task->caller, &task->error);
+    if (!sandbox->has_previous)
         return error_set(&task->error, "there is no previous one to go back to");
-    own = policy_layer_retain(tenant->previous);
-    return change_reload(tenant, own, "rollback", task->caller, &task->error);
+    own = policy_layer_retain(sandbox->previous);
+    return change_reload(sandbox, own, "rollback", task->caller, &task->error);
 }
 
 /* A run and the explicit proxy have only the base policy. */
 static bool do_reload(struct operation_task *task)
 {
-    bool attached = task->tenant->kind == TENANT_ATTACHED;
+    bool attached = task->sandbox->kind == SANDBOX_ATTACHED;
     if (brings_policy(task) && (!attached || wants_previous(task)))
         return error_set(&task->error,
                          "only an attached sandbox takes a policy, and not with `previous`");
     if (attached && json_object_get(task->body, "variables"))
         return error_set(&task->error, "an attached sandbox takes `secrets`, not `variables`");
     struct policy_layer *const *layer =
-        &task->tenant->stack.layers[attached ? LEVEL_OWN : LEVEL_BASE];
+        &task->sandbox->stack.layers[attached ? LAYER_OWN : LAYER_BASE];
     CLEANUP(policy_layer_release) struct policy_layer *before = policy_layer_retain(*layer);
     if (attached && !reload_own(task))
         return error_prefix(&task->error, "the old policy stays");
@@ -342,7 +342,7 @@ static bool do_grant(struct operation_task *task)
     const char *rule = json_member_string(task->body, "rule");
     if (!rule)
         return error_set(&task->error, "a grant needs a `rule`");
-    return change_grant(task->tenant, rule,
+    return change_grant(task->sandbox, rule,
                         json_number_value(json_object_get(task->body, "seconds")), task->caller,
                         &task->error) &&
            reply_with_subject(task);
@@ -350,15 +350,15 @@ static bool do_grant(struct operation_task *task)
 
 static bool do_cut(struct operation_task *task)
 {
-    change_cut(task->tenant, task->caller);
+    change_cut(task->sandbox, task->caller);
     return reply_with_subject(task);
 }
 
 static bool do_resume(struct operation_task *task)
 {
-    if (!check_not_held(task) || !check_no_later_cut(task, task->tenant->cut_us))
+    if (!check_not_held(task) || !check_no_later_cut(task, task->sandbox->cut_us))
         return false;
-    change_resume(task->tenant, task->caller);
+    change_resume(task->sandbox, task->caller);
     return reply_with_subject(task);
 }
 
@@ -404,25 +404,25 @@ static unsigned check_needs(struct operation_task *task)
 {
     const struct route *route = &task->route;
     enum need need = handlers[route->operation].need;
-    struct tenant *tenant = tenant_by_name(task->supervisor, route->name);
-    task->tenant = tenant ? tenant_retain(tenant) : NULL;
-    if (route->name.length && !tenant) {
+    struct sandbox *sandbox = sandbox_by_name(task->supervisor, route->name);
+    task->sandbox = sandbox ? sandbox_retain(sandbox) : NULL;
+    if (route->name.length && !sandbox) {
         error_set(&task->error, "there is no sandbox named %.*s; 'postern ls' lists them",
-                  TEXT_ARGUMENTS(text_head(route->name, TENANT_NAME_MAX)));
+                  TEXT_ARGUMENTS(text_head(route->name, SANDBOX_NAME_MAX)));
         return 404;
     }
     if (need >= NEED_SERVICE && task->supervisor->stopping) {
         error_set(&task->error, "Postern is stopping; try again when it is back");
         return 503;
     }
-    if (tenant && need >= NEED_RUNNING && tenant->phase != TENANT_RUNNING)
+    if (sandbox && need >= NEED_RUNNING && sandbox->phase != SANDBOX_RUNNING)
         error_set(&task->error, "%s is being attached, assigned or detached; try again",
-                  tenant->name);
-    else if (tenant && need == NEED_ATTACHED && tenant->kind != TENANT_ATTACHED)
+                  sandbox->name);
+    else if (sandbox && need == NEED_ATTACHED && sandbox->kind != SANDBOX_ATTACHED)
         error_set(&task->error,
                   "%s was not attached, and lasts as its process does; cut, grant and "
                   "reload work on it",
-                  tenant->name);
+                  sandbox->name);
     else
         return 0;
     return 409;
@@ -462,9 +462,9 @@ static bool perform_as_job(struct job *job, struct error *error UNUSED)
 /* NULL for a call that is performed at once. */
 static struct job_queue *queue_for(struct supervisor *supervisor, const struct route *route)
 {
-    const struct tenant *tenant = tenant_by_name(supervisor, route->name);
+    const struct sandbox *sandbox = sandbox_by_name(supervisor, route->name);
     /* Ending a sandbox's flows need not wait. Its removal is a job of its own. */
-    if (route->operation == OPERATION_DETACH && tenant && tenant->phase == TENANT_RUNNING)
+    if (route->operation == OPERATION_DETACH && sandbox && sandbox->phase == SANDBOX_RUNNING)
         return NULL;
     enum when when = handlers[route->operation].when;
     return when == IN_CHANGES    ? &supervisor->changes

@@ -67,8 +67,8 @@ static void on_writable(struct ev_loop *loop UNUSED, ev_io *watcher, int events 
         return;
     /* The client exits early if this process was stopped, so report its failure on stderr. */
     if (sent < 0 && client->call.job.failed && client->server->spec->admit)
-        remark("a command that did not wait for its answer failed: %s",
-               client->call.job.error.message);
+        warn_nonblock("a command that did not wait for its answer failed: %s",
+                      client->call.job.error.message);
     if (sent < 0 || (size_t)sent == head.length + body.length) {
         client_free(client);
         return;

@@ -14,8 +14,8 @@
 
 #define CLAIM_RETRY_MS 10
 
-static struct tenant *revive(struct attachments *all, const char *name, const json_t *saved,
-                             struct error *error)
+static struct sandbox *revive(struct attachments *all, const char *name, const json_t *saved,
+                              struct error *error)
 {
     bool pod = json_is_true(json_object_get(saved, "pod"));
     CLEANUP(policy_layer_release) struct policy_layer *own = NULL;
@@ -23,41 +23,41 @@ static struct tenant *revive(struct attachments *all, const char *name, const js
         own = policy_layer_retain(cluster_layer(&all->cluster, json_object_get(saved, "labels")));
     if (!own && !persist_layer(saved, "own", all->supervisor->archive, &own, error))
         return NULL;
-    struct tenant_spec spec = {TENANT_ATTACHED, name, json_member_string(saved, "id"),
-                               json_object_get(saved, "labels"), .own = own};
-    struct tenant *tenant = attachment_new(all, spec, error);
-    if (!tenant)
+    struct sandbox_spec spec = {SANDBOX_ATTACHED, name, json_member_string(saved, "id"),
+                                json_object_get(saved, "labels"), .own = own};
+    struct sandbox *sandbox = attachment_new(all, spec, error);
+    if (!sandbox)
         return NULL;
-    struct attachment *attachment = tenant->owner;
+    struct attachment *attachment = sandbox->owner;
     attachment->netns = json_incref(json_object_get(saved, "netns"));
     attachment->tap = json_incref(json_object_get(saved, "tap"));
     attachment->tap_user = (uid_t)json_member_number(saved, "tap_user");
-    tenant->pod = pod;
-    tenant->started_ms = json_member_number(saved, "started_ms");
-    return tenant;
+    sandbox->pod = pod;
+    sandbox->started_ms = json_member_number(saved, "started_ms");
+    return sandbox;
 }
 
-static bool take_ledger(struct tenant *tenant, uint64_t deadline_us, struct error *error)
+static bool take_ledger(struct sandbox *sandbox, uint64_t deadline_us, struct error *error)
 {
-    tenant->ledger = ledger_open(attachment_path(tenant, "ledger").text, error);
-    if (tenant->ledger < 0)
+    sandbox->ledger = ledger_open(attachment_path(sandbox, "ledger").text, error);
+    if (sandbox->ledger < 0)
         return false;
-    while (!ledger_claim(tenant->ledger) && clock_monotonic_us() < deadline_us)
+    while (!ledger_claim(sandbox->ledger) && clock_monotonic_us() < deadline_us)
         poll(NULL, 0, CLAIM_RETRY_MS);
     return true;
 }
 
 /* Sets `gone` if it fails because the namespace is no more. */
-static bool rewire(struct tenant *tenant, const json_t *saved, struct error *error)
+static bool rewire(struct sandbox *sandbox, const json_t *saved, struct error *error)
 {
-    struct attachment *attachment = tenant->owner;
-    if (!subnet_parse(text_of(json_member_string(saved, "range")), &tenant->plan))
+    struct attachment *attachment = sandbox->owner;
+    if (!subnet_parse(text_of(json_member_string(saved, "range")), &sandbox->plan))
         return error_set(error, "its saved address range cannot be read");
     attachment->gone = !text_equal(text_of(json_member_string(saved, "boot_id")),
                                    text_of(attachment->all->boot_id));
     if (attachment->gone)
         return false;
-    CLEANUP(fd_close) int namespace = attachment_namespace(tenant, error);
+    CLEANUP(fd_close) int namespace = attachment_namespace(sandbox, error);
     if (namespace < 0) {
         attachment->gone =
             error->number != EMFILE && error->number != ENFILE && error->number != ENOMEM;
@@ -66,7 +66,7 @@ static bool rewire(struct tenant *tenant, const json_t *saved, struct error *err
     struct gateway_options options = {.tap = json_string_value(attachment->tap),
                                       .tap_user = attachment->tap_user,
                                       .adopt = json_member_number(saved, "namespace")};
-    if (sandbox_net_open(tenant, namespace, options, error))
+    if (sandbox_net_open(sandbox, namespace, options, error))
         return true;
     attachment->gone = error->number == ESTALE;
     return false;
@@ -76,20 +76,20 @@ static void on_started(struct waitgroup *starting)
 {
     const struct attachment *attachment = CONTAINER_OF(starting, struct attachment, starting);
     if (starting->failed)
-        warn_user("%s has no network until it is reloaded: %s", attachment->tenant->name,
+        warn_user("%s has no network until it is reloaded: %s", attachment->sandbox->name,
                   starting->error.message);
     waitgroup_done(attachment->caller);
 }
 
-static void resume_service(struct tenant *tenant, struct waitgroup *job)
+static void resume_service(struct sandbox *sandbox, struct waitgroup *job)
 {
-    struct attachment *attachment = tenant->owner;
-    json_t *fields = tenant_start_fields(tenant);
+    struct attachment *attachment = sandbox->owner;
+    json_t *fields = sandbox_start_fields(sandbox);
     json_put(&fields, "action", json_string("adopt"));
-    monitoring_recover_cut(tenant);
+    monitoring_recover_cut(sandbox);
     attachment->caller = waitgroup_add(job);
     waitgroup_begin(&attachment->starting, on_started);
-    tenant_start(tenant, EVENT_POLICY, fields, &attachment->starting);
+    sandbox_start(sandbox, EVENT_POLICY, fields, &attachment->starting);
     waitgroup_done(&attachment->starting);
 }
 
@@ -100,22 +100,22 @@ static bool adopt(struct attachments *all, const char *name, uint64_t deadline_u
     CLEANUP(json_release) json_t *saved = persist_read(&folder, error);
     if (!saved)
         return error->number == ENOENT && attachments_forget(all, text_of(name));
-    struct tenant *tenant = revive(all, name, saved, error);
-    if (!tenant)
+    struct sandbox *sandbox = revive(all, name, saved, error);
+    if (!sandbox)
         return false;
-    if (!persist_restore(tenant, saved, error) || !take_ledger(tenant, deadline_us, error) ||
-        !attachment_furnish(tenant, error)) {
-        tenant_end(tenant, NULL, job);
+    if (!persist_restore(sandbox, saved, error) || !take_ledger(sandbox, deadline_us, error) ||
+        !attachment_prepare(sandbox, error)) {
+        sandbox_end(sandbox, NULL, job);
         return false;
     }
     uint64_t now = clock_wall_ms();
-    tenant->earlier_us = now > tenant->started_ms ? (now - tenant->started_ms) * 1000 : 1;
-    if (rewire(tenant, saved, error)) {
-        resume_service(tenant, job);
+    sandbox->earlier_us = now > sandbox->started_ms ? (now - sandbox->started_ms) * 1000 : 1;
+    if (rewire(sandbox, saved, error)) {
+        resume_service(sandbox, job);
         return true;
     }
-    bool gone = ((const struct attachment *)tenant->owner)->gone;
-    tenant_end(tenant, gone ? json_pack("{ss}", "why", "gone") : NULL, job);
+    bool gone = ((const struct attachment *)sandbox->owner)->gone;
+    sandbox_end(sandbox, gone ? json_pack("{ss}", "why", "gone") : NULL, job);
     return gone;
 }
 

@@ -28,28 +28,28 @@ struct path attachments_folder(const struct attachments *all, const char *name)
     return path;
 }
 
-struct path attachment_path(const struct tenant *tenant, const char *leaf)
+struct path attachment_path(const struct sandbox *sandbox, const char *leaf)
 {
-    const struct attachment *attachment = tenant->owner;
+    const struct attachment *attachment = sandbox->owner;
     struct path path;
     (void)snprintf(path.text, sizeof path.text, "%s/%s%s%s%s", attachment->all->state,
-                   tenant->kind == TENANT_PROXY ? "" : "sandboxes/", tenant->name, leaf ? "/" : "",
-                   leaf ? leaf : "");
+                   sandbox->kind == SANDBOX_PROXY ? "" : "sandboxes/", sandbox->name,
+                   leaf ? "/" : "", leaf ? leaf : "");
     return path;
 }
 
-static struct path namespace_path(const struct tenant *tenant)
+static struct path namespace_path(const struct sandbox *sandbox)
 {
-    const struct attachment *attachment = tenant->owner;
-    struct path path = attachment_path(tenant, NETNS_FILE);
+    const struct attachment *attachment = sandbox->owner;
+    struct path path = attachment_path(sandbox, NETNS_FILE);
     if (attachment->netns)
         (void)snprintf(path.text, sizeof path.text, "%s", json_string_value(attachment->netns));
     return path;
 }
 
-int attachment_namespace(const struct tenant *tenant, struct error *error)
+int attachment_namespace(const struct sandbox *sandbox, struct error *error)
 {
-    return namespace_open(namespace_path(tenant).text, error);
+    return namespace_open(namespace_path(sandbox).text, error);
 }
 
 /* The saved state goes first, so that a crash in here leaves nothing to adopt. */
@@ -63,15 +63,15 @@ static bool clear_folder(const struct path *folder)
     return state_dir_remove(folder->text);
 }
 
-static bool is_removed(const struct tenant *tenant)
+static bool is_removed(const struct sandbox *sandbox)
 {
-    return tenant->ending && tenant->kind == TENANT_ATTACHED;
+    return sandbox->ending && sandbox->kind == SANDBOX_ATTACHED;
 }
 
 static void attachment_free(struct attachment *attachment)
 {
     struct waitgroup *ending = attachment->ending;
-    attachment->tenant->owner = NULL;
+    attachment->sandbox->owner = NULL;
     json_decref(attachment->netns);
     json_decref(attachment->tap);
     free(attachment);
@@ -83,19 +83,19 @@ static void unplug(const struct attachment *attachment)
     BLOCKING_SCOPE;
     struct error ignored;
     CLEANUP(fd_close)
-    int namespace = attachment->tap ? attachment_namespace(attachment->tenant, &ignored) : -1;
-    gateway_unplug(attachment->tenant->gateway, namespace);
+    int namespace = attachment->tap ? attachment_namespace(attachment->sandbox, &ignored) : -1;
+    gateway_unplug(attachment->sandbox->gateway, namespace);
 }
 
 /* In `changes`, since two threads must never be in ns_call at once. */
 static bool remove_sandbox(struct job *job, struct error *error UNUSED)
 {
     struct attachment *attachment = CONTAINER_OF(job, struct attachment, removal);
-    struct path folder = attachment_path(attachment->tenant, NULL);
-    if (attachment->netns && attachment->tenant->gateway && !attachment->gone)
+    struct path folder = attachment_path(attachment->sandbox, NULL);
+    if (attachment->netns && attachment->sandbox->gateway && !attachment->gone)
         unplug(attachment);
     if (!clear_folder(&folder))
-        remark("cannot remove %s; remove it by hand", folder.text);
+        warn_nonblock("cannot remove %s; remove it by hand", folder.text);
     attachment_free(attachment);
     return true;
 }
@@ -104,11 +104,11 @@ static bool remove_sandbox(struct job *job, struct error *error UNUSED)
 static bool remove_state(struct job *job, struct error *error UNUSED)
 {
     struct attachment *attachment = CONTAINER_OF(job, struct attachment, removal);
-    if (!is_removed(attachment->tenant)) {
+    if (!is_removed(attachment->sandbox)) {
         attachment_free(attachment);
         return true;
     }
-    struct path folder = attachment_path(attachment->tenant, NULL);
+    struct path folder = attachment_path(attachment->sandbox, NULL);
     {
         BLOCKING_SCOPE;
         persist_remove(&folder);
@@ -117,36 +117,37 @@ static bool remove_state(struct job *job, struct error *error UNUSED)
     return true;
 }
 
-static void on_ended(struct tenant *tenant, bool for_good UNUSED, struct waitgroup *job)
+static void on_ended(struct sandbox *sandbox, bool for_good UNUSED, struct waitgroup *job)
 {
-    struct attachment *attachment = tenant->owner;
+    struct attachment *attachment = sandbox->owner;
     /* Its counts are with the retired ones now. Closing a file after its removal could wait. */
-    fd_close(&tenant->ledger);
+    fd_close(&sandbox->ledger);
     attachment->ending = waitgroup_add(job);
-    job_queue_add(&tenant->supervisor->saves, &attachment->removal, remove_state);
+    job_queue_add(&sandbox->supervisor->saves, &attachment->removal, remove_state);
 }
 
-static bool save(struct tenant *tenant, struct error *error)
+static bool save(struct sandbox *sandbox, struct error *error)
 {
-    return persist_write(tenant, error) && guest_files_write_variables(tenant, error);
+    return persist_write(sandbox, error) && guest_files_write_variables(sandbox, error);
 }
 
-static void describe(struct tenant *tenant, bool in_full, json_t **description)
+static void describe(struct sandbox *sandbox, bool in_full, json_t **description)
 {
-    const struct attachment *attachment = tenant->owner;
-    if (tenant->kind == TENANT_ATTACHED)
-        json_put(description, "netns", json_path(namespace_path(tenant)));
-    if (tenant->kind == TENANT_ATTACHED && !attachment->netns && geteuid() != 0)
-        json_put(description, "userns", json_path(attachment_path(tenant, USERNS_FILE)));
+    const struct attachment *attachment = sandbox->owner;
+    if (sandbox->kind == SANDBOX_ATTACHED)
+        json_put(description, "netns", json_path(namespace_path(sandbox)));
+    if (sandbox->kind == SANDBOX_ATTACHED && !attachment->netns && geteuid() != 0)
+        json_put(description, "userns", json_path(attachment_path(sandbox, USERNS_FILE)));
     if (attachment->tap)
         json_put(description, "tap", json_incref(attachment->tap));
     if (in_full)
-        guest_files_describe(tenant, description);
+        guest_files_describe(sandbox, description);
 }
 
-struct tenant *attachment_new(struct attachments *all, struct tenant_spec spec, struct error *error)
+struct sandbox *attachment_new(struct attachments *all, struct sandbox_spec spec,
+                               struct error *error)
 {
-    static const struct tenant_hooks hooks = {
+    static const struct sandbox_hooks hooks = {
         .save = save,
         .ended = on_ended,
         .describe = describe,
@@ -159,33 +160,33 @@ struct tenant *attachment_new(struct attachments *all, struct tenant_spec spec, 
     }
     spec.hooks = &hooks;
     spec.owner = attachment;
-    struct tenant *tenant = tenant_new(all->supervisor, &spec, error);
-    if (tenant)
-        *attachment = (struct attachment){.all = all, .tenant = tenant};
+    struct sandbox *sandbox = sandbox_new(all->supervisor, &spec, error);
+    if (sandbox)
+        *attachment = (struct attachment){.all = all, .sandbox = sandbox};
     else
         free(attachment);
-    return tenant;
+    return sandbox;
 }
 
-static int make_folder_and_ledger(const struct tenant *tenant, struct error *error)
+static int make_folder_and_ledger(const struct sandbox *sandbox, struct error *error)
 {
     BLOCKING_SCOPE;
-    if (!dir_make(attachment_path(tenant, NULL).text, 0700, error))
+    if (!dir_make(attachment_path(sandbox, NULL).text, 0700, error))
         return -1;
     /* The explicit proxy's counts begin anew with each daemon. */
-    struct path path = attachment_path(tenant, "ledger");
-    return ledger_open(tenant->kind == TENANT_PROXY ? NULL : path.text, error);
+    struct path path = attachment_path(sandbox, "ledger");
+    return ledger_open(sandbox->kind == SANDBOX_PROXY ? NULL : path.text, error);
 }
 
-bool attachment_furnish(struct tenant *tenant, struct error *error)
+bool attachment_prepare(struct sandbox *sandbox, struct error *error)
 {
-    if (tenant->ledger < 0 && (tenant->ledger = make_folder_and_ledger(tenant, error)) < 0)
+    if (sandbox->ledger < 0 && (sandbox->ledger = make_folder_and_ledger(sandbox, error)) < 0)
         return false;
-    return (ledger_claim(tenant->ledger) ||
+    return (ledger_claim(sandbox->ledger) ||
             error_set(error,
                       "a proxy process of an earlier daemon still has it; end that process")) &&
-           guest_files_write(tenant, error) &&
-           policy_stack_store(&tenant->stack, tenant->supervisor->archive, error);
+           guest_files_write(sandbox, error) &&
+           policy_stack_store(&sandbox->stack, sandbox->supervisor->archive, error);
 }
 
 static bool note_target(struct attachment *attachment, const struct attach_request *request,
@@ -208,29 +209,30 @@ static bool note_target(struct attachment *attachment, const struct attach_reque
            error_memory(error);
 }
 
-static int open_target(const struct tenant *tenant, const struct attach_request *request,
+static int open_target(const struct sandbox *sandbox, const struct attach_request *request,
                        struct error *error)
 {
     BLOCKING_SCOPE;
     return request->pid     ? namespace_open_pid(request->pid, error)
-           : request->netns ? attachment_namespace(tenant, error)
+           : request->netns ? attachment_namespace(sandbox, error)
                             : namespace_make(error);
 }
 
-static bool build(struct tenant *tenant, const struct attach_request *request, struct error *error)
+static bool build(struct sandbox *sandbox, const struct attach_request *request,
+                  struct error *error)
 {
-    struct attachment *attachment = tenant->owner;
-    struct path folder = attachment_path(tenant, NULL);
+    struct attachment *attachment = sandbox->owner;
+    struct path folder = attachment_path(sandbox, NULL);
     if (!note_target(attachment, request, error))
         return false;
     if (!clear_folder(&folder))
         return error_set(error, "%s is left from an earlier sandbox; remove it", folder.text);
     bool ours = !attachment->netns;
-    CLEANUP(fd_close) int namespace = open_target(tenant, request, error);
+    CLEANUP(fd_close) int namespace = open_target(sandbox, request, error);
     struct gateway_options options = {
         .tap = request->tap, .tap_user = request->tap_user, .allow_ping = ours && geteuid() == 0};
-    if (namespace < 0 || !sandbox_net_open(tenant, namespace, options, error) ||
-        !attachment_furnish(tenant, error))
+    if (namespace < 0 || !sandbox_net_open(sandbox, namespace, options, error) ||
+        !attachment_prepare(sandbox, error))
         return false;
     BLOCKING_SCOPE;
     return !ours || netns_persist(namespace, folder.text, error);
@@ -242,15 +244,15 @@ static void finish_attach(struct attachment *attachment, const struct error *err
     struct waitgroup *caller = attachment->caller;
     if (error)
         waitgroup_fail(caller, error);
-    if (error && attachment->tenant->phase == TENANT_RUNNING)
-        tenant_end(attachment->tenant, json_pack("{ss}", "why", "failed"), caller);
+    if (error && attachment->sandbox->phase == SANDBOX_RUNNING)
+        sandbox_end(attachment->sandbox, json_pack("{ss}", "why", "failed"), caller);
     waitgroup_done(caller);
 }
 
 static bool save_first(struct job *job, struct error *error)
 {
     struct attachment *attachment = CONTAINER_OF(job, struct attachment, first_save);
-    finish_attach(attachment, save(attachment->tenant, error) ? NULL : error);
+    finish_attach(attachment, save(attachment->sandbox, error) ? NULL : error);
     return true;
 }
 
@@ -263,29 +265,29 @@ static void on_started(struct waitgroup *starting)
         job_queue_add(&attachment->all->supervisor->saves, &attachment->first_save, save_first);
 }
 
-struct tenant *attachment_attach(struct attachments *all, const struct attach_request *request,
-                                 struct waitgroup *job, struct error *error)
+struct sandbox *attachment_attach(struct attachments *all, const struct attach_request *request,
+                                  struct waitgroup *job, struct error *error)
 {
-    struct tenant_spec spec = {TENANT_ATTACHED, request->name ? request->name : "",
-                               .labels = request->labels, .own = request->own};
-    struct tenant *tenant = attachment_new(all, spec, error);
-    if (!tenant)
+    struct sandbox_spec spec = {SANDBOX_ATTACHED, request->name ? request->name : "",
+                                .labels = request->labels, .own = request->own};
+    struct sandbox *sandbox = attachment_new(all, spec, error);
+    if (!sandbox)
         return NULL;
-    tenant->pod = request->pod;
-    if (!build(tenant, request, error)) {
-        tenant_end(tenant, json_object(), job);
+    sandbox->pod = request->pod;
+    if (!build(sandbox, request, error)) {
+        sandbox_end(sandbox, json_object(), job);
         return NULL;
     }
-    struct attachment *attachment = tenant->owner;
-    bool cut_meanwhile = tenant->cut;
-    tenant_retain(tenant);
+    struct attachment *attachment = sandbox->owner;
+    bool cut_meanwhile = sandbox->cut;
+    sandbox_retain(sandbox);
     attachment->caller = waitgroup_add(job);
     waitgroup_begin(&attachment->starting, on_started);
-    tenant_start(tenant, EVENT_START, tenant_start_fields(tenant), &attachment->starting);
+    sandbox_start(sandbox, EVENT_START, sandbox_start_fields(sandbox), &attachment->starting);
     if (cut_meanwhile)
-        swap_log(tenant, "cut", tenant->cut_by, NULL);
+        change_log(sandbox, "cut", sandbox->cut_by, NULL);
     waitgroup_done(&attachment->starting);
-    return tenant;
+    return sandbox;
 }
 
 bool attachments_forget(struct attachments *all, struct text name)
@@ -318,13 +320,13 @@ void attachments_save_hold(struct attachments *all, struct waitgroup *job)
 static void on_sweep(struct ev_loop *loop UNUSED, ev_timer *timer, int events UNUSED)
 {
     const struct attachments *all = CONTAINER_OF(timer, struct attachments, sweep);
-    LIST_EACH (link, &all->supervisor->tenants) {
-        struct tenant *tenant = tenant_of(link);
-        if (tenant->phase != TENANT_RUNNING || !tenant->gateway ||
-            !gateway_sandbox_gone(tenant->gateway))
+    LIST_EACH (link, &all->supervisor->sandboxes) {
+        struct sandbox *sandbox = sandbox_of(link);
+        if (sandbox->phase != SANDBOX_RUNNING || !sandbox->gateway ||
+            !gateway_sandbox_gone(sandbox->gateway))
             continue;
-        ((struct attachment *)tenant->owner)->gone = true;
-        tenant_end(tenant, json_pack("{ss}", "why", "gone"), NULL);
+        ((struct attachment *)sandbox->owner)->gone = true;
+        sandbox_end(sandbox, json_pack("{ss}", "why", "gone"), NULL);
     }
 }
 

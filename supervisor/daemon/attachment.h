@@ -27,7 +27,7 @@ struct attachments {
     struct job save_hold;
 };
 
-/* A tenant's `owner`. */
+/* A sandbox's `owner`. */
 struct attachment {
     struct attachments *all;
     json_t *netns; /* the path of a namespace that is not Postern's, or NULL */
@@ -37,7 +37,7 @@ struct attachment {
     struct waitgroup starting;
     struct waitgroup *caller, *ending;
     struct job first_save, removal;
-    struct tenant *tenant;
+    struct sandbox *sandbox;
     bool gone; /* its namespace is no more */
 };
 
@@ -59,20 +59,20 @@ void attachments_close(struct attachments *all);
  * Holds `job` until the sandbox is enforced, or has been taken down again. Returns it retained, or
  * NULL if it failed before its `start` record. Call it in a job of the supervisor's `changes`.
  */
-MUST_USE struct tenant *attachment_attach(struct attachments *all,
-                                          const struct attach_request *request,
-                                          struct waitgroup *job, struct error *error);
+MUST_USE struct sandbox *attachment_attach(struct attachments *all,
+                                           const struct attach_request *request,
+                                           struct waitgroup *job, struct error *error);
 /* Removes what is kept of a sandbox that could not be adopted. False if there is nothing. */
 bool attachments_forget(struct attachments *all, struct text name);
 /* Holds `job` until the state folder says whether a hold is in force. */
 void attachments_save_hold(struct attachments *all, struct waitgroup *job);
 
-/* A NEW tenant with an attachment as its owner. Touches no file. Ignores `spec.hooks`. */
-MUST_USE struct tenant *attachment_new(struct attachments *all, struct tenant_spec spec,
-                                       struct error *error);
+/* A NEW sandbox with an attachment as its owner. Touches no file. Ignores `spec.hooks`. */
+MUST_USE struct sandbox *attachment_new(struct attachments *all, struct sandbox_spec spec,
+                                        struct error *error);
 /* Makes its folder if need be, opens its ledger, and writes its files and its policy. */
-MUST_USE bool attachment_furnish(struct tenant *tenant, struct error *error);
-MUST_USE int attachment_namespace(const struct tenant *tenant, struct error *error);
+MUST_USE bool attachment_prepare(struct sandbox *sandbox, struct error *error);
+MUST_USE int attachment_namespace(const struct sandbox *sandbox, struct error *error);
 /* Of `leaf` in its folder, or of the folder if that is NULL. */
-struct path attachment_path(const struct tenant *tenant, const char *leaf);
+struct path attachment_path(const struct sandbox *sandbox, const char *leaf);
 struct path attachments_folder(const struct attachments *all, const char *name);

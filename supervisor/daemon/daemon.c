@@ -53,7 +53,7 @@ static bool reopen_log(struct job *job, struct error *error)
 {
     struct daemon *daemon = CONTAINER_OF(job, struct daemon, reopen_log);
     if (!supervisor_reopen_log(&daemon->supervisor, error))
-        remark("%s", error->message);
+        warn_nonblock("%s", error->message);
     if (daemon->hung_up)
         job_queue_add(&daemon->supervisor.changes, &daemon->reload, reload);
     daemon->hung_up = false;
@@ -130,7 +130,7 @@ static bool load_policy(struct daemon *daemon, struct error *error)
     CLEANUP(policy_layer_release)
     struct policy_layer *base = policy_layer_from_sources(supervisor->settings->sources, error);
     return base && policy_layer_read_secrets(base, error) && settle(daemon, error) &&
-           policy_stack_derive(&supervisor->base, &(struct policy_stack){0}, LEVEL_BASE, base,
+           policy_stack_derive(&supervisor->base, &(struct policy_stack){0}, LAYER_BASE, base,
                                error) &&
            policy_stack_store(&supervisor->base, supervisor->archive, error);
 }
@@ -147,18 +147,18 @@ static bool load_authority(struct daemon *daemon, struct error *error)
 {
     struct supervisor *supervisor = &daemon->supervisor;
     struct path folder;
-    struct ca_helper errand;
+    struct ca_helper ca_helper;
     if (supervisor->settings->ca_folder)
-        ca_helper_begin(&errand, ca_load, supervisor->settings->ca_folder);
+        ca_helper_begin(&ca_helper, ca_load, supervisor->settings->ca_folder);
     else if (daemon->state_lock < 0)
         return !policy_needs_ca(supervisor->base.policy) ||
                error_set(error,
                          "the policy needs a CA that clients can trust; give --ca or --control");
     else if (path_format(&folder, error, "%s/ca", daemon->state.text))
-        ca_helper_begin(&errand, load_or_create_authority, folder.text);
+        ca_helper_begin(&ca_helper, load_or_create_authority, folder.text);
     else
         return false;
-    supervisor->authority = ca_helper_finish(&errand, error);
+    supervisor->authority = ca_helper_finish(&ca_helper, error);
     return supervisor->authority != NULL;
 }
 
@@ -195,8 +195,8 @@ static bool start_monitors(struct daemon *daemon, struct error *error)
 static bool open_log(struct supervisor *supervisor, struct error *error)
 {
     const char *path = supervisor->settings->log;
-    supervisor->logbook = logbook_open(path && strcmp(path, "-") != 0 ? path : NULL, error);
-    return supervisor->logbook != NULL;
+    supervisor->log_file = log_file_open(path && strcmp(path, "-") != 0 ? path : NULL, error);
+    return supervisor->log_file != NULL;
 }
 
 static struct attachments *attachments_of(struct daemon *daemon)
@@ -214,7 +214,7 @@ static bool is_held(const struct daemon *daemon)
             strcmp(usual.text, daemon->control.path.text) == 0 && hold_is_saved_for_user());
 }
 
-static bool start_tenants(struct daemon *daemon, struct error *error)
+static bool start_sandboxes(struct daemon *daemon, struct error *error)
 {
     struct supervisor *supervisor = &daemon->supervisor;
     struct attachments *all = attachments_of(daemon);
@@ -245,7 +245,7 @@ static bool start(struct daemon *daemon, struct error *error)
         !open_log(supervisor, error) || !load_authority(daemon, error) ||
         !open_listeners(daemon, error) ||
         !supervisor_configure(supervisor, daemon->listeners, error) ||
-        !supervisor_load_roots(supervisor, error) || !start_tenants(daemon, error))
+        !supervisor_load_roots(supervisor, error) || !start_sandboxes(daemon, error))
         return false;
     if (daemon->metrics_listener >= 0 &&
         !metrics_server_start(&daemon->metrics, supervisor, fd_take(&daemon->metrics_listener),
@@ -274,26 +274,26 @@ static void drain(struct daemon *daemon)
     notify_service_manager("STOPPING=1");
     daemon->supervisor.stopping = true;
     waitgroup_begin(&daemon->drain, on_drained);
-    LIST_EACH (link, &daemon->supervisor.tenants)
-        tenant_drain(tenant_of(link), false, &daemon->drain);
+    LIST_EACH (link, &daemon->supervisor.sandboxes)
+        sandbox_drain(sandbox_of(link), false, &daemon->drain);
     waitgroup_done(&daemon->drain);
     if (daemon->settings->drain_seconds > 0)
         supervisor_turn(&daemon->supervisor, &daemon->patient, daemon->settings->drain_seconds);
 }
 
 /* Attached sandboxes live on, with no network, for the next daemon. A busy one is waited for. */
-static void let_go(struct supervisor *supervisor)
+static void stop_all(struct supervisor *supervisor)
 {
     supervisor->stopping = true;
-    while (!list_empty(&supervisor->tenants) || supervisor->changes.count) {
-        LIST_EACH (link, &supervisor->tenants) {
-            struct tenant *tenant = tenant_of(link);
-            if (tenant->phase == TENANT_RUNNING)
-                tenant_end(tenant, tenant->kind == TENANT_PROXY ? json_object() : NULL, NULL);
+    while (!list_empty(&supervisor->sandboxes) || supervisor->changes.count) {
+        LIST_EACH (link, &supervisor->sandboxes) {
+            struct sandbox *sandbox = sandbox_of(link);
+            if (sandbox->phase == SANDBOX_RUNNING)
+                sandbox_end(sandbox, sandbox->kind == SANDBOX_PROXY ? json_object() : NULL, NULL);
         }
         supervisor_turn(supervisor,
-                        list_empty(&supervisor->tenants) ? &supervisor->changes.count
-                                                         : &supervisor->by_handle.count,
+                        list_empty(&supervisor->sandboxes) ? &supervisor->changes.count
+                                                           : &supervisor->by_handle.count,
                         STOP_POLL_SECONDS);
     }
 }
@@ -330,7 +330,7 @@ int daemon_main(const struct daemon_settings *settings)
         supervisor_turn(&daemon.supervisor, &daemon.serving, 0);
         drain(&daemon);
     }
-    let_go(&daemon.supervisor);
+    stop_all(&daemon.supervisor);
     well = well && supervisor_flush_log(&daemon.supervisor, &error);
     monitors_dismiss(&daemon.supervisor.monitors);
     if (!well)

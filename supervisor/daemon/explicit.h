@@ -1,4 +1,4 @@
-/* --listen: the explicit proxy, which is one tenant whatever the number of its clients. */
+/* --listen: the explicit proxy, which is one sandbox whatever the number of its clients. */
 #pragma once
 
 #include "supervisor/daemon/attachment.h"

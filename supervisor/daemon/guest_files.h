@@ -10,8 +10,8 @@
 #define HANDOUT_MOUNT "/run/postern"
 
 /* Writes those that are missing or differ. Those that do not may be mounted, and are left alone. */
-MUST_USE bool guest_files_write(struct tenant *tenant, struct error *error);
+MUST_USE bool guest_files_write(struct sandbox *sandbox, struct error *error);
 /* Brings the environment file up to date. */
-MUST_USE bool guest_files_write_variables(struct tenant *tenant, struct error *error);
+MUST_USE bool guest_files_write_variables(struct sandbox *sandbox, struct error *error);
 /* Adds `folder`, `ca`, `env_file`, `env`, `mounts` and `network`. */
-void guest_files_describe(struct tenant *tenant, json_t **description);
+void guest_files_describe(struct sandbox *sandbox, json_t **description);

@@ -20,31 +20,31 @@ static bool add_layer(json_t **saved, const char *key, const struct policy_layer
     return member || !layer;
 }
 
-bool persist_write(struct tenant *tenant, struct error *error)
+bool persist_write(struct sandbox *sandbox, struct error *error)
 {
-    const struct attachment *attachment = tenant->owner;
-    uint64_t identity = tenant->gateway ? gateway_sandbox_identity(tenant->gateway) : 0;
+    const struct attachment *attachment = sandbox->owner;
+    uint64_t identity = sandbox->gateway ? gateway_sandbox_identity(sandbox->gateway) : 0;
     CLEANUP(json_release)
     json_t *saved = json_pack(
         "{si ss ss sO sI ss sO* sO* sI sb sO sO sb}", "version", SAVED_VERSION, "boot_id",
-        attachment->all->boot_id, "id", tenant->identity.id, "labels", tenant->identity.labels,
-        "started_ms", (json_int_t)tenant->started_ms, "range",
-        range_format(&tenant->plan.whole).text, "netns", attachment->netns, "tap", attachment->tap,
-        "namespace", (json_int_t)identity, "cut", tenant->cut, "grants", tenant->grants,
-        "placeholders", tenant->placeholders, "has_previous", tenant->has_previous);
+        attachment->all->boot_id, "id", sandbox->identity.id, "labels", sandbox->identity.labels,
+        "started_ms", (json_int_t)sandbox->started_ms, "range",
+        range_format(&sandbox->plan.whole).text, "netns", attachment->netns, "tap", attachment->tap,
+        "namespace", (json_int_t)identity, "cut", sandbox->cut, "grants", sandbox->grants,
+        "placeholders", sandbox->placeholders, "has_previous", sandbox->has_previous);
     if (attachment->tap_user)
         json_put(&saved, "tap_user", json_integer(attachment->tap_user));
-    if (tenant->grant_deadlines)
-        json_put(&saved, "grant_deadlines", json_incref(tenant->grant_deadlines));
-    json_put(&saved, "pod", json_boolean(tenant->pod));
-    const char *archive = tenant->supervisor->archive;
-    struct path path = attachment_path(tenant, SAVED_NAME);
-    /* Copies, since the tenant can change while this waits for the disk. */
+    if (sandbox->grant_deadlines)
+        json_put(&saved, "grant_deadlines", json_incref(sandbox->grant_deadlines));
+    json_put(&saved, "pod", json_boolean(sandbox->pod));
+    const char *archive = sandbox->supervisor->archive;
+    struct path path = attachment_path(sandbox, SAVED_NAME);
+    /* Copies, since the sandbox can change while this waits for the disk. */
     json_replace(&saved, json_deep_copy(saved));
     CLEANUP(policy_layer_release)
-    struct policy_layer *own = policy_layer_retain(tenant->stack.layers[LEVEL_OWN]);
+    struct policy_layer *own = policy_layer_retain(sandbox->stack.layers[LAYER_OWN]);
     CLEANUP(policy_layer_release)
-    struct policy_layer *previous = policy_layer_retain(tenant->previous);
+    struct policy_layer *previous = policy_layer_retain(sandbox->previous);
 
     BLOCKING_SCOPE;
     if (!add_layer(&saved, "own", own, archive, error) ||
@@ -91,17 +91,17 @@ bool persist_layer(const json_t *saved, const char *key, const char *archive,
     return !member || (*layer = policy_layer_restore(member, archive, error));
 }
 
-bool persist_restore(struct tenant *tenant, const json_t *saved, struct error *error)
+bool persist_restore(struct sandbox *sandbox, const json_t *saved, struct error *error)
 {
-    const struct attachment *attachment = tenant->owner;
+    const struct attachment *attachment = sandbox->owner;
     bool same_boot = text_equal(text_of(json_member_string(saved, "boot_id")),
                                 text_of(attachment->all->boot_id));
-    tenant->cut = !json_is_false(json_object_get(saved, "cut"));
-    tenant->has_previous = json_is_true(json_object_get(saved, "has_previous"));
-    if (json_object_update(tenant->placeholders, json_object_get(saved, "placeholders")) != 0)
+    sandbox->cut = !json_is_false(json_object_get(saved, "cut"));
+    sandbox->has_previous = json_is_true(json_object_get(saved, "has_previous"));
+    if (json_object_update(sandbox->placeholders, json_object_get(saved, "placeholders")) != 0)
         return error_set(error, "its saved placeholders cannot be read");
-    return persist_layer(saved, "previous", tenant->supervisor->archive, &tenant->previous,
+    return persist_layer(saved, "previous", sandbox->supervisor->archive, &sandbox->previous,
                          error) &&
-           change_restore_grants(tenant, json_object_get(saved, "grants"),
+           change_restore_grants(sandbox, json_object_get(saved, "grants"),
                                  json_object_get(saved, "grant_deadlines"), same_boot, error);
 }

@@ -46,8 +46,8 @@ static uint32_t zone_index(struct text zone, const struct endpoint *server)
     CLEANUP(pointer_free) char *name = zone.length ? text_copy(zone) : NULL;
     uint64_t index = name ? if_nametoindex(name) : 0;
     if (name && !index && !text_to_number(zone, UINT32_MAX, &index))
-        remark("cannot use the nameserver %s in " RESOLV_CONF ": there is no interface %s",
-               address_format(&server->address).text, name);
+        warn_nonblock("cannot use the nameserver %s in " RESOLV_CONF ": there is no interface %s",
+                      address_format(&server->address).text, name);
     return (uint32_t)index;
 }
 
@@ -120,8 +120,8 @@ static void refresh_or_warn(struct host_network *network, bool read_addresses_to
     struct error error;
     bool failed = !refresh(network, read_addresses_too, &error);
     if (failed && !network->failing)
-        remark("cannot follow a change in the host's network, and will try again: %s",
-               error.message);
+        warn_nonblock("cannot follow a change in the host's network, and will try again: %s",
+                      error.message);
     network->failing = failed;
     if (failed)
         ev_io_stop(network->loop, &network->address_changes);

@@ -298,7 +298,7 @@ static void show_stderr(const struct child *child)
         struct text line = text_split(&rest, '\n');
         if (text_starts(line, TEXT("postern: ")))
             line = text_skip(line, strlen("postern: "));
-        remark("a proxy process said: %.*s", TEXT_ARGUMENTS(line));
+        warn_nonblock("a proxy process said: %.*s", TEXT_ARGUMENTS(line));
     }
 }
 

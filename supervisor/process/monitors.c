@@ -25,10 +25,11 @@ static void on_log_state(struct monitor_handle *monitor, const char *trouble)
         return;
     monitor->log_blocked = trouble != NULL;
     if (trouble)
-        remark("cannot write the log (%.200s); no new traffic is allowed until that is mended",
-               trouble);
+        warn_nonblock(
+            "cannot write the log (%.200s); no new traffic is allowed until that is mended",
+            trouble);
     else
-        remark("the log can be written again");
+        warn_nonblock("the log can be written again");
 }
 
 static bool on_report(void *owner, const struct ipc_report *report)
@@ -51,8 +52,9 @@ static void on_exit_seen(void *owner, const char *why)
 {
     struct monitor_handle *monitor = owner;
     struct child *child = monitor->child;
-    remark("a monitor process ended (%s) and its sandboxes' connections with it; starting another",
-           why ? why : "it could not go on");
+    warn_nonblock(
+        "a monitor process ended (%s) and its sandboxes' connections with it; starting another",
+        why ? why : "it could not go on");
     monitor->child = NULL;
     monitor->log_blocked = false;
     monitor->status->writing_since_us = 0;
@@ -101,7 +103,7 @@ static void on_timer(struct ev_loop *loop UNUSED, ev_timer *timer, int events UN
         monitor->restarts++;
         all->handlers->on_restart(all->owner, monitor);
     } else {
-        remark("%s", error.message);
+        warn_nonblock("%s", error.message);
         all->handlers->on_loss(all->owner, monitor);
     }
 }

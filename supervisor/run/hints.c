@@ -46,7 +46,7 @@ static void show_waiting(struct hints *hints)
 {
     while (hints->shown < hints->count && stderr_is_free()) {
         struct text line = next_line(hints);
-        remark("%.*s", TEXT_ARGUMENTS(line));
+        warn_nonblock("%.*s", TEXT_ARGUMENTS(line));
     }
     if (hints->shown < hints->count)
         ev_timer_again(hints->loop, &hints->retry);

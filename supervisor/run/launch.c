@@ -128,11 +128,11 @@ struct launch_files {
     size_t count;
 };
 
-static void collect_files(struct launch_files *files, const struct tenant *tenant,
+static void collect_files(struct launch_files *files, const struct sandbox *sandbox,
                           const struct trust *trust)
 {
     struct utsname system;
-    sandbox_net_files(&tenant->plan, uname(&system) == 0 ? system.nodename : NULL, files->network);
+    sandbox_net_files(&sandbox->plan, uname(&system) == 0 ? system.nodename : NULL, files->network);
     for (size_t i = 0; i < NETWORK_FILE_COUNT; i++)
         files->all[files->count++] = (struct workload_file){
             files->network[i].name, text_of(files->network[i].content), files->network[i].covers};
@@ -156,20 +156,21 @@ static void add_members(struct string_list *strings, const json_t *array, const 
 }
 
 bool launch_start(struct workload *workload, const struct run_settings *settings,
-                  struct tenant *tenant, const struct trust *trust, struct error *error)
+                  struct sandbox *sandbox, const struct trust *trust, struct error *error)
 {
-    CLEANUP(json_release) json_t *secrets = tenant_secrets(tenant);
+    CLEANUP(json_release) json_t *secrets = sandbox_secrets(sandbox);
     CLEANUP(json_release)
-    json_t *variables = sandbox_net_variables(tenant, trust, WORKLOAD_FOLDER, true);
+    json_t *variables = sandbox_net_variables(sandbox, trust, WORKLOAD_FOLDER, true);
     CLEANUP(string_list_free) struct string_list withhold = STRING_LIST;
     CLEANUP(string_list_free) struct string_list values = STRING_LIST;
     CLEANUP(string_list_free) struct string_list set = STRING_LIST;
-    add_secret_sources(&withhold, &settings->shared, tenant->stack.policy, SECRET_FROM_ENVIRONMENT);
+    add_secret_sources(&withhold, &settings->shared, sandbox->stack.policy,
+                       SECRET_FROM_ENVIRONMENT);
     add_members(&values, secrets, "value");
-    string_list_add(&values, json_string_value(tenant->supervisor->parent.credentials));
+    string_list_add(&values, json_string_value(sandbox->supervisor->parent.credentials));
     add_members(&set, variables, NULL);
     struct launch_files files = {0};
-    collect_files(&files, tenant, trust);
+    collect_files(&files, sandbox, trust);
     struct workload_launch launch = {
         .argv = settings->argv,
         .clear_env = settings->clear_env,

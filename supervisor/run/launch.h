@@ -18,4 +18,4 @@ MUST_USE struct workload *launch_prepare(const struct run_settings *settings,
                                          struct launch_hooks hooks, struct error *error);
 /* Lets the command run. `trust` is NULL if the host's trust bundle needs no change. */
 MUST_USE bool launch_start(struct workload *workload, const struct run_settings *settings,
-                           struct tenant *tenant, const struct trust *trust, struct error *error);
+                           struct sandbox *sandbox, const struct trust *trust, struct error *error);

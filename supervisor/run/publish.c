@@ -13,7 +13,7 @@
 #include <stdlib.h>
 
 struct publisher {
-    struct tenant *tenant;
+    struct sandbox *sandbox;
     int namespace;
     struct address targets[3]; /* where a server inside may be bound, in the order tried */
     struct list pending;
@@ -87,7 +87,7 @@ static void on_connected(struct ev_loop *loop UNUSED, ev_io *watcher, int events
         connect_next_target(pending);
         return;
     }
-    proxy_handle_publish(pending->listener->publisher->tenant, pending->listener->port,
+    proxy_handle_publish(pending->listener->publisher->sandbox, pending->listener->port,
                          pending->client, watcher->fd);
     pending_free(pending);
 }
@@ -132,14 +132,15 @@ static bool open_listener(struct publisher *publisher, struct endpoint host_side
         return error_remedy(error, "write --publish HOST_PORT:%u", port);
     struct published_port *listener = &publisher->listeners[publisher->listener_count++];
     *listener = (struct published_port){.publisher = publisher, .port = port};
-    acceptor_start(&listener->acceptor, publisher->tenant->supervisor->loop, fd, has_room,
+    acceptor_start(&listener->acceptor, publisher->sandbox->supervisor->loop, fd, has_room,
                    on_accepted);
     return json_array_append_new(listeners, json_string(endpoint_format(&host_side).text)) == 0 ||
            error_memory(error);
 }
 
-struct publisher *publisher_new(struct tenant *tenant, int namespace, const struct published *ports,
-                                size_t count, json_t *listeners, struct error *error)
+struct publisher *publisher_new(struct sandbox *sandbox, int namespace,
+                                const struct published *ports, size_t count, json_t *listeners,
+                                struct error *error)
 {
     struct publisher *publisher =
         malloc(sizeof *publisher + 2 * count * sizeof(struct published_port));
@@ -148,10 +149,10 @@ struct publisher *publisher_new(struct tenant *tenant, int namespace, const stru
         return NULL;
     }
     *publisher = (struct publisher){
-        .tenant = tenant,
+        .sandbox = sandbox,
         .namespace = namespace,
         .targets = {address_from_u32(INADDR_LOOPBACK),
-                    address_from_bytes(AF_INET6, &in6addr_loopback), tenant->plan.sandbox},
+                    address_from_bytes(AF_INET6, &in6addr_loopback), sandbox->plan.sandbox},
     };
     list_init(&publisher->pending);
     for (size_t i = 0; i < 2 * count; i++) {

@@ -12,7 +12,7 @@ struct published {
 };
 
 /* Listens, and appends each "ADDR:PORT" to `listeners`. Borrows `namespace`. */
-MUST_USE struct publisher *publisher_new(struct tenant *tenant, int namespace,
+MUST_USE struct publisher *publisher_new(struct sandbox *sandbox, int namespace,
                                          const struct published *ports, size_t count,
                                          json_t *listeners, struct error *error);
 void publisher_free(struct publisher *publisher);

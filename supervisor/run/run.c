@@ -23,22 +23,22 @@ static void supervise(struct run *run)
     error_set(&run->failure, "the command was killed when its --timeout ran out");
 }
 
-static bool end_tenant(struct run *run, struct error *error)
+static bool end_sandbox(struct run *run, struct error *error)
 {
     struct supervisor *supervisor = &run->supervisor;
     supervisor->stopping = true;
     publisher_free(run->publisher);
-    if (!run->tenant)
+    if (!run->sandbox)
         return true;
     waitgroup_begin(&run->drain, NULL);
-    tenant_drain(run->tenant, true, &run->drain);
+    sandbox_drain(run->sandbox, true, &run->drain);
     waitgroup_done(&run->drain);
     supervisor_turn(supervisor, &run->drain.holds, DRAIN_SECONDS);
 
     struct waitgroup job;
     waitgroup_begin(&job, NULL);
-    tenant_end(
-        run->tenant,
+    sandbox_end(
+        run->sandbox,
         json_pack("{si ss*}", "exit_status", run->status, "why", run->timed_out ? "timeout" : NULL),
         &job);
     if (!supervisor_finish(supervisor, &job, error))
@@ -81,7 +81,7 @@ static int denial_status(const struct run *run, bool totals_complete)
 
 static void run_free(struct run *run)
 {
-    ca_helper_close(&run->errand);
+    ca_helper_close(&run->ca_helper);
     control_close(&run->control);
     hints_free(run->hints);
     trust_free(&run->trust);
@@ -115,7 +115,7 @@ int run_main(const struct run_settings *settings)
         if (!run.failure.message[0])
             run.failure = error;
     }
-    bool ended = end_tenant(&run, &error);
+    bool ended = end_sandbox(&run, &error);
     if (!ended)
         warn_user("%s", error.message);
     report(&run);

@@ -1,4 +1,4 @@
-/* `postern run`: the supervisor with one tenant, whose sandbox is a command that it starts. */
+/* `postern run`: the supervisor with one sandbox, whose sandbox is a command that it starts. */
 #pragma once
 
 #include "supervisor/run/publish.h"

@@ -39,12 +39,12 @@ static void on_workload_ended(void *owner, int status, const struct error *error
 static bool may_stop(void *owner)
 {
     struct run *run = owner;
-    return !run->tenant || proxy_handle_hold(run->tenant);
+    return !run->sandbox || proxy_handle_hold(run->sandbox);
 }
 
-static void on_monitor_hint(struct tenant *tenant, const struct hint_report *hint)
+static void on_monitor_hint(struct sandbox *sandbox, const struct hint_report *hint)
 {
-    hints_add(((struct run *)tenant->owner)->hints, hint);
+    hints_add(((struct run *)sandbox->owner)->hints, hint);
 }
 
 static void on_hint(void *owner, const char *text)
@@ -52,17 +52,17 @@ static void on_hint(void *owner, const char *text)
     hints_warn(((struct run *)owner)->hints, text);
 }
 
-static void on_tenant_ended(struct tenant *tenant, bool for_good UNUSED,
-                            struct waitgroup *job UNUSED)
+static void on_sandbox_ended(struct sandbox *sandbox, bool for_good UNUSED,
+                             struct waitgroup *job UNUSED)
 {
-    struct run *run = tenant->owner;
+    struct run *run = sandbox->owner;
     run->totals = run->supervisor.retired;
-    run->tenant = NULL;
+    run->sandbox = NULL;
 }
 
-static int open_namespace(const struct tenant *tenant, struct error *error)
+static int open_namespace(const struct sandbox *sandbox, struct error *error)
 {
-    int fd = fcntl(workload_network(((struct run *)tenant->owner)->workload), F_DUPFD_CLOEXEC, 3);
+    int fd = fcntl(workload_network(((struct run *)sandbox->owner)->workload), F_DUPFD_CLOEXEC, 3);
     if (fd < 0)
         error_system(error, "cannot open the sandbox's namespace");
     return fd;
@@ -76,17 +76,17 @@ static bool open_log(struct run *run, struct error *error)
         return error_remedy(error, "or name a log with --log FILE");
     if (given && !path_absolute(&run->log, given, error))
         return false;
-    struct logbook *logbook = logbook_open(to_stdout ? NULL : run->log.text, error);
-    run->supervisor.logbook = logbook;
+    struct log_file *log_file = log_file_open(to_stdout ? NULL : run->log.text, error);
+    run->supervisor.log_file = log_file;
     run->log_lock = given ? NULL : state_lock_file(run->log.text);
-    if (logbook && run->settings->learn && !logbook_is_file(logbook))
+    if (log_file && run->settings->learn && !log_file_is_file(log_file))
         return error_set(error, "--learn reads the log afterwards; give --log a regular file");
-    return logbook != NULL;
+    return log_file != NULL;
 }
 
 const char *run_log_file(const struct run *run)
 {
-    return logbook_is_file(run->supervisor.logbook) ? run->log.text : NULL;
+    return log_file_is_file(run->supervisor.log_file) ? run->log.text : NULL;
 }
 
 /* With --log, a run also works where there is no state folder to keep its policy's text in. */
@@ -102,7 +102,7 @@ static bool load_policy(struct run *run, struct error *error)
         path_format(&run->archive, error, "%s/policies", state.text))
         supervisor->archive = run->archive.text;
     const struct policy_stack none = {0};
-    if (!policy_stack_derive(&supervisor->base, &none, LEVEL_BASE, base, error))
+    if (!policy_stack_derive(&supervisor->base, &none, LAYER_BASE, base, error))
         return false;
     if (!policy_stack_store(&supervisor->base, supervisor->archive, error))
         supervisor->archive = NULL;
@@ -138,7 +138,7 @@ static bool fork_children(struct run *run, struct error *error)
     if (!supervisor_open(&run->supervisor, 1, error) || !load_policy(run, error))
         return false;
     if (settings->shared.ca_folder || policy_needs_ca(run->supervisor.base.policy))
-        ca_helper_begin(&run->errand, load_or_make_authority, settings->shared.ca_folder);
+        ca_helper_begin(&run->ca_helper, load_or_make_authority, settings->shared.ca_folder);
     if (settings->learn && !(run->learn_target = learn_target_open(settings->learn, error)))
         return false;
     if (!claim_name(run, error) || !open_log(run, error))
@@ -154,32 +154,32 @@ static bool fork_children(struct run *run, struct error *error)
     return run->workload != NULL;
 }
 
-static bool make_tenant(struct run *run, struct error *error)
+static bool make_sandbox(struct run *run, struct error *error)
 {
-    static const struct tenant_hooks quiet = {.ended = on_tenant_ended,
-                                              .open_namespace = open_namespace};
-    static const struct tenant_hooks hinting = {
-        .hint = on_monitor_hint, .ended = on_tenant_ended, .open_namespace = open_namespace};
+    static const struct sandbox_hooks quiet = {.ended = on_sandbox_ended,
+                                               .open_namespace = open_namespace};
+    static const struct sandbox_hooks hinting = {
+        .hint = on_monitor_hint, .ended = on_sandbox_ended, .open_namespace = open_namespace};
     const struct run_settings *settings = run->settings;
-    char name[TENANT_NAME_MAX + 1];
+    char name[SANDBOX_NAME_MAX + 1];
     (void)snprintf(name, sizeof name, "run-%.8s", run->id);
     if (!settings->quiet &&
         !(run->hints = hints_new(run->supervisor.loop, !settings->shared.parent.url)))
         return error_memory(error);
-    struct tenant_spec spec = {
-        .kind = TENANT_RUN,
+    struct sandbox_spec spec = {
+        .kind = SANDBOX_RUN,
         .name = settings->name ? settings->name : name,
         .id = run->id,
         .labels = settings->shared.labels,
         .hooks = settings->quiet ? &quiet : &hinting,
         .owner = run,
     };
-    run->tenant = tenant_new(&run->supervisor, &spec, error);
-    if (!run->tenant)
+    run->sandbox = sandbox_new(&run->supervisor, &spec, error);
+    if (!run->sandbox)
         return false;
-    run->tenant->began_us = run->began_us;
-    run->tenant->ledger = ledger_open(NULL, error);
-    return run->tenant->ledger >= 0 && proxy_handle_preload(run->tenant, error);
+    run->sandbox->began_us = run->began_us;
+    run->sandbox->ledger = ledger_open(NULL, error);
+    return run->sandbox->ledger >= 0 && proxy_handle_preload(run->sandbox, error);
 }
 
 static bool open_host_ports(struct run *run, struct error *error)
@@ -190,10 +190,10 @@ static bool open_host_ports(struct run *run, struct error *error)
         if (!namespace_listen(workload_network(run->workload), port, listeners, error))
             return error_prefix(error, "--host-port %u", port);
         CLEANUP(fd_close) int second = listeners[1];
-        run->tenant->host_ports[i] = port;
-        if (!proxy_handle_add_listener(run->tenant, LISTENER_HOST_PORT, listeners[0], false,
+        run->sandbox->host_ports[i] = port;
+        if (!proxy_handle_add_listener(run->sandbox, LISTENER_HOST_PORT, listeners[0], false,
                                        error) ||
-            (second >= 0 && !proxy_handle_add_listener(run->tenant, LISTENER_HOST_PORT,
+            (second >= 0 && !proxy_handle_add_listener(run->sandbox, LISTENER_HOST_PORT,
                                                        fd_take(&second), false, error)))
             return false;
     }
@@ -206,11 +206,11 @@ static bool wire_up(struct run *run, struct error *error)
     int namespace = workload_network(run->workload);
     CLEANUP(json_release) json_t *listeners = json_array();
     if (settings->published_count &&
-        !(run->publisher = publisher_new(run->tenant, namespace, settings->published,
+        !(run->publisher = publisher_new(run->sandbox, namespace, settings->published,
                                          settings->published_count, listeners, error)))
         return false;
     return supervisor_configure(&run->supervisor, listeners, error) &&
-           sandbox_net_open(run->tenant, namespace,
+           sandbox_net_open(run->sandbox, namespace,
                             (struct gateway_options){.allow_ping = true, .alone = true}, error) &&
            open_host_ports(run, error);
 }
@@ -219,7 +219,8 @@ static bool prepare_trust(struct run *run, struct error *error)
 {
     struct supervisor *supervisor = &run->supervisor;
     const struct settings *settings = supervisor->settings;
-    if (run->errand.source && !(supervisor->authority = ca_helper_finish(&run->errand, error)))
+    if (run->ca_helper.source &&
+        !(supervisor->authority = ca_helper_finish(&run->ca_helper, error)))
         return false;
     run->has_trust = supervisor->authority || settings->upstream_cas[0];
     struct text anchor = supervisor->authority ? ca_anchor(supervisor->authority) : TEXT("");
@@ -237,13 +238,13 @@ static json_t *command_digest(char *const *argv)
     return words.failed ? NULL : json_string(digest_of(buffer_text(&words)).hex);
 }
 
-static bool start_tenant(struct run *run, struct error *error)
+static bool start_sandbox(struct run *run, struct error *error)
 {
-    json_t *fields = tenant_start_fields(run->tenant);
+    json_t *fields = sandbox_start_fields(run->sandbox);
     json_put(&fields, "command_sha256", command_digest(run->settings->argv));
     struct waitgroup job;
     waitgroup_begin(&job, NULL);
-    tenant_start(run->tenant, EVENT_START, fields, &job);
+    sandbox_start(run->sandbox, EVENT_START, fields, &job);
     if (!supervisor_finish(&run->supervisor, &job, error))
         return false;
     return !job.interrupted ||
@@ -254,12 +255,12 @@ bool setup_before_start(struct run *run, struct error *error)
 {
     run->supervisor.is_run = true;
     if (!fork_children(run, error) ||
-        !policy_layer_read_secrets(run->supervisor.base.layers[LEVEL_BASE], error) ||
-        !make_tenant(run, error) || !wire_up(run, error) || !prepare_trust(run, error) ||
-        !start_tenant(run, error) || !control_serve(&run->control, &run->supervisor, NULL, error))
+        !policy_layer_read_secrets(run->supervisor.base.layers[LAYER_BASE], error) ||
+        !make_sandbox(run, error) || !wire_up(run, error) || !prepare_trust(run, error) ||
+        !start_sandbox(run, error) || !control_serve(&run->control, &run->supervisor, NULL, error))
         return false;
     run->started = run->workload_alive;
-    return !run->started || launch_start(run->workload, run->settings, run->tenant,
+    return !run->started || launch_start(run->workload, run->settings, run->sandbox,
                                          run->has_trust ? &run->trust : NULL, error);
 }
 
@@ -269,10 +270,10 @@ void setup_after_start(struct run *run)
     trust_free(&run->trust);
     run->trust = (struct trust){0};
     if (!run->has_trust && !supervisor_load_roots(&run->supervisor, &error))
-        remark("the explicit proxy cannot fetch https:// URLs: %s", error.message);
+        warn_nonblock("the explicit proxy cannot fetch https:// URLs: %s", error.message);
     /* Only `postern log` without a file suffers if there is no state folder. */
     bool noted UNUSED =
-        run->tenant && state_note_run(run->tenant->name, run->id, run->settings->shared.labels,
-                                      run_log_file(run), &error);
+        run->sandbox && state_note_run(run->sandbox->name, run->id, run->settings->shared.labels,
+                                       run_log_file(run), &error);
     run_sockets_remove_dead();
 }

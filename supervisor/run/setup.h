@@ -10,16 +10,16 @@ struct run {
     const struct run_settings *settings;
     struct supervisor supervisor;
     uint64_t began_us;
-    char id[TENANT_ID_LENGTH + 1];
+    char id[SANDBOX_ID_LENGTH + 1];
     struct path log, archive;
     void *log_lock; /* on a default log, from state_lock_file */
     struct learn_target *learn_target;
     struct workload *workload;
-    struct tenant *tenant;
+    struct sandbox *sandbox;
     struct publisher *publisher;
     struct hints *hints;
     struct control control;
-    struct ca_helper errand;
+    struct ca_helper ca_helper;
     struct trust trust;
     bool has_trust, started, timed_out;
     struct waitgroup drain;

@@ -7,81 +7,81 @@
 
 #include <stdlib.h>
 
-static void set_cut(struct tenant *tenant, bool cut, struct caller caller)
+static void set_cut(struct sandbox *sandbox, bool cut, struct caller caller)
 {
     const char *action = cut ? "cut" : "resume";
-    tenant->cut = cut;
+    sandbox->cut = cut;
     /* A NEW one has no traffic to stop, and its first record must be `start`. */
-    if (tenant->phase == TENANT_NEW || tenant->stopped)
+    if (sandbox->phase == SANDBOX_NEW || sandbox->stopped)
         return;
-    swap_log(tenant, action, caller.uid, NULL);
-    monitoring_send_cut(tenant, caller.job);
-    swap_save_bounded(tenant, caller.job, cut ? CUT_NOT_SAVED : NULL);
+    change_log(sandbox, action, caller.uid, NULL);
+    monitoring_send_cut(sandbox, caller.job);
+    change_save_bounded(sandbox, caller.job, cut ? CUT_NOT_SAVED : NULL);
 }
 
-void change_cut(struct tenant *tenant, struct caller caller)
+void change_cut(struct sandbox *sandbox, struct caller caller)
 {
-    tenant->cut_by = caller.uid;
-    tenant->cut_us = clock_monotonic_us();
-    set_cut(tenant, true, caller);
+    sandbox->cut_by = caller.uid;
+    sandbox->cut_us = clock_monotonic_us();
+    set_cut(sandbox, true, caller);
 }
 
-void change_resume(struct tenant *tenant, struct caller caller)
+void change_resume(struct sandbox *sandbox, struct caller caller)
 {
-    set_cut(tenant, false, caller);
+    set_cut(sandbox, false, caller);
 }
 
-bool change_reload(struct tenant *tenant, struct policy_layer *own, const char *action,
+bool change_reload(struct sandbox *sandbox, struct policy_layer *own, const char *action,
                    struct caller caller, struct error *error)
 {
     CLEANUP(policy_layer_release)
-    struct policy_layer *old = policy_layer_retain(tenant->stack.layers[LEVEL_OWN]);
-    if (!swap_store(tenant, &tenant->stack, LEVEL_OWN, own, error) ||
-        !swap_layer(tenant, &tenant->stack, LEVEL_OWN, own, error))
+    struct policy_layer *old = policy_layer_retain(sandbox->stack.layers[LAYER_OWN]);
+    if (!change_store(sandbox, &sandbox->stack, LAYER_OWN, own, error) ||
+        !change_layer(sandbox, &sandbox->stack, LAYER_OWN, own, error))
         return false;
     if (!policy_layer_same_rules(old, own)) {
-        policy_layer_replace(&tenant->previous, old);
-        tenant->has_previous = true;
+        policy_layer_replace(&sandbox->previous, old);
+        sandbox->has_previous = true;
     }
-    swap_announce(tenant, action, swap_rotated(old, own), caller);
+    change_announce(sandbox, action, change_rotated_secrets(old, own), caller);
     return true;
 }
 
-bool change_assign(struct tenant *tenant, struct policy_layer *own, json_t *labels,
+bool change_assign(struct sandbox *sandbox, struct policy_layer *own, json_t *labels,
                    struct caller caller, struct error *error)
 {
-    struct tenant_identity identity = {0};
-    if (!identity_make(&identity, tenant->name, labels, error) ||
-        !swap_store(tenant, &tenant->supervisor->base, LEVEL_OWN, own, error) ||
-        !swap_layer(tenant, &tenant->supervisor->base, LEVEL_OWN, own, error)) {
+    struct sandbox_identity identity = {0};
+    if (!sandbox_identity_make(&identity, sandbox->name, labels, error) ||
+        !change_store(sandbox, &sandbox->supervisor->base, LAYER_OWN, own, error) ||
+        !change_layer(sandbox, &sandbox->supervisor->base, LAYER_OWN, own, error)) {
         json_decref(identity.labels);
         return false;
     }
-    json_object_clear(tenant->grants);
-    ev_timer_stop(tenant->supervisor->loop, &tenant->expiry);
-    policy_layer_release(&tenant->previous);
-    tenant->has_previous = false;
-    swap_log(tenant, "assign", caller.uid, json_pack("{ss}", "next_id", identity.id));
-    tenant_renew(tenant, identity, caller.job);
+    json_object_clear(sandbox->grants);
+    ev_timer_stop(sandbox->supervisor->loop, &sandbox->expiry);
+    policy_layer_release(&sandbox->previous);
+    sandbox->has_previous = false;
+    change_log(sandbox, "assign", caller.uid, json_pack("{ss}", "next_id", identity.id));
+    sandbox_renew(sandbox, identity, caller.job);
     return true;
 }
 
-struct tenant **tenants_snapshot(const struct supervisor *supervisor, struct error *error)
+struct sandbox **sandboxes_snapshot(const struct supervisor *supervisor, struct error *error)
 {
-    struct tenant **tenants = calloc(supervisor->by_handle.count + 1, sizeof(struct tenant *));
-    if (!tenants) {
+    struct sandbox **sandboxes = calloc(supervisor->by_handle.count + 1, sizeof(struct sandbox *));
+    if (!sandboxes) {
         error_memory(error);
         return NULL;
     }
     size_t count = 0;
-    LIST_EACH (link, &supervisor->tenants)
-        tenants[count++] = tenant_retain(tenant_of(link));
-    return tenants;
+    LIST_EACH (link, &supervisor->sandboxes)
+        sandboxes[count++] = sandbox_retain(sandbox_of(link));
+    return sandboxes;
 }
 
-void tenants_snapshot_free(struct tenant ***tenants)
+void sandboxes_snapshot_free(struct sandbox ***sandboxes)
 {
-    for (struct tenant **each = *tenants; each && *each; each++)
-        tenant_release(*each);
-    free((void *)*tenants);
+    for (struct sandbox **each = *sandboxes; each && *each; each++)
+        sandbox_release(*each);
+    free((void *)*sandboxes);
 }

@@ -1,5 +1,5 @@
 /*
- * What can be done to a running tenant. Each is logged with `uid`, the caller's. A failure changes
+ * What can be done to a running sandbox. Each is logged with `uid`, the caller's. A failure changes
  * nothing. Success holds `job`, which may be NULL, until the processes have followed and the change
  * is saved.
  */
@@ -23,30 +23,30 @@ struct caller {
 };
 
 /* These two work in any phase, and never fail; if saving the change does, so does the job. */
-void change_cut(struct tenant *tenant, struct caller caller);
-void change_resume(struct tenant *tenant, struct caller caller);
+void change_cut(struct sandbox *sandbox, struct caller caller);
+void change_resume(struct sandbox *sandbox, struct caller caller);
 
 /*
- * The rest have a BLOCKING_SCOPE. Call them in a job of the supervisor's `changes`, with the tenant
- * retained.
+ * The rest have a BLOCKING_SCOPE. Call them in a job of the supervisor's `changes`, with the
+ * sandbox retained.
  */
 
 /* Replaces its own layer, which becomes `previous`. */
-MUST_USE bool change_reload(struct tenant *tenant, struct policy_layer *own, const char *action,
+MUST_USE bool change_reload(struct sandbox *sandbox, struct policy_layer *own, const char *action,
                             struct caller caller, struct error *error);
 /* A new own layer, labels and id, with no grants, no flows and its counts at 0. */
-MUST_USE bool change_assign(struct tenant *tenant, struct policy_layer *own, json_t *labels,
+MUST_USE bool change_assign(struct sandbox *sandbox, struct policy_layer *own, json_t *labels,
                             struct caller caller, struct error *error);
 /* `seconds` is 0 for as long as the sandbox lasts. Granting a rule again sets its time anew. */
-MUST_USE bool change_grant(struct tenant *tenant, const char *rule, double seconds,
+MUST_USE bool change_grant(struct sandbox *sandbox, const char *rule, double seconds,
                            struct caller caller, struct error *error);
 /*
- * Gives a NEW tenant the grants that an earlier daemon saved, less those that have expired. After a
- * reboot no clock can be trusted to say how long a grant has lasted, so all that have an end
+ * Gives a NEW sandbox the grants that an earlier daemon saved, less those that have expired. After
+ * a reboot no clock can be trusted to say how long a grant has lasted, so all that have an end
  * expire.
  */
-MUST_USE bool change_restore_grants(struct tenant *tenant, json_t *grants, json_t *saved_deadlines,
-                                    bool same_boot, struct error *error);
+MUST_USE bool change_restore_grants(struct sandbox *sandbox, json_t *grants,
+                                    json_t *saved_deadlines, bool same_boot, struct error *error);
 
 /*
  * Reads the base policy and its secrets again, or goes back to the last, for all or for none.
@@ -57,6 +57,7 @@ MUST_USE bool change_base(struct supervisor *supervisor, bool previous, json_t *
 /* Reads it again with no caller to answer, and so says on stderr how that went. */
 void change_base_unasked(struct supervisor *supervisor);
 
-/* For a loop with a BLOCKING_SCOPE in it: every tenant, retained, and then NULL. */
-MUST_USE struct tenant **tenants_snapshot(const struct supervisor *supervisor, struct error *error);
-void tenants_snapshot_free(struct tenant ***tenants);
+/* For a loop with a BLOCKING_SCOPE in it: every sandbox, retained, and then NULL. */
+MUST_USE struct sandbox **sandboxes_snapshot(const struct supervisor *supervisor,
+                                             struct error *error);
+void sandboxes_snapshot_free(struct sandbox ***sandboxes);

@@ -42,38 +42,38 @@ static json_int_t time_left(const json_t *grants, const json_t *deadlines, const
 
 static void on_expiry(struct ev_loop *loop, ev_timer *timer, int events);
 
-static void schedule_expiry(struct tenant *tenant, json_int_t least_ms)
+static void schedule_expiry(struct sandbox *sandbox, json_int_t least_ms)
 {
     json_int_t next = INT64_MAX;
     const char *rule;
     json_t *expires;
-    json_object_foreach (tenant->grants, rule, expires) {
-        json_int_t left = time_left(tenant->grants, tenant->grant_deadlines, rule);
+    json_object_foreach (sandbox->grants, rule, expires) {
+        json_int_t left = time_left(sandbox->grants, sandbox->grant_deadlines, rule);
         next = left < next ? left : next;
     }
-    ev_timer_stop(tenant->supervisor->loop, &tenant->expiry);
+    ev_timer_stop(sandbox->supervisor->loop, &sandbox->expiry);
     if (next == INT64_MAX)
         return;
     next = next < least_ms ? least_ms : next > EXPIRY_CHECK_MS ? EXPIRY_CHECK_MS : next;
-    ev_now_update(tenant->supervisor->loop);
-    ev_timer_init(&tenant->expiry, on_expiry, (double)next / 1000, 0);
-    ev_timer_start(tenant->supervisor->loop, &tenant->expiry);
+    ev_now_update(sandbox->supervisor->loop);
+    ev_timer_init(&sandbox->expiry, on_expiry, (double)next / 1000, 0);
+    ev_timer_start(sandbox->supervisor->loop, &sandbox->expiry);
 }
 
 /* Keeps those of `deadlines` that belong to `grants`. Either is NULL if memory ran out. */
-static bool swap_grants(struct tenant *tenant, json_t *grants, json_t *deadlines,
-                        struct error *error)
+static bool replace_grants(struct sandbox *sandbox, json_t *grants, json_t *deadlines,
+                           struct error *error)
 {
     CLEANUP(policy_layer_release) struct policy_layer *layer = NULL;
     CLEANUP(json_release) json_t *kept = json_copy(grants);
     if (json_object_update_existing(kept, deadlines) != 0)
         return error_memory(error);
     if (!grants_layer(grants, &layer, error) ||
-        !swap_layer(tenant, &tenant->stack, LEVEL_GRANTS, layer, error))
+        !change_layer(sandbox, &sandbox->stack, LAYER_GRANTS, layer, error))
         return false;
-    json_replace(&tenant->grants, json_incref(grants));
-    json_replace(&tenant->grant_deadlines, json_incref(kept));
-    schedule_expiry(tenant, 0);
+    json_replace(&sandbox->grants, json_incref(grants));
+    json_replace(&sandbox->grant_deadlines, json_incref(kept));
+    schedule_expiry(sandbox, 0);
     return true;
 }
 
@@ -90,41 +90,42 @@ static json_t *grants_unexpired(json_t *grants, const json_t *deadlines)
 
 static void on_expiry(struct ev_loop *loop UNUSED, ev_timer *timer, int events UNUSED)
 {
-    struct tenant *tenant = CONTAINER_OF(timer, struct tenant, expiry);
-    CLEANUP(json_release) json_t *before = json_incref(tenant->grants);
-    CLEANUP(json_release) json_t *left = grants_unexpired(before, tenant->grant_deadlines);
+    struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, expiry);
+    CLEANUP(json_release) json_t *before = json_incref(sandbox->grants);
+    CLEANUP(json_release) json_t *left = grants_unexpired(before, sandbox->grant_deadlines);
     if (json_object_size(left) == json_object_size(before)) {
-        schedule_expiry(tenant, 1);
+        schedule_expiry(sandbox, 1);
         return;
     }
     struct caller nobody = {UID_NONE, NULL};
     struct error error;
-    if (!swap_grants(tenant, left, tenant->grant_deadlines, &error)) {
-        if (!tenant->cut) {
-            remark("cutting %s, since a grant cannot be ended: %s", tenant->name, error.message);
-            change_cut(tenant, nobody);
+    if (!replace_grants(sandbox, left, sandbox->grant_deadlines, &error)) {
+        if (!sandbox->cut) {
+            warn_nonblock("cutting %s, since a grant cannot be ended: %s", sandbox->name,
+                          error.message);
+            change_cut(sandbox, nobody);
         }
-        schedule_expiry(tenant, EXPIRY_CHECK_MS);
+        schedule_expiry(sandbox, EXPIRY_CHECK_MS);
         return;
     }
     for (void *at = json_object_iter(before); at; at = json_object_iter_next(before, at))
         if (!json_object_get(left, json_object_iter_key(at)))
-            swap_log(tenant, "expire", UID_NONE,
-                     json_pack("{ss}", "rule", json_object_iter_key(at)));
-    monitoring_send_policy(tenant, NULL);
-    swap_save(tenant, NULL);
+            change_log(sandbox, "expire", UID_NONE,
+                       json_pack("{ss}", "rule", json_object_iter_key(at)));
+    monitoring_send_policy(sandbox, NULL);
+    change_save(sandbox, NULL);
 }
 
-static bool store_with_grant(struct tenant *tenant, const char *rule, struct error *error)
+static bool store_with_grant(struct sandbox *sandbox, const char *rule, struct error *error)
 {
     CLEANUP(policy_layer_release) struct policy_layer *layer = NULL;
-    CLEANUP(json_release) json_t *grants = json_copy(tenant->grants);
+    CLEANUP(json_release) json_t *grants = json_copy(sandbox->grants);
     json_put(&grants, rule, json_null());
     return (grants || error_memory(error)) && grants_layer(grants, &layer, error) &&
-           swap_store(tenant, &tenant->stack, LEVEL_GRANTS, layer, error);
+           change_store(sandbox, &sandbox->stack, LAYER_GRANTS, layer, error);
 }
 
-bool change_grant(struct tenant *tenant, const char *rule, double seconds, struct caller caller,
+bool change_grant(struct sandbox *sandbox, const char *rule, double seconds, struct caller caller,
                   struct error *error)
 {
     CLEANUP(policy_cleanup) struct policy *parsed = policy_from_rules(&rule, 1, error);
@@ -134,26 +135,26 @@ bool change_grant(struct tenant *tenant, const char *rule, double seconds, struc
     if (!policy_next_rule(parsed, &(size_t){0}, &canonical))
         return error_set(error, "the rule is empty; name a host");
     /* Other grants may expire meanwhile, so the new set is made again afterwards. */
-    if (!store_with_grant(tenant, canonical.text, error))
+    if (!store_with_grant(sandbox, canonical.text, error))
         return false;
     json_int_t expires = seconds > 0 ? (json_int_t)((double)clock_wall_ms() + seconds * 1000) : 0;
-    CLEANUP(json_release) json_t *grants = json_copy(tenant->grants);
+    CLEANUP(json_release) json_t *grants = json_copy(sandbox->grants);
     json_put(&grants, canonical.text, json_integer(expires));
     CLEANUP(json_release)
     json_t *deadlines =
-        tenant->grant_deadlines ? json_copy(tenant->grant_deadlines) : json_object();
+        sandbox->grant_deadlines ? json_copy(sandbox->grant_deadlines) : json_object();
     json_put(&deadlines, canonical.text,
              json_integer(expires ? (json_int_t)((double)clock_boot_ms() + seconds * 1000) : 0));
-    if (!swap_grants(tenant, grants, deadlines, error))
+    if (!replace_grants(sandbox, grants, deadlines, error))
         return false;
-    swap_announce(tenant, "grant",
-                  json_pack("{ss so*}", "rule", canonical.text, "for_ms",
-                            expires ? json_integer((json_int_t)(seconds * 1000)) : NULL),
-                  caller);
+    change_announce(sandbox, "grant",
+                    json_pack("{ss so*}", "rule", canonical.text, "for_ms",
+                              expires ? json_integer((json_int_t)(seconds * 1000)) : NULL),
+                    caller);
     return true;
 }
 
-bool change_restore_grants(struct tenant *tenant, json_t *grants, json_t *saved_deadlines,
+bool change_restore_grants(struct sandbox *sandbox, json_t *grants, json_t *saved_deadlines,
                            bool same_boot, struct error *error)
 {
     CLEANUP(json_release) json_t *deadlines = json_object();
@@ -168,5 +169,5 @@ bool change_restore_grants(struct tenant *tenant, json_t *grants, json_t *saved_
         json_put(&deadlines, rule, json_integer(same_boot && deadline > 0 ? deadline : 0));
     }
     CLEANUP(json_release) json_t *left = grants_unexpired(grants, deadlines);
-    return json_object_size(grants) == 0 || swap_grants(tenant, left, deadlines, error);
+    return json_object_size(grants) == 0 || replace_grants(sandbox, left, deadlines, error);
 }

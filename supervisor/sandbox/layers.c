@@ -278,8 +278,8 @@ struct policy_layer *policy_layer_restore(const json_t *saved, const char *archi
 
 static bool stack_compose(struct policy_stack *stack, struct error *error)
 {
-    stack->policy = policy_retain(stack->layers[LEVEL_BASE]->policy);
-    for (size_t i = LEVEL_BASE + 1; i < LEVEL_COUNT && stack->policy; i++) {
+    stack->policy = policy_retain(stack->layers[LAYER_BASE]->policy);
+    for (size_t i = LAYER_BASE + 1; i < LAYER_COUNT && stack->policy; i++) {
         if (!stack->layers[i])
             continue;
         struct policy *layered = policy_layer(stack->policy, stack->layers[i]->policy, error);
@@ -293,20 +293,20 @@ static bool stack_compose(struct policy_stack *stack, struct error *error)
 static bool is_listed(const struct policy_stack *stack, enum layer_index level)
 {
     bool all_empty = true;
-    for (size_t i = 0; i < LEVEL_COUNT; i++) {
+    for (size_t i = 0; i < LAYER_COUNT; i++) {
         if (!stack->layers[i] || stack->layers[i]->size == strlen(EMPTY_LAYER))
             continue;
         if (i == level)
             return true;
         all_empty = false;
     }
-    return all_empty && level == LEVEL_BASE;
+    return all_empty && level == LAYER_BASE;
 }
 
 static struct stack_file list_layers(const struct policy_stack *stack)
 {
     struct stack_file file = {0};
-    for (enum layer_index i = 0; i < LEVEL_COUNT; i++)
+    for (enum layer_index i = 0; i < LAYER_COUNT; i++)
         if (is_listed(stack, i))
             file.layers[file.count++] = stack->layers[i]->digest;
     return file;
@@ -326,7 +326,7 @@ bool policy_stack_derive(struct policy_stack *stack, const struct policy_stack *
                          enum layer_index level, struct policy_layer *layer, struct error *error)
 {
     *stack = (struct policy_stack){0};
-    for (size_t i = 0; i < LEVEL_COUNT; i++)
+    for (size_t i = 0; i < LAYER_COUNT; i++)
         stack->layers[i] = policy_layer_retain(i == level ? layer : from->layers[i]);
     if (stack_compose(stack, error) && stack_set_digest(stack, error))
         return true;
@@ -339,7 +339,7 @@ bool policy_stack_store(struct policy_stack *stack, const char *archive, struct 
     if (!archive)
         return true;
     BLOCKING_SCOPE;
-    for (enum layer_index i = 0; i < LEVEL_COUNT; i++)
+    for (enum layer_index i = 0; i < LAYER_COUNT; i++)
         if (is_listed(stack, i) &&
             !archive_keep(archive, &stack->layers[i]->digest, stack->layers[i], (struct text){0},
                           &stack->archive_locks[i], error))
@@ -351,12 +351,12 @@ bool policy_stack_store(struct policy_stack *stack, const char *archive, struct 
     stack_file_format(&file, &text);
     return text.failed ? error_memory(error)
                        : archive_keep(archive, &stack->digest, NULL, buffer_text(&text),
-                                      &stack->archive_locks[LEVEL_COUNT], error);
+                                      &stack->archive_locks[LAYER_COUNT], error);
 }
 
 void policy_stack_free(struct policy_stack *stack)
 {
-    for (size_t i = 0; i < LEVEL_COUNT; i++)
+    for (size_t i = 0; i < LAYER_COUNT; i++)
         policy_layer_release(&stack->layers[i]);
     policy_release(stack->policy);
     for (size_t i = 0; i < ARRAY_LENGTH(stack->archive_locks); i++)
@@ -383,7 +383,7 @@ void policy_stack_swap_locks(struct policy_stack *a, struct policy_stack *b)
 json_t *policy_stack_secrets(const struct policy_stack *stack)
 {
     json_t *all = json_object();
-    for (size_t i = 0; i < LEVEL_COUNT; i++) {
+    for (size_t i = 0; i < LAYER_COUNT; i++) {
         const struct policy_layer *layer = stack->layers[i];
         if (layer && layer->secrets && json_object_update(all, layer->secrets) != 0)
             json_release(&all);
@@ -391,10 +391,10 @@ json_t *policy_stack_secrets(const struct policy_stack *stack)
     return all;
 }
 
-size_t policy_stack_fds(const struct policy_stack *stack, int fds[LEVEL_COUNT])
+size_t policy_stack_fds(const struct policy_stack *stack, int fds[LAYER_COUNT])
 {
     size_t count = 0;
-    for (size_t i = 0; i < LEVEL_COUNT; i++)
+    for (size_t i = 0; i < LAYER_COUNT; i++)
         if (stack->layers[i])
             fds[count++] = policy_fd(stack->layers[i]->policy);
     return count;

@@ -49,18 +49,18 @@ MUST_USE struct policy_layer *policy_layer_restore(const json_t *saved, const ch
                                                    struct error *error);
 
 enum layer_index {
-    LEVEL_BASE, /* the daemon's, or the run's; always there */
-    LEVEL_OWN,
-    LEVEL_GRANTS,
-    LEVEL_COUNT,
+    LAYER_BASE, /* the daemon's, or the run's; always there */
+    LAYER_OWN,
+    LAYER_GRANTS,
+    LAYER_COUNT,
 };
 
 struct policy_stack {
-    struct policy_layer *layers[LEVEL_COUNT];
+    struct policy_layer *layers[LAYER_COUNT];
     struct policy *policy;
     struct digest digest;
     /* Keep `postern prune` from removing the files of the layers and of the stack. */
-    void *archive_locks[LEVEL_COUNT + 1];
+    void *archive_locks[LAYER_COUNT + 1];
 };
 
 /* Makes a stack like `from`, with `layer` (or none) at `level`. On failure it is left empty. */
@@ -80,4 +80,4 @@ void policy_stack_swap_locks(struct policy_stack *a, struct policy_stack *b);
 /* {NAME: VALUE} over all layers, or NULL for want of memory. */
 MUST_USE json_t *policy_stack_secrets(const struct policy_stack *stack);
 /* The compiled layers, which stay the stack's. Returns how many. */
-size_t policy_stack_fds(const struct policy_stack *stack, int fds[LEVEL_COUNT]);
+size_t policy_stack_fds(const struct policy_stack *stack, int fds[LAYER_COUNT]);

@@ -1,4 +1,4 @@
-/* Starting, renewing and ending a tenant: each a chain of steps, with one waiting job. */
+/* Starting, renewing and ending a sandbox: each a chain of steps, with one waiting job. */
 #include "base/clock.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/counters.h"
@@ -7,17 +7,17 @@
 
 #include <sys/utsname.h>
 
-static struct tenant *tenant_of_step(struct waitgroup *step)
+static struct sandbox *sandbox_of_step(struct waitgroup *step)
 {
-    return CONTAINER_OF(step, struct tenant, step);
+    return CONTAINER_OF(step, struct sandbox, step);
 }
 
-static void steps_done(struct tenant *tenant, const struct error *error)
+static void steps_done(struct sandbox *sandbox, const struct error *error)
 {
-    struct waitgroup *waiting = tenant->waiting;
-    tenant->waiting = NULL;
-    tenant->phase = TENANT_RUNNING;
-    tenant->started_us = clock_monotonic_us();
+    struct waitgroup *waiting = sandbox->waiting;
+    sandbox->waiting = NULL;
+    sandbox->phase = SANDBOX_RUNNING;
+    sandbox->started_us = clock_monotonic_us();
     if (error)
         waitgroup_fail(waiting, error);
     waitgroup_done(waiting);
@@ -25,56 +25,56 @@ static void steps_done(struct tenant *tenant, const struct error *error)
 
 static void on_serving(struct waitgroup *step)
 {
-    struct tenant *tenant = tenant_of_step(step);
-    if (step->interrupted && tenant->waiting)
-        tenant->waiting->interrupted = true;
-    steps_done(tenant, step->failed ? &step->error : NULL);
+    struct sandbox *sandbox = sandbox_of_step(step);
+    if (step->interrupted && sandbox->waiting)
+        sandbox->waiting->interrupted = true;
+    steps_done(sandbox, step->failed ? &step->error : NULL);
 }
 
 static void on_start_written(struct waitgroup *step)
 {
-    struct tenant *tenant = tenant_of_step(step);
+    struct sandbox *sandbox = sandbox_of_step(step);
     if (step->failed) {
-        steps_done(tenant, &step->error);
+        steps_done(sandbox, &step->error);
         return;
     }
     waitgroup_begin(step, on_serving);
-    proxy_handle_enable(tenant, step);
+    proxy_handle_enable(sandbox, step);
     waitgroup_done(step);
 }
 
-static void begin(struct tenant *tenant, enum log_event event, json_t *fields)
+static void begin(struct sandbox *sandbox, enum log_event event, json_t *fields)
 {
-    bool starts_cut = tenant->supervisor->held && !tenant->cut;
-    tenant->cut |= starts_cut;
-    waitgroup_begin(&tenant->step, on_start_written);
-    monitoring_record(tenant, event, fields, true, &tenant->step);
+    bool starts_cut = sandbox->supervisor->held && !sandbox->cut;
+    sandbox->cut |= starts_cut;
+    waitgroup_begin(&sandbox->step, on_start_written);
+    monitoring_record(sandbox, event, fields, true, &sandbox->step);
     if (starts_cut) {
-        swap_log(tenant, "cut", UID_NONE, json_pack("{ss}", "detail", "hold"));
-        swap_save(tenant, NULL);
+        change_log(sandbox, "cut", UID_NONE, json_pack("{ss}", "detail", "hold"));
+        change_save(sandbox, NULL);
     }
-    waitgroup_done(&tenant->step);
+    waitgroup_done(&sandbox->step);
 }
 
-json_t *tenant_start_fields(const struct tenant *tenant)
+json_t *sandbox_start_fields(const struct sandbox *sandbox)
 {
     struct utsname system = {0};
     (void)uname(&system);
-    const struct policy *policy = tenant->stack.policy;
+    const struct policy *policy = sandbox->stack.policy;
     return json_pack("{so ss sb ss}", "node", json_lenient_string(text_of(system.nodename)), "mode",
                      policy_mode_name(policy_mode(policy)), "inspect", policy_inspects_all(policy),
-                     "policy_sha256", tenant->stack.digest.hex);
+                     "policy_sha256", sandbox->stack.digest.hex);
 }
 
-void tenant_start(struct tenant *tenant, enum log_event event, json_t *fields,
-                  struct waitgroup *job)
+void sandbox_start(struct sandbox *sandbox, enum log_event event, json_t *fields,
+                   struct waitgroup *job)
 {
-    INVARIANT(tenant->phase == TENANT_NEW);
-    tenant->phase = TENANT_BUSY;
-    tenant->waiting = waitgroup_add(job);
-    if (tenant->gateway)
-        nflog_pump_start(&tenant->refusals, tenant);
-    begin(tenant, event, fields);
+    INVARIANT(sandbox->phase == SANDBOX_NEW);
+    sandbox->phase = SANDBOX_BUSY;
+    sandbox->waiting = waitgroup_add(job);
+    if (sandbox->gateway)
+        nflog_pump_start(&sandbox->refusals, sandbox);
+    begin(sandbox, event, fields);
 }
 
 static json_t *milliseconds(uint64_t microseconds)
@@ -84,111 +84,111 @@ static json_t *milliseconds(uint64_t microseconds)
 
 static void on_departed(struct waitgroup *step)
 {
-    struct waitgroup *waiting = tenant_of_step(step)->waiting;
-    tenant_remove(tenant_of_step(step));
+    struct waitgroup *waiting = sandbox_of_step(step)->waiting;
+    sandbox_remove(sandbox_of_step(step));
     waitgroup_done(waiting);
 }
 
-static void depart(struct tenant *tenant)
+static void depart(struct sandbox *sandbox)
 {
-    tenant->stopped = true;
-    monitoring_remove(tenant, false);
-    proxy_handle_free(tenant);
-    nflog_pump_stop(&tenant->refusals);
-    waitgroup_begin(&tenant->step, on_departed);
-    if (tenant->hooks->ended)
-        tenant->hooks->ended(tenant, tenant->ending != NULL, &tenant->step);
-    waitgroup_done(&tenant->step);
+    sandbox->stopped = true;
+    monitoring_remove(sandbox, false);
+    proxy_handle_free(sandbox);
+    nflog_pump_stop(&sandbox->refusals);
+    waitgroup_begin(&sandbox->step, on_departed);
+    if (sandbox->hooks->ended)
+        sandbox->hooks->ended(sandbox, sandbox->ending != NULL, &sandbox->step);
+    waitgroup_done(&sandbox->step);
 }
 
-static void start_again(struct tenant *tenant)
+static void start_again(struct sandbox *sandbox)
 {
-    monitoring_remove(tenant, true);
-    json_decref(tenant->identity.labels);
-    tenant->identity = tenant->next_identity;
-    tenant->next_identity.labels = NULL;
-    tenant->began_us = tenant->ending_us;
-    tenant->earlier_us = 0;
-    tenant->started_ms = clock_wall_ms();
-    swap_save(tenant, tenant->waiting);
-    begin(tenant, EVENT_START, tenant_start_fields(tenant));
+    monitoring_remove(sandbox, true);
+    json_decref(sandbox->identity.labels);
+    sandbox->identity = sandbox->next_identity;
+    sandbox->next_identity.labels = NULL;
+    sandbox->began_us = sandbox->ending_us;
+    sandbox->earlier_us = 0;
+    sandbox->started_ms = clock_wall_ms();
+    change_save(sandbox, sandbox->waiting);
+    begin(sandbox, EVENT_START, sandbox_start_fields(sandbox));
 }
 
 static void on_stop_written(struct waitgroup *step)
 {
-    struct tenant *tenant = tenant_of_step(step);
-    struct ledger totals = monitoring_totals(tenant);
-    ledger_add(&tenant->supervisor->retired, &totals);
-    (tenant->phase == TENANT_ENDING ? depart : start_again)(tenant);
+    struct sandbox *sandbox = sandbox_of_step(step);
+    struct ledger totals = monitoring_totals(sandbox);
+    ledger_add(&sandbox->supervisor->retired, &totals);
+    (sandbox->phase == SANDBOX_ENDING ? depart : start_again)(sandbox);
 }
 
 static void on_settled(struct waitgroup *step)
 {
-    struct tenant *tenant = tenant_of_step(step);
-    tenant->stopped = tenant->phase == TENANT_ENDING;
-    if (tenant->stopped && !tenant->ending) {
-        depart(tenant);
+    struct sandbox *sandbox = sandbox_of_step(step);
+    sandbox->stopped = sandbox->phase == SANDBOX_ENDING;
+    if (sandbox->stopped && !sandbox->ending) {
+        depart(sandbox);
         return;
     }
-    struct ledger totals = monitoring_totals(tenant);
+    struct ledger totals = monitoring_totals(sandbox);
     json_t *fields =
-        tenant->stopped ? json_incref(tenant->ending) : json_pack("{ss}", "why", "assign");
-    json_put(&fields, "setup_ms", milliseconds(tenant->started_us - tenant->began_us));
+        sandbox->stopped ? json_incref(sandbox->ending) : json_pack("{ss}", "why", "assign");
+    json_put(&fields, "setup_ms", milliseconds(sandbox->started_us - sandbox->began_us));
     json_put(&fields, "run_ms",
-             milliseconds(tenant->ending_us - tenant->started_us + tenant->earlier_us));
-    json_put(&fields, "teardown_ms", milliseconds(clock_monotonic_us() - tenant->ending_us));
+             milliseconds(sandbox->ending_us - sandbox->started_us + sandbox->earlier_us));
+    json_put(&fields, "teardown_ms", milliseconds(clock_monotonic_us() - sandbox->ending_us));
     json_put(&fields, "totals", ledger_totals(&totals));
     waitgroup_begin(step, on_stop_written);
-    monitoring_record(tenant, EVENT_STOP, fields, false, step);
+    monitoring_record(sandbox, EVENT_STOP, fields, false, step);
     waitgroup_done(step);
 }
 
 static void on_proxy_stopped(struct waitgroup *step)
 {
-    struct tenant *tenant = tenant_of_step(step);
-    nflog_pump_drain(&tenant->refusals);
-    if (tenant->phase == TENANT_ENDING)
-        nflog_pump_stop(&tenant->refusals);
+    struct sandbox *sandbox = sandbox_of_step(step);
+    nflog_pump_drain(&sandbox->refusals);
+    if (sandbox->phase == SANDBOX_ENDING)
+        nflog_pump_stop(&sandbox->refusals);
     waitgroup_begin(step, on_settled);
-    monitoring_send(tenant, &(struct ipc_command){.type = COMMAND_SETTLE},
+    monitoring_send(sandbox, &(struct ipc_command){.type = COMMAND_SETTLE},
                     (struct child_call){.answer = ANSWER_CHECKED, .waitgroup = step});
     waitgroup_done(step);
 }
 
 /* Ends the proxy, has the monitor log what remains, and writes `stop`. */
-static void stop(struct tenant *tenant)
+static void stop(struct sandbox *sandbox)
 {
-    if (tenant->ending_us <= tenant->started_us)
-        tenant->ending_us = clock_monotonic_us();
-    waitgroup_begin(&tenant->step, on_proxy_stopped);
-    proxy_handle_stop(tenant, &tenant->step);
-    waitgroup_done(&tenant->step);
+    if (sandbox->ending_us <= sandbox->started_us)
+        sandbox->ending_us = clock_monotonic_us();
+    waitgroup_begin(&sandbox->step, on_proxy_stopped);
+    proxy_handle_stop(sandbox, &sandbox->step);
+    waitgroup_done(&sandbox->step);
 }
 
-void tenant_renew(struct tenant *tenant, struct tenant_identity identity, struct waitgroup *job)
+void sandbox_renew(struct sandbox *sandbox, struct sandbox_identity identity, struct waitgroup *job)
 {
-    INVARIANT(tenant->phase == TENANT_RUNNING);
-    tenant->phase = TENANT_BUSY;
-    tenant->next_identity = identity;
-    tenant->waiting = waitgroup_add(job);
-    stop(tenant);
+    INVARIANT(sandbox->phase == SANDBOX_RUNNING);
+    sandbox->phase = SANDBOX_BUSY;
+    sandbox->next_identity = identity;
+    sandbox->waiting = waitgroup_add(job);
+    stop(sandbox);
 }
 
-void tenant_drain(struct tenant *tenant, bool workload_gone, struct waitgroup *job)
+void sandbox_drain(struct sandbox *sandbox, bool workload_gone, struct waitgroup *job)
 {
     if (workload_gone)
-        tenant->ending_us = clock_monotonic_us();
-    proxy_handle_drain(tenant, workload_gone, job);
+        sandbox->ending_us = clock_monotonic_us();
+    proxy_handle_drain(sandbox, workload_gone, job);
 }
 
-void tenant_end(struct tenant *tenant, json_t *fields, struct waitgroup *job)
+void sandbox_end(struct sandbox *sandbox, json_t *fields, struct waitgroup *job)
 {
-    INVARIANT(tenant->phase == TENANT_NEW || tenant->phase == TENANT_RUNNING);
-    bool started = tenant->phase == TENANT_RUNNING;
-    tenant->phase = TENANT_ENDING;
-    tenant->ending = fields;
-    tenant->waiting = waitgroup_add(job);
-    ev_timer_stop(tenant->supervisor->loop, &tenant->expiry);
+    INVARIANT(sandbox->phase == SANDBOX_NEW || sandbox->phase == SANDBOX_RUNNING);
+    bool started = sandbox->phase == SANDBOX_RUNNING;
+    sandbox->phase = SANDBOX_ENDING;
+    sandbox->ending = fields;
+    sandbox->waiting = waitgroup_add(job);
+    ev_timer_stop(sandbox->supervisor->loop, &sandbox->expiry);
     /* One that is new here but began under an earlier daemon is owed its `stop` record too. */
-    (started || tenant->earlier_us ? stop : depart)(tenant);
+    (started || sandbox->earlier_us ? stop : depart)(sandbox);
 }

@@ -15,7 +15,7 @@
 
 struct pending_record {
     struct list link;
-    struct tenant *tenant;
+    struct sandbox *sandbox;
     struct record_command command;
     struct waitgroup sending, *waiter;
     unsigned losses;
@@ -24,83 +24,83 @@ struct pending_record {
 
 struct pending_add {
     struct waitgroup sending, *waiter;
-    struct tenant *tenant;
+    struct sandbox *sandbox;
 };
 
-void monitoring_send(struct tenant *tenant, struct ipc_command *command, struct child_call call)
+void monitoring_send(struct sandbox *sandbox, struct ipc_command *command, struct child_call call)
 {
-    command->handle = tenant->handle;
-    if (tenant->monitored)
-        child_send(tenant->monitor->child, command, call);
+    command->handle = sandbox->handle;
+    if (sandbox->monitored)
+        child_send(sandbox->monitor->child, command, call);
 }
 
-static bool render_identity(const struct tenant *tenant, struct buffer *identity,
+static bool render_identity(const struct sandbox *sandbox, struct buffer *identity,
                             struct error *error)
 {
-    return record_identity(identity, tenant->name, tenant->identity.id, tenant->identity.labels,
+    return record_identity(identity, sandbox->name, sandbox->identity.id, sandbox->identity.labels,
                            error);
 }
 
-static bool open_traffic(struct tenant *tenant, struct error *error)
+static bool open_traffic(struct sandbox *sandbox, struct error *error)
 {
-    if (tenant->traffic)
+    if (sandbox->traffic)
         return true;
-    CLEANUP(fd_close) int fd = shared_state_create(sizeof *tenant->traffic, error);
-    if (fd < 0 || !(tenant->traffic = shared_state_map(fd, sizeof *tenant->traffic, error)))
+    CLEANUP(fd_close) int fd = shared_state_create(sizeof *sandbox->traffic, error);
+    if (fd < 0 || !(sandbox->traffic = shared_state_map(fd, sizeof *sandbox->traffic, error)))
         return false;
-    struct ledger saved = ledger_read(tenant->ledger);
-    *tenant->traffic = (struct traffic_counters){.flows = saved.flows,
-                                                 .bytes_out = saved.bytes_out,
-                                                 .bytes_in = saved.bytes_in,
-                                                 .last_request = saved.last_request};
-    tenant->traffic_fd = fd_take(&fd);
+    struct ledger saved = ledger_read(sandbox->ledger);
+    *sandbox->traffic = (struct traffic_counters){.flows = saved.flows,
+                                                  .bytes_out = saved.bytes_out,
+                                                  .bytes_in = saved.bytes_in,
+                                                  .last_request = saved.last_request};
+    sandbox->traffic_fd = fd_take(&fd);
     return true;
 }
 
 static void on_added(struct waitgroup *sending)
 {
     struct pending_add *pending = CONTAINER_OF(sending, struct pending_add, sending);
-    struct tenant *tenant = pending->tenant;
+    struct sandbox *sandbox = pending->sandbox;
     if (sending->failed) {
-        tenant->monitored = false;
-        proxy_handle_update(tenant);
+        sandbox->monitored = false;
+        proxy_handle_update(sandbox);
         waitgroup_fail(pending->waiter, &sending->error);
-        if (tenant->phase == TENANT_RUNNING)
-            remark("%s has no network until it is reloaded: %s", tenant->name,
-                   sending->error.message);
+        if (sandbox->phase == SANDBOX_RUNNING)
+            warn_nonblock("%s has no network until it is reloaded: %s", sandbox->name,
+                          sending->error.message);
     } else if (!sending->interrupted) {
-        tenant->resets_counts = false;
+        sandbox->resets_counts = false;
     }
     waitgroup_done(pending->waiter);
-    tenant_release(tenant);
+    sandbox_release(sandbox);
     free(pending);
 }
 
-static bool add_to_monitor(struct tenant *tenant, struct waitgroup *waiter, struct error *error)
+static bool add_to_monitor(struct sandbox *sandbox, struct waitgroup *waiter, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer identity = BUFFER(RECORD_IDENTITY_MAX);
-    if (!render_identity(tenant, &identity, error) || !open_traffic(tenant, error))
+    if (!render_identity(sandbox, &identity, error) || !open_traffic(sandbox, error))
         return false;
     struct pending_add *pending = malloc(sizeof *pending);
     if (!pending)
         return error_memory(error);
     struct ipc_command command = {.type = COMMAND_ADD,
                                   .add = {.identity = buffer_text(&identity),
-                                          .subnet = tenant->plan,
-                                          .wants_hints = tenant->hooks->hint != NULL,
-                                          .cut = tenant->cut,
-                                          .reset = tenant->resets_counts}};
-    memcpy(command.add.host_ports, tenant->host_ports, sizeof tenant->host_ports);
-    int fds[2 + LEVEL_COUNT] = {tenant->ledger, tenant->traffic_fd};
-    size_t fd_count = 2 + policy_stack_fds(&tenant->stack, &fds[2]);
-    pending->tenant = tenant_retain(tenant);
+                                          .subnet = sandbox->plan,
+                                          .wants_hints = sandbox->hooks->hint != NULL,
+                                          .cut = sandbox->cut,
+                                          .reset = sandbox->resets_counts}};
+    memcpy(command.add.host_ports, sandbox->host_ports, sizeof sandbox->host_ports);
+    int fds[2 + LAYER_COUNT] = {sandbox->ledger, sandbox->traffic_fd};
+    size_t fd_count = 2 + policy_stack_fds(&sandbox->stack, &fds[2]);
+    pending->sandbox = sandbox_retain(sandbox);
     pending->waiter = waitgroup_add(waiter);
     waitgroup_begin(&pending->sending, on_added);
-    tenant->monitored = true;
-    monitoring_send(tenant, &command,
+    sandbox->monitored = true;
+    monitoring_send(sandbox, &command,
                     (struct child_call){ANSWER_CHECKED, &pending->sending, fds, fd_count});
     waitgroup_done(&pending->sending);
-    proxy_handle_update(tenant);
+    proxy_handle_update(sandbox);
     return true;
 }
 
@@ -111,10 +111,10 @@ static void record_finish(struct pending_record *record, const struct error *err
     if (error && record->command.await_log)
         waitgroup_fail(waiter, error);
     else if (error)
-        remark("a %s record of %s is lost: %s", log_event_name(record->command.event),
-               record->tenant->name, error->message);
+        warn_nonblock("a %s record of %s is lost: %s", log_event_name(record->command.event),
+                      record->sandbox->name, error->message);
     list_remove(&record->link);
-    tenant_release(record->tenant);
+    sandbox_release(record->sandbox);
     free(record);
     waitgroup_done(waiter);
 }
@@ -124,7 +124,7 @@ static void on_record_sent(struct waitgroup *sending)
     struct pending_record *record = CONTAINER_OF(sending, struct pending_record, sending);
     struct error error = sending->error;
     if (sending->failed && record->command.await_log)
-        logbook_explain(record->tenant->supervisor->logbook, &error);
+        log_file_explain(record->sandbox->supervisor->log_file, &error);
     /* An interrupted record stays on the list, for the next monitor. */
     if (sending->failed || !sending->interrupted)
         record_finish(record, sending->failed ? &error : NULL);
@@ -134,24 +134,24 @@ static void on_record_sent(struct waitgroup *sending)
 
 static void record_send(struct pending_record *record)
 {
-    struct tenant *tenant = record->tenant;
+    struct sandbox *sandbox = record->sandbox;
     struct error error;
-    if (!child_pid(tenant->monitor->child))
+    if (!child_pid(sandbox->monitor->child))
         return;
-    if (!tenant->monitored && !add_to_monitor(tenant, record->waiter, &error)) {
+    if (!sandbox->monitored && !add_to_monitor(sandbox, record->waiter, &error)) {
         record_finish(record, &error);
         return;
     }
     waitgroup_begin(&record->sending, on_record_sent);
     monitoring_send(
-        tenant, &(struct ipc_command){.type = COMMAND_RECORD, .record = record->command},
+        sandbox, &(struct ipc_command){.type = COMMAND_RECORD, .record = record->command},
         (struct child_call){.answer = record->command.await_log ? ANSWER_FROM_LOG : ANSWER_CHECKED,
                             .waitgroup = &record->sending});
     waitgroup_done(&record->sending);
 }
 
-void monitoring_record(struct tenant *tenant, enum log_event event, json_t *fields, bool await_log,
-                       struct waitgroup *waitgroup)
+void monitoring_record(struct sandbox *sandbox, enum log_event event, json_t *fields,
+                       bool await_log, struct waitgroup *waitgroup)
 {
     CLEANUP(json_release) json_t *taken = fields;
     CLEANUP(buffer_free) struct buffer identity = BUFFER(RECORD_IDENTITY_MAX);
@@ -159,62 +159,63 @@ void monitoring_record(struct tenant *tenant, enum log_event event, json_t *fiel
     struct text rendered = {0};
     struct error error;
     struct pending_record *record =
-        taken && render_identity(tenant, &identity, &error) &&
+        taken && render_identity(sandbox, &identity, &error) &&
                 record_render_fields(&line, buffer_text(&identity), taken, &rendered)
             ? malloc(sizeof *record + rendered.length)
             : NULL;
     if (!record) {
         error_memory(&error);
-        remark("a %s record of %s is lost: %s", log_event_name(event), tenant->name, error.message);
+        warn_nonblock("a %s record of %s is lost: %s", log_event_name(event), sandbox->name,
+                      error.message);
         waitgroup_fail(await_log ? waitgroup : NULL, &error);
         return;
     }
     *record = (struct pending_record){
-        .tenant = tenant_retain(tenant),
+        .sandbox = sandbox_retain(sandbox),
         .command = {event, clock_wall_ms(), {record->fields, rendered.length}, await_log},
         .waiter = waitgroup_add(waitgroup)};
     memcpy(record->fields, rendered.data, rendered.length);
-    list_append(&tenant->records, &record->link);
+    list_append(&sandbox->records, &record->link);
     record_send(record);
 }
 
 /* Also a second try for a sandbox whose start failed. */
-static void restore(struct tenant *tenant)
+static void restore(struct sandbox *sandbox)
 {
     struct error error;
-    if (tenant->phase != TENANT_RUNNING || !child_pid(tenant->monitor->child))
+    if (sandbox->phase != SANDBOX_RUNNING || !child_pid(sandbox->monitor->child))
         return;
-    if (!tenant->monitored && !add_to_monitor(tenant, NULL, &error))
-        remark("%s has no network until it is reloaded: %s", tenant->name, error.message);
-    else if (tenant->kind != TENANT_RUN && !tenant->supervisor->stopping)
-        proxy_handle_enable(tenant, NULL);
+    if (!sandbox->monitored && !add_to_monitor(sandbox, NULL, &error))
+        warn_nonblock("%s has no network until it is reloaded: %s", sandbox->name, error.message);
+    else if (sandbox->kind != SANDBOX_RUN && !sandbox->supervisor->stopping)
+        proxy_handle_enable(sandbox, NULL);
 }
 
-void monitoring_send_policy(struct tenant *tenant, struct waitgroup *waitgroup)
+void monitoring_send_policy(struct sandbox *sandbox, struct waitgroup *waitgroup)
 {
-    int fds[LEVEL_COUNT];
-    size_t fd_count = policy_stack_fds(&tenant->stack, fds);
-    monitoring_send(tenant, &(struct ipc_command){.type = COMMAND_POLICY},
+    int fds[LAYER_COUNT];
+    size_t fd_count = policy_stack_fds(&sandbox->stack, fds);
+    monitoring_send(sandbox, &(struct ipc_command){.type = COMMAND_POLICY},
                     (struct child_call){ANSWER_REQUIRED, waitgroup, fds, fd_count});
-    proxy_handle_send_policy(tenant, waitgroup);
-    restore(tenant);
+    proxy_handle_send_policy(sandbox, waitgroup);
+    restore(sandbox);
 }
 
-void monitoring_send_cut(struct tenant *tenant, struct waitgroup *waitgroup)
+void monitoring_send_cut(struct sandbox *sandbox, struct waitgroup *waitgroup)
 {
-    proxy_handle_follow_cut(tenant, waitgroup);
-    monitoring_send(tenant, &(struct ipc_command){.type = COMMAND_CUT, .cut = tenant->cut},
+    proxy_handle_follow_cut(sandbox, waitgroup);
+    monitoring_send(sandbox, &(struct ipc_command){.type = COMMAND_CUT, .cut = sandbox->cut},
                     (struct child_call){.answer = ANSWER_REQUIRED, .waitgroup = waitgroup});
 }
 
 /* Gives up the records that no monitor has, if `losses` more monitors are too many for them. */
-static void count_losses(struct tenant *tenant, unsigned losses)
+static void count_losses(struct sandbox *sandbox, unsigned losses)
 {
     struct list given_up;
     struct error error;
     error_set(&error, "no monitor process is running; 'postern doctor' may say why");
     list_init(&given_up);
-    LIST_EACH (link, &tenant->records) {
+    LIST_EACH (link, &sandbox->records) {
         struct pending_record *record = CONTAINER_OF(link, struct pending_record, link);
         if ((record->losses += losses) < RECORD_LOSSES_MAX)
             continue;
@@ -227,72 +228,73 @@ static void count_losses(struct tenant *tenant, unsigned losses)
         record_finish(CONTAINER_OF(given_up.next, struct pending_record, link), &error);
 }
 
-void monitoring_remove(struct tenant *tenant, bool renewing)
+void monitoring_remove(struct sandbox *sandbox, bool renewing)
 {
-    monitoring_send(tenant, &(struct ipc_command){.type = COMMAND_REMOVE}, (struct child_call){0});
-    tenant->monitored = false;
-    tenant->resets_counts = true;
-    if (tenant->traffic)
-        *tenant->traffic = (struct traffic_counters){0};
+    monitoring_send(sandbox, &(struct ipc_command){.type = COMMAND_REMOVE}, (struct child_call){0});
+    sandbox->monitored = false;
+    sandbox->resets_counts = true;
+    if (sandbox->traffic)
+        *sandbox->traffic = (struct traffic_counters){0};
     if (!renewing)
-        count_losses(tenant, RECORD_LOSSES_MAX);
+        count_losses(sandbox, RECORD_LOSSES_MAX);
 }
 
-bool monitoring_is_online(const struct tenant *tenant)
+bool monitoring_is_online(const struct sandbox *sandbox)
 {
-    return tenant->monitored && (tenant->proxy.enabled || tenant->supervisor->stopping);
+    return sandbox->monitored && (sandbox->proxy.enabled || sandbox->supervisor->stopping);
 }
 
-struct ledger monitoring_totals(const struct tenant *tenant)
+struct ledger monitoring_totals(const struct sandbox *sandbox)
 {
-    struct ledger totals = tenant->resets_counts ? (struct ledger){0} : ledger_read(tenant->ledger);
+    struct ledger totals =
+        sandbox->resets_counts ? (struct ledger){0} : ledger_read(sandbox->ledger);
     totals.flows_open = 0;
-    if (tenant->traffic)
-        ledger_take_traffic(&totals, tenant->traffic);
+    if (sandbox->traffic)
+        ledger_take_traffic(&totals, sandbox->traffic);
     return totals;
 }
 
-static void note_cut(struct tenant *tenant)
+static void note_cut(struct sandbox *sandbox)
 {
-    if (tenant->cut)
+    if (sandbox->cut)
         return;
-    tenant->cut = true;
+    sandbox->cut = true;
     /* Also to the monitor, as a `resume` may be on its way there. */
-    monitoring_send_cut(tenant, NULL);
-    swap_save(tenant, NULL);
+    monitoring_send_cut(sandbox, NULL);
+    change_save(sandbox, NULL);
 }
 
-void monitoring_recover_cut(struct tenant *tenant)
+void monitoring_recover_cut(struct sandbox *sandbox)
 {
-    if (ledger_read(tenant->ledger).cut)
-        note_cut(tenant);
+    if (ledger_read(sandbox->ledger).cut)
+        note_cut(sandbox);
 }
 
-void monitoring_on_restart(struct tenant *tenant)
+void monitoring_on_restart(struct sandbox *sandbox)
 {
-    tenant_retain(tenant);
-    restore(tenant);
-    LIST_EACH (link, &tenant->records)
+    sandbox_retain(sandbox);
+    restore(sandbox);
+    LIST_EACH (link, &sandbox->records)
         record_send(CONTAINER_OF(link, struct pending_record, link));
-    tenant_release(tenant);
+    sandbox_release(sandbox);
 }
 
-void monitoring_on_loss(struct tenant *tenant)
+void monitoring_on_loss(struct sandbox *sandbox)
 {
-    tenant_retain(tenant);
-    tenant->monitored = false;
-    proxy_handle_update(tenant);
-    monitoring_recover_cut(tenant);
-    count_losses(tenant, 1);
-    tenant_release(tenant);
+    sandbox_retain(sandbox);
+    sandbox->monitored = false;
+    proxy_handle_update(sandbox);
+    monitoring_recover_cut(sandbox);
+    count_losses(sandbox, 1);
+    sandbox_release(sandbox);
 }
 
-void monitoring_on_report(struct tenant *tenant, const struct ipc_report *report)
+void monitoring_on_report(struct sandbox *sandbox, const struct ipc_report *report)
 {
     if (report->type == REPORT_CUT)
-        note_cut(tenant);
+        note_cut(sandbox);
     else if (report->type == REPORT_BAD_PROXY)
-        proxy_handle_kill(tenant, report->error ? report->error : "its monitor refused it");
-    else if (report->type == REPORT_HINT && tenant->hooks->hint)
-        tenant->hooks->hint(tenant, &report->hint);
+        proxy_handle_kill(sandbox, report->error ? report->error : "its monitor refused it");
+    else if (report->type == REPORT_HINT && sandbox->hooks->hint)
+        sandbox->hooks->hint(sandbox, &report->hint);
 }

@@ -7,29 +7,29 @@
 #include "supervisor/sandbox/sandbox.h"
 
 /* Adds the sandbox's handle to the command. Does nothing unless the monitor has the sandbox. */
-void monitoring_send(struct tenant *tenant, struct ipc_command *command, struct child_call call);
+void monitoring_send(struct sandbox *sandbox, struct ipc_command *command, struct child_call call);
 
 /*
  * Has a record written, and takes `fields`. If the monitor is lost first, its successor writes the
  * record. `waitgroup`, which may be NULL, is held until the monitor has tried to write it, or with
  * `await_log` until the log has it.
  */
-void monitoring_record(struct tenant *tenant, enum log_event event, json_t *fields, bool await_log,
-                       struct waitgroup *waitgroup);
+void monitoring_record(struct sandbox *sandbox, enum log_event event, json_t *fields,
+                       bool await_log, struct waitgroup *waitgroup);
 /* Holds the waitgroup until the monitor and the proxy enforce the sandbox's present policy. */
-void monitoring_send_policy(struct tenant *tenant, struct waitgroup *waitgroup);
-/* Holds it until both follow `tenant->cut`. After a cut, the proxy with the flows has exited. */
-void monitoring_send_cut(struct tenant *tenant, struct waitgroup *waitgroup);
+void monitoring_send_policy(struct sandbox *sandbox, struct waitgroup *waitgroup);
+/* Holds it until both follow `sandbox->cut`. After a cut, the proxy with the flows has exited. */
+void monitoring_send_cut(struct sandbox *sandbox, struct waitgroup *waitgroup);
 /* Takes the sandbox from its monitor, and sets its counts to 0. Then it ends, or is renewed. */
-void monitoring_remove(struct tenant *tenant, bool renewing);
+void monitoring_remove(struct sandbox *sandbox, bool renewing);
 
 /* False if it has no network because a monitor is away, or because its start failed. */
-bool monitoring_is_online(const struct tenant *tenant);
+bool monitoring_is_online(const struct sandbox *sandbox);
 /* The sandbox's counts now. Its proxy and monitor wrote them, so they may be anything. */
-struct ledger monitoring_totals(const struct tenant *tenant);
+struct ledger monitoring_totals(const struct sandbox *sandbox);
 /* For a sandbox of an earlier daemon, whose last cut may not have been saved. */
-void monitoring_recover_cut(struct tenant *tenant);
+void monitoring_recover_cut(struct sandbox *sandbox);
 
-void monitoring_on_restart(struct tenant *tenant);
-void monitoring_on_loss(struct tenant *tenant);
-void monitoring_on_report(struct tenant *tenant, const struct ipc_report *report);
+void monitoring_on_restart(struct sandbox *sandbox);
+void monitoring_on_loss(struct sandbox *sandbox);
+void monitoring_on_report(struct sandbox *sandbox, const struct ipc_report *report);

@@ -12,24 +12,24 @@
 #define DRAIN_BATCHES_TOLD 32
 #define DRAIN_BATCHES_MAX 1024
 
-static void tell(struct tenant *tenant, const struct refused_packet *refusal)
+static void tell(struct sandbox *sandbox, const struct refused_packet *refusal)
 {
     struct protocol_string protocol = refusal_protocol_name(refusal);
     struct ipc_command command = {
         .type = COMMAND_PACKET,
         .packet = {refusal->to, protocol.text, refusal->set, refusal->count}};
-    monitoring_send(tenant, &command, (struct child_call){0});
+    monitoring_send(sandbox, &command, (struct child_call){0});
 }
 
 /* Returns whether more may wait. *count is how many were read. */
 static bool pass_batch(struct nflog_pump *refusals, bool describe, size_t *count)
 {
     struct refusal_batch batch = {0};
-    bool more = gateway_read_refusals(refusals->tenant->gateway, &batch);
+    bool more = gateway_read_refusals(refusals->sandbox->gateway, &batch);
     refusals->lost += batch.lost;
     for (size_t i = 0; i < batch.count; i++) {
         if (describe)
-            tell(refusals->tenant, &batch.items[i]);
+            tell(refusals->sandbox, &batch.items[i]);
         else
             refusals->lost += batch.items[i].count;
     }
@@ -41,9 +41,9 @@ static void report_lost(struct nflog_pump *refusals)
 {
     if (!refusals->lost)
         return;
-    monitoring_record(refusals->tenant, EVENT_LOST,
+    monitoring_record(refusals->sandbox, EVENT_LOST,
                       json_pack("{sI}", "count", (json_int_t)refusals->lost), false, NULL);
-    refusals->tenant->supervisor->lost += refusals->lost;
+    refusals->sandbox->supervisor->lost += refusals->lost;
     refusals->lost = 0;
     refusals->lost_told_us = clock_monotonic_us();
 }
@@ -51,14 +51,14 @@ static void report_lost(struct nflog_pump *refusals)
 static void watch(struct nflog_pump *refusals, bool on)
 {
     for (enum refusal_queue queue = 0; queue < REFUSAL_QUEUE_COUNT; queue++)
-        (on ? ev_io_start : ev_io_stop)(refusals->tenant->supervisor->loop,
+        (on ? ev_io_start : ev_io_stop)(refusals->sandbox->supervisor->loop,
                                         &refusals->readable[queue]);
 }
 
 static void take_turn(struct ev_loop *loop, struct nflog_pump *refusals)
 {
-    const struct tenant *tenant = refusals->tenant;
-    bool ready = tenant->monitored && child_backlog(tenant->monitor->child) < BACKLOG_MAX;
+    const struct sandbox *sandbox = refusals->sandbox;
+    bool ready = sandbox->monitored && child_backlog(sandbox->monitor->child) < BACKLOG_MAX;
     size_t count = REFUSAL_BATCH_MAX;
     bool more = !ready || pass_batch(refusals, true, &count);
     if (ready && clock_monotonic_us() - refusals->lost_told_us >= LOST_INTERVAL_US)
@@ -82,12 +82,12 @@ static void on_pause_over(struct ev_loop *loop, ev_timer *timer, int events UNUS
     take_turn(loop, CONTAINER_OF(timer, struct nflog_pump, pause));
 }
 
-void nflog_pump_start(struct nflog_pump *refusals, struct tenant *tenant)
+void nflog_pump_start(struct nflog_pump *refusals, struct sandbox *sandbox)
 {
-    *refusals = (struct nflog_pump){.tenant = tenant};
+    *refusals = (struct nflog_pump){.sandbox = sandbox};
     for (enum refusal_queue queue = 0; queue < REFUSAL_QUEUE_COUNT; queue++) {
         ev_io_init(&refusals->readable[queue], on_readable,
-                   gateway_refusal_fd(tenant->gateway, queue), EV_READ);
+                   gateway_refusal_fd(sandbox->gateway, queue), EV_READ);
         refusals->readable[queue].data = refusals;
     }
     ev_init(&refusals->pause, on_pause_over);
@@ -96,9 +96,9 @@ void nflog_pump_start(struct nflog_pump *refusals, struct tenant *tenant)
 
 void nflog_pump_drain(struct nflog_pump *refusals)
 {
-    if (!refusals->tenant)
+    if (!refusals->sandbox)
         return;
-    bool held = refusals->tenant->monitored;
+    bool held = refusals->sandbox->monitored;
     size_t count;
     for (int i = 0; i < DRAIN_BATCHES_MAX; i++)
         if (!pass_batch(refusals, held && i < DRAIN_BATCHES_TOLD, &count))
@@ -108,9 +108,9 @@ void nflog_pump_drain(struct nflog_pump *refusals)
 
 void nflog_pump_stop(struct nflog_pump *refusals)
 {
-    if (!refusals->tenant)
+    if (!refusals->sandbox)
         return;
     watch(refusals, false);
-    ev_timer_stop(refusals->tenant->supervisor->loop, &refusals->pause);
-    refusals->tenant = NULL;
+    ev_timer_stop(refusals->sandbox->supervisor->loop, &refusals->pause);
+    refusals->sandbox = NULL;
 }

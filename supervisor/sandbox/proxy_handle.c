@@ -20,9 +20,9 @@
 
 _Static_assert(2 + LISTENERS_MAX <= CHANNEL_FDS_MAX, "COMMAND_START fits one message");
 
-static struct ev_loop *loop_of(const struct tenant *tenant)
+static struct ev_loop *loop_of(const struct sandbox *sandbox)
 {
-    return tenant->supervisor->loop;
+    return sandbox->supervisor->loop;
 }
 
 static bool is_serving(const struct proxy_handle *proxy)
@@ -30,48 +30,48 @@ static bool is_serving(const struct proxy_handle *proxy)
     return proxy->child && proxy->started;
 }
 
-static void set_timer(struct tenant *tenant, double seconds)
+static void set_timer(struct sandbox *sandbox, double seconds)
 {
-    ev_now_update(loop_of(tenant));
-    tenant->proxy.timer.repeat = seconds;
-    ev_timer_again(loop_of(tenant), &tenant->proxy.timer);
+    ev_now_update(loop_of(sandbox));
+    sandbox->proxy.timer.repeat = seconds;
+    ev_timer_again(loop_of(sandbox), &sandbox->proxy.timer);
 }
 
-static void tell_to_stop(struct tenant *tenant, double grace_seconds, struct waitgroup *waitgroup)
+static void tell_to_stop(struct sandbox *sandbox, double grace_seconds, struct waitgroup *waitgroup)
 {
-    struct proxy_handle *proxy = &tenant->proxy;
+    struct proxy_handle *proxy = &sandbox->proxy;
     if (!proxy->child)
         return;
-    child_send(proxy->child, &(struct ipc_command){.type = COMMAND_STOP, .cut = tenant->cut},
+    child_send(proxy->child, &(struct ipc_command){.type = COMMAND_STOP, .cut = sandbox->cut},
                (struct child_call){0});
     child_await_exit(proxy->child, waitgroup);
     if (!ev_is_active(&proxy->timer) ||
-        ev_timer_remaining(loop_of(tenant), &proxy->timer) > grace_seconds)
-        set_timer(tenant, grace_seconds);
+        ev_timer_remaining(loop_of(sandbox), &proxy->timer) > grace_seconds)
+        set_timer(sandbox, grace_seconds);
     proxy->stopping = true;
 }
 
-static bool may_start(const struct tenant *tenant)
+static bool may_start(const struct sandbox *sandbox)
 {
-    const struct proxy_handle *proxy = &tenant->proxy;
-    return proxy->enabled && tenant->monitored && !proxy->started && !proxy->stopping &&
+    const struct proxy_handle *proxy = &sandbox->proxy;
+    return proxy->enabled && sandbox->monitored && !proxy->started && !proxy->stopping &&
            !ev_is_active(&proxy->timer);
 }
 
-static void watch_listeners(struct tenant *tenant, bool on)
+static void watch_listeners(struct sandbox *sandbox, bool on)
 {
-    for (size_t i = 0; i < tenant->proxy.listener_count; i++)
-        (on ? ev_io_start : ev_io_stop)(loop_of(tenant), &tenant->proxy.listeners[i].io);
+    for (size_t i = 0; i < sandbox->proxy.listener_count; i++)
+        (on ? ev_io_start : ev_io_stop)(loop_of(sandbox), &sandbox->proxy.listeners[i].io);
 }
 
-void proxy_handle_update(struct tenant *tenant)
+void proxy_handle_update(struct sandbox *sandbox)
 {
-    bool eager = tenant->kind == TENANT_RUN;
-    if (!tenant->monitored && is_serving(&tenant->proxy))
-        tell_to_stop(tenant, CUT_GRACE_SECONDS, NULL);
-    watch_listeners(tenant, may_start(tenant) && !eager);
-    if (may_start(tenant) && eager)
-        task_schedule(&tenant->proxy.start);
+    bool eager = sandbox->kind == SANDBOX_RUN;
+    if (!sandbox->monitored && is_serving(&sandbox->proxy))
+        tell_to_stop(sandbox, CUT_GRACE_SECONDS, NULL);
+    watch_listeners(sandbox, may_start(sandbox) && !eager);
+    if (may_start(sandbox) && eager)
+        task_schedule(&sandbox->proxy.start);
 }
 
 /* The leaf's name is the flow's host. A flow to a bare address may give another name as its SNI. */
@@ -88,29 +88,29 @@ static bool may_have_leaf(const struct policy *policy, const struct sign_report 
 /* A task, so that many proxies' requests cannot keep the loop from a `cut`. */
 static void sign_leaf(struct task *task)
 {
-    struct tenant *tenant = CONTAINER_OF(task, struct tenant, proxy.sign);
-    CLEANUP(pointer_free) struct sign_report *request = tenant->proxy.unsigned_leaf;
+    struct sandbox *sandbox = CONTAINER_OF(task, struct sandbox, proxy.sign);
+    CLEANUP(pointer_free) struct sign_report *request = sandbox->proxy.unsigned_leaf;
     CLEANUP(buffer_free) struct buffer chain = BUFFER(LEAF_CHAIN_MAX);
-    struct ca *ca = tenant->supervisor->authority;
+    struct ca *ca = sandbox->supervisor->authority;
     struct ipc_command command = {.type = COMMAND_LEAF};
     struct error error;
-    tenant->proxy.unsigned_leaf = NULL;
+    sandbox->proxy.unsigned_leaf = NULL;
     if (!ca)
         command.leaf.error =
             "there is no CA to inspect it with; start again with --inspect or --ca";
-    else if (!may_have_leaf(tenant->stack.policy, request))
+    else if (!may_have_leaf(sandbox->stack.policy, request))
         command.leaf.error = "the policy does not inspect that host";
     else if (ca_sign_leaf(ca, host_text(&request->name), &request->key, time(NULL), &chain, &error))
         command.leaf.chain = buffer_text(&chain);
     else
         command.leaf.error = error.message;
-    child_send(tenant->proxy.child, &command, (struct child_call){0});
+    child_send(sandbox->proxy.child, &command, (struct child_call){0});
 }
 
 /* A proxy that asks again before it has read the last leaf is flooding. */
 static bool on_report(void *owner, const struct ipc_report *report)
 {
-    struct proxy_handle *proxy = &((struct tenant *)owner)->proxy;
+    struct proxy_handle *proxy = &((struct sandbox *)owner)->proxy;
     if (report->type != REPORT_SIGN || proxy->unsigned_leaf ||
         child_backlog(proxy->child) > 4 * CHANNEL_MESSAGE_MAX ||
         !(proxy->unsigned_leaf = malloc(sizeof report->sign)))
@@ -120,9 +120,9 @@ static bool on_report(void *owner, const struct ipc_report *report)
     return true;
 }
 
-static struct child *forget_process(struct tenant *tenant)
+static struct child *forget_process(struct sandbox *sandbox)
 {
-    struct proxy_handle *proxy = &tenant->proxy;
+    struct proxy_handle *proxy = &sandbox->proxy;
     struct child *child = proxy->child;
     proxy->child = NULL;
     proxy->started = proxy->stopping = false;
@@ -130,47 +130,48 @@ static struct child *forget_process(struct tenant *tenant)
     task_cancel(&proxy->sign);
     free(proxy->unsigned_leaf);
     proxy->unsigned_leaf = NULL;
-    ev_timer_stop(loop_of(tenant), &proxy->timer);
-    ev_idle_stop(loop_of(tenant), &proxy->release);
+    ev_timer_stop(loop_of(sandbox), &proxy->timer);
+    ev_idle_stop(loop_of(sandbox), &proxy->release);
     return child;
 }
 
 static void on_exit_seen(void *owner, const char *why)
 {
-    struct tenant *tenant = owner;
-    bool was_asked = tenant->proxy.stopping;
-    struct child *child = forget_process(tenant);
+    struct sandbox *sandbox = owner;
+    bool was_asked = sandbox->proxy.stopping;
+    struct child *child = forget_process(sandbox);
     if (why && !was_asked) {
-        tenant->supervisor->proxy_failures++;
-        remark("a proxy process ended (%s) and the connections of %s with it", why, tenant->name);
+        sandbox->supervisor->proxy_failures++;
+        warn_nonblock("a proxy process ended (%s) and the connections of %s with it", why,
+                      sandbox->name);
     }
-    if (tenant->traffic)
-        tenant->traffic->flows_open = 0;
-    monitoring_send(tenant, &(struct ipc_command){.type = COMMAND_SETTLE}, (struct child_call){0});
+    if (sandbox->traffic)
+        sandbox->traffic->flows_open = 0;
+    monitoring_send(sandbox, &(struct ipc_command){.type = COMMAND_SETTLE}, (struct child_call){0});
     if (!was_asked)
-        set_timer(tenant, restart_delay_next(&tenant->proxy.delay));
-    proxy_handle_update(tenant);
+        set_timer(sandbox, restart_delay_next(&sandbox->proxy.delay));
+    proxy_handle_update(sandbox);
     child_free(child, 0);
 }
 
 static void on_timer(struct ev_loop *loop, ev_timer *timer, int events UNUSED)
 {
-    struct tenant *tenant = CONTAINER_OF(timer, struct tenant, proxy.timer);
+    struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, proxy.timer);
     ev_timer_stop(loop, timer);
-    proxy_handle_kill(tenant, "it did not exit in time");
-    proxy_handle_update(tenant);
+    proxy_handle_kill(sandbox, "it did not exit in time");
+    proxy_handle_update(sandbox);
 }
 
-bool proxy_handle_preload(struct tenant *tenant, struct error *error)
+bool proxy_handle_preload(struct sandbox *sandbox, struct error *error)
 {
     static const struct child_handlers handlers = {on_report, on_exit_seen, NULL, false};
-    struct proxy_handle *proxy = &tenant->proxy;
+    struct proxy_handle *proxy = &sandbox->proxy;
     int ends[2];
     restart_delay_note_start(&proxy->delay);
     if (!channel_pair(ends, error))
         return false;
-    proxy->child = child_start(loop_of(tenant), &tenant->supervisor->proxy_program, ends[1],
-                               &handlers, tenant, error);
+    proxy->child = child_start(loop_of(sandbox), &sandbox->supervisor->proxy_program, ends[1],
+                               &handlers, sandbox, error);
     proxy->monitor_end = ends[0];
     fd_close(&ends[1]);
     if (!proxy->child)
@@ -178,11 +179,11 @@ bool proxy_handle_preload(struct tenant *tenant, struct error *error)
     return proxy->child != NULL;
 }
 
-void proxy_handle_send_policy(struct tenant *tenant, struct waitgroup *waitgroup)
+void proxy_handle_send_policy(struct sandbox *sandbox, struct waitgroup *waitgroup)
 {
-    if (!is_serving(&tenant->proxy))
+    if (!is_serving(&sandbox->proxy))
         return;
-    CLEANUP(json_release) json_t *secrets = tenant_secrets(tenant);
+    CLEANUP(json_release) json_t *secrets = sandbox_secrets(sandbox);
     struct ipc_command command = {.type = COMMAND_POLICY,
                                   .policy.secret_count = json_array_size(secrets)};
     INVARIANT(command.policy.secret_count <= SECRETS_MAX);
@@ -193,44 +194,44 @@ void proxy_handle_send_policy(struct tenant *tenant, struct waitgroup *waitgroup
             json_member_string(secret, "value")};
     }
     if (!secrets)
-        proxy_handle_kill(tenant, "there is no memory for its secrets");
-    int fds[LEVEL_COUNT];
-    size_t fd_count = policy_stack_fds(&tenant->stack, fds);
-    child_send(tenant->proxy.child, &command,
+        proxy_handle_kill(sandbox, "there is no memory for its secrets");
+    int fds[LAYER_COUNT];
+    size_t fd_count = policy_stack_fds(&sandbox->stack, fds);
+    child_send(sandbox->proxy.child, &command,
                (struct child_call){ANSWER_REQUIRED, waitgroup, fds, fd_count});
 }
 
-void proxy_handle_send_roots(struct tenant *tenant)
+void proxy_handle_send_roots(struct sandbox *sandbox)
 {
-    const int *roots = &tenant->supervisor->roots_fd;
-    if (is_serving(&tenant->proxy) && *roots >= 0)
-        child_send(tenant->proxy.child, &(struct ipc_command){.type = COMMAND_TRUST},
+    const int *roots = &sandbox->supervisor->roots_fd;
+    if (is_serving(&sandbox->proxy) && *roots >= 0)
+        child_send(sandbox->proxy.child, &(struct ipc_command){.type = COMMAND_TRUST},
                    (struct child_call){ANSWER_REQUIRED, NULL, roots, 1});
 }
 
-static bool start_serving(struct tenant *tenant, struct waitgroup *waitgroup, struct error *error)
+static bool start_serving(struct sandbox *sandbox, struct waitgroup *waitgroup, struct error *error)
 {
-    struct proxy_handle *proxy = &tenant->proxy;
+    struct proxy_handle *proxy = &sandbox->proxy;
     char path[32];
-    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", tenant->ledger);
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", sandbox->ledger);
     CLEANUP(fd_close) int ledger = open(path, O_RDONLY | O_CLOEXEC);
     if (ledger < 0)
         return error_system(error, "cannot open the sandbox's ledger for its proxy");
-    if (!proxy->child && !proxy_handle_preload(tenant, error))
+    if (!proxy->child && !proxy_handle_preload(sandbox, error))
         return false;
     CLEANUP(fd_close) int monitor_end = fd_take(&proxy->monitor_end);
-    monitoring_send(tenant, &(struct ipc_command){.type = COMMAND_PROXY},
+    monitoring_send(sandbox, &(struct ipc_command){.type = COMMAND_PROXY},
                     (struct child_call){ANSWER_NONE, NULL, &monitor_end, 1});
     proxy->started = true;
-    proxy->started_cut = tenant->cut;
-    proxy_handle_send_policy(tenant, NULL);
-    proxy_handle_send_roots(tenant);
+    proxy->started_cut = sandbox->cut;
+    proxy_handle_send_policy(sandbox, NULL);
+    proxy_handle_send_roots(sandbox);
     struct ipc_command command = {.type = COMMAND_START,
-                                  .start = {.subnet = tenant->plan,
-                                            .clients = tenant->clients,
-                                            .cut = tenant->cut,
-                                            .exits_when_idle = tenant->kind != TENANT_RUN}};
-    int fds[2 + LISTENERS_MAX] = {ledger, tenant->traffic_fd};
+                                  .start = {.subnet = sandbox->plan,
+                                            .clients = sandbox->clients,
+                                            .cut = sandbox->cut,
+                                            .exits_when_idle = sandbox->kind != SANDBOX_RUN}};
+    int fds[2 + LISTENERS_MAX] = {ledger, sandbox->traffic_fd};
     for (size_t i = 0; i < proxy->listener_count; i++) {
         command.start.roles[i] = proxy->listeners[i].role;
         fds[2 + i] = proxy->listeners[i].io.fd;
@@ -243,46 +244,46 @@ static bool start_serving(struct tenant *tenant, struct waitgroup *waitgroup, st
 /* A task, so that a thousand sandboxes that wake at once cannot keep the loop from a `cut`. */
 static void start_proxy(struct task *task)
 {
-    struct tenant *tenant = CONTAINER_OF(task, struct tenant, proxy.start);
+    struct sandbox *sandbox = CONTAINER_OF(task, struct sandbox, proxy.start);
     struct error error;
-    if (may_start(tenant) && !start_serving(tenant, NULL, &error)) {
-        remark("%s has no network for now: %s", tenant->name, error.message);
-        restart_delay_note_start(&tenant->proxy.delay);
-        set_timer(tenant, restart_delay_next(&tenant->proxy.delay));
+    if (may_start(sandbox) && !start_serving(sandbox, NULL, &error)) {
+        warn_nonblock("%s has no network for now: %s", sandbox->name, error.message);
+        restart_delay_note_start(&sandbox->proxy.delay);
+        set_timer(sandbox, restart_delay_next(&sandbox->proxy.delay));
     }
-    proxy_handle_update(tenant);
+    proxy_handle_update(sandbox);
 }
 
 static void on_listener_ready(struct ev_loop *loop UNUSED, ev_io *watcher, int events UNUSED)
 {
-    struct tenant *tenant = watcher->data;
-    watch_listeners(tenant, false);
-    task_schedule(&tenant->proxy.start);
+    struct sandbox *sandbox = watcher->data;
+    watch_listeners(sandbox, false);
+    task_schedule(&sandbox->proxy.start);
 }
 
-void proxy_handle_enable(struct tenant *tenant, struct waitgroup *waitgroup)
+void proxy_handle_enable(struct sandbox *sandbox, struct waitgroup *waitgroup)
 {
     struct error error;
-    tenant->proxy.enabled = true;
-    if (tenant->kind == TENANT_RUN && !may_start(tenant))
+    sandbox->proxy.enabled = true;
+    if (sandbox->kind == SANDBOX_RUN && !may_start(sandbox))
         waitgroup->interrupted = true;
-    else if (tenant->kind == TENANT_RUN && !start_serving(tenant, waitgroup, &error))
+    else if (sandbox->kind == SANDBOX_RUN && !start_serving(sandbox, waitgroup, &error))
         waitgroup_fail(waitgroup, &error);
-    proxy_handle_update(tenant);
+    proxy_handle_update(sandbox);
 }
 
-void proxy_handle_stop(struct tenant *tenant, struct waitgroup *waitgroup)
+void proxy_handle_stop(struct sandbox *sandbox, struct waitgroup *waitgroup)
 {
-    tenant->proxy.enabled = false;
-    watch_listeners(tenant, false);
-    tell_to_stop(tenant, STOP_GRACE_SECONDS, waitgroup);
+    sandbox->proxy.enabled = false;
+    watch_listeners(sandbox, false);
+    tell_to_stop(sandbox, STOP_GRACE_SECONDS, waitgroup);
 }
 
-void proxy_handle_drain(struct tenant *tenant, bool workload_gone, struct waitgroup *waitgroup)
+void proxy_handle_drain(struct sandbox *sandbox, bool workload_gone, struct waitgroup *waitgroup)
 {
-    struct proxy_handle *proxy = &tenant->proxy;
+    struct proxy_handle *proxy = &sandbox->proxy;
     proxy->enabled = false;
-    watch_listeners(tenant, false);
+    watch_listeners(sandbox, false);
     if (!is_serving(proxy))
         return;
     child_send(proxy->child,
@@ -291,64 +292,64 @@ void proxy_handle_drain(struct tenant *tenant, bool workload_gone, struct waitgr
     child_await_exit(proxy->child, waitgroup);
 }
 
-void proxy_handle_follow_cut(struct tenant *tenant, struct waitgroup *waitgroup)
+void proxy_handle_follow_cut(struct sandbox *sandbox, struct waitgroup *waitgroup)
 {
-    if (is_serving(&tenant->proxy) && (tenant->cut || tenant->proxy.started_cut))
-        tell_to_stop(tenant, CUT_GRACE_SECONDS, waitgroup);
+    if (is_serving(&sandbox->proxy) && (sandbox->cut || sandbox->proxy.started_cut))
+        tell_to_stop(sandbox, CUT_GRACE_SECONDS, waitgroup);
 }
 
-void proxy_handle_kill(struct tenant *tenant, const char *why)
+void proxy_handle_kill(struct sandbox *sandbox, const char *why)
 {
-    if (tenant->proxy.child)
-        child_kill(tenant->proxy.child, why);
+    if (sandbox->proxy.child)
+        child_kill(sandbox->proxy.child, why);
 }
 
-void proxy_handle_publish(struct tenant *tenant, uint16_t port, int outside_fd, int inside_fd)
+void proxy_handle_publish(struct sandbox *sandbox, uint16_t port, int outside_fd, int inside_fd)
 {
     /* A proxy that reads no commands must not make the supervisor hold more and more sockets. */
-    if (!is_serving(&tenant->proxy) || child_backlog(tenant->proxy.child) > 4096)
+    if (!is_serving(&sandbox->proxy) || child_backlog(sandbox->proxy.child) > 4096)
         return;
     tcp_prepare_for_proxy(outside_fd);
     tcp_prepare_for_proxy(inside_fd);
-    child_send(tenant->proxy.child, &(struct ipc_command){.type = COMMAND_PUBLISH, .port = port},
+    child_send(sandbox->proxy.child, &(struct ipc_command){.type = COMMAND_PUBLISH, .port = port},
                (struct child_call){ANSWER_NONE, NULL, (int[]){outside_fd, inside_fd}, 2});
 }
 
 static bool send_release(struct job *job, struct error *error UNUSED)
 {
-    struct tenant *tenant = CONTAINER_OF(job, struct tenant, proxy.release_job);
-    if (!ev_is_active(&tenant->proxy.release))
-        child_send(tenant->proxy.child, &(struct ipc_command){.type = COMMAND_RELEASE},
+    struct sandbox *sandbox = CONTAINER_OF(job, struct sandbox, proxy.release_job);
+    if (!ev_is_active(&sandbox->proxy.release))
+        child_send(sandbox->proxy.child, &(struct ipc_command){.type = COMMAND_RELEASE},
                    (struct child_call){0});
-    tenant_release(tenant);
+    sandbox_release(sandbox);
     return true;
 }
 
 /* The release comes after the changes that were asked for meanwhile. */
 static void on_release(struct ev_loop *loop, ev_idle *idle, int events UNUSED)
 {
-    struct tenant *tenant = CONTAINER_OF(idle, struct tenant, proxy.release);
+    struct sandbox *sandbox = CONTAINER_OF(idle, struct sandbox, proxy.release);
     ev_idle_stop(loop, idle);
-    if (!list_linked(&tenant->proxy.release_job.link))
-        tenant_retain(tenant);
-    job_queue_move_last(&tenant->supervisor->changes, &tenant->proxy.release_job, send_release);
+    if (!list_linked(&sandbox->proxy.release_job.link))
+        sandbox_retain(sandbox);
+    job_queue_move_last(&sandbox->supervisor->changes, &sandbox->proxy.release_job, send_release);
 }
 
-bool proxy_handle_hold(struct tenant *tenant)
+bool proxy_handle_hold(struct sandbox *sandbox)
 {
-    struct proxy_handle *proxy = &tenant->proxy;
+    struct proxy_handle *proxy = &sandbox->proxy;
     if (!is_serving(proxy))
         return true;
     child_send(proxy->child, &(struct ipc_command){.type = COMMAND_HOLD}, (struct child_call){0});
     /* The loop is idle only after it has handled every request and timer that came meanwhile. */
-    ev_idle_start(loop_of(tenant), &proxy->release);
+    ev_idle_start(loop_of(sandbox), &proxy->release);
     return child_backlog(proxy->child) == 0;
 }
 
-bool proxy_handle_add_listener(struct tenant *tenant, enum listener_role role, int fd,
+bool proxy_handle_add_listener(struct sandbox *sandbox, enum listener_role role, int fd,
                                bool borrowed, struct error *error)
 {
-    struct proxy_handle *proxy = &tenant->proxy;
+    struct proxy_handle *proxy = &sandbox->proxy;
     INVARIANT(proxy->listener_count < LISTENERS_MAX && !proxy->enabled);
     struct proxy_listener *grown =
         reallocarray(proxy->listeners, proxy->listener_count + 1, sizeof *grown);
@@ -359,34 +360,34 @@ bool proxy_handle_add_listener(struct tenant *tenant, enum listener_role role, i
     }
     proxy->listeners = grown;
     struct proxy_listener *listener = &grown[proxy->listener_count++];
-    *listener = (struct proxy_listener){.io.data = tenant, .role = role, .borrowed = borrowed};
+    *listener = (struct proxy_listener){.io.data = sandbox, .role = role, .borrowed = borrowed};
     ev_io_init(&listener->io, on_listener_ready, fd, EV_READ);
     if (role != LISTENER_DNS)
         tcp_prepare_for_proxy(fd);
     /* A veth or loopback is never congested, so the pacing timers of BBR would be all cost. */
-    if (role != LISTENER_DNS && !tenant->clients.length)
+    if (role != LISTENER_DNS && !sandbox->clients.length)
         (void)setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     return true;
 }
 
-void proxy_handle_init(struct tenant *tenant)
+void proxy_handle_init(struct sandbox *sandbox)
 {
-    struct proxy_handle *proxy = &tenant->proxy;
+    struct proxy_handle *proxy = &sandbox->proxy;
     *proxy = (struct proxy_handle){.monitor_end = -1};
-    task_init(&proxy->start, &tenant->supervisor->scheduler, start_proxy);
-    task_init(&proxy->sign, &tenant->supervisor->scheduler, sign_leaf);
+    task_init(&proxy->start, &sandbox->supervisor->scheduler, start_proxy);
+    task_init(&proxy->sign, &sandbox->supervisor->scheduler, sign_leaf);
     ev_init(&proxy->timer, on_timer);
     ev_idle_init(&proxy->release, on_release);
     ev_set_priority(&proxy->release, EV_MINPRI);
 }
 
-void proxy_handle_free(struct tenant *tenant)
+void proxy_handle_free(struct sandbox *sandbox)
 {
-    struct proxy_handle *proxy = &tenant->proxy;
+    struct proxy_handle *proxy = &sandbox->proxy;
     proxy->enabled = false;
     task_cancel(&proxy->start);
-    watch_listeners(tenant, false);
-    child_free(forget_process(tenant), 0);
+    watch_listeners(sandbox, false);
+    child_free(forget_process(sandbox), 0);
     for (; proxy->listener_count; proxy->listener_count--)
         if (!proxy->listeners[proxy->listener_count - 1].borrowed)
             fd_close(&proxy->listeners[proxy->listener_count - 1].io.fd);

@@ -9,7 +9,7 @@
 #include "supervisor/job_queue.h"
 #include "supervisor/process/child.h"
 
-struct tenant;
+struct sandbox;
 
 struct proxy_listener {
     ev_io io;
@@ -33,29 +33,29 @@ struct proxy_handle {
     struct job release_job;
 };
 
-void proxy_handle_init(struct tenant *tenant);
-void proxy_handle_free(struct tenant *tenant);
+void proxy_handle_init(struct sandbox *sandbox);
+void proxy_handle_free(struct sandbox *sandbox);
 /* Takes `fd` unless it is `borrowed`, also when it fails. Call it before any proxy has started. */
-MUST_USE bool proxy_handle_add_listener(struct tenant *tenant, enum listener_role role, int fd,
+MUST_USE bool proxy_handle_add_listener(struct sandbox *sandbox, enum listener_role role, int fd,
                                         bool borrowed, struct error *error);
 
 /* Starts the process early, so that it loads while the gateway is made. */
-MUST_USE bool proxy_handle_preload(struct tenant *tenant, struct error *error);
+MUST_USE bool proxy_handle_preload(struct sandbox *sandbox, struct error *error);
 /* Lets proxies serve the sandbox. A preloaded one holds the waitgroup until it does. */
-void proxy_handle_enable(struct tenant *tenant, struct waitgroup *waitgroup);
-/* Call when `tenant->monitored` has changed. */
-void proxy_handle_update(struct tenant *tenant);
+void proxy_handle_enable(struct sandbox *sandbox, struct waitgroup *waitgroup);
+/* Call when `sandbox->monitored` has changed. */
+void proxy_handle_update(struct sandbox *sandbox);
 
 /* These three hold the waitgroup until the process has exited. The first two disable proxies. */
-void proxy_handle_stop(struct tenant *tenant, struct waitgroup *waitgroup);
-void proxy_handle_drain(struct tenant *tenant, bool workload_gone, struct waitgroup *waitgroup);
+void proxy_handle_stop(struct sandbox *sandbox, struct waitgroup *waitgroup);
+void proxy_handle_drain(struct sandbox *sandbox, bool workload_gone, struct waitgroup *waitgroup);
 /* Ends a process that was started before the sandbox was cut, or resumed. */
-void proxy_handle_follow_cut(struct tenant *tenant, struct waitgroup *waitgroup);
-void proxy_handle_kill(struct tenant *tenant, const char *why);
+void proxy_handle_follow_cut(struct sandbox *sandbox, struct waitgroup *waitgroup);
+void proxy_handle_kill(struct sandbox *sandbox, const char *why);
 
-void proxy_handle_send_policy(struct tenant *tenant, struct waitgroup *waitgroup);
-void proxy_handle_send_roots(struct tenant *tenant);
+void proxy_handle_send_policy(struct sandbox *sandbox, struct waitgroup *waitgroup);
+void proxy_handle_send_roots(struct sandbox *sandbox);
 /* Borrows both connections. With no proxy they are dropped. */
-void proxy_handle_publish(struct tenant *tenant, uint16_t port, int outside_fd, int inside_fd);
+void proxy_handle_publish(struct sandbox *sandbox, uint16_t port, int outside_fd, int inside_fd);
 /* Halts traffic until the loop is next idle. False if the proxy could not be told at once. */
-MUST_USE bool proxy_handle_hold(struct tenant *tenant);
+MUST_USE bool proxy_handle_hold(struct sandbox *sandbox);

@@ -10,20 +10,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-void swap_log(struct tenant *tenant, const char *action, uid_t uid, json_t *more)
+void change_log(struct sandbox *sandbox, const char *action, uid_t uid, json_t *more)
 {
-    const struct policy *policy = tenant->stack.policy;
+    const struct policy *policy = sandbox->stack.policy;
     json_t *fields = json_pack(
-        "{ss ss ss sb}", "action", action, "policy_sha256", tenant->stack.digest.hex, "mode",
+        "{ss ss ss sb}", "action", action, "policy_sha256", sandbox->stack.digest.hex, "mode",
         policy_mode_name(policy_mode(policy)), "inspect", policy_inspects_all(policy));
     if (uid != UID_NONE)
         json_put(&fields, "uid", json_integer(uid));
     if (more && json_object_update_new(fields, more) != 0)
         json_release(&fields);
-    monitoring_record(tenant, EVENT_POLICY, fields, false, NULL);
+    monitoring_record(sandbox, EVENT_POLICY, fields, false, NULL);
 }
 
-json_t *swap_rotated(const struct policy_layer *before, const struct policy_layer *after)
+json_t *change_rotated_secrets(const struct policy_layer *before, const struct policy_layer *after)
 {
     CLEANUP(json_release) json_t *names = policy_diff_secrets(before, after);
     return json_array_size(names) ? json_pack("{sO}", "secrets", names) : NULL;
@@ -31,44 +31,45 @@ json_t *swap_rotated(const struct policy_layer *before, const struct policy_laye
 
 static bool run_save(struct job *job, struct error *error)
 {
-    struct tenant *tenant = CONTAINER_OF(job, struct tenant, save);
-    bool saved = tenant->ending || tenant->hooks->save(tenant, error);
+    struct sandbox *sandbox = CONTAINER_OF(job, struct sandbox, save);
+    bool saved = sandbox->ending || sandbox->hooks->save(sandbox, error);
     if (!saved) {
         error_prefix(error, "the change to %s is in force, but would not outlast a restart",
-                     tenant->name);
-        remark("%s", error->message);
+                     sandbox->name);
+        warn_nonblock("%s", error->message);
     }
-    tenant_release(tenant);
+    sandbox_release(sandbox);
     return saved;
 }
 
-void swap_save_bounded(struct tenant *tenant, struct waitgroup *job, const char *if_stalled)
+void change_save_bounded(struct sandbox *sandbox, struct waitgroup *job, const char *if_stalled)
 {
-    if (!tenant->hooks->save || tenant->ending || tenant->stopped)
+    if (!sandbox->hooks->save || sandbox->ending || sandbox->stopped)
         return;
-    if (!list_linked(&tenant->save.link))
-        job_queue_add(&tenant_retain(tenant)->supervisor->saves, &tenant->save, run_save);
-    job_await(&tenant->save, job, if_stalled);
+    if (!list_linked(&sandbox->save.link))
+        job_queue_add(&sandbox_retain(sandbox)->supervisor->saves, &sandbox->save, run_save);
+    job_await(&sandbox->save, job, if_stalled);
 }
 
-void swap_save(struct tenant *tenant, struct waitgroup *job)
+void change_save(struct sandbox *sandbox, struct waitgroup *job)
 {
-    swap_save_bounded(tenant, job, NULL);
+    change_save_bounded(sandbox, job, NULL);
 }
 
 /* A run's workload got its CA and its variables when it started, and can be given no others. */
-static bool check_fits(const struct tenant *tenant, const struct policy_stack *stack,
+static bool check_fits(const struct sandbox *sandbox, const struct policy_stack *stack,
                        struct error *error)
 {
-    if (policy_needs_ca(stack->policy) && !tenant->supervisor->authority)
+    if (policy_needs_ca(stack->policy) && !sandbox->supervisor->authority)
         return error_set(error,
                          "that needs TLS to be inspected, and %s was started with no CA to "
                          "trust; allow the whole host, or start it again with --ca DIR (see "
                          "'postern ca init') or --inspect",
-                         tenant->name);
-    for (size_t i = 0; tenant->kind == TENANT_RUN && i < policy_secret_count(stack->policy); i++) {
+                         sandbox->name);
+    for (size_t i = 0; sandbox->kind == SANDBOX_RUN && i < policy_secret_count(stack->policy);
+         i++) {
         const char *name = policy_secret(stack->policy, i).name;
-        if (!json_object_get(tenant->placeholders, name))
+        if (!json_object_get(sandbox->placeholders, name))
             return error_set(error,
                              "the secret %s is new, and a running command's variables cannot "
                              "change; start it again",
@@ -77,87 +78,90 @@ static bool check_fits(const struct tenant *tenant, const struct policy_stack *s
     return true;
 }
 
-bool swap_prepare(const struct tenant *tenant, struct policy_stack *stack,
-                  const struct policy_stack *from, enum layer_index level,
-                  struct policy_layer *layer, struct error *error)
+bool change_prepare(const struct sandbox *sandbox, struct policy_stack *stack,
+                    const struct policy_stack *from, enum layer_index level,
+                    struct policy_layer *layer, struct error *error)
 {
     return policy_stack_derive(stack, from, level, layer, error) &&
-           check_fits(tenant, stack, error);
+           check_fits(sandbox, stack, error);
 }
 
-bool swap_store(struct tenant *tenant, const struct policy_stack *from, enum layer_index level,
-                struct policy_layer *layer, struct error *error)
+bool change_store(struct sandbox *sandbox, const struct policy_stack *from, enum layer_index level,
+                  struct policy_layer *layer, struct error *error)
 {
     CLEANUP(policy_stack_free) struct policy_stack stack = {0};
-    if (!swap_prepare(tenant, &stack, from, level, layer, error) ||
-        !policy_stack_store(&stack, tenant->supervisor->archive, error))
+    if (!change_prepare(sandbox, &stack, from, level, layer, error) ||
+        !policy_stack_store(&stack, sandbox->supervisor->archive, error))
         return false;
-    if (tenant->phase == TENANT_RUNNING)
+    if (sandbox->phase == SANDBOX_RUNNING)
         return true;
-    error_set(error, "%s was detached meanwhile", tenant->name);
+    error_set(error, "%s was detached meanwhile", sandbox->name);
     error->number = EEXIST;
     return false;
 }
 
 struct store_job {
     struct job job;
-    struct tenant *tenant;
-    struct policy_stack stack; /* a copy, since the tenant's may be replaced meanwhile */
+    struct sandbox *sandbox;
+    struct policy_stack stack; /* a copy, since the sandbox's may be replaced meanwhile */
 };
 
 static void report_unstored(const struct policy_stack *stack, const struct error *error)
 {
-    remark("the policy %.12s is in force, but may not be stored for 'explain' and 'replay': %s",
-           stack->digest.hex, error->message);
+    warn_nonblock(
+        "the policy %.12s is in force, but may not be stored for 'explain' and 'replay': %s",
+        stack->digest.hex, error->message);
 }
 
 static bool run_store(struct job *job, struct error *error)
 {
     struct store_job *store = CONTAINER_OF(job, struct store_job, job);
-    struct policy_stack *present = &store->tenant->stack;
-    if (!policy_stack_store(&store->stack, store->tenant->supervisor->archive, error))
+    struct policy_stack *present = &store->sandbox->stack;
+    if (!policy_stack_store(&store->stack, store->sandbox->supervisor->archive, error))
         report_unstored(&store->stack, error);
     else if (strcmp(present->digest.hex, store->stack.digest.hex) == 0)
         policy_stack_swap_locks(present, &store->stack);
     policy_stack_free(&store->stack);
-    tenant_release(store->tenant);
+    sandbox_release(store->sandbox);
     free(store);
     return true;
 }
 
-void swap_stack(struct tenant *tenant, struct policy_stack *stack)
+void change_stack(struct sandbox *sandbox, struct policy_stack *stack)
 {
-    policy_stack_swap_locks(&tenant->stack, stack); /* the old ones last until there are new ones */
-    policy_stack_move(&tenant->stack, stack);
-    if (!tenant->supervisor->archive)
+    policy_stack_swap_locks(&sandbox->stack,
+                            stack); /* the old ones last until there are new ones */
+    policy_stack_move(&sandbox->stack, stack);
+    if (!sandbox->supervisor->archive)
         return;
     struct error error;
     error_memory(&error);
     struct store_job *store = calloc(1, sizeof *store);
-    if (store && policy_stack_derive(&store->stack, &tenant->stack, LEVEL_BASE,
-                                     tenant->stack.layers[LEVEL_BASE], &error)) {
-        store->tenant = tenant_retain(tenant);
-        job_queue_add(&tenant->supervisor->saves, &store->job, run_store);
+    if (store && policy_stack_derive(&store->stack, &sandbox->stack, LAYER_BASE,
+                                     sandbox->stack.layers[LAYER_BASE], &error)) {
+        store->sandbox = sandbox_retain(sandbox);
+        job_queue_add(&sandbox->supervisor->saves, &store->job, run_store);
         return;
     }
     free(store);
-    report_unstored(&tenant->stack, &error);
+    report_unstored(&sandbox->stack, &error);
 }
 
-bool swap_layer(struct tenant *tenant, const struct policy_stack *from, enum layer_index level,
-                struct policy_layer *layer, struct error *error)
+bool change_layer(struct sandbox *sandbox, const struct policy_stack *from, enum layer_index level,
+                  struct policy_layer *layer, struct error *error)
 {
     CLEANUP(policy_stack_free) struct policy_stack stack = {0};
-    if (!swap_prepare(tenant, &stack, from, level, layer, error) ||
-        !sandbox_net_set_policy(tenant, stack.policy, error))
+    if (!change_prepare(sandbox, &stack, from, level, layer, error) ||
+        !sandbox_net_set_policy(sandbox, stack.policy, error))
         return false;
-    swap_stack(tenant, &stack);
+    change_stack(sandbox, &stack);
     return true;
 }
 
-void swap_announce(struct tenant *tenant, const char *action, json_t *more, struct caller caller)
+void change_announce(struct sandbox *sandbox, const char *action, json_t *more,
+                     struct caller caller)
 {
-    swap_log(tenant, action, caller.uid, more);
-    monitoring_send_policy(tenant, caller.job);
-    swap_save(tenant, caller.job);
+    change_log(sandbox, action, caller.uid, more);
+    monitoring_send_policy(sandbox, caller.job);
+    change_save(sandbox, caller.job);
 }

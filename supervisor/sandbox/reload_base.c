@@ -1,4 +1,4 @@
-/* A new base policy under every tenant at once. Declared in changes.h. */
+/* A new base policy under every sandbox at once. Declared in changes.h. */
 #include "rules/load.h"
 #include "supervisor/host/secrets.h"
 #include "supervisor/json_util.h"
@@ -17,58 +17,60 @@
 #define SMB2_MAGIC 0xFE534D42
 #define CIFS_MAGIC 0xFF534D42
 
-/* Checks that `base` suits every tenant, and stores each resulting stack. Changes nothing. */
+/* Checks that `base` suits every sandbox, and stores each resulting stack. Changes nothing. */
 static bool rebase_prepare(struct supervisor *supervisor, struct policy_layer *base,
                            struct error *error)
 {
-    CLEANUP(tenants_snapshot_free) struct tenant **tenants = tenants_snapshot(supervisor, error);
-    for (struct tenant **each = tenants; each && *each; each++) {
+    CLEANUP(sandboxes_snapshot_free)
+    struct sandbox **sandboxes = sandboxes_snapshot(supervisor, error);
+    for (struct sandbox **each = sandboxes; each && *each; each++) {
         CLEANUP(policy_stack_free) struct policy_stack stack = {0};
-        if (!swap_prepare(*each, &stack, &(*each)->stack, LEVEL_BASE, base, error) ||
+        if (!change_prepare(*each, &stack, &(*each)->stack, LAYER_BASE, base, error) ||
             !policy_stack_store(&stack, supervisor->archive, error))
             return error_prefix(error, "it does not suit the sandbox %s", (*each)->name);
     }
-    return tenants != NULL;
+    return sandboxes != NULL;
 }
 
-static void rebase_commit(struct tenant *tenant, struct policy_layer *base, const char *action,
+static void rebase_commit(struct sandbox *sandbox, struct policy_layer *base, const char *action,
                           struct caller caller)
 {
     struct error error;
     CLEANUP(policy_stack_free) struct policy_stack stack = {0};
-    if (!swap_prepare(tenant, &stack, &tenant->stack, LEVEL_BASE, base, &error)) {
-        error_prefix(&error, "%s is cut, since it cannot be given the new policy", tenant->name);
-        remark("%s", error.message);
+    if (!change_prepare(sandbox, &stack, &sandbox->stack, LAYER_BASE, base, &error)) {
+        error_prefix(&error, "%s is cut, since it cannot be given the new policy", sandbox->name);
+        warn_nonblock("%s", error.message);
         waitgroup_fail(caller.job, &error);
-        change_cut(tenant, caller);
+        change_cut(sandbox, caller);
         return;
     }
     /* An old ruleset opens nothing: the proxy judges again whatever reaches it. */
-    if (!sandbox_net_set_policy(tenant, stack.policy, &error)) {
-        error_prefix(&error, "%s cannot yet reach addresses that are newly allowed", tenant->name);
+    if (!sandbox_net_set_policy(sandbox, stack.policy, &error)) {
+        error_prefix(&error, "%s cannot yet reach addresses that are newly allowed", sandbox->name);
         waitgroup_fail(caller.job, &error);
     }
-    json_t *fields = swap_rotated(tenant->stack.layers[LEVEL_BASE], base);
-    swap_stack(tenant, &stack);
-    swap_announce(tenant, action, fields, caller);
+    json_t *fields = change_rotated_secrets(sandbox->stack.layers[LAYER_BASE], base);
+    change_stack(sandbox, &stack);
+    change_announce(sandbox, action, fields, caller);
 }
 
 static bool rebase(struct supervisor *supervisor, struct policy_layer *base, const char *action,
                    struct caller caller, struct error *error)
 {
     CLEANUP(policy_stack_free) struct policy_stack alone = {0};
-    if (!policy_stack_derive(&alone, &supervisor->base, LEVEL_BASE, base, error) ||
+    if (!policy_stack_derive(&alone, &supervisor->base, LAYER_BASE, base, error) ||
         !policy_stack_store(&alone, supervisor->archive, error) ||
         !rebase_prepare(supervisor, base, error))
         return false;
-    CLEANUP(tenants_snapshot_free) struct tenant **tenants = tenants_snapshot(supervisor, error);
-    if (!tenants)
+    CLEANUP(sandboxes_snapshot_free)
+    struct sandbox **sandboxes = sandboxes_snapshot(supervisor, error);
+    if (!sandboxes)
         return false;
-    if (!policy_layer_same_rules(supervisor->base.layers[LEVEL_BASE], base))
-        policy_layer_replace(&supervisor->previous_base, supervisor->base.layers[LEVEL_BASE]);
+    if (!policy_layer_same_rules(supervisor->base.layers[LAYER_BASE], base))
+        policy_layer_replace(&supervisor->previous_base, supervisor->base.layers[LAYER_BASE]);
     policy_stack_move(&supervisor->base, &alone);
-    for (struct tenant **each = tenants; *each; each++) {
-        if ((*each)->phase != TENANT_ENDING)
+    for (struct sandbox **each = sandboxes; *each; each++) {
+        if ((*each)->phase != SANDBOX_ENDING)
             rebase_commit(*each, base, action, caller);
         job_yield();
     }
@@ -166,7 +168,7 @@ void change_base_unasked(struct supervisor *supervisor)
 {
     struct error error;
     if (change_base(supervisor, false, NULL, (struct caller){UID_NONE, NULL}, &error))
-        remark("reloaded the policy, now %.12s", supervisor->base.digest.hex);
+        warn_nonblock("reloaded the policy, now %.12s", supervisor->base.digest.hex);
     else
-        remark("%s", error.message);
+        warn_nonblock("%s", error.message);
 }

@@ -1,4 +1,4 @@
-/* Making, finding and freeing tenants. Their comings and goings are in lifecycle.c. */
+/* Making, finding and freeing sandboxes. Their comings and goings are in lifecycle.c. */
 #include "supervisor/sandbox/sandbox.h"
 
 #include "audit/record_json.h"
@@ -19,19 +19,19 @@ static struct text handle_key(const uint64_t *handle)
     return (struct text){(const char *)handle, sizeof *handle};
 }
 
-struct tenant *tenant_by_name(const struct supervisor *supervisor, struct text name)
+struct sandbox *sandbox_by_name(const struct supervisor *supervisor, struct text name)
 {
     return hashmap_get(&supervisor->by_name, name);
 }
 
-struct tenant *tenant_by_handle(const struct supervisor *supervisor, uint64_t handle)
+struct sandbox *sandbox_by_handle(const struct supervisor *supervisor, uint64_t handle)
 {
     return hashmap_get(&supervisor->by_handle, handle_key(&handle));
 }
 
-struct tenant *tenant_of(const struct list *link)
+struct sandbox *sandbox_of(const struct list *link)
 {
-    return CONTAINER_OF(link, struct tenant, link);
+    return CONTAINER_OF(link, struct sandbox, link);
 }
 
 static bool labels_check(json_t *labels, struct error *error)
@@ -46,8 +46,8 @@ static bool labels_check(json_t *labels, struct error *error)
     return true;
 }
 
-bool identity_make(struct tenant_identity *identity, const char *name, json_t *labels,
-                   struct error *error)
+bool sandbox_identity_make(struct sandbox_identity *identity, const char *name, json_t *labels,
+                           struct error *error)
 {
     CLEANUP(buffer_free) struct buffer rendered = BUFFER(RECORD_IDENTITY_MAX);
     random_hex(identity->id, sizeof identity->id);
@@ -58,25 +58,26 @@ bool identity_make(struct tenant_identity *identity, const char *name, json_t *l
     return identity->labels || error_memory(error);
 }
 
-static bool tenant_fill(struct tenant *tenant, const struct tenant_spec *spec, struct error *error)
+static bool sandbox_fill(struct sandbox *sandbox, const struct sandbox_spec *spec,
+                         struct error *error)
 {
-    struct supervisor *supervisor = tenant->supervisor;
-    (void)snprintf(tenant->name, sizeof tenant->name, "%s", spec->name);
-    if (!identity_make(&tenant->identity, spec->name, spec->labels, error))
+    struct supervisor *supervisor = sandbox->supervisor;
+    (void)snprintf(sandbox->name, sizeof sandbox->name, "%s", spec->name);
+    if (!sandbox_identity_make(&sandbox->identity, spec->name, spec->labels, error))
         return false;
     if (spec->id)
-        (void)snprintf(tenant->identity.id, sizeof tenant->identity.id, "%s", spec->id);
-    if (!policy_stack_derive(&tenant->stack, &supervisor->base, LEVEL_OWN, spec->own, error))
+        (void)snprintf(sandbox->identity.id, sizeof sandbox->identity.id, "%s", spec->id);
+    if (!policy_stack_derive(&sandbox->stack, &supervisor->base, LAYER_OWN, spec->own, error))
         return false;
-    return (tenant->grants && tenant->placeholders &&
-            hashmap_put(&supervisor->by_name, text_of(tenant->name), tenant) &&
-            hashmap_put(&supervisor->by_handle, handle_key(&tenant->handle), tenant)) ||
+    return (sandbox->grants && sandbox->placeholders &&
+            hashmap_put(&supervisor->by_name, text_of(sandbox->name), sandbox) &&
+            hashmap_put(&supervisor->by_handle, handle_key(&sandbox->handle), sandbox)) ||
            error_memory(error);
 }
 
 static bool name_is_free(const struct supervisor *supervisor, const char *name, struct error *error)
 {
-    if (!tenant_by_name(supervisor, text_of(name)))
+    if (!sandbox_by_name(supervisor, text_of(name)))
         return true;
     error_set(error, "there is already a sandbox named %s; detach it, or choose another name",
               name);
@@ -84,17 +85,17 @@ static bool name_is_free(const struct supervisor *supervisor, const char *name, 
     return false;
 }
 
-struct tenant *tenant_new(struct supervisor *supervisor, const struct tenant_spec *spec,
-                          struct error *error)
+struct sandbox *sandbox_new(struct supervisor *supervisor, const struct sandbox_spec *spec,
+                            struct error *error)
 {
     if (!name_check(spec->name, error) || !name_is_free(supervisor, spec->name, error))
         return NULL;
-    struct tenant *tenant = malloc(sizeof *tenant);
-    if (!tenant) {
+    struct sandbox *sandbox = malloc(sizeof *sandbox);
+    if (!sandbox) {
         error_memory(error);
         return NULL;
     }
-    *tenant = (struct tenant){
+    *sandbox = (struct sandbox){
         .supervisor = supervisor,
         .references = 1,
         .kind = spec->kind,
@@ -110,78 +111,78 @@ struct tenant *tenant_new(struct supervisor *supervisor, const struct tenant_spe
         .handle = ++supervisor->last_handle,
         .monitor = monitors_choose(&supervisor->monitors),
     };
-    tenant->started_us = tenant->began_us;
-    tenant->monitor->sandboxes++;
-    list_init(&tenant->records);
-    proxy_handle_init(tenant);
-    list_append(&supervisor->tenants, &tenant->link);
-    if (tenant_fill(tenant, spec, error))
-        return tenant;
-    tenant_remove(tenant);
+    sandbox->started_us = sandbox->began_us;
+    sandbox->monitor->sandboxes++;
+    list_init(&sandbox->records);
+    proxy_handle_init(sandbox);
+    list_append(&supervisor->sandboxes, &sandbox->link);
+    if (sandbox_fill(sandbox, spec, error))
+        return sandbox;
+    sandbox_remove(sandbox);
     return NULL;
 }
 
 /* Nothing can hand a pod its variables, so its placeholders are ones that a manifest can hold. */
-static json_t *placeholder_for(struct tenant *tenant, const char *name)
+static json_t *placeholder_for(struct sandbox *sandbox, const char *name)
 {
-    if (!json_object_get(tenant->placeholders, name)) {
+    if (!json_object_get(sandbox->placeholders, name)) {
         char digits[PLACEHOLDER_DIGITS + 1];
         random_hex(digits, sizeof digits);
-        (void)json_object_set_new(tenant->placeholders, name,
-                                  tenant->pod ? json_sprintf("postern.%s.placeholder", name)
-                                              : json_sprintf("postern_%s", digits));
+        (void)json_object_set_new(sandbox->placeholders, name,
+                                  sandbox->pod ? json_sprintf("postern.%s.placeholder", name)
+                                               : json_sprintf("postern_%s", digits));
     }
-    return json_object_get(tenant->placeholders, name);
+    return json_object_get(sandbox->placeholders, name);
 }
 
-json_t *tenant_secrets(struct tenant *tenant)
+json_t *sandbox_secrets(struct sandbox *sandbox)
 {
-    CLEANUP(json_release) json_t *values = policy_stack_secrets(&tenant->stack);
+    CLEANUP(json_release) json_t *values = policy_stack_secrets(&sandbox->stack);
     json_t *list = values ? json_array() : NULL;
     const char *name;
     json_t *value;
     json_object_foreach (values, name, value)
         json_collect(&list, json_pack("{ss sO sO}", "name", name, "placeholder",
-                                      placeholder_for(tenant, name), "value", value));
+                                      placeholder_for(sandbox, name), "value", value));
     return list;
 }
 
-void tenant_remove(struct tenant *tenant)
+void sandbox_remove(struct sandbox *sandbox)
 {
-    struct supervisor *supervisor = tenant->supervisor;
-    tenant->phase = TENANT_ENDING;
-    list_remove(&tenant->link);
-    hashmap_remove(&supervisor->by_name, text_of(tenant->name));
-    hashmap_remove(&supervisor->by_handle, handle_key(&tenant->handle));
-    tenant->monitor->sandboxes--;
-    ev_timer_stop(supervisor->loop, &tenant->expiry);
-    nflog_pump_stop(&tenant->refusals);
-    if (tenant->gateway)
-        gateway_close(tenant->gateway);
-    tenant->gateway = NULL;
-    tenant_release(tenant);
+    struct supervisor *supervisor = sandbox->supervisor;
+    sandbox->phase = SANDBOX_ENDING;
+    list_remove(&sandbox->link);
+    hashmap_remove(&supervisor->by_name, text_of(sandbox->name));
+    hashmap_remove(&supervisor->by_handle, handle_key(&sandbox->handle));
+    sandbox->monitor->sandboxes--;
+    ev_timer_stop(supervisor->loop, &sandbox->expiry);
+    nflog_pump_stop(&sandbox->refusals);
+    if (sandbox->gateway)
+        gateway_close(sandbox->gateway);
+    sandbox->gateway = NULL;
+    sandbox_release(sandbox);
 }
 
-struct tenant *tenant_retain(struct tenant *tenant)
+struct sandbox *sandbox_retain(struct sandbox *sandbox)
 {
-    tenant->references++;
-    return tenant;
+    sandbox->references++;
+    return sandbox;
 }
 
-void tenant_release(struct tenant *tenant)
+void sandbox_release(struct sandbox *sandbox)
 {
-    if (--tenant->references)
+    if (--sandbox->references)
         return;
-    fd_close(&tenant->ledger);
-    fd_close(&tenant->traffic_fd);
-    if (tenant->traffic)
-        munmap(tenant->traffic, sizeof *tenant->traffic);
-    policy_stack_free(&tenant->stack);
-    policy_layer_release(&tenant->previous);
-    json_t *values[] = {tenant->identity.labels, tenant->next_identity.labels,
-                        tenant->grants,          tenant->placeholders,
-                        tenant->ending,          tenant->grant_deadlines};
+    fd_close(&sandbox->ledger);
+    fd_close(&sandbox->traffic_fd);
+    if (sandbox->traffic)
+        munmap(sandbox->traffic, sizeof *sandbox->traffic);
+    policy_stack_free(&sandbox->stack);
+    policy_layer_release(&sandbox->previous);
+    json_t *values[] = {sandbox->identity.labels, sandbox->next_identity.labels,
+                        sandbox->grants,          sandbox->placeholders,
+                        sandbox->ending,          sandbox->grant_deadlines};
     for (size_t i = 0; i < ARRAY_LENGTH(values); i++)
         json_decref(values[i]);
-    free(tenant);
+    free(sandbox);
 }

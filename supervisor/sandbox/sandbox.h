@@ -1,9 +1,9 @@
 /*
- * A tenant is a sandbox as the supervisor knows it, whether it is a run's, an attached one or the
- * explicit proxy. This header has its life; tenant/changes.h has what can be done to it meanwhile.
+ * A sandbox as the supervisor knows it: a run's, an attached one or the explicit proxy. This header
+ * has its lifecycle; changes.h has what can be done to it while it runs.
  *
- *   tenant_new ─► NEW ─ tenant_start ─► BUSY ─► RUNNING ─ tenant_end ─► ENDING ─► freed
- *                                        ▲──────────┘ tenant_renew
+ *   sandbox_new ─► NEW ─ sandbox_start ─► BUSY ─► RUNNING ─ sandbox_end ─► ENDING ─► freed
+ *                                        ▲──────────┘ sandbox_renew
  */
 #pragma once
 
@@ -11,56 +11,56 @@
 #include "supervisor/sandbox/proxy_handle.h"
 #include "supervisor/supervisor.h"
 
-#define TENANT_ID_LENGTH 16
+#define SANDBOX_ID_LENGTH 16
 #define LABELS_MAX 32
 
-struct tenant;
+struct sandbox;
 
 /* What its maker wants to know. Any may be NULL. */
-struct tenant_hooks {
+struct sandbox_hooks {
     /* Saves its state. Called in a job of the supervisor's `saves`. */
-    bool (*save)(struct tenant *tenant, struct error *error);
+    bool (*save)(struct sandbox *sandbox, struct error *error);
     /* A message for the user. Untrusted. */
-    void (*hint)(struct tenant *tenant, const struct hint_report *hint);
+    void (*hint)(struct sandbox *sandbox, const struct hint_report *hint);
     /*
      * It has ended, and stays listed while the hook holds `job`. With `for_good` false, a later
      * daemon will adopt it.
      */
-    void (*ended)(struct tenant *tenant, bool for_good, struct waitgroup *job);
+    void (*ended)(struct sandbox *sandbox, bool for_good, struct waitgroup *job);
     /* Adds what only its maker knows to a description for the control API. */
-    void (*describe)(struct tenant *tenant, bool in_full, json_t **description);
+    void (*describe)(struct sandbox *sandbox, bool in_full, json_t **description);
     /* Opens its namespace, for `verify`. */
-    int (*open_namespace)(const struct tenant *tenant, struct error *error);
+    int (*open_namespace)(const struct sandbox *sandbox, struct error *error);
 };
 
-enum tenant_kind {
-    TENANT_RUN,
-    TENANT_ATTACHED,
-    TENANT_PROXY,
+enum sandbox_kind {
+    SANDBOX_RUN,
+    SANDBOX_ATTACHED,
+    SANDBOX_PROXY,
 };
 
-struct tenant_identity {
-    char id[TENANT_ID_LENGTH + 1];
+struct sandbox_identity {
+    char id[SANDBOX_ID_LENGTH + 1];
     json_t *labels;
 };
 
-struct tenant {
+struct sandbox {
     struct supervisor *supervisor;
     struct list link;
     unsigned references; /* the supervisor's, and one for each answer that is awaited */
-    enum tenant_kind kind;
+    enum sandbox_kind kind;
     enum {
-        TENANT_NEW,
-        TENANT_BUSY,
-        TENANT_RUNNING,
-        TENANT_ENDING
+        SANDBOX_NEW,
+        SANDBOX_BUSY,
+        SANDBOX_RUNNING,
+        SANDBOX_ENDING
     } phase;
-    const struct tenant_hooks *hooks;
+    const struct sandbox_hooks *hooks;
     void *owner;
 
-    char name[TENANT_NAME_MAX + 1];
+    char name[SANDBOX_NAME_MAX + 1];
     struct subnet plan;
-    struct tenant_identity identity, next_identity;
+    struct sandbox_identity identity, next_identity;
     uint64_t began_us, started_us, ending_us;
     uint64_t earlier_us; /* of its life, under earlier daemons */
     uint64_t started_ms; /* by the wall clock */
@@ -97,48 +97,49 @@ struct tenant {
     json_t *ending;            /* fields for the `stop` record, once it is ending for good */
 };
 
-struct tenant_spec {
-    enum tenant_kind kind;
+struct sandbox_spec {
+    enum sandbox_kind kind;
     const char *name;
     const char *id; /* NULL for a new one */
     json_t *labels; /* retained; may be NULL */
     struct policy_layer *own;
-    const struct tenant_hooks *hooks;
+    const struct sandbox_hooks *hooks;
     void *owner;
 };
 
 /* Fails with EEXIST if the name is taken. Then: give it a `ledger`, and listeners or a gateway. */
-MUST_USE struct tenant *tenant_new(struct supervisor *supervisor, const struct tenant_spec *spec,
-                                   struct error *error);
+MUST_USE struct sandbox *sandbox_new(struct supervisor *supervisor, const struct sandbox_spec *spec,
+                                     struct error *error);
 /* [{name, placeholder, value}], or NULL for want of memory. Makes the missing placeholders. */
-MUST_USE json_t *tenant_secrets(struct tenant *tenant);
+MUST_USE json_t *sandbox_secrets(struct sandbox *sandbox);
 /* Checks the labels and makes a new id. */
-MUST_USE bool identity_make(struct tenant_identity *identity, const char *name, json_t *labels,
-                            struct error *error);
+MUST_USE bool sandbox_identity_make(struct sandbox_identity *identity, const char *name,
+                                    json_t *labels, struct error *error);
 
 /*
  * Writes `event` with `fields` (taken), and lets proxies serve it once that is in the log. If
- * `job` fails, the tenant is RUNNING all the same, with no network: end it.
+ * `job` fails, the sandbox is RUNNING all the same, with no network: end it.
  */
-void tenant_start(struct tenant *tenant, enum log_event event, json_t *fields,
-                  struct waitgroup *job);
+void sandbox_start(struct sandbox *sandbox, enum log_event event, json_t *fields,
+                   struct waitgroup *job);
 /* The fields of its `start` record, or NULL for want of memory. */
-MUST_USE json_t *tenant_start_fields(const struct tenant *tenant);
+MUST_USE json_t *sandbox_start_fields(const struct sandbox *sandbox);
 /* Ends its flows, and starts it again as `identity` (taken) with its counts at 0. */
-void tenant_renew(struct tenant *tenant, struct tenant_identity identity, struct waitgroup *job);
+void sandbox_renew(struct sandbox *sandbox, struct sandbox_identity identity,
+                   struct waitgroup *job);
 /* Stops accepting, and holds `job` until its flows have ended, or it has. */
-void tenant_drain(struct tenant *tenant, bool workload_gone, struct waitgroup *job);
+void sandbox_drain(struct sandbox *sandbox, bool workload_gone, struct waitgroup *job);
 /*
  * Ends its flows, writes `stop` with `fields` (taken) added, and frees it. With NULL it is left for
  * a later daemon instead. Not while it is BUSY. A NEW one just goes.
  */
-void tenant_end(struct tenant *tenant, json_t *fields, struct waitgroup *job);
+void sandbox_end(struct sandbox *sandbox, json_t *fields, struct waitgroup *job);
 
-/* The last step of tenant_end: closes what it holds, and drops the supervisor's reference. */
-void tenant_remove(struct tenant *tenant);
-struct tenant *tenant_retain(struct tenant *tenant);
-void tenant_release(struct tenant *tenant);
+/* The last step of sandbox_end: closes what it holds, and drops the supervisor's reference. */
+void sandbox_remove(struct sandbox *sandbox);
+struct sandbox *sandbox_retain(struct sandbox *sandbox);
+void sandbox_release(struct sandbox *sandbox);
 
-struct tenant *tenant_by_name(const struct supervisor *supervisor, struct text name);
-struct tenant *tenant_by_handle(const struct supervisor *supervisor, uint64_t handle);
-struct tenant *tenant_of(const struct list *link);
+struct sandbox *sandbox_by_name(const struct supervisor *supervisor, struct text name);
+struct sandbox *sandbox_by_handle(const struct supervisor *supervisor, uint64_t handle);
+struct sandbox *sandbox_of(const struct list *link);

@@ -5,28 +5,29 @@
 
 #include <stdio.h>
 
-bool sandbox_net_open(struct tenant *tenant, int namespace, struct gateway_options options,
+bool sandbox_net_open(struct sandbox *sandbox, int namespace, struct gateway_options options,
                       struct error *error)
 {
-    options.plan = tenant->plan;
-    options.policy = tenant->stack.policy;
+    options.plan = sandbox->plan;
+    options.policy = sandbox->stack.policy;
     struct gateway *gateway;
     {
-        BLOCKING_SCOPE; /* only jobs of the same queue change a NEW tenant's policy */
+        BLOCKING_SCOPE; /* only jobs of the same queue change a NEW sandbox's policy */
         gateway = gateway_open(namespace, &options, error);
     }
-    tenant->gateway = gateway;
+    sandbox->gateway = gateway;
     struct gateway_socket sockets[GATEWAY_SOCKETS_MAX];
     for (size_t i = 0, count = gateway ? gateway_sockets(gateway, sockets) : 0; i < count; i++)
-        if (!proxy_handle_add_listener(tenant, sockets[i].is_dns ? LISTENER_DNS : LISTENER_GATEWAY,
+        if (!proxy_handle_add_listener(sandbox, sockets[i].is_dns ? LISTENER_DNS : LISTENER_GATEWAY,
                                        sockets[i].fd, true, error))
             return false;
     return gateway != NULL;
 }
 
-bool sandbox_net_set_policy(struct tenant *tenant, const struct policy *policy, struct error *error)
+bool sandbox_net_set_policy(struct sandbox *sandbox, const struct policy *policy,
+                            struct error *error)
 {
-    return !tenant->gateway || gateway_set_policy(tenant->gateway, policy, error);
+    return !sandbox->gateway || gateway_set_policy(sandbox->gateway, policy, error);
 }
 
 void sandbox_net_files(const struct subnet *plan, const char *host_name,
@@ -52,10 +53,10 @@ void sandbox_net_files(const struct subnet *plan, const char *host_name,
     };
 }
 
-json_t *sandbox_net_variables(struct tenant *tenant, const struct trust *trust, const char *folder,
-                              bool covered)
+json_t *sandbox_net_variables(struct sandbox *sandbox, const struct trust *trust,
+                              const char *folder, bool covered)
 {
-    CLEANUP(json_release) json_t *secrets = tenant_secrets(tenant);
+    CLEANUP(json_release) json_t *secrets = sandbox_secrets(sandbox);
     CLEANUP(trust_environment_free) struct trust_environment environment = {0};
     if (!secrets || (trust && !trust_environment_make(&environment, trust, folder, covered)))
         return NULL;

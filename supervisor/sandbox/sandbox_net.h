@@ -1,4 +1,4 @@
-/* A tenant's gateway, kept in step with its policy, and the files that tell a sandbox of it. */
+/* A sandbox's gateway, kept in step with its policy, and the files that tell a sandbox of it. */
 #pragma once
 
 #include "certs/ca_bundle.h"
@@ -8,10 +8,10 @@
 #define NETWORK_FILE_COUNT 3
 
 /* Fills in the plan and the policy of `options`. */
-MUST_USE bool sandbox_net_open(struct tenant *tenant, int namespace, struct gateway_options options,
-                               struct error *error);
-/* Makes the ruleset fit `policy`. Harmless for a tenant that has no gateway. */
-MUST_USE bool sandbox_net_set_policy(struct tenant *tenant, const struct policy *policy,
+MUST_USE bool sandbox_net_open(struct sandbox *sandbox, int namespace,
+                               struct gateway_options options, struct error *error);
+/* Makes the ruleset fit `policy`. Harmless for a sandbox that has no gateway. */
+MUST_USE bool sandbox_net_set_policy(struct sandbox *sandbox, const struct policy *policy,
                                      struct error *error);
 
 struct network_file {
@@ -27,5 +27,5 @@ void sandbox_net_files(const struct subnet *plan, const char *host_name,
  * ["NAME=VALUE"]: its placeholders, and what makes clients trust the files of `trust` (or NULL) in
  * `folder`. `covered` is as for trust_environment_make. NULL for want of memory.
  */
-MUST_USE json_t *sandbox_net_variables(struct tenant *tenant, const struct trust *trust,
+MUST_USE json_t *sandbox_net_variables(struct sandbox *sandbox, const struct trust *trust,
                                        const char *folder, bool covered);

@@ -1,4 +1,4 @@
-#include "supervisor/logbook.h"
+#include "supervisor/log_file.h"
 
 #include "base/safe_open.h"
 #include "supervisor/job_queue.h"
@@ -39,63 +39,63 @@ static bool open_sink(const char *path, int flags, struct sink *sink, struct err
     return error_system(error, "cannot append to stdout");
 }
 
-struct logbook *logbook_open(const char *path, struct error *error)
+struct log_file *log_file_open(const char *path, struct error *error)
 {
-    struct logbook *logbook = malloc(sizeof *logbook);
-    if (!logbook) {
+    struct log_file *log_file = malloc(sizeof *log_file);
+    if (!log_file) {
         error_memory(error);
         return NULL;
     }
-    logbook->path = path;
-    if (open_sink(path, 0, &logbook->sink, error))
-        return logbook;
-    free(logbook);
+    log_file->path = path;
+    if (open_sink(path, 0, &log_file->sink, error))
+        return log_file;
+    free(log_file);
     return NULL;
 }
 
-void logbook_close(struct logbook *logbook)
+void log_file_close(struct log_file *log_file)
 {
-    if (logbook)
-        fd_close(&logbook->sink.fd);
-    free(logbook);
+    if (log_file)
+        fd_close(&log_file->sink.fd);
+    free(log_file);
 }
 
-enum logbook_place logbook_place(const struct logbook *logbook)
+enum log_file_place log_file_place(const struct log_file *log_file)
 {
     BLOCKING_SCOPE;
     struct stat opened, named;
-    if (!logbook_is_file(logbook) || fstat(logbook->sink.fd, &opened) != 0 ||
-        (stat(logbook->path, &named) == 0 && named.st_dev == opened.st_dev &&
+    if (!log_file_is_file(log_file) || fstat(log_file->sink.fd, &opened) != 0 ||
+        (stat(log_file->path, &named) == 0 && named.st_dev == opened.st_dev &&
          named.st_ino == opened.st_ino))
-        return LOGBOOK_IN_PLACE;
-    return opened.st_nlink ? LOGBOOK_RENAMED : LOGBOOK_DELETED;
+        return LOG_FILE_IN_PLACE;
+    return opened.st_nlink ? LOG_FILE_RENAMED : LOG_FILE_DELETED;
 }
 
-bool logbook_reopen(struct logbook *logbook, bool only_file, struct error *error)
+bool log_file_reopen(struct log_file *log_file, bool only_file, struct error *error)
 {
     struct sink sink = {.fd = -1};
-    if (!logbook->path)
+    if (!log_file->path)
         return true;
-    if (!open_sink(logbook->path, O_NONBLOCK | (only_file ? O_NOFOLLOW : 0), &sink, error))
+    if (!open_sink(log_file->path, O_NONBLOCK | (only_file ? O_NOFOLLOW : 0), &sink, error))
         return false;
     if (only_file && sink.kind != SINK_FILE) {
         fd_close(&sink.fd);
-        return error_set(error, "%s is not a regular file; remove it", logbook->path);
+        return error_set(error, "%s is not a regular file; remove it", log_file->path);
     }
-    int former = logbook->sink.fd;
-    logbook->sink = sink;
+    int former = log_file->sink.fd;
+    log_file->sink = sink;
     BLOCKING_SCOPE; /* closing a deleted file frees its blocks */
     fd_close(&former);
     return true;
 }
 
-bool logbook_is_file(const struct logbook *logbook)
+bool log_file_is_file(const struct log_file *log_file)
 {
-    return logbook->path && logbook->sink.kind == SINK_FILE;
+    return log_file->path && log_file->sink.kind == SINK_FILE;
 }
 
-bool logbook_explain(const struct logbook *logbook, struct error *error)
+bool log_file_explain(const struct log_file *log_file, struct error *error)
 {
-    error_prefix(error, "cannot write the log %s", logbook->path ? logbook->path : "on stdout");
+    error_prefix(error, "cannot write the log %s", log_file->path ? log_file->path : "on stdout");
     return error_remedy(error, "mend that, or choose another place with --log FILE");
 }
