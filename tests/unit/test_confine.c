@@ -1,8 +1,10 @@
-/* Each case confines a child as a worker is confined, and has it try one thing. */
+/* Each case confines a child as a monitor or a proxy is confined, and has it try one thing. */
+#include "ipc/child.h"
+#include "monitor/confinement.h"
 #include "netns-setup/caps.h"
 #include "netns-setup/confine.h"
 #include "netns-setup/confine_landlock.h"
-#include "netns-setup/worker_seccomp.h"
+#include "proxy/confinement.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,18 +26,23 @@
 
 #define KILLED (-SIGSYS)
 #define SET_UP_FAILED 200
+#define SOCKET_FD PROXY_MONITOR_CHANNEL_FD
+#define DNS_FD 5
+
+typedef bool confine_fn(struct error *error);
+typedef long attempt_fn(void);
 
 static char path[] = "/tmp/postern-confine-XXXXXX";
-static int log_fd, other_fd;
+static int channel[2], log_fd, other_fd;
 
 /* 0 if `attempt` returned 0 or more, else its errno; or minus the signal that ended it. */
-static int outcome(bool (*confine)(int, struct error *), long (*attempt)(void))
+static int outcome(confine_fn *confine, attempt_fn *attempt)
 {
     pid_t child = fork();
     assert_true(child >= 0);
     if (child == 0) {
         struct error error;
-        if (!confine(log_fd, &error))
+        if (!confine(&error))
             syscall(SYS_exit_group, SET_UP_FAILED);
         syscall(SYS_exit_group, attempt() < 0 ? errno : 0);
     }
@@ -72,52 +79,137 @@ ATTEMPT(stop_appending_to_copy, fcntl(fcntl(log_fd, F_DUPFD_CLOEXEC, 0), F_SETFL
 ATTEMPT(overwrite_log, pwrite(log_fd, "later\n", 6, 0))
 ATTEMPT(read_file, open(path, O_RDONLY))
 ATTEMPT(use_inherited, write(other_fd, "x", 1))
+ATTEMPT(connect_socket, connect(SOCKET_FD, NULL, 0))
+ATTEMPT(bind_socket, bind(SOCKET_FD, NULL, 0))
+ATTEMPT(make_socket_pair, socketpair(AF_UNIX, SOCK_STREAM, 0, (int[2]){0}))
+ATTEMPT(send_plainly, send(SOCKET_FD, "x", 1, 0))
+ATTEMPT(send_fast_open, send(SOCKET_FD, "x", 1, MSG_FASTOPEN))
+ATTEMPT(send_dns_answer, sendmsg(DNS_FD, &(struct msghdr){0}, 0))
+ATTEMPT(send_message_fast_open, sendmsg(DNS_FD, &(struct msghdr){0}, MSG_FASTOPEN))
+ATTEMPT(message_to_supervisor, sendmsg(SUPERVISOR_CHANNEL_FD, &(struct msghdr){0}, 0))
+ATTEMPT(message_to_monitor, sendmsg(SOCKET_FD, &(struct msghdr){0}, 0))
+ATTEMPT(copy_descriptor, dup(SOCKET_FD))
+ATTEMPT(copy_descriptor_by_fcntl, fcntl(SOCKET_FD, F_DUPFD_CLOEXEC, 0))
+ATTEMPT(keep_alive, setsockopt(SOCKET_FD, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int)))
+ATTEMPT(set_source_route, setsockopt(SOCKET_FD, IPPROTO_IP, IP_OPTIONS, "", 0))
+ATTEMPT(set_routing_header, setsockopt(SOCKET_FD, IPPROTO_IPV6, IPV6_RTHDR, "", 0))
+ATTEMPT(bind_to_device, setsockopt(SOCKET_FD, SOL_SOCKET, SO_BINDTODEVICE, "lo", 2))
+ATTEMPT(make_pipe, pipe2((int[2]){0}, O_CLOEXEC))
+ATTEMPT(make_ring, syscall(SYS_io_uring_setup, 0, NULL))
+ATTEMPT(share_memory, mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0))
+ATTEMPT(write_to_log, write(log_fd, "x", 1))
+
+static bool as_monitor(struct error *error)
+{
+    return confine_monitor(&log_fd, 1, error);
+}
+
+/* Its channels are the two ends of one socket pair. */
+static bool as_proxy(struct error *error)
+{
+    return dup2(channel[0], SUPERVISOR_CHANNEL_FD) >= 0 &&
+           dup2(channel[1], PROXY_MONITOR_CHANNEL_FD) >= 0 && confine_proxy(error);
+}
+
+static void expect_killed(confine_fn *confine, attempt_fn *const *attempts, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (outcome(confine, attempts[i]) != KILLED)
+            fail_msg("attempt %zu was not killed", i);
+}
+
+static void what_a_monitor_needs_works(UNUSED void **state)
+{
+    assert_int_equal(outcome(as_monitor, tcp_socket), 0);
+    assert_int_equal(outcome(as_monitor, udp_socket), 0);
+}
 
 static void what_a_proxy_needs_works(UNUSED void **state)
 {
-    assert_int_equal(outcome(confine_worker, tcp_socket), 0);
-    assert_int_equal(outcome(confine_worker, udp_socket), 0);
+    assert_int_equal(outcome(as_proxy, send_plainly), 0);
+    assert_int_equal(outcome(as_proxy, keep_alive), 0);
+    assert_int_equal(outcome(as_proxy, make_pipe), 0);
+    assert_int_equal(outcome(as_proxy, send_dns_answer), EBADF);
 }
 
-static void any_other_call_kills(UNUSED void **state)
+static void any_other_call_kills_both(UNUSED void **state)
 {
-    long (*const attempts[])(void) = {
-        unix_socket, netlink_socket, raw_socket,   sctp_socket,     listen_on,
-        execute,     start_process,  send_signal,  enter_namespace, make_namespace,
-        make_code,   type_in,        truncate_log, punch_log,       remove_log,
+    attempt_fn *const attempts[] = {
+        unix_socket,
+        netlink_socket,
+        raw_socket,
+        sctp_socket,
+        listen_on,
+        execute,
+        start_process,
+        send_signal,
+        enter_namespace,
+        make_namespace,
+        make_code,
+        type_in,
+        truncate_log,
+        punch_log,
+        remove_log,
+        make_socket_pair,
+        make_ring,
+        stop_appending,
+        stop_appending_to_copy,
     };
-    for (size_t i = 0; i < ARRAY_LENGTH(attempts); i++)
-        if (outcome(confine_worker, attempts[i]) != KILLED)
-            fail_msg("attempt %zu was not killed", i);
+    expect_killed(as_monitor, attempts, ARRAY_LENGTH(attempts));
+    expect_killed(as_proxy, attempts, ARRAY_LENGTH(attempts));
+}
+
+static void a_proxy_cannot_make_or_aim_a_socket(UNUSED void **state)
+{
+    attempt_fn *const attempts[] = {
+        tcp_socket,       udp_socket,         connect_socket,
+        bind_socket,      send_fast_open,     send_message_fast_open,
+        set_source_route, set_routing_header, bind_to_device,
+    };
+    expect_killed(as_proxy, attempts, ARRAY_LENGTH(attempts));
+}
+
+static void a_proxy_cannot_pass_a_descriptor(UNUSED void **state)
+{
+    attempt_fn *const attempts[] = {message_to_supervisor, message_to_monitor, copy_descriptor,
+                                    copy_descriptor_by_fcntl};
+    expect_killed(as_proxy, attempts, ARRAY_LENGTH(attempts));
+}
+
+/* RLIMIT_DATA does not count shared memory. */
+static void a_proxy_cannot_map_around_its_memory_limit(UNUSED void **state)
+{
+    assert_int_equal(outcome(as_proxy, share_memory), CONFINE_INSTRUMENTED ? 0 : KILLED);
 }
 
 static void the_log_can_only_grow(UNUSED void **state)
 {
     char content[32] = "";
     assert_int_equal(write(log_fd, "first\n", 6), 6);
-    assert_int_equal(outcome(confine_worker, stop_appending), KILLED);
-    assert_int_equal(outcome(confine_worker, stop_appending_to_copy), KILLED);
-    assert_int_equal(outcome(confine_worker, overwrite_log), 0);
+    assert_int_equal(outcome(as_monitor, overwrite_log), 0);
+    assert_int_equal(outcome(as_proxy, write_to_log), EBADF);
     assert_int_equal(pread(other_fd, content, sizeof content - 1, 0), 12);
     assert_string_equal(content, "first\nlater\n");
 }
 
 static void inherited_descriptors_are_closed(UNUSED void **state)
 {
-    assert_int_equal(outcome(confine_worker, use_inherited), EBADF);
+    assert_int_equal(outcome(as_monitor, use_inherited), EBADF);
+    assert_int_equal(outcome(as_proxy, use_inherited), EBADF);
 }
 
 static void files_cannot_be_opened(UNUSED void **state)
 {
-    assert_int_equal(outcome(confine_worker, read_file), CONFINE_INSTRUMENTED ? 0 : EACCES);
+    assert_int_equal(outcome(as_monitor, read_file), CONFINE_INSTRUMENTED ? 0 : EACCES);
+    assert_int_equal(outcome(as_proxy, read_file), CONFINE_INSTRUMENTED ? 0 : EACCES);
 }
 
-static bool landlock_alone(UNUSED int fd, struct error *error)
+static bool landlock_alone(struct error *error)
 {
     return privilege_bound(0, error) && landlock_confine(landlock_all_rights(), NULL, 0, error);
 }
 
-static bool landlock_with_grant(UNUSED int fd, struct error *error)
+static bool landlock_with_grant(struct error *error)
 {
     const struct landlock_grant grant = {"/tmp", LANDLOCK_RIGHT_READ};
     return privilege_bound(0, error) && landlock_confine(landlock_all_rights(), &grant, 1, error);
@@ -137,13 +229,20 @@ static void landlock_holds_without_seccomp(UNUSED void **state)
 
 int main(void)
 {
+    /* First, so that the files are not given the numbers of a proxy's channels. */
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, channel) != 0)
+        return EXIT_FAILURE;
     other_fd = mkstemp(path);
     log_fd = open(path, O_WRONLY | O_APPEND);
     if (other_fd < 0 || log_fd < 0 || fchmod(log_fd, 0644) != 0)
         return EXIT_FAILURE;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_a_proxy_needs_works),
-        cmocka_unit_test(any_other_call_kills),
+        cmocka_unit_test(what_a_monitor_needs_works),
+        cmocka_unit_test(any_other_call_kills_both),
+        cmocka_unit_test(a_proxy_cannot_make_or_aim_a_socket),
+        cmocka_unit_test(a_proxy_cannot_pass_a_descriptor),
+        cmocka_unit_test(a_proxy_cannot_map_around_its_memory_limit),
         cmocka_unit_test(the_log_can_only_grow),
         cmocka_unit_test(inherited_descriptors_are_closed),
         cmocka_unit_test(files_cannot_be_opened),

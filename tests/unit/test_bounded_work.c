@@ -1,6 +1,6 @@
-/* Nothing that a peer sends keeps a worker from coming back to its loop. */
-#include "proxy/dial/resolver.h"
-#include "proxy/loop/conn.h"
+/* Nothing that a peer sends keeps a proxy or a monitor from returning to its event loop. */
+#include "monitor/resolver.h"
+#include "proxy/flow/conn.h"
 #include "tests/unit/expect.h"
 #include "tests/unit/tls_fixture.h"
 
@@ -15,10 +15,6 @@
 #define LOOKUPS_MAX 16384
 
 static struct error error;
-
-static void ignore_round(struct turn *turn UNUSED)
-{
-}
 
 static void ignore_task(struct task *task UNUSED)
 {
@@ -44,16 +40,17 @@ static void records_that_yield_nothing_are_read_in_steps(void **state UNUSED)
     CLEANUP(buffer_free) struct buffer roots = list_of(ca_anchor(authority));
     struct tls_upstream *trusting = tls_upstream_new(buffer_text(&roots), &error);
     struct tls_downstream *server = tls_downstream_new(&error);
-    struct turn turn;
-    struct lane lane;
+    struct scheduler scheduler;
+    ev_timer on_stall = {0};
+    struct conn_set set = {.on_stall = &on_stall};
     struct task task;
     struct conn conn;
     int fds[2];
-    turn_start(&turn, ev_loop_new(0), ignore_round);
-    lane_init(&lane, &turn);
-    task_init(&task, &lane, ignore_task);
+    scheduler_start(&scheduler, ev_loop_new(0), NULL);
+    list_init(&set.all);
+    task_init(&task, &scheduler, ignore_task);
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
-    conn_open(&conn, fds[0], &task, NULL);
+    conn_open(&conn, fds[0], &task, &set);
     assert_true(conn_start_tls(&conn, accept_as(server, authority, TEXT("a"), time(NULL), &error)));
     SSL *client = tls_upstream_open(trusting, TEXT("a"), 443, TLS_OFFER_HTTP1, NULL, &error);
     assert_true(SSL_set_fd(client, fds[1]));
@@ -65,9 +62,9 @@ static void records_that_yield_nothing_are_read_in_steps(void **state UNUSED)
 
     send_key_updates(client, fds[1]);
     conn.readable = true;
-    assert_false(conn_fill(&conn, LINK_WINDOW));
+    assert_false(conn_fill(&conn, CONN_WINDOW));
     assert_true(list_linked(&task.link));
-    assert_true(conn_fill(&conn, LINK_WINDOW));
+    assert_true(conn_fill(&conn, CONN_WINDOW));
     assert_string_equal(buffer_string(&conn.in), "end");
 
     SSL_free(client);
@@ -76,12 +73,13 @@ static void records_that_yield_nothing_are_read_in_steps(void **state UNUSED)
     tls_upstream_free(trusting);
     tls_downstream_free(server);
     ca_free(authority);
-    ev_loop_destroy(turn.loop);
+    ev_loop_destroy(scheduler.loop);
 }
 
 static size_t answers;
 
-static void count_answer(struct query *query UNUSED, const struct answer *answer UNUSED)
+static void count_answer(struct resolver_query *query UNUSED,
+                         const struct dns_result *result UNUSED)
 {
     answers++;
 }
@@ -109,7 +107,7 @@ static void look_ups_never_use_up_the_query_ids(void **state UNUSED)
 
     struct ev_loop *loop = ev_loop_new(0);
     struct resolver *resolver = resolver_new(loop);
-    struct query query = {.name = "example.test", .answered = count_answer};
+    struct resolver_query query = {.name = "example.test", .answered = count_answer};
     resolver_configure(resolver, &settings);
     for (int i = 0; i < LOOKUPS_MAX; i++)
         resolver_ask(resolver, &query);
