@@ -11,7 +11,7 @@ import lab
 
 from . import chart, proxies, report, testbed
 from .figures import Failure, Table
-from .rows import calls, clients, distance, fleet, memory, offline, startup, traffic
+from .rows import calls, clients, distance, files, fleet, memory, offline, startup, traffic
 from .testbed import Options
 
 ROWS: dict[str, Callable[[Options], list[Table]]] = {
@@ -29,6 +29,7 @@ ROWS: dict[str, Callable[[Options], list[Table]]] = {
     "tunnel-memory": memory.per_tunnel,
     "idle-memory": memory.idle,
     "start": startup.measure,
+    "files": files.measure,
     "clients": clients.measure,
     "fleet": fleet.measure,
     "verdict": offline.verdict,

@@ -1,7 +1,7 @@
 #include "cli/commands.h"
 
 /* Confining a command. */
-extern const struct command command_run;
+extern const struct command command_run, command_recover;
 
 /* The daemon and its clients. */
 extern const struct command command_serve, command_attach, command_assign, command_grant,
@@ -26,6 +26,7 @@ extern const struct command command_manual, command_complete;
 const struct command *const commands[] = {
     /* Confining a command. */
     &command_run,
+    &command_recover,
     /* The daemon and its clients. */
     &command_serve,
     &command_metrics_server,

@@ -5,6 +5,7 @@
 #include "netns-setup/confine_landlock.h"
 #include "netns-setup/gateway/gateway.h"
 #include "netns-setup/workload/workload.h"
+#include "supervisor/files/files.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -28,11 +29,11 @@ static void on_ended(void *owner, int status, const struct error *error)
 }
 
 /* Sets up a sandbox as `run` does, but executes no command. */
-static bool try_sandbox(struct error *error)
+static bool try_view(const struct file_view *view, struct error *error)
 {
     static const char *const read_only[] = {"/proc/self/exe", NULL};
     static const char *const covers[] = {"/etc/resolv.conf", NULL};
-    const struct workload_spec spec = {.read_only = read_only};
+    const struct workload_spec spec = {.read_only = read_only, .view = view};
     const struct workload_file file = {"resolv.conf", TEXT("\n"), covers};
     const struct workload_launch launch = {.files = &file, .file_count = 1};
     struct probe_result result = {.error = error};
@@ -45,6 +46,21 @@ static bool try_sandbox(struct error *error)
     workload_free(workload);
     ev_loop_destroy(loop);
     return result.passed;
+}
+
+static bool try_sandbox(struct error *error)
+{
+    return try_view(NULL, error);
+}
+
+static bool try_files(struct error *error)
+{
+    CLEANUP(file_view_free) struct file_view view = {0};
+    char cwd[PATH_MAX];
+    file_view_add(&view, VIEW_TEMPORARY, "/tmp", NULL);
+    if (getcwd(cwd, sizeof cwd) && cwd[1])
+        file_view_add(&view, VIEW_READ, cwd, NULL);
+    return try_view(&view, error);
 }
 
 static bool try_confining(struct error *error)
@@ -105,6 +121,8 @@ static const struct doctor_check {
     {"a gateway's link, nftables rules and sockets", gateway_probe, true},
     {"confining the proxy", try_confining, true},
     {"the folder for logs", try_state_dir, true},
+    {"confining files, for --write and --read", try_files, true},
+    {"importing a run's commits, for --write", files_probe_git, false},
     {"keeping signals inside a sandbox", has_landlock_scopes, false},
     {"refusing the host's Unix sockets wherever they are", has_landlock_sockets, false},
 };

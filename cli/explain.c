@@ -1,12 +1,16 @@
+#include "base/random.h"
 #include "cli/command.h"
+#include "cli/files_flags.h"
 #include "cli/policy_flags.h"
 #include "rules/gates.h"
 #include "rules/method.h"
 #include "rules/secret.h"
 #include "rules/suggest.h"
 #include "rules/url.h"
+#include "supervisor/files/files.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define ANSWER_SIZE_MAX (256 * 1024)
 
@@ -132,8 +136,51 @@ static int explain(const struct arguments *arguments, const struct policy *polic
     return answer_print(arguments, &answer);
 }
 
+static bool is_path(struct text target)
+{
+    struct text first = text_split(&(struct text){target.data, target.length}, '/');
+    return text_starts(target, TEXT("/")) || text_equal(first, TEXT(".")) ||
+           text_equal(first, TEXT("..")) || text_equal(first, TEXT("~"));
+}
+
+static int path_answer_print(const struct arguments *arguments, const struct files_answer *answer)
+{
+    CLEANUP(buffer_free) struct buffer out = BUFFER(ANSWER_SIZE_MAX);
+    if (arguments_has(arguments, "json")) {
+        buffer_format(&out, "{\"access\":\"%s\"", answer->access);
+        add_json_field(&out, "path", text_of(answer->path));
+        add_json_field(&out, "why", text_of(answer->why));
+        buffer_add(&out, TEXT("}\n"));
+    } else {
+        buffer_format(&out, "%s\n  path    ", answer->access);
+        buffer_add_printable(&out, text_of(answer->path));
+        buffer_format(&out, "\n  why     %s\n", answer->why);
+    }
+    if (!output_write(&out))
+        return EXIT_USAGE;
+    return strcmp(answer->access, "hidden") == 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static int explain_path(const struct arguments *arguments)
+{
+    CLEANUP(files_flags_free) struct files_request request = {0};
+    struct error error;
+    struct files_answer answer;
+    char id[9];
+    random_hex(id, sizeof id);
+    CLEANUP(policy_cleanup) struct policy *policy = policy_flags_load(arguments, &error);
+    const struct files_run run = {.request = &request, .policy = policy, .id = id};
+    if (policy && files_flags_read(arguments, &request, &error) &&
+        files_explain(&run, arguments->operands[0], &answer, &error))
+        return path_answer_print(arguments, &answer);
+    warn_user("%s", error.message);
+    return EXIT_USAGE;
+}
+
 static int explain_run(const struct arguments *arguments)
 {
+    if (arguments->operand_count == 1 && is_path(text_of(arguments->operands[0])))
+        return explain_path(arguments);
     struct text target = text_trim(text_of(arguments->operands[arguments->operand_count - 1]));
     struct text typed = text_of(arguments->operand_count == 2 ? arguments->operands[0] : NULL);
     if (typed.length == 0 && text_find(target, ' ') < text_find(target, '/'))
@@ -165,15 +212,16 @@ static const struct flag flags[] = {
 };
 
 static const struct flag_group groups[] = {
-    {"Policy", policy_flags}, {"Explain", flags}, {NULL, NULL}};
+    {"Policy", policy_flags}, {"Files", files_flags}, {"Explain", flags}, {NULL, NULL}};
 
 const struct command command_explain = {
     .name = "explain",
-    .operands = "[METHOD] URL",
-    .summary = "say what a policy would do with a URL, and why",
+    .operands = "[METHOD] URL | PATH",
+    .summary = "say what a policy would do with a URL or a path, and why",
     .description = "Touches no network. URL may also be HOST or HOST:PORT, and METHOD may be "
                    "WEBSOCKET. Exits 0 if it would pass, 1 if it would be denied, and 2 if the "
-                   "policy or the usage is wrong.",
+                   "policy or the usage is wrong. A PATH starts with /, ./, ../ or ~, and exits 1 "
+                   "if a run would hide it.",
     .examples = "postern explain --preset github POST https://github.com/a/b/git-receive-pack\n"
                 "postern explain --policy policy.yaml --addr 10.1.2.3 db.corp.example:5432",
     .groups = groups,

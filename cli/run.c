@@ -1,6 +1,7 @@
 #include "supervisor/run/run.h"
 
 #include "cli/commands.h"
+#include "cli/files_flags.h"
 #include "cli/flag_values.h"
 #include "cli/policy_flags.h"
 #include "cli/supervisor_flags.h"
@@ -93,6 +94,7 @@ static bool read_flags(const struct arguments *arguments, struct run_settings *s
     return (!settings->name || name_check(settings->name, error)) &&
            (settings->sockets = flag_values(arguments, "socket", error)) &&
            (settings->variables = flag_values(arguments, "env", error)) &&
+           files_flags_read(arguments, &settings->files, error) &&
            flag_duration(arguments, "timeout", &settings->timeout, error) &&
            read_published(arguments, settings, error) &&
            read_host_ports(arguments, settings, error);
@@ -115,6 +117,7 @@ static int run(const struct arguments *arguments)
                      ? run_main(&settings)
                      : arguments_misuse(arguments, "%s", error.message);
     settings_free(&settings.shared);
+    files_flags_free(&settings.files);
     free(settings.sockets);
     free(settings.variables);
     return status;
@@ -140,6 +143,7 @@ const struct command command_run = {
     .groups = (const struct flag_group[]){{"Policy", policy_flags},
                                           {"The run", run_flags},
                                           {"The command", workload_flags},
+                                          {"Files", files_flags},
                                           {"Upstream", upstream_flags},
                                           {0}},
     .operands_least = 1,

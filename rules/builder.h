@@ -27,6 +27,8 @@ struct policy_builder {
     struct buffer lists[LIST_COUNT]; /* as for rule_set_stage */
     struct secret_draft secrets[SECRETS_MAX];
     size_t secret_count;
+    struct buffer files[FILE_ACCESS_COUNT]; /* paths, each followed by a NUL */
+    size_t file_counts[FILE_ACCESS_COUNT];
     struct source_loc source; /* of the rules now being added */
     size_t rule_count;
     size_t text_size; /* at least what the rules take when serialised */
@@ -41,6 +43,9 @@ MUST_USE struct rule *builder_add(struct policy_builder *builder, struct buffer 
 /* Notes where the following rules come from. */
 MUST_USE bool builder_set_source(struct policy_builder *builder, struct text name, bool is_preset,
                                  struct error *error);
+
+MUST_USE bool builder_file_path(struct policy_builder *builder, enum file_access access,
+                                struct text path, struct error *error);
 
 /* Finds or makes the secret of that name. */
 MUST_USE struct secret_draft *builder_secret_named(struct policy_builder *builder, struct text name,

@@ -96,13 +96,27 @@ static bool compile_ports(struct buffer *image)
     return true;
 }
 
+static bool compile_files(struct policy_builder *builder, struct error *error)
+{
+    for (size_t i = 0; i < FILE_ACCESS_COUNT; i++) {
+        if (!builder->file_counts[i])
+            continue;
+        uint32_t paths = builder_keep(builder, buffer_text(&builder->files[i]), error);
+        if (!paths)
+            return false;
+        struct layer_image *header = image_at(&builder->image, 0);
+        image_link(&header->files[i], image_at(&builder->image, paths));
+    }
+    return true;
+}
+
 /* Returns the sealed image, or -1. */
 static int compile(struct policy_builder *builder, struct error *error)
 {
     struct buffer *image = &builder->image;
     if (!compile_list(builder, LIST_ALLOW) || !compile_list(builder, LIST_DENY) ||
         !compile_list(builder, LIST_INTERNAL) || !compile_secrets(builder) ||
-        !compile_ports(image)) {
+        !compile_ports(image) || !compile_files(builder, error)) {
         error_memory(error);
         return -1;
     }

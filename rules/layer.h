@@ -30,7 +30,8 @@ struct layer_image {
     uint16_t header_size, rule_size; /* so that a build with another layout is refused */
     struct policy_options options;
     image_ref lists[LIST_COUNT];
-    image_ref secrets, ports; /* arrays; the port ranges are sorted and disjoint */
+    image_ref secrets, ports;           /* arrays; the port ranges are sorted and disjoint */
+    image_ref files[FILE_ACCESS_COUNT]; /* strings in a row, of which the last is empty */
     uint32_t secret_count, port_count;
     image_ref internal_allow; /* a rule that opens internal addresses, if there is one */
     bool needs_ca;

@@ -25,6 +25,8 @@ struct policy_builder *builder_new(void)
     builder->image = BUFFER(IMAGE_SIZE_MAX);
     for (size_t i = 0; i < LIST_COUNT; i++)
         builder->lists[i] = BUFFER(IMAGE_SIZE_MAX);
+    for (size_t i = 0; i < FILE_ACCESS_COUNT; i++)
+        builder->files[i] = BUFFER(IMAGE_SIZE_MAX);
     image_extend(&builder->image, sizeof(struct layer_image));
     return builder;
 }
@@ -38,6 +40,8 @@ void builder_free(struct policy_builder **builder)
         buffer_free(&(*builder)->lists[i]);
     for (size_t i = 0; i < (*builder)->secret_count; i++)
         buffer_free(&(*builder)->secrets[i].to);
+    for (size_t i = 0; i < FILE_ACCESS_COUNT; i++)
+        buffer_free(&(*builder)->files[i]);
     free(*builder);
     *builder = NULL;
 }
@@ -126,6 +130,19 @@ void builder_set_mode(struct policy_builder *builder, enum policy_mode mode)
 void builder_set_inspect(struct policy_builder *builder, bool inspect)
 {
     options_set(&builder->options, OPTION_INSPECT, inspect);
+}
+
+bool builder_file_path(struct policy_builder *builder, enum file_access access, struct text path,
+                       struct error *error)
+{
+    if (!path.length || path.length >= PATH_MAX || text_has(path, '\0') || !utf8_valid(path))
+        return error_set(error, "the path is empty, too long or not UTF-8");
+    if (++builder->file_counts[access] > FILE_PATHS_MAX)
+        return error_set(error, "the list has more than %d paths; name their folders instead",
+                         FILE_PATHS_MAX);
+    buffer_add(&builder->files[access], path);
+    buffer_add_byte(&builder->files[access], 0);
+    return !builder->files[access].failed || error_memory(error);
 }
 
 static bool is_word(struct text text, const char *punctuation)

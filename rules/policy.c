@@ -201,6 +201,19 @@ struct policy_limits policy_limits(const struct policy *policy)
     };
 }
 
+const char *const file_access_names[] = {"write", "read", "hide"};
+
+const char *policy_file_path(const struct policy *policy, enum file_access access, size_t index)
+{
+    for (size_t i = 0; i < policy->layer_count; i++) {
+        const char *path = image_follow(&policy->layers[i]->image->files[access]);
+        for (; path && *path; path += strlen(path) + 1)
+            if (index-- == 0)
+                return path;
+    }
+    return NULL;
+}
+
 /* Counts *index down through the layers, and returns NULL if it lies beyond them. */
 static const struct rule *rule_at(const struct policy *policy, enum rule_list list, size_t *index)
 {

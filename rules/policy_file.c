@@ -15,6 +15,7 @@ enum policy_key {
     KEY_SECRETS,
     KEY_LIMITS,
     KEY_CUT_ON,
+    KEY_FILES,
     KEY_SCHEMA,
 };
 
@@ -30,6 +31,7 @@ struct policy_file {
     enum rule_list list;         /* under allow or deny */
     struct text names;           /* under internal */
     struct secret_draft *secret; /* under secrets */
+    enum file_access access;     /* under files */
 };
 
 static struct policy_builder *builder_at(const struct yaml_reader *reader, struct policy_file *file)
@@ -127,6 +129,18 @@ static bool read_secret(struct yaml_reader *reader, struct text name, void *cont
                      TEXT_ARGUMENTS(name));
 }
 
+static bool read_file_path(struct yaml_reader *reader, struct text item, void *context)
+{
+    struct policy_file *file = context;
+    return builder_file_path(file->builder, file->access, item, reader->error);
+}
+
+static bool read_file_list(struct yaml_reader *reader, size_t key, void *context)
+{
+    ((struct policy_file *)context)->access = (enum file_access)key;
+    return yaml_read_list(reader, read_file_path, context);
+}
+
 static bool read_version(struct yaml_reader *reader)
 {
     struct text value;
@@ -140,6 +154,7 @@ static bool read_field(struct yaml_reader *reader, size_t key, void *context)
 {
     static const struct yaml_fields limits = {option_keys + OPTION_CONNECTIONS,
                                               OPTION_COUNT - OPTION_CONNECTIONS, read_limit};
+    static const struct yaml_fields files = {file_access_names, FILE_ACCESS_COUNT, read_file_list};
     struct policy_file *file = context;
     struct policy_options *options = &file->builder->options;
     struct text ignored;
@@ -166,6 +181,8 @@ static bool read_field(struct yaml_reader *reader, size_t key, void *context)
         return yaml_read_fields(reader, &limits, options);
     case KEY_CUT_ON:
         return yaml_read_list(reader, read_cut_on, options);
+    case KEY_FILES:
+        return yaml_read_fields(reader, &files, file);
     case KEY_SCHEMA: /* tells an editor where the schema is */
         break;
     }
@@ -176,8 +193,8 @@ bool builder_yaml(struct policy_builder *builder, struct text content, const cha
                   struct error *error)
 {
     static const char *const keys[] = {
-        "version", "mode",     "inspect", "locked", "presets", "allow",
-        "deny",    "internal", "secrets", "limits", "cut_on",  "$schema",
+        "version",  "mode",    "inspect", "locked", "presets", "allow",   "deny",
+        "internal", "secrets", "limits",  "cut_on", "files",   "$schema",
     };
     static const struct yaml_fields fields = {keys, ARRAY_LENGTH(keys), read_field};
     CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);

@@ -100,6 +100,19 @@ static void add_secret(struct buffer *out, const struct layer_secret *secret)
         buffer_add(out, TEXT("    exclusive: true\n"));
 }
 
+static void add_files(struct buffer *out, const struct policy *policy)
+{
+    const char *heading = "files:\n", *path;
+    for (enum file_access access = 0; access < FILE_ACCESS_COUNT; access++) {
+        for (size_t i = 0; (path = policy_file_path(policy, access, i)); i++) {
+            if (i == 0)
+                buffer_format(out, "%s  %s:\n", heading, file_access_names[access]);
+            heading = "";
+            add_item(out, "  ", text_of(path));
+        }
+    }
+}
+
 static struct rule_merge merge_of(const struct policy *policy, enum rule_list list)
 {
     return (struct rule_merge){.sets = policy->lists[list], .count = policy->layer_count};
@@ -112,6 +125,7 @@ void policy_serialize(const struct policy *policy, struct buffer *out)
     add_rules(out, "", "allow", merge_of(policy, LIST_ALLOW));
     add_rules(out, "", "deny", merge_of(policy, LIST_DENY));
     add_internal(out, merge_of(policy, LIST_INTERNAL));
+    add_files(out, policy);
     size_t count = policy_secret_count(policy);
     if (count > 0)
         buffer_add(out, TEXT("secrets:\n"));

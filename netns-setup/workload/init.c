@@ -238,10 +238,18 @@ static void randomize_pids(int last_pid_setting)
     (void)dprintf(last_pid_setting, "%d", PID_FIRST + random % PID_SPREAD);
 }
 
+/* A mount with a file open for writing cannot be made read-only, as a view makes every mount. */
+static int open_last_pid(bool has_view)
+{
+    const char *path = "/proc/sys/kernel/ns_last_pid";
+    CLEANUP(fd_close) int copy = has_view ? mount_clone(AT_FDCWD, path) : -1;
+    return open(has_view ? descriptor_path(copy).text : path, O_WRONLY | O_CLOEXEC);
+}
+
 static bool set_up(struct init *init, struct error *error)
 {
     const struct init_inputs *inputs = init->inputs;
-    CLEANUP(fd_close) int last_pid = open("/proc/sys/kernel/ns_last_pid", O_WRONLY | O_CLOEXEC);
+    CLEANUP(fd_close) int last_pid = open_last_pid(inputs->spec->view != NULL);
     if (!protect_self(error))
         return false;
     if (!mount_make_private(error))

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "netns-setup/workload/exec_spec.h"
+#include "netns-setup/workload/file_view.h"
 #include "netns-setup/workload/host_sockets.h"
 #include "netns-setup/workload/mounts.h"
 #include "netns-setup/workload/paths.h"
@@ -229,10 +230,13 @@ static bool check_working_dir(struct mount_plan *plan, struct error *error)
     return true;
 }
 
-/* If the user cannot search a parent of the working folder, the inherited one is kept. */
-static bool enter_working_dir(const char *cwd, struct error *error)
+/*
+ * If the user cannot search a parent of the working folder, the inherited one is kept. That would
+ * lead under the mounts of a view.
+ */
+static bool enter_working_dir(const char *cwd, bool has_view, struct error *error)
 {
-    return chdir(cwd) == 0 || errno == EACCES ||
+    return chdir(cwd) == 0 || (errno == EACCES && !has_view) ||
            error_system(error, "cannot enter the working folder, %s", cwd);
 }
 
@@ -290,14 +294,14 @@ bool mount_ns_build(struct mount_ns *ns, const struct workload_spec *spec,
         find_jvm_dir(&plan, user, error) && check_working_dir(&plan, error) &&
         protected_paths_check_stdio(&plan.protected, error) &&
         host_sockets_clone_passed(&ns->passed, spec->sockets, &plan.protected.hidden, error);
-    return planned && mount_proc(error) &&
-           (user->uid != 0 || make_kernel_read_only(table, error)) &&
+    return planned && (!spec->view || file_view_mount(spec->view, user, error)) &&
+           mount_proc(error) && (user->uid != 0 || make_kernel_read_only(table, error)) &&
            replace_run_dir(user, error) && mask_make_dir(error) &&
            protected_paths_mask(&plan.protected, &ns->masks, error) &&
            mask_host(ns, &plan, error) && host_sockets_mount_passed(&ns->passed, error) &&
            (user->maps_all || copy_ssh_settings(ns, error)) &&
            mask_prevent_rename(&plan.protected.ancestors, error) &&
-           enter_working_dir(plan.cwd, error);
+           enter_working_dir(plan.cwd, spec->view, error);
 }
 
 bool mount_ns_add_files(struct mount_ns *ns, struct text launch, struct error *error)

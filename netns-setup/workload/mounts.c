@@ -53,7 +53,8 @@ bool mount_tmpfs(const char *path, const struct stat *model, struct error *error
 int mount_clone(int dir, const char *path)
 {
     return (int)syscall(SYS_open_tree, dir, path,
-                        OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_SYMLINK_NOFOLLOW);
+                        OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH |
+                            AT_SYMLINK_NOFOLLOW);
 }
 
 bool mount_attach(int tree, int dir, const char *path)

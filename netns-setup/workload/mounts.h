@@ -18,7 +18,7 @@ MUST_USE bool mount_proc(struct error *error);
 /* Mounts an empty tmpfs, with the mode and owner of `model`. */
 MUST_USE bool mount_tmpfs(const char *path, const struct stat *model, struct error *error);
 
-/* Returns a detached clone of the mounts at and below `path`, or -1. */
+/* Returns a detached clone of the mounts at and below `path`, which may be empty, or -1. */
 MUST_USE int mount_clone(int dir, const char *path);
 MUST_USE bool mount_attach(int tree, int dir, const char *path);
 /* `set` and `clear` are MOUNT_ATTR_ flags. An empty `path` means `dir` itself. */

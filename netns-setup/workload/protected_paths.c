@@ -1,5 +1,6 @@
 #include "netns-setup/workload/protected_paths.h"
 
+#include "netns-setup/workload/file_view.h"
 #include "netns-setup/workload/mounts.h"
 
 #include <errno.h>
@@ -110,6 +111,9 @@ bool protected_paths_find(struct protected_paths *protected, const struct worklo
     for (const char *const *path = spec->read_only; path && *path; path++)
         if (!find_read_only(protected, *path, user->uid, table, error))
             return false;
+    protected->has_view = spec->view != NULL;
+    for (size_t i = 0; spec->view && i < spec->view->pinned.count; i++)
+        path_list_add(&protected->ancestors, "%s", spec->view->pinned.items[i]);
     path_list_sort(&protected->hidden);
     path_list_sort(&protected->read_only);
     path_list_sort(&protected->ancestors);
@@ -201,7 +205,7 @@ static bool check_file_stream(int fd, const struct protected_paths *protected, s
     /* A descriptor that the caller opened for writing is passed on as it is. */
     if ((fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY)
         return true;
-    return !(hidden || path_list_containing(&protected->read_only, path)) ||
+    return !(hidden || protected->has_view || path_list_containing(&protected->read_only, path)) ||
            reopen_read_only(fd, path, error);
 }
 

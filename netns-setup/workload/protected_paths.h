@@ -7,6 +7,7 @@
 
 struct protected_paths {
     struct path_list hidden, read_only;
+    bool has_view;              /* see file_view.h */
     struct path_list ancestors; /* these, and every folder and link on the way to them */
 };
 

@@ -27,7 +27,8 @@
 struct workload_spec {
     const char *user;  /* NAME or UID, with an optional :GROUP; NULL for whoever called sudo */
     bool allow_mounts; /* for bubblewrap and its like */
-    const char *const *sockets; /* Unix sockets of the host that stay within reach */
+    const char *const *sockets;   /* Unix sockets of the host that stay within reach */
+    const struct file_view *view; /* NULL leaves the host's files as they are */
     /* Files and folders that the command cannot read. Missing ones are skipped. */
     const char *const *hidden;
     /* Files that the command cannot change. They must exist; pipes and devices are skipped. */

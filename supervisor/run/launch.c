@@ -81,11 +81,22 @@ static const char *config_dir(struct path *path)
 
 struct workload *launch_prepare(const struct run_settings *settings,
                                 const struct supervisor *supervisor, const char *log,
-                                struct launch_hooks hooks, struct error *error)
+                                const char *id, struct files **files, struct launch_hooks hooks,
+                                struct error *error)
 {
     CLEANUP(string_list_free) struct string_list hidden = STRING_LIST;
     CLEANUP(string_list_free) struct string_list read_only = STRING_LIST;
     CLEANUP(string_list_free) struct string_list policies = STRING_LIST;
+    const struct files_run files_run = {.request = &settings->files,
+                                        .policy = supervisor->base.policy,
+                                        .id = id,
+                                        .user = settings->user,
+                                        .allow_mounts = settings->allow_mounts,
+                                        .quiet = settings->quiet};
+    if (!files_prepare(files, &files_run, error))
+        return NULL;
+    for (size_t i = 0; files_hidden(*files, i); i++)
+        string_list_add(&hidden, files_hidden(*files, i));
     struct own_paths paths;
     add_own_paths(&hidden, &paths);
     string_list_add(&hidden, settings->shared.control);
@@ -106,6 +117,7 @@ struct workload *launch_prepare(const struct run_settings *settings,
         .user = settings->user,
         .allow_mounts = settings->allow_mounts,
         .sockets = settings->sockets,
+        .view = files_view(*files),
         .hidden = string_list_end(&hidden),
         .hidden_dir = {paths.state.text[0] ? paths.state.text : NULL, STATE_IN_HOME},
         .read_only_dir = {config_dir(&paths.config), ".config/postern"},
@@ -115,10 +127,14 @@ struct workload *launch_prepare(const struct run_settings *settings,
         .descriptor_limit = &supervisor->descriptor_limit,
         .may_stop = hooks.may_stop,
     };
-    if (spec.hidden && spec.read_only && spec.policies)
-        return workload_prepare(supervisor->loop, &spec, hooks.ended, hooks.owner, error);
-    error_memory(error);
-    return NULL;
+    if (!spec.hidden || !spec.read_only || !spec.policies) {
+        error_memory(error);
+        return NULL;
+    }
+    struct workload *workload =
+        workload_prepare(supervisor->loop, &spec, hooks.ended, hooks.owner, error);
+    files_sync(*files);
+    return workload;
 }
 
 struct launch_files {

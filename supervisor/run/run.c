@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "netns-setup/workload/workload.h"
 #include "rules/lint.h"
+#include "supervisor/files/files.h"
 #include "supervisor/run/hints.h"
 #include "supervisor/run/learn_child.h"
 #include "supervisor/run/setup.h"
@@ -122,5 +123,5 @@ int run_main(const struct run_settings *settings)
     if (settings->fail_on_deny && run.status == 0)
         run.status = denial_status(&run, ended);
     run_free(&run);
-    return run.status;
+    return files_finish(run.files) || run.status ? run.status : WORKLOAD_SETUP_FAILED;
 }

@@ -1,6 +1,7 @@
 /* `postern run`: the supervisor with one sandbox, whose sandbox is a command that it starts. */
 #pragma once
 
+#include "supervisor/files/layout.h"
 #include "supervisor/run/publish.h"
 
 #define RUN_DENIED 123
@@ -14,6 +15,7 @@ struct run_settings {
     const char *learn;
     const char *user;
     const char **sockets, **variables;
+    struct files_request files;
     bool quiet, fail_on_deny, allow_mounts, clear_env;
     double timeout; /* in seconds; 0 for none */
     struct published published[PUBLISHED_MAX];

@@ -148,7 +148,7 @@ static bool fork_children(struct run *run, struct error *error)
     if (run->supervisor.held)
         warn_user(HOLD_WARNING);
     run->workload =
-        launch_prepare(settings, &run->supervisor, run_log_file(run),
+        launch_prepare(settings, &run->supervisor, run_log_file(run), run->id, &run->files,
                        (struct launch_hooks){on_workload_ended, may_stop, on_hint, run}, error);
     run->workload_alive = run->workload != NULL;
     return run->workload != NULL;

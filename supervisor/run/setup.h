@@ -14,6 +14,7 @@ struct run {
     struct path log, archive;
     void *log_lock; /* on a default log, from state_lock_file */
     struct learn_target *learn_target;
+    struct files *files;
     struct workload *workload;
     struct sandbox *sandbox;
     struct publisher *publisher;
