@@ -5,10 +5,8 @@
 #include "audit/learn/presets.h"
 #include "audit/learn/rules.h"
 #include "audit/tally.h"
-#include "base/utf8.h"
-#include "rules/charset.h"
-
 #include "rules/load.h"
+
 #include <inttypes.h>
 
 #define ADDITIONS_NAMED_MAX 200
@@ -120,11 +118,7 @@ static bool propose_and_merge(struct learn_job *job, struct observed *observed, 
         return false;
     if (proposal_failed(&proposal))
         return error_set(error, "there is too much to learn; select fewer sandboxes or less time");
-    CLEANUP(buffer_free) struct buffer decoded = BUFFER(POLICY_TEXT_MAX);
-    bool utf16 = !utf8_valid(job->existing) || text_has(job->existing, '\0');
-    if ((utf16 && !charset_to_utf8(job->existing, &decoded, error)) ||
-        !merge_proposal(utf16 ? buffer_text(&decoded) : job->existing, &proposal, &job->policy,
-                        error))
+    if (!merge_proposal(job->existing, &proposal, &job->policy, error))
         return error_prefix(error, "cannot add to %s", job->path);
     CLEANUP(policy_cleanup)
     struct policy *learnt = learn_load_policy(buffer_text(&job->policy), job->path, false, error);

@@ -3,6 +3,9 @@
 #include "audit/humanize.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "base/utf8.h"
+#include "rules/charset.h"
+#include "rules/policy.h"
 
 #include <stdlib.h>
 #include <yaml.h>
@@ -383,6 +386,12 @@ static size_t position_of(const struct yaml_editor *editor, const struct list_sp
 bool merge_proposal(struct text old, const struct proposal *proposal, struct buffer *out,
                     struct error *error)
 {
+    CLEANUP(buffer_free) struct buffer decoded = BUFFER(POLICY_TEXT_MAX);
+    if (!utf8_valid(old) || text_has(old, '\0')) {
+        if (!charset_to_utf8(old, &decoded, error))
+            return false;
+        old = buffer_text(&decoded);
+    }
     if (text_starts(old, BYTE_ORDER_MARK)) {
         buffer_add(out, BYTE_ORDER_MARK);
         old = text_skip(old, BYTE_ORDER_MARK.length);

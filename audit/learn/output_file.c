@@ -103,16 +103,16 @@ void learn_target_free(struct learn_target *target)
     free(target);
 }
 
-static bool target_is_unchanged(struct learn_target *target, struct error *error)
+static bool target_is_unchanged(struct learn_target *target, const char *remedy,
+                                struct error *error)
 {
     CLEANUP(buffer_free) struct buffer now = BUFFER(POLICY_TEXT_MAX);
     if (!target_read(target, &now, error))
         return false;
     return text_equal(buffer_text(&now), buffer_text(&target->content)) ||
            error_set(error,
-                     "%s was changed meanwhile, perhaps by the workload, so nothing was added; "
-                     "review it, then use 'postern learn --into'",
-                     target->path);
+                     "%s was changed meanwhile, perhaps by the workload, so nothing was added; %s",
+                     target->path, remedy);
 }
 
 /* Only root can keep the owner. For other users the new file is their own, as with an editor. */
@@ -122,19 +122,72 @@ static bool inherit_access(int fd, const struct stat *old)
            fchmod(fd, old->st_mode & 0777) == 0;
 }
 
+#define TEMPORARY_NAME_SIZE 26
+
+/* Writes a new file beside the target, and waits for the disk. */
+static bool write_temporary(const struct learn_target *target, struct text content,
+                            char name[TEMPORARY_NAME_SIZE], struct error *error)
+{
+    int prefix = snprintf(name, TEMPORARY_NAME_SIZE, ".postern-");
+    random_hex(name + prefix, TEMPORARY_NAME_SIZE - (size_t)prefix);
+    CLEANUP(fd_close)
+    int fd = openat(target->dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd >= 0 && inherit_access(fd, &target->status) && file_write_fd(fd, content) &&
+        fsync(fd) == 0)
+        return true;
+    error_system(error, "cannot write %s", target->path);
+    unlinkat(target->dir, name, 0);
+    return false;
+}
+
 static bool target_replace(const struct learn_target *target, struct text content,
                            struct error *error)
 {
-    char temporary[32] = ".postern-";
-    random_hex(temporary + strlen(temporary), 17);
-    CLEANUP(fd_close)
-    int fd = openat(target->dir, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd >= 0 && inherit_access(fd, &target->status) && file_write_fd(fd, content) &&
-        fsync(fd) == 0 && renameat(target->dir, temporary, target->dir, target->name) == 0)
+    char temporary[TEMPORARY_NAME_SIZE];
+    if (!write_temporary(target, content, temporary, error))
+        return false;
+    if (renameat(target->dir, temporary, target->dir, target->name) == 0)
         return true;
     error_system(error, "cannot write %s", target->path);
     unlinkat(target->dir, temporary, 0);
     return false;
+}
+
+static bool overwrite(int fd, struct text content)
+{
+    return lseek(fd, 0, SEEK_SET) == 0 && file_write_fd(fd, content) &&
+           ftruncate(fd, (off_t)content.length) == 0 && fsync(fd) == 0;
+}
+
+/* Writing in place is not atomic, so a copy of the old text is on the disk until it is done. */
+static bool target_overwrite(const struct learn_target *target, struct text content,
+                             struct error *error)
+{
+    CLEANUP(fd_close)
+    int fd = openat(target->dir, target->name,
+                    O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NOFOLLOW | O_NONBLOCK);
+    struct stat now;
+    if (fd < 0 || fstat(fd, &now) != 0)
+        return error_system(error, "cannot write %s", target->path);
+    if (now.st_dev != target->status.st_dev || now.st_ino != target->status.st_ino)
+        return error_set(error, "it was replaced meanwhile; try again");
+    char backup[TEMPORARY_NAME_SIZE];
+    if (!write_temporary(target, buffer_text(&target->content), backup, error))
+        return false;
+    bool written = overwrite(fd, content) || error_system(error, "cannot write %s", target->path);
+    if (!written && !overwrite(fd, buffer_text(&target->content)))
+        return error_remedy(error, "its old text is in %s, in the same folder", backup);
+    unlinkat(target->dir, backup, 0);
+    return written;
+}
+
+bool learn_target_overwrite(struct learn_target *target, struct text content, struct error *error)
+{
+    file_lock(target->dir, LOCK_EX);
+    bool done =
+        target_is_unchanged(target, "try again", error) && target_overwrite(target, content, error);
+    flock(target->dir, LOCK_UN);
+    return done;
 }
 
 struct learn_job learn_target_job(const struct learn_target *target)
@@ -148,7 +201,7 @@ bool learn_target_write(struct learn_target *target, const struct learn_job *job
     /* So that two learners do not both find the file unchanged. Any process can hold this lock. */
     file_lock(target->dir, LOCK_EX);
     bool changed = !text_equal(buffer_text(&job->policy), job->existing);
-    bool done = target_is_unchanged(target, error) &&
+    bool done = target_is_unchanged(target, "review it, then use 'postern learn --into'", error) &&
                 (!changed || target_replace(target, buffer_text(&job->policy), error));
     flock(target->dir, LOCK_UN);
     if (done && !quiet) {

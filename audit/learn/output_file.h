@@ -22,3 +22,9 @@ struct learn_job learn_target_job(const struct learn_target *target);
  */
 MUST_USE bool learn_target_write(struct learn_target *target, const struct learn_job *job,
                                  bool quiet, struct error *error);
+/*
+ * Likewise writes `content`, but keeps the file's inode. Replacing the file would remove the
+ * read-only mount that protects it from a running workload.
+ */
+MUST_USE bool learn_target_overwrite(struct learn_target *target, struct text content,
+                                     struct error *error);
