@@ -4,7 +4,7 @@
 VERSION := 0.1.0
 FOLDERS := base rules certs audit wire ipc netns-setup monitor proxy supervisor cli
 PACKAGES := libssl libcrypto libcares libnftnl libmnl libnghttp2 yaml-0.1 jansson libpsl \
-	libidn2 libseccomp
+	libidn2 libseccomp libzstd
 PKG_CONFIG ?= pkg-config
 
 ifdef SANITIZE

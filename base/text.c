@@ -85,6 +85,15 @@ bool text_has(struct text text, char byte)
     return text_find(text, byte) < text.length;
 }
 
+bool text_is_among(struct text word, const char *words)
+{
+    for (struct text rest = text_of(words); rest.length > 0;) {
+        if (text_equal(text_split(&rest, ' '), word))
+            return true;
+    }
+    return false;
+}
+
 struct text text_head(struct text text, size_t count)
 {
     return (struct text){text.data, size_min(count, text.length)};

@@ -18,6 +18,16 @@ bool property_dns(struct text input);
 bool property_hosts(struct text input);
 bool property_socks5(struct text input);
 
+/* Cutting a push anywhere changes nothing, and only valid refs come out. */
+bool property_git_push(struct text input);
+/* It takes what jansson takes from the whole text, and reads the same but for long strings. */
+bool property_strict_json(struct text input);
+/* Only valid names come out, and the refusal is valid JSON. */
+bool property_mcp(struct text input);
+bool property_inference(struct text input);
+/* A stream that decodes does not with a byte less or more, and is no body without its encoding. */
+bool property_content_coding(struct text input);
+
 /* Canonicalising twice changes nothing, and the rule advised for a path allows that path. */
 bool property_rule(struct text input);
 /* A policy's canonical text parses, to a policy with the same text. */

@@ -84,6 +84,15 @@ static void names_are_read_faithfully(void **state UNUSED)
     check("hosts", property_hosts);
 }
 
+static void bodies_are_read_in_one_way_only(void **state UNUSED)
+{
+    check("git_push", property_git_push);
+    check("strict_json", property_strict_json);
+    check("mcp", property_mcp);
+    check("inference", property_inference);
+    check("content_coding", property_content_coding);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -91,6 +100,7 @@ int main(void)
         cmocka_unit_test(http2_is_forwarded_as_judged),
         cmocka_unit_test(cutting_a_hello_or_a_socks_request_changes_nothing),
         cmocka_unit_test(names_are_read_faithfully),
+        cmocka_unit_test(bodies_are_read_in_one_way_only),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
