@@ -1,5 +1,6 @@
 #include "audit/deny_message.h"
 
+#include "rules/conditions.h"
 #include "rules/suggest.h"
 
 #include <string.h>
@@ -27,6 +28,7 @@ void deny_message_destination(const struct log_decision *decision, struct buffer
     if (to->port && !(is_request && to->port == (secure ? 443 : 80)))
         buffer_format(out, ":%u", to->port);
     buffer_add_printable(out, text_head(decision->request.path, SHOWN_PATH_MAX));
+    conditions_format_action(decision->request.action, out);
 }
 
 static struct refusal denial_of(const struct log_decision *decision)

@@ -23,6 +23,18 @@ static void add_destination(struct record *record, const struct log_decision *de
         record_string(record, "addr", address_format(&decision->address).text);
 }
 
+static void add_action(struct record *record, struct action action)
+{
+    if (action_is_ref(action))
+        record_text(record, "ref", action.name);
+    else if (action.kind == ACTION_TOOL)
+        record_text(record, "tool", action.name);
+    else if (action.kind == ACTION_METHOD)
+        record_text(record, "mcp_method",
+                    action_is_standard_method(action) ? action.name : TEXT("other"));
+    record_flag(record, "delete", action.kind == ACTION_DELETE_REF);
+}
+
 void record_add_decision(struct record *record, const struct log_decision *decision)
 {
     const struct request_info *request = &decision->request;
@@ -43,6 +55,8 @@ void record_add_decision(struct record *record, const struct log_decision *decis
     record_flag(record, "websocket", request->websocket);
     record_flag(record, "body", request->has_body);
     record_flag(record, "override", request->overrides_method);
+    record_string(record, "api", api_name(request->api));
+    add_action(record, request->action);
     record_string(record, "secret", decision->secret);
     if (decision->sni.length)
         record_text(record, "sni", decision->sni);

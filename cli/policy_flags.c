@@ -8,7 +8,7 @@
 
 const struct flag policy_flags[] = {
     {"policy", "FILE", false, "read this policy file; the other flags add to it"},
-    {"allow", "RULE", true, "allow [METHOD,... ][SCHEME://]HOST[:PORT][/PATH]"},
+    {"allow", "RULE", true, "allow [METHOD,... ][SCHEME://]HOST[:PORT][/PATH][ KEY=VALUE]"},
     {"deny", "RULE", true, "deny this, whatever else allows it"},
     {"allow-file", "FILE", true, "allow the rules in this file, one a line"},
     {"preset", "NAME", true, "allow a built-in set of rules; postern presets lists them"},

@@ -12,9 +12,12 @@ static void add_summary(const struct preset_summary *preset, struct buffer *out)
     char form[96];
     const char *url = preset->needs_url ? "@URL" : "[@URL]";
     bool narrows = preset->narrowing[0];
-    (void)snprintf(form, sizeof form, "%s%s%s%s%s", preset->name, narrows ? "[:" : "",
-                   preset->narrowing, narrows ? "]" : "", preset->takes_url ? url : "");
-    buffer_format(out, "%-26s %s\n", form, preset->description);
+    if (preset->has_inference)
+        (void)snprintf(form, sizeof form, "%s[:inference[@URL]]", preset->name);
+    else
+        (void)snprintf(form, sizeof form, "%s%s%s%s%s", preset->name, narrows ? "[:" : "",
+                       preset->narrowing, narrows ? "]" : "", preset->takes_url ? url : "");
+    buffer_format(out, "%-27s %s\n", form, preset->description);
 }
 
 static bool add_rules(const char *asked, struct buffer *out, struct error *error)

@@ -17,6 +17,10 @@ static void code_request_info(struct codec *codec, struct request_info *request)
     codec_bool(codec, &request->websocket);
     codec_bool(codec, &request->has_body);
     codec_bool(codec, &request->overrides_method);
+    CODEC_ENUM(codec, request->api, API_COUNT);
+    CODEC_ENUM(codec, request->action.kind, ACTION_KIND_COUNT);
+    codec_text(codec, &request->action.name, ACTION_REF_MAX);
+    codec->failed |= request->action.kind != ACTION_NONE && !action_is_valid(request->action);
 }
 
 /* `count` and `packet_protocol` belong to packets, which no proxy reports. */

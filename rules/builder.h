@@ -17,7 +17,7 @@ struct secret_draft {
     uint32_t headers[SECRET_HEADERS_MAX + 1];
     struct buffer to; /* as for rule_set_stage */
     enum secret_source source;
-    bool exclusive;
+    bool exclusive, exclusive_is_set;
 };
 
 /* Rules and strings are appended to the image as they are read, and the indexes at the end. */

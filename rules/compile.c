@@ -25,7 +25,9 @@ static bool compile_secrets(struct policy_builder *builder)
         if (image->failed)
             return false;
         struct layer_secret *secret = (struct layer_secret *)image_at(image, array) + i;
-        *secret = (struct layer_secret){.source = draft->source, .exclusive = draft->exclusive};
+        *secret = (struct layer_secret){.source = draft->source,
+                                        .exclusive = draft->exclusive,
+                                        .exclusive_is_set = draft->exclusive_is_set};
         image_link(&secret->name, image_at(image, draft->name));
         image_link(&secret->location, image_at(image, draft->location));
         image_link(&secret->to, image_at(image, to));
@@ -54,6 +56,7 @@ static bool compile_list(struct policy_builder *builder, enum rule_list list)
         if (opens && !header->internal_allow)
             image_link(&header->internal_allow, rule);
         header->needs_ca |= rule_is_l7(rule);
+        header->apis |= rule->api != API_NONE ? 1U << rule->api : 0;
     }
     return true;
 }

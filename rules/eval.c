@@ -101,7 +101,7 @@ static const struct rule *find_inspect_rule(struct policy_query *query,
         search = secret_search(&secret, &to->host, &query->budget);
         for (const struct rule *bucket; (bucket = host_search_next(&search));) {
             bool is_web = !is_raw || protocol_of_port(to->port) != PROTOCOL_TCP;
-            if (rule_has_port(bucket, to->port) || (secret.exclusive && is_web))
+            if (rule_has_port(bucket, to->port) || (is_web && secret_is_exclusive_at(&secret, to)))
                 return bucket;
         }
     }
@@ -238,6 +238,21 @@ static bool inspects(struct policy_query *query, const struct destination *to)
     return allow && rule_is_l7(allow);
 }
 
+/* The denial of a request that no rule allows. */
+static struct verdict deny_request(struct policy_query *query, const struct destination *to,
+                                   const struct request_info *request)
+{
+    if (request->api == API_INFERENCE && request->action.kind == ACTION_TOOL)
+        return verdict_deny(REASON_PROVIDER_FETCH);
+    if (!request->websocket)
+        return verdict_deny(REASON_NO_RULE);
+    /* Messages in a WebSocket are not read, so one on a model's route is not worth a rule. */
+    struct request_info post = {.method = TEXT("POST"), .path = request->path, .has_body = true};
+    struct http_match allow =
+        match_http_allow(search_allows(query, &to->host), to, &post, MATCH_ALL);
+    return verdict_deny(allow.api == API_INFERENCE ? REASON_UNSUPPORTED : REASON_NO_RULE);
+}
+
 static struct verdict judge_request(struct policy_query *query, const struct destination *to,
                                     const struct request_info *request)
 {
@@ -246,18 +261,20 @@ static struct verdict judge_request(struct policy_query *query, const struct des
         if (!verdict_passes(verdict))
             return verdict;
     }
-    struct http_match deny = match_http_deny(search_in(query, LIST_DENY, &to->host), to, request);
+    struct http_match deny =
+        match_http_deny(search_in(query, LIST_DENY, &to->host), to, request, MATCH_ALL);
     if (deny.rule)
         return denied_by(deny.rule);
     if (deny.bad_path)
         return verdict_deny(REASON_BAD_REQUEST);
     /* Deny rules cannot see inside a WebSocket, so where one applies, a WebSocket needs a rule that
      * names it. */
-    struct http_match allow = match_http_allow(search_allows(query, &to->host), to, request,
-                                               request->websocket && deny.has_l7_deny);
+    struct http_match allow =
+        match_http_allow(search_allows(query, &to->host), to, request,
+                         request->websocket && deny.has_l7_deny ? MATCH_L7 : MATCH_ALL);
     if (allow.bad_path)
         return verdict_deny(REASON_BAD_REQUEST);
-    return allow.rule ? allowed_by(allow.rule) : unallowed(query, verdict_deny(REASON_NO_RULE));
+    return allow.rule ? allowed_by(allow.rule) : unallowed(query, deny_request(query, to, request));
 }
 
 struct verdict policy_judge_name(const struct policy *policy, const struct host *name)
@@ -308,6 +325,47 @@ struct verdict policy_judge_request(const struct policy *policy, const struct de
 {
     struct policy_query query = query_begin(policy);
     return conclude(&query, judge_request(&query, to, request));
+}
+
+static enum request_api body_api(struct policy_query *query, const struct destination *to,
+                                 const struct request_info *request)
+{
+    struct host_search allows = search_allows(query, &to->host);
+    struct http_match deny =
+        match_http_deny(search_in(query, LIST_DENY, &to->host), to, request, MATCH_ANY_ACTION);
+    if (deny.rule && request->has_body)
+        return deny.api;
+    if (!text_equal(request->method, TEXT("POST")) ||
+        match_http_allow(allows, to, request, MATCH_UNCONDITIONAL).rule)
+        return API_NONE;
+    return match_http_allow(allows, to, request, MATCH_ALL).api;
+}
+
+enum request_api policy_body_api(const struct policy *policy, const struct destination *to,
+                                 const struct request_info *request)
+{
+    if (!policy->apis)
+        return API_NONE;
+    struct policy_query query = query_begin(policy);
+    struct request_info head = *request;
+    head.api = API_NONE;
+    head.action = (struct action){0};
+    enum request_api api = body_api(&query, to, &head);
+    /* Any API fails closed: a rule for another denies the request, or does not allow it. */
+    return budget_exhausted(&query.budget) ? API_GIT : api;
+}
+
+bool policy_has_model_at(const struct policy *policy, const struct host *host)
+{
+    if (!(policy->apis & 1U << API_INFERENCE))
+        return false;
+    struct budget budget = {VERDICT_STEPS_MAX};
+    struct host_search search = policy_search(policy, LIST_ALLOW, host, &budget);
+    for (const struct rule *bucket; (bucket = host_search_next(&search));) {
+        if (bucket->api == API_INFERENCE)
+            return true;
+    }
+    return budget_exhausted(&budget);
 }
 
 struct verdict policy_judge_address(const struct policy *policy, const struct destination *to,

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "rules/action.h"
 #include "rules/host.h"
 #include "rules/verdict.h"
 
@@ -22,6 +23,9 @@ struct request_info {
     bool websocket;
     bool has_body;
     bool overrides_method; /* carries a method-override header or a _method query parameter */
+    /* What its body was read as. Also API_GIT for the GET that starts a push. */
+    enum request_api api;
+    struct action action; /* one of those in its body; valid, unless it is ACTION_NONE */
 };
 
 /* Gate 1: may this name be looked up? Yes if any port or path of it could pass. */
@@ -52,10 +56,23 @@ MUST_USE bool policy_inspects(const struct policy *policy, const struct destinat
 MUST_USE struct verdict policy_judge_seen_name(const struct policy *policy,
                                                const struct destination *seen);
 
-/* Gate 3, for each request. `to->protocol` is PROTOCOL_TLS or PROTOCOL_HTTP. */
+/*
+ * Gate 3, for each request. `to->protocol` is PROTOCOL_TLS or PROTOCOL_HTTP. A pass is final only
+ * if policy_body_api is API_NONE.
+ */
 MUST_USE struct verdict policy_judge_request(const struct policy *policy,
                                              const struct destination *to,
                                              const struct request_info *request);
+
+/*
+ * For a request whose head passes: what must its body be read as? The request is then judged again
+ * with that `api`, once for each action or, if there is none, once without. All must pass.
+ */
+MUST_USE enum request_api policy_body_api(const struct policy *policy, const struct destination *to,
+                                          const struct request_info *request);
+
+/* Has the host an allow rule for a model's API? Also true if the budget is not enough to tell. */
+MUST_USE bool policy_has_model_at(const struct policy *policy, const struct host *host);
 
 /*
  * Gate 4: may `to` be dialled at `address`? `own` says that the address is one of this machine's,

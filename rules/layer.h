@@ -20,7 +20,7 @@ struct layer_secret {
     image_ref headers[SECRET_HEADERS_MAX + 1]; /* sorted; none means the defaults */
     image_ref to;                              /* a rule set */
     enum secret_source source;
-    bool exclusive;
+    bool exclusive, exclusive_is_set;
 };
 
 /* The start of the image of one policy file with its flags. */
@@ -35,6 +35,7 @@ struct layer_image {
     uint32_t secret_count, port_count;
     image_ref internal_allow; /* a rule that opens internal addresses, if there is one */
     bool needs_ca;
+    uint8_t apis; /* a bit for each enum request_api that a rule has conditions on */
 };
 
 /* A process's mapping of an image, shared by the policies that stack it. */
@@ -51,6 +52,7 @@ struct policy {
     size_t
         unlocked_count; /* how many layers may open internal addresses: none above a locked one */
     size_t secret_count;
+    unsigned apis; /* as in the image, of all layers */
     struct layer_mapping *layers[POLICY_LAYERS_MAX];
     const struct rule_set *lists[LIST_COUNT][POLICY_LAYERS_MAX];
 };

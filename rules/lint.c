@@ -76,6 +76,11 @@ static bool covers_methods(const struct rule *wide, const struct rule *rule, boo
 {
     if (!rule_is_l7(wide))
         return true;
+    /* Conditions are not compared, and the path of a PUSH rule is not a request's. */
+    if (wide->api != API_NONE || rule->api == API_GIT)
+        return false;
+    if (rule->api == API_MCP && wide->methods.length > 0)
+        return !denies && methods_have(rule_part(wide, wide->methods), TEXT("POST"));
     if (wide->methods.length == 0)
         return denies || (rule_is_l7(rule) &&
                           !methods_have(rule_part(rule, rule->methods), TEXT(METHOD_WEBSOCKET)));
@@ -201,11 +206,22 @@ static bool is_open(const struct rule *rule)
     return rule->suffix.length == 0 || suffix_is_shared(name);
 }
 
+static void check_missing_conditions(struct lint *lint, const struct rule *rule)
+{
+    struct text methods = rule_part(rule, rule->methods);
+    bool is_push = methods_have(methods, TEXT("PUSH"));
+    if (rule->api == API_NONE && (is_push || methods_have(methods, TEXT("MCP"))))
+        warn(lint, rule, "'%s' has no condition, so it names the unusual HTTP method %s; add %s",
+             rule->text, is_push ? "PUSH" : "MCP",
+             is_push ? "ref=** for a git push to any branch" : "tool=* for any MCP tool");
+}
+
 static void check_methods(struct lint *lint, const struct rule *rule)
 {
+    check_missing_conditions(lint, rule);
     for (struct text methods = rule_part(rule, rule->methods); methods.length > 0;) {
         struct text method = text_split(&methods, ',');
-        if (!method_is_known(method))
+        if (!method_is_known(method) && conditions_api(method) == API_NONE)
             warn(lint, rule, "'%s' names the unusual method %.*s; check its spelling", rule->text,
                  TEXT_ARGUMENTS(method));
     }
@@ -227,6 +243,13 @@ static bool undoes_preset(const struct rule *cover, const struct rule *rule)
     return image_follow(&cover->source) != image_follow(&rule->source);
 }
 
+static bool is_inference_preset(const struct rule *rule)
+{
+    struct text narrowing =
+        text_skip(text_of(image_follow(&rule->source)), preset_name(rule).length);
+    return text_starts_nocase(narrowing, TEXT(":inference"));
+}
+
 static void check_preset_rule(struct lint *lint, const struct rule *rule, const struct rule *cover)
 {
     if (!cover || !undoes_preset(cover, rule))
@@ -235,9 +258,77 @@ static void check_preset_rule(struct lint *lint, const struct rule *rule, const 
         return;
     lint->undone = cover;
     warn(lint, cover,
-         "'%s' undoes the read-only preset %s, which allows only '%s' and the like; "
+         "'%s' undoes the %spreset %s, which allows only '%s' and the like; "
          "remove or narrow it",
-         cover->text, (const char *)image_follow(&rule->source), rule->text);
+         cover->text, is_inference_preset(rule) ? "" : "read-only ",
+         (const char *)image_follow(&rule->source), rule->text);
+}
+
+static bool is_writable(const struct rule *rule)
+{
+    for (struct text methods = rule_part(rule, rule->methods); methods.length > 0;) {
+        if (!methods_have(TEXT("GET,HEAD,OPTIONS"), text_split(&methods, ',')))
+            return true;
+    }
+    return rule->methods.length == 0;
+}
+
+/* Could a rule for the repository's host, or for its API's, move a ref with no push? */
+static bool can_write_refs(const struct rule *rule)
+{
+    struct text last = rule_part(rule, rule->pattern);
+    while (text_has(last, '/'))
+        text_split(&last, '/');
+    return rule->api == API_NONE && is_writable(rule) &&
+           !text_is_among(last, "git-upload-pack batch pulls merge_requests issues comments");
+}
+
+/* Could it reach the provider's other routes, or a model with no body read? */
+static bool can_reach_model(const struct rule *rule)
+{
+    return rule->api == API_NONE ? is_writable(rule)
+                                 : rule->api == API_INFERENCE && rule->pattern.length == 0;
+}
+
+/* An allow rule for the host of `rule`, with `label` before it, that `undoes` holds for. */
+static const struct rule *find_undoing(const struct lint *lint, const struct rule *rule,
+                                       const char *label, bool (*undoes)(const struct rule *))
+{
+    struct host sample, host = {0};
+    if (!rule_sample_host(rule, &sample) || (label[0] && sample.address.version))
+        return NULL;
+    int length = snprintf(host.text, sizeof host.text, "%s%s", label, sample.text);
+    host.length = (uint8_t)size_min((size_t)length, NAME_LENGTH_MAX);
+    struct budget budget = {LINT_STEPS_MAX};
+    struct host_search search =
+        policy_search(lint->policy, LIST_ALLOW, label[0] ? &host : &sample, &budget);
+    for (const struct rule *bucket; (bucket = host_search_next(&search));) {
+        struct bucket_walk walk = {.bucket = bucket, .budget = &budget};
+        for (const struct rule *other; (other = bucket_walk_next(&walk));) {
+            if (other != rule && undoes(other))
+                return other;
+        }
+    }
+    return NULL;
+}
+
+/* `cover` is an allow rule that passes the same requests unread, or NULL. */
+static void check_conditions(struct lint *lint, const struct rule *rule, const struct rule *cover)
+{
+    static const char *const git_labels[] = {"", "api.", "ssh.", "altssh."};
+    for (size_t i = 0; !cover && rule->api == API_GIT && i < ARRAY_LENGTH(git_labels); i++)
+        cover = find_undoing(lint, rule, git_labels[i], can_write_refs);
+    if (!cover && rule->api == API_INFERENCE)
+        cover = find_undoing(lint, rule, "", can_reach_model);
+    if (!cover)
+        cover = find_raw_port(lint, rule);
+    if (!cover || (rule->is_preset && cover == lint->undone))
+        return;
+    lint->undone = cover;
+    warn(lint, cover, "'%s' undoes '%s': it can %s; remove or narrow it", cover->text, rule->text,
+         rule->api == API_GIT   ? "change any ref, by a push, an API or ssh"
+         : rule->api == API_MCP ? "call any tool"
+                                : "upload files or use hosted tools");
 }
 
 static void check_loopback(struct lint *lint, const struct rule *rule)
@@ -268,7 +359,9 @@ static void check_allow(struct lint *lint, const struct rule *rule)
              "block names, list them under deny",
              rule->text);
     lint->warned_of_block_list |= rule->is_from_block_list;
-    if (rule->is_preset)
+    if (rule->api != API_NONE && !deny)
+        check_conditions(lint, rule, cover);
+    else if (rule->is_preset)
         check_preset_rule(lint, rule, cover);
     else if (rule->kind == HOST_RANGE && range_classify(&rule->range) == ADDRESS_METADATA)
         warn(lint, rule, "'%s' is unreachable: metadata addresses can never be opened; remove it",
@@ -297,6 +390,8 @@ static void check_deny(struct lint *lint, const struct rule *rule)
     if (cover)
         warn(lint, rule, "the deny rule '%s' is shadowed by '%s'; remove it", rule->text,
              cover->text);
+    else if (rule->api == API_GIT)
+        check_conditions(lint, rule, NULL);
     else if (raw)
         warn(lint, rule,
              "the deny rule '%s' cannot see inside '%s', which passes any bytes; if "
@@ -335,15 +430,6 @@ static bool is_for_secret(const struct policy *policy, const struct rule *rule)
     return false;
 }
 
-static bool is_writable(const struct rule *rule)
-{
-    for (struct text methods = rule_part(rule, rule->methods); methods.length > 0;) {
-        if (!methods_have(TEXT("GET,HEAD,OPTIONS"), text_split(&methods, ',')))
-            return true;
-    }
-    return rule->methods.length == 0;
-}
-
 static void check_beside_secret(struct lint *lint, const struct rule *rule)
 {
     bool open = is_open(rule);
@@ -377,11 +463,13 @@ static void check_secret(struct lint *lint, const struct secret *secret)
     }
 }
 
-void policy_lint_loopback(const struct policy *policy, lint_listener *listener, void *context)
+void policy_lint_for_run(const struct policy *policy, lint_listener *listener, void *context)
 {
     struct lint lint = {
         .policy = policy, .listener = listener, .context = context, .has_gateway = true};
     each_rule(&lint, LIST_ALLOW, check_loopback);
+    each_rule(&lint, LIST_ALLOW, check_missing_conditions);
+    each_rule(&lint, LIST_DENY, check_missing_conditions);
 }
 
 size_t policy_lint(const struct policy *policy, lint_listener *listener, void *context)

@@ -8,5 +8,6 @@ typedef void lint_listener(void *context, const char *warning);
 
 /* Returns the number of warnings. */
 size_t policy_lint(const struct policy *policy, lint_listener *listener, void *context);
-/* Only the rules that name loopback, which inside a sandbox is not the host's. */
-void policy_lint_loopback(const struct policy *policy, lint_listener *listener, void *context);
+/* Only the rules that do nothing in a run: those for loopback, and PUSH or MCP with no condition.
+ */
+void policy_lint_for_run(const struct policy *policy, lint_listener *listener, void *context);

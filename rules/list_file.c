@@ -115,7 +115,7 @@ static bool add_line(struct policy_builder *builder, struct text line, struct er
         return error_set(error, "this is YAML, not a list of rules; give a policy with --policy");
     /* Keep the error of a line that can only be one rule. It also quotes no password or query. */
     if (first.length == text_trim(line).length || text_has(line, '@') || text_has(line, '?') ||
-        method_is_known(first))
+        method_is_known(first) || conditions_find(line) < line.length)
         return false;
     return add_words(builder, line, error);
 }

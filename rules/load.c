@@ -234,6 +234,11 @@ bool builder_secret_to(struct policy_builder *builder, struct secret_draft *secr
     const struct rule *parsed = builder_add(builder, &secret->to, rule, NULL, error);
     if (!parsed)
         return false;
+    if (parsed->api != API_NONE)
+        return error_set(error,
+                         "rule '%s': a secret's rule takes no conditions; put this rule under "
+                         "allow, and give the secret the host or its paths",
+                         parsed->text);
     return !rule_names_ports(parsed) || parsed->protocol == PROTOCOL_TLS ||
            error_set(error,
                      "rule '%s': a secret is sent only over TLS; write https:// before "

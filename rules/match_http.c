@@ -6,24 +6,76 @@
 /* What it costs to apply a variant to a pattern. */
 #define VARIANT_STEPS_PER_BYTE 4
 
-/* The request under one variant. */
-struct path_view {
+/* One request against one list. */
+struct http_query {
+    const struct destination *to;
     const struct request_info *request;
+    struct budget *budget;
+    bool denies;
+    enum match_filter filter;
+};
+
+/* The request's path under one variant. */
+struct path_view {
     struct budget *budget;
     struct path_variant variant;
     struct url_path path, folded;
     bool ends_in_slash;
 };
 
-struct match_ops {
-    bool (*applies)(const struct rule *bucket, const struct destination *to);
-    bool (*matches)(const struct rule *rule, const struct path_view *view);
-};
-
-static void view_read(struct path_view *view, const struct path_variants *variants, size_t index)
+/* Is it a request that the API's protocol makes, with nothing that could go unread? */
+static bool api_allows_head(enum request_api api, const struct request_info *request)
 {
-    view->variant = variants->each[index];
-    path_apply(path_text(&variants->sent), view->variant, &view->path);
+    if (request->websocket || request->overrides_method ||
+        (request->api != API_NONE && request->api != api))
+        return false;
+    if (text_equal(request->method, TEXT("POST")))
+        return true;
+    return !request->has_body &&
+           (api == API_MCP ? text_is_among(request->method, "GET DELETE")
+                           : request->api == API_GIT && text_equal(request->method, TEXT("GET")));
+}
+
+/* All but the path. */
+static bool rule_allows(const struct rule *rule, const struct http_query *query)
+{
+    const struct request_info *request = query->request;
+    struct conditions conditions = rule_conditions(rule);
+    if (!rule_is_l7(rule))
+        return query->filter != MATCH_L7;
+    if (conditions.api == API_NONE)
+        return methods_allow(rule_part(rule, rule->methods), request);
+    return api_allows_head(conditions.api, request) &&
+           (request->action.kind == ACTION_NONE ||
+            conditions_allow(&conditions, request->action, query->budget));
+}
+
+/* All but the path. A rule with conditions also denies whatever it is unable to read. */
+static bool rule_denies(const struct rule *rule, const struct http_query *query)
+{
+    const struct request_info *request = query->request;
+    struct conditions conditions = rule_conditions(rule);
+    if (conditions.api == API_NONE)
+        return methods_deny(rule_part(rule, rule->methods), request);
+    if (request->websocket || query->filter == MATCH_ANY_ACTION)
+        return true;
+    if (request->api != conditions.api)
+        return request->api != API_NONE && request->has_body;
+    return request->action.kind != ACTION_NONE &&
+           conditions_deny(&conditions, request->action, query->budget);
+}
+
+static bool bucket_takes_part(const struct rule *bucket, const struct http_query *query)
+{
+    const struct destination *to = query->to;
+    if (query->filter == (bucket->api == API_NONE ? MATCH_ANY_ACTION : MATCH_UNCONDITIONAL))
+        return false;
+    return query->denies ? rule_denies_port(bucket, to->port)
+                         : rule_speaks(bucket, to->port, to->protocol);
+}
+
+static void view_fold(struct path_view *view)
+{
     path_apply(path_text(&view->path), (struct path_variant){0}, &view->folded);
     view->ends_in_slash = path_casefold(&view->folded);
     /* Folding took this slash away, so there is room for it just past the end. */
@@ -31,11 +83,32 @@ static void view_read(struct path_view *view, const struct path_variants *varian
         view->folded.bytes[view->folded.length] = '/';
 }
 
+/*
+ * If the path is a route of git's push, cuts it down to the repository's. An allow rule needs the
+ * route as git spells it. A deny rule takes any spelling that a lax server might.
+ */
+static bool view_repository(struct path_view *view, const struct http_query *query)
+{
+    bool is_discovery = !query->denies && !text_equal(query->request->method, TEXT("POST"));
+    struct text route = is_discovery ? TEXT(GIT_DISCOVERY_ROUTE) : TEXT(GIT_PUSH_ROUTE);
+    struct url_path *path = query->denies ? &view->folded : &view->path;
+    if (!text_ends(path_text(path), route))
+        return false;
+    path->length -= route.length;
+    if (query->denies) {
+        path->length = git_repository_path(path_text(path)).length;
+        view->ends_in_slash = false;
+        return true;
+    }
+    path->length -= text_ends(path_text(path), TEXT(".git")) ? sizeof ".git" - 1 : 0;
+    path->length -= text_ends(path_text(path), TEXT("/"));
+    view_fold(view);
+    return true;
+}
+
 /* The same variant is applied to the pattern, so a rule may spell %2F or ;v=1 as its clients do. */
 static bool allow_matches(const struct rule *rule, const struct path_view *view)
 {
-    if (!methods_allow(rule_part(rule, rule->methods), view->request))
-        return false;
     struct url_path pattern;
     path_apply(rule_part(rule, rule->pattern), view->variant, &pattern);
     return budget_spend(view->budget, VARIANT_STEPS_PER_BYTE * rule->pattern.length) &&
@@ -62,8 +135,6 @@ static bool variant_matches(struct text spelled, struct path_variant variant,
 static bool deny_matches(const struct rule *rule, const struct path_view *view)
 {
     struct text pattern = rule_part(rule, rule->pattern);
-    if (!methods_deny(rule_part(rule, rule->methods), view->request))
-        return false;
     if (!glob_has_escapes(pattern))
         return folded_matches(rule_part(rule, rule->folded), view);
     /* The fullest variant lets a rule that was written with escapes catch a path sent without. */
@@ -71,91 +142,78 @@ static bool deny_matches(const struct rule *rule, const struct path_view *view)
            variant_matches(pattern, path_variant_fullest(), view);
 }
 
-static bool allow_applies(const struct rule *bucket, const struct destination *to)
-{
-    return rule_speaks(bucket, to->port, to->protocol);
-}
-
-static bool deny_applies(const struct rule *bucket, const struct destination *to)
-{
-    return rule_denies_port(bucket, to->port);
-}
-
-static const struct rule *find_path_rule(struct host_search search, const struct destination *to,
-                                         const struct path_view *view, struct match_ops ops)
+/* Tries the PUSH rules if `for_repository`, and else all the others. */
+static const struct rule *find_path_rule(struct host_search search, const struct http_query *query,
+                                         const struct path_view *view, bool for_repository)
 {
     for (const struct rule *bucket; (bucket = host_search_next(&search));) {
-        if (!bucket->paths || !ops.applies(bucket, to))
+        if (!bucket->paths || (bucket->api == API_GIT) != for_repository ||
+            !bucket_takes_part(bucket, query))
             continue;
         struct path_search paths = {
             .bucket = bucket, .folded = path_text(&view->folded), .budget = view->budget};
         for (const struct rule *rule; (rule = path_search_next(&paths));) {
-            if (ops.matches(rule, view))
+            if (query->denies ? rule_denies(rule, query) && deny_matches(rule, view)
+                              : rule_allows(rule, query) && allow_matches(rule, view))
                 return rule;
         }
     }
     return NULL;
 }
 
-/* With `every`, each variant needs a rule, though not the same one: allows are a union. */
-static struct http_match match_path(struct host_search search, const struct destination *to,
-                                    const struct request_info *request, struct match_ops ops,
-                                    bool every)
+/* To be allowed, each variant needs a rule, though not the same one: allows are a union. */
+static struct http_match match_path(struct host_search search, const struct http_query *query)
 {
     struct path_variants variants;
-    if (path_find_variants(request->path, &variants))
+    if (path_find_variants(query->request->path, &variants))
         return (struct http_match){.bad_path = true};
     struct path_view view;
-    view.request = request;
     view.budget = search.budget;
-    const struct rule *first = NULL;
+    struct http_match match = {0};
     for (size_t i = 0; i < variants.count; i++) {
-        view_read(&view, &variants, i);
-        const struct rule *rule = find_path_rule(search, to, &view, ops);
-        if (every ? !rule : rule != NULL)
-            return (struct http_match){.rule = rule};
-        if (!first)
-            first = rule;
+        view.variant = variants.each[i];
+        path_apply(path_text(&variants.sent), view.variant, &view.path);
+        view_fold(&view);
+        const struct rule *rule = find_path_rule(search, query, &view, false);
+        if (!rule && view_repository(&view, query))
+            rule = find_path_rule(search, query, &view, true);
+        if (!rule && !query->denies)
+            return (struct http_match){0};
+        match.rule = match.rule ? match.rule : rule;
+        match.api = rule && rule->api != API_NONE ? (enum request_api)rule->api : match.api;
+        if (rule && query->denies)
+            break;
     }
-    return (struct http_match){.rule = first};
+    return match;
 }
 
-struct http_match match_http_deny(struct host_search search, const struct destination *to,
-                                  const struct request_info *request)
+static struct http_match match_request(struct host_search search, const struct http_query *query)
 {
     struct http_match match = {0};
     bool has_paths = false, has_l7_deny = false;
     struct host_search buckets = search;
     for (const struct rule *bucket; (bucket = host_search_next(&buckets));) {
-        if (!deny_applies(bucket, to))
+        if (!bucket_takes_part(bucket, query))
             continue;
-        if (!bucket->paths && methods_deny(rule_part(bucket, bucket->methods), request))
-            return (struct http_match){.rule = bucket};
+        if (!bucket->paths && (query->denies ? rule_denies : rule_allows)(bucket, query))
+            return (struct http_match){.rule = bucket, .api = (enum request_api)bucket->api};
         has_paths |= bucket->paths != 0;
-        has_l7_deny = true;
+        has_l7_deny = query->denies;
     }
     if (has_paths)
-        match =
-            match_path(search, to, request, (struct match_ops){deny_applies, deny_matches}, false);
+        match = match_path(search, query);
     match.has_l7_deny = has_l7_deny;
     return match;
 }
 
-struct http_match match_http_allow(struct host_search search, const struct destination *to,
-                                   const struct request_info *request, bool l7_only)
+struct http_match match_http_deny(struct host_search search, const struct destination *to,
+                                  const struct request_info *request, enum match_filter filter)
 {
-    bool has_paths = false;
-    struct host_search buckets = search;
-    for (const struct rule *bucket; (bucket = host_search_next(&buckets));) {
-        if (!allow_applies(bucket, to))
-            continue;
-        if (bucket->paths)
-            has_paths = true;
-        else if (rule_is_l7(bucket) ? methods_allow(rule_part(bucket, bucket->methods), request)
-                                    : !l7_only)
-            return (struct http_match){.rule = bucket};
-    }
-    if (!has_paths)
-        return (struct http_match){0};
-    return match_path(search, to, request, (struct match_ops){allow_applies, allow_matches}, true);
+    return match_request(search, &(struct http_query){to, request, search.budget, true, filter});
+}
+
+struct http_match match_http_allow(struct host_search search, const struct destination *to,
+                                   const struct request_info *request, enum match_filter filter)
+{
+    return match_request(search, &(struct http_query){to, request, search.budget, false, filter});
 }

@@ -55,6 +55,7 @@ static bool policy_push(struct policy *policy, struct layer_mapping *layer, stru
     policy->layers[policy->layer_count++] = layer;
     policy->unlocked_count += !locked;
     policy->secret_count += image->secret_count;
+    policy->apis |= image->apis;
     return true;
 }
 

@@ -109,6 +109,7 @@ static bool read_secret_field(struct yaml_reader *reader, size_t key, void *cont
         return false;
     if (key == KEY_FROM)
         return builder_secret_from(file->builder, file->secret, value, reader->error);
+    file->secret->exclusive_is_set = true;
     return options_parse_bool(value, &file->secret->exclusive) ||
            error_set(reader->error, "exclusive is neither true nor false; write one of them");
 }

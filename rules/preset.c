@@ -67,6 +67,7 @@ static bool preset_file_read(size_t index, struct preset_file *file, struct erro
     if (!yaml_read_document(text_of(built_in[index].text), summary->name, &shape, fields, error))
         return false;
     summary->takes_url = file->templates[1][0][0] != '\0';
+    summary->has_inference = strcmp(summary->narrowing, "inference") == 0;
     summary->needs_url = file->templates[0][0][0] == '\0';
     return true;
 }
@@ -140,6 +141,10 @@ static bool name_spell(const struct preset_file *file, struct text name, struct 
     if (strcmp(file->names, "python") == 0) {
         add_python_name(name, out);
         return is_part(name);
+    }
+    if (strcmp(file->names, "keyword") == 0) {
+        buffer_add(out, name);
+        return text_equal_nocase(name, text_of(file->summary.narrowing));
     }
     if (strcmp(file->names, "repository") == 0) {
         name.length -= text_ends(name, TEXT(".git")) ? strlen(".git") : 0;
@@ -304,7 +309,10 @@ bool builder_preset(struct policy_builder *builder, struct text preset, struct e
     const struct preset_summary *summary = &file.summary;
     if (!preset_file_named(text_split(&names, ':'), &file, error))
         return false;
-    if (has_url && !summary->takes_url)
+    if (has_url && summary->has_inference && !is_narrowed)
+        return error_set(error, "the preset %s takes no URL by itself; write %s:inference@URL",
+                         summary->name, summary->name);
+    if (has_url && !summary->takes_url && !summary->has_inference)
         return error_set(error, "the preset %s takes no URL; allow the host with a rule instead",
                          summary->name);
     if (!has_url && summary->needs_url)

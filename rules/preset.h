@@ -7,6 +7,7 @@ struct preset_summary {
     const char *name;
     char description[160];
     char narrowing[32];    /* what may follow a colon, such as "OWNER/REPO"; empty if nothing */
+    bool has_inference;    /* NAME:inference is its only narrowing, and takes a URL */
     bool takes_url;        /* NAME@URL aims it at a mirror */
     bool needs_url;        /* it has no host of its own */
     char url_command[160]; /* the client's command that prints the URL; may be empty */

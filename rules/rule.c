@@ -12,7 +12,8 @@
 /* A rule while it is parsed. */
 struct rule_parts {
     host_parser *parse_host;
-    struct text methods; /* as typed */
+    struct text methods, conditions; /* as typed */
+    enum request_api api;
     bool has_scheme;
     enum protocol protocol;
     enum host_kind kind;
@@ -188,6 +189,13 @@ static bool take_ports(struct text *rest, struct rule_parts *parts, struct error
     return true;
 }
 
+static bool name_repository(struct text *path, struct error *error)
+{
+    *path = path->length <= 1 ? TEXT("/**") : git_repository_path(*path);
+    return (path->length > 0 && !text_ends(*path, TEXT(GIT_PUSH_ROUTE))) ||
+           error_set(error, "this is not a repository's path; write the URL that git clone takes");
+}
+
 static bool take_path(struct text path, struct rule_parts *parts, struct error *error)
 {
     if (parts->methods.length == 0 && path.length <= 1)
@@ -195,6 +203,8 @@ static bool take_path(struct text path, struct rule_parts *parts, struct error *
     if (parts->ports.first != 0 && parts->protocol == PROTOCOL_TCP)
         return error_set(error, "a method or path needs HTTP, and this port takes any bytes; put "
                                 "https:// or http:// before the host");
+    if (parts->api == API_GIT && !name_repository(&path, error))
+        return false;
     if (path.length == 0)
         return true;
     struct path_variants variants;
@@ -206,12 +216,19 @@ static bool take_path(struct text path, struct rule_parts *parts, struct error *
 
 static bool take_rule(struct text rest, struct rule_parts *parts, struct error *error)
 {
+    parts->conditions = text_skip(rest, conditions_find(rest));
+    rest = text_trim(text_head(rest, rest.length - parts->conditions.length));
     size_t target = rest.length;
     while (target > 0 && rest.data[target - 1] != ' ')
         target--;
     parts->methods = text_trim(text_head(rest, target));
     rest = text_skip(rest, target);
     rest = text_head(rest, text_find(rest, '#')); /* of a pasted URL: it is never sent */
+    parts->api = parts->conditions.length > 0 ? conditions_api(parts->methods) : API_NONE;
+    if (parts->conditions.length > 0 && parts->api == API_NONE)
+        return error_set(error,
+                         "a condition needs one of three forms; write PUSH URL ref=BRANCH, "
+                         "MCP URL tool=NAME, or for a model's hosted tool POST URL tool=NAME");
     if (text_has(parts->methods, '.') && !text_has(parts->methods, '/'))
         return error_set(error, "it holds more than one host; write one rule at a time, and the "
                                 "methods again for each");
@@ -288,6 +305,24 @@ static bool add_pattern(struct url_path *path, struct buffer *out, struct rule *
     return true;
 }
 
+static struct rule_span span_of(struct text part, const struct buffer *out)
+{
+    return (struct rule_span){(uint16_t)(part.data - buffer_text(out).data), (uint16_t)part.length};
+}
+
+static bool add_conditions(const struct rule_parts *parts, struct buffer *out, struct rule *rule,
+                           struct error *error)
+{
+    struct conditions conditions;
+    if (!conditions_parse(parts->api, parts->conditions, out, &conditions, error))
+        return false;
+    rule->api = (uint8_t)parts->api;
+    rule->deletes = conditions.deletes;
+    rule->names = span_of(conditions.names, out);
+    rule->rpc_methods = span_of(conditions.rpc_methods, out);
+    return true;
+}
+
 /* `ending` goes after the canonical text. */
 static struct rule *assemble(struct rule_parts *parts, const char *ending, struct error *error)
 {
@@ -299,7 +334,9 @@ static struct rule *assemble(struct rule_parts *parts, const char *ending, struc
         .range = parts->range,
         .has_scheme = parts->has_scheme,
     };
-    if (parts->methods.length > 0 && !methods_parse(parts->methods, &out, error))
+    if (parts->api != API_NONE)
+        buffer_add(&out, text_of(conditions_method(parts->api)));
+    else if (parts->methods.length > 0 && !methods_parse(parts->methods, &out, error))
         return NULL;
     head.methods = span_since(0, &out);
     if (head.methods.length > 0)
@@ -310,6 +347,8 @@ static struct rule *assemble(struct rule_parts *parts, const char *ending, struc
         head.name = (struct rule_span){(uint16_t)name_at, parts->host.length};
         head.suffix = (struct rule_span){(uint16_t)suffix_at, (uint16_t)parts->suffix_length};
     }
+    if (parts->api != API_NONE && !add_conditions(parts, &out, &head, error))
+        return NULL;
     buffer_add(&out, (struct text){ending, strlen(ending) + 1});
     if (buffer_length(&out) > RULE_LENGTH_MAX + 1) {
         error_set(error, "it is longer than %d bytes once escaped; shorten it", RULE_LENGTH_MAX);

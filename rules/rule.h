@@ -1,6 +1,7 @@
-/* One rule: [METHOD,... ][http://|https://|tcp://]HOST[:PORT[-PORT]][/PATH] */
+/* One rule: [METHOD,... ][http://|https://|tcp://]HOST[:PORT[-PORT]][/PATH][ KEY=VALUE...] */
 #pragma once
 
+#include "rules/conditions.h"
 #include "rules/image.h"
 #include "rules/policy.h"
 #include "rules/url.h"
@@ -29,10 +30,13 @@ struct rule {
     struct port_range ports; /* zero if the rule has neither scheme nor port */
     struct address_range range;
     bool has_scheme;
+    uint8_t api;  /* an enum request_api; API_NONE unless the rule has conditions */
+    bool deletes; /* this and the next two are as in struct conditions */
+    struct rule_span names, rpc_methods;
     struct rule_span name;    /* without the leading wildcard; may hold other stars */
     struct rule_span suffix;  /* the labels of `name` after the last one with a star */
     struct rule_span methods; /* as in rules/method.h */
-    struct rule_span pattern; /* as in rules/glob.h; empty for any path */
+    struct rule_span pattern; /* as in rules/glob.h; empty for any path; for PUSH, a repository */
     struct rule_span folded;  /* the pattern after path_casefold */
 
     /* Set only in an image. */
@@ -64,6 +68,12 @@ static inline MUST_USE struct rule *rule_parse(struct text typed, struct error *
 static inline struct text rule_part(const struct rule *rule, struct rule_span span)
 {
     return (struct text){rule->text + span.at, span.length};
+}
+
+static inline struct conditions rule_conditions(const struct rule *rule)
+{
+    return (struct conditions){(enum request_api)rule->api, rule->deletes,
+                               rule_part(rule, rule->names), rule_part(rule, rule->rpc_methods)};
 }
 
 /* Does the rule have a method or a path? */

@@ -74,6 +74,8 @@ static int bucket_order(const struct rule *a, const struct rule *b)
         order = a->ports.last - b->ports.last;
     if (order == 0)
         order = a->protocol - b->protocol;
+    if (order == 0)
+        order = a->api - b->api;
     return order ? order : (a->pattern.length > 0) - (b->pattern.length > 0);
 }
 
@@ -334,4 +336,18 @@ const struct rule *path_search_next(struct path_search *search)
     const struct rule *rule = search->next;
     search->next = image_follow(&rule->next_path);
     return budget_spend(search->budget, STEPS_PER_ITEM + rule->pattern.length) ? rule : NULL;
+}
+
+const struct rule *bucket_walk_next(struct bucket_walk *walk)
+{
+    const struct rule_table *table = image_follow(&walk->bucket->paths);
+    if (!table)
+        return walk->slot++ == 0 ? walk->bucket : NULL;
+    while (!walk->next && walk->slot < table->slot_count && budget_spend(walk->budget, 1))
+        walk->next = image_follow(&table->slots[walk->slot++]);
+    const struct rule *rule = walk->next;
+    if (!rule || !budget_spend(walk->budget, STEPS_PER_ITEM))
+        return NULL;
+    walk->next = image_follow(&rule->next_path);
+    return rule;
 }

@@ -3,9 +3,9 @@
  * hosts or paths.
  *
  * A hash table leads from a name's suffix, or from an address range, to a chain of buckets. A
- * bucket is a rule with no path, or the first of all the path rules that share a host, ports and
- * protocol. That rule has a second table, which files each of those path rules under one key: the
- * pattern's fixed prefix or a later literal segment, whichever fewer rules share.
+ * bucket is a rule with no path, or the first of all the path rules that share a host, ports,
+ * protocol and API. That rule has a second table, which files each of those path rules under one
+ * key: the pattern's fixed prefix or a later literal segment, whichever fewer rules share.
  */
 #pragma once
 
@@ -65,3 +65,15 @@ struct path_search {
 
 /* NULL at the end, or when the budget is exhausted. */
 const struct rule *path_search_next(struct path_search *search);
+
+/* A walk over all the rules of a bucket. */
+struct bucket_walk {
+    const struct rule *bucket;
+    struct budget *budget;
+    /* The position; zero at first. */
+    size_t slot;
+    const struct rule *next;
+};
+
+/* NULL at the end, or when the budget is exhausted. */
+const struct rule *bucket_walk_next(struct bucket_walk *walk);

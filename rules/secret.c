@@ -40,6 +40,8 @@ struct secret policy_secret(const struct policy *policy, size_t index)
         .source = defined->source,
         .location = image_follow(&defined->location),
         .exclusive = defined->exclusive,
+        .exclusive_is_set = defined->exclusive_is_set,
+        .policy = policy,
         .layer = layer,
         .to = image_follow(&defined->to),
     };
@@ -55,7 +57,7 @@ bool secret_matches(const struct secret *secret, const struct destination *to,
 {
     struct budget budget = {VERDICT_STEPS_MAX};
     return to->protocol == PROTOCOL_TLS &&
-           match_http_allow(secret_search(secret, &to->host, &budget), to, request, false).rule;
+           match_http_allow(secret_search(secret, &to->host, &budget), to, request, MATCH_ALL).rule;
 }
 
 bool secret_has_host(const struct secret *secret, const struct destination *to)
@@ -63,6 +65,13 @@ bool secret_has_host(const struct secret *secret, const struct destination *to)
     struct budget budget = {VERDICT_STEPS_MAX};
     struct host_search search = secret_search(secret, &to->host, &budget);
     return host_search_next(&search) || budget_exhausted(&budget);
+}
+
+bool secret_is_exclusive_at(const struct secret *secret, const struct destination *to)
+{
+    return (secret->exclusive_is_set ? secret->exclusive
+                                     : policy_has_model_at(secret->policy, &to->host)) &&
+           secret_has_host(secret, to);
 }
 
 static bool is_among(struct text name, const char *const *headers)

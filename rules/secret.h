@@ -18,7 +18,8 @@ struct secret {
     const char *location; /* a variable's name, or a path */
     /* Lower case, ends in NULL; the defaults if none was given. */
     const char *headers[SECRET_HEADERS_MAX + 1];
-    bool exclusive;
+    bool exclusive, exclusive_is_set; /* as written; see secret_is_exclusive_at */
+    const struct policy *policy;
     unsigned layer; /* 0 for the lowest layer of the policy that was asked */
     const struct rule_set *to;
 };
@@ -36,6 +37,11 @@ MUST_USE bool secret_matches(const struct secret *secret, const struct destinati
  * the work of one verdict is not enough to tell.
  */
 MUST_USE bool secret_has_host(const struct secret *secret, const struct destination *to);
+/*
+ * Must this host get no other credential? Unless the policy says, only a host of the secret's that
+ * has rules for a model's API, where another account's key would be a way out.
+ */
+MUST_USE bool secret_is_exclusive_at(const struct secret *secret, const struct destination *to);
 /* Is this one of its headers, in any case? */
 bool secret_uses_header(const struct secret *secret, struct text name);
 /* Is this a header that usually carries a credential, in any case? For `exclusive`. */

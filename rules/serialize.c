@@ -84,7 +84,8 @@ static void add_internal(struct buffer *out, struct rule_merge merge)
     }
 }
 
-static void add_secret(struct buffer *out, const struct layer_secret *secret)
+static void add_secret(struct buffer *out, const struct policy *policy,
+                       const struct layer_secret *secret)
 {
     buffer_format(out, "  \"%s\":\n    from: \"%s:", (const char *)image_follow(&secret->name),
                   secret->source == SECRET_FROM_FILE ? "file" : "env");
@@ -98,6 +99,9 @@ static void add_secret(struct buffer *out, const struct layer_secret *secret)
         add_item(out, "    ", text_of(image_follow(header)));
     if (secret->exclusive)
         buffer_add(out, TEXT("    exclusive: true\n"));
+    /* Elsewhere false is the default, and writing it would change the policy's hash. */
+    else if (secret->exclusive_is_set && policy->apis & 1U << API_INFERENCE)
+        buffer_add(out, TEXT("    exclusive: false\n"));
 }
 
 static void add_files(struct buffer *out, const struct policy *policy)
@@ -131,7 +135,7 @@ void policy_serialize(const struct policy *policy, struct buffer *out)
         buffer_add(out, TEXT("secrets:\n"));
     for (size_t i = 0; i < count; i++) {
         unsigned layer;
-        add_secret(out, policy_layer_secret(policy, i, &layer));
+        add_secret(out, policy, policy_layer_secret(policy, i, &layer));
     }
 }
 

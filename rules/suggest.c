@@ -29,6 +29,7 @@ static const char *const explanations[REASON_COUNT] = {
     [REASON_CLIENT] = "the client's address is outside --clients",
     [REASON_HOST_PORT] = "--host-port allows it",
     [REASON_PUBLISH] = "--publish allows it",
+    [REASON_PROVIDER_FETCH] = "it would make the model's provider connect somewhere",
 };
 
 void suggest_path_segment(struct text segment, struct buffer *out)
@@ -42,15 +43,39 @@ void suggest_path_segment(struct text segment, struct buffer *out)
     }
 }
 
+static bool has_conditions(const struct request_info *request)
+{
+    return request && request->api != API_NONE && request->action.kind != ACTION_NONE;
+}
+
 static bool draft_method(const struct request_info *request, struct buffer *draft)
 {
     /* Only a rule for any method passes these, and for "/" that would be the whole host. */
     if (request_has_override_or_body(request))
         return !request->websocket && request->path.length > 1;
+    if (has_conditions(request)) {
+        buffer_format(draft, "%s ", conditions_method(request->api));
+        return text_equal(request->method, TEXT("POST"));
+    }
     struct text method = request->websocket ? TEXT(METHOD_WEBSOCKET) : request->method;
     buffer_add(draft, method);
     buffer_add_byte(draft, ' ');
     return method.length > 0 && methods_allow(method, request);
+}
+
+/* For a push, the rule names the repository. */
+static bool draft_conditions(const struct request_info *request, struct text path,
+                             struct buffer *draft)
+{
+    if (request->api == API_GIT) {
+        if (!text_ends(path, TEXT(GIT_PUSH_ROUTE)))
+            return false;
+        path.length -= strlen(GIT_PUSH_ROUTE);
+    }
+    buffer_add(draft, path);
+    conditions_format_action(request->action, draft);
+    /* A PUSH rule with no path would be for every repository. */
+    return action_is_valid(request->action) && (request->api != API_GIT || path.length > 1);
 }
 
 static bool draft_rule(const struct destination *to, const struct request_info *request,
@@ -64,6 +89,8 @@ static bool draft_rule(const struct destination *to, const struct request_info *
     host_add(draft, &to->host);
     if (to->port != 0)
         buffer_format(draft, ":%u", to->port);
+    if (has_conditions(request))
+        return draft_conditions(request, path_text(&variants.sent), draft) && !draft->failed;
     if (request)
         buffer_add(draft, path_text(&variants.sent));
     return !draft->failed;
@@ -131,7 +158,8 @@ bool suggest_flag(const struct refusal *refusal, struct buffer *out)
 {
     enum reason reason = refusal->verdict.reason;
     if (!refusal->to || is_for_loopback(refusal) ||
-        (reason != REASON_NO_RULE && reason != REASON_INTERNAL && reason != REASON_WRONG_PROTOCOL))
+        (reason != REASON_NO_RULE && reason != REASON_INTERNAL && reason != REASON_WRONG_PROTOCOL &&
+         reason != REASON_PROVIDER_FETCH))
         return false;
     if (reason == REASON_INTERNAL && refusal->to->host.address.version == 0)
         return add_internal_flag(refusal, out);
@@ -157,6 +185,8 @@ static void add_cause(const struct refusal *refusal, struct buffer *out)
         buffer_add(out, TEXT("the deny rule '"));
         buffer_add_printable(out, text_of(refusal->verdict.rule));
         buffer_add(out, TEXT("' forbids it"));
+    } else if (reason == REASON_UNSUPPORTED && request && request->websocket) {
+        buffer_add(out, TEXT("the messages of a WebSocket to a model cannot be checked; use HTTP"));
     } else if (reason == REASON_INTERNAL && refusal->address) {
         buffer_format(out, "%s is an internal address", address_format(refusal->address).text);
     } else {
@@ -165,6 +195,12 @@ static void add_cause(const struct refusal *refusal, struct buffer *out)
     if (reason == REASON_NO_RULE && request && request_has_override_or_body(request))
         buffer_format(out, " (%s needs a rule that names no method)",
                       request->overrides_method ? "a method override" : "a body on GET or HEAD");
+}
+
+static bool is_unread_push(const struct request_info *request)
+{
+    return request && !has_conditions(request) &&
+           (request->api == API_GIT || text_ends(request->path, TEXT(GIT_PUSH_ROUTE)));
 }
 
 void suggest_line(const struct refusal *refusal, struct buffer *out)
@@ -182,6 +218,8 @@ void suggest_line(const struct refusal *refusal, struct buffer *out)
     buffer_add(out, buffer_text(&flag));
     if (refusal->verdict.reason == REASON_NO_RULE && refusal->to->port == 0)
         buffer_add(out, TEXT(" (with :PORT if that is not 80 or 443)"));
+    if (refusal->verdict.reason == REASON_NO_RULE && is_unread_push(refusal->request))
+        buffer_add(out, TEXT(" (for some branches only, write PUSH REPOSITORY ref=BRANCH)"));
     if (refusal->verdict.reason == REASON_WRONG_PROTOCOL && refusal->to->protocol == PROTOCOL_TCP)
         buffer_add(out, TEXT(" (unless a secret or a deny rule needs to see the requests)"));
 }

@@ -24,6 +24,7 @@ static const char *const reasons[REASON_COUNT] = {
     [REASON_CLIENT] = "client",
     [REASON_HOST_PORT] = "host-port",
     [REASON_PUBLISH] = "publish",
+    [REASON_PROVIDER_FETCH] = "provider-fetch",
 };
 
 static const char *const protocols[] = {

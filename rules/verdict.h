@@ -31,6 +31,7 @@ enum reason {
     REASON_CLIENT,           /* a client of the explicit proxy outside --clients */
     REASON_HOST_PORT,        /* allowed by --host-port */
     REASON_PUBLISH,          /* allowed by --publish */
+    REASON_PROVIDER_FETCH,   /* it would make a model's provider connect somewhere */
     REASON_COUNT,
 };
 

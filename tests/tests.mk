@@ -19,6 +19,8 @@ test: test-packages
 
 test-packages:
 	@tests/install-packages build lab tests
+	@tests/install-npm mcp-sdk @modelcontextprotocol/sdk@1.32.3 zod@4.6.7
+	@tests/install-npm model-sdks @anthropic-ai/sdk@1.25.0 openai@6.49.0
 
 demo:
 	@tests/install-packages build lab

@@ -83,6 +83,7 @@ static void service_free(void *value)
     struct observed_service *service = value;
     for (size_t i = 0; i < REQUEST_CLASSES; i++)
         pattern_set_free(&service->patterns[i]);
+    hashmap_free(&service->body_rules, free);
     free(service);
 }
 
@@ -201,6 +202,12 @@ static bool note_request(struct observed *observed, struct observed_service *ser
     if (!method || path_find_variants(record->request.path, &variants)) {
         tally_add(&service->unmatchable, record->count);
         return true;
+    }
+    if (record_has_read_body(record)) {
+        bool noted;
+        bool added = body_rules_add(&service->body_rules, record, to, &noted);
+        tally_add(&service->unmatchable, !noted);
+        return added;
     }
     CLEANUP(buffer_free) struct buffer text = BUFFER(PATTERN_LENGTH_MAX);
     pattern_from_path(record->request.path, record->truncated, &text);

@@ -1,6 +1,7 @@
 /* What the logs show of each destination, and what of that the existing policy does not allow. */
 #pragma once
 
+#include "audit/learn/body_rules.h"
 #include "audit/learn/path_patterns.h"
 #include "audit/read/record_query.h"
 #include "base/error.h"
@@ -33,6 +34,7 @@ struct observed_service {
     bool in_preset;         /* a proposed preset allows connecting, and maybe some paths */
     uint64_t unmatchable;   /* requests that no method or path rule can allow */
     struct pattern_set patterns[REQUEST_CLASSES];
+    struct hashmap body_rules; /* for the requests whose body was read */
 };
 
 /* One name, or one address that was dialled without a name. */

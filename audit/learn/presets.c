@@ -3,6 +3,7 @@
  * supports:
  *
  *   NAME:A,B   if requests show which packages or repositories were used
+ *   NAME:inference  if requests to a model were read
  *   NAME@URL   for a mirror, since the URL already confines it
  *   NAME       if most of its hosts were used, and their paths are unknown or too many to list
  *
@@ -31,9 +32,10 @@ struct preset_trial {
     const struct policy *preset;
     bool marking;
     bool narrowed;
-    bool breaks;     /* it would refuse something in the log, or allow an ineligible host */
-    bool open_ended; /* it covers traffic whose paths are unknown, or were too many to list */
-    size_t hosts;    /* on which it allows something new */
+    bool reaches_model; /* it covers a request to a model whose body was read */
+    bool breaks;        /* it would refuse something in the log, or allow an ineligible host */
+    bool open_ended;    /* it covers traffic whose paths are unknown, or were too many to list */
+    size_t hosts;       /* on which it allows something new */
     struct observed_traffic traffic;
     struct buffer note;
 };
@@ -46,12 +48,15 @@ static bool allows_path(struct preset_trial *trial, const struct destination *to
     for (size_t i = 0; pattern_method(i); i++) {
         struct text method = text_of(pattern_method(i));
         bool websocket = text_equal(method, TEXT("WEBSOCKET"));
-        struct request_info request = {websocket ? TEXT("GET") : method, path, websocket, 0, 0};
+        struct request_info request = {
+            .method = websocket ? TEXT("GET") : method, .path = path, .websocket = websocket};
         if (!(methods & 1U << i))
             continue;
         struct verdict verdict = policy_judge_request(trial->preset, to, &request);
         trial->breaks |= verdict.reason == REASON_DENY_RULE;
-        allowed &= verdict_passes(verdict);
+        /* The bodies of these requests were not read, so a rule with conditions might deny them. */
+        allowed &=
+            verdict_passes(verdict) && policy_body_api(trial->preset, to, &request) == API_NONE;
     }
     return allowed;
 }
@@ -84,6 +89,23 @@ static bool try_patterns(struct preset_trial *trial, const struct destination *t
     return useful;
 }
 
+static bool try_model_routes(struct preset_trial *trial, const struct destination *to,
+                             const struct hashmap *body_rules)
+{
+    bool useful = false;
+    size_t position = 0;
+    for (struct body_rule *rule; (rule = hashmap_next(body_rules, &position));) {
+        struct request_info request = {
+            .method = TEXT("POST"), .path = rule->path, .has_body = true, .api = API_INFERENCE};
+        bool covers = rule->api == API_INFERENCE && !rule->covered &&
+                      verdict_passes(policy_judge_request(trial->preset, to, &request));
+        rule->covered |= covers && rule->is_least && trial->marking;
+        useful |= covers;
+    }
+    trial->reaches_model |= useful;
+    return useful;
+}
+
 /* True if the preset allows something here that nothing else does yet. */
 static bool try_service(struct preset_trial *trial, const struct observed_host *host,
                         struct observed_service *service)
@@ -103,6 +125,7 @@ static bool try_service(struct preset_trial *trial, const struct observed_host *
     trial->open_ended |= useful;
     for (size_t i = 0; i < REQUEST_CLASSES; i++)
         useful |= try_patterns(trial, &to, &service->patterns[i]);
+    useful |= trial->narrowed && try_model_routes(trial, &to, &service->body_rules);
     service->in_preset |= useful && trial->marking;
     return useful;
 }
@@ -314,6 +337,24 @@ static bool try_preset(const struct observed *observed, void **hosts, struct tex
     return true;
 }
 
+static bool try_inference(const struct observed *observed, void **hosts, const char *name,
+                          struct proposal *proposal, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer value = BUFFER(PRESET_TEXT_MAX);
+    buffer_format(&value, "%s:inference", name);
+    CLEANUP(trial_free)
+    struct preset_trial trial = {.observed = observed,
+                                 .narrowed = true,
+                                 .preset = policy_from_preset(buffer_text(&value), error),
+                                 .note = BUFFER(NOTE_LENGTH_MAX)};
+    if (!trial.preset)
+        return false;
+    try_hosts(&trial, hosts);
+    if (trial.reaches_model && !trial.breaks)
+        add_preset(&trial, hosts, &value, proposal);
+    return true;
+}
+
 bool propose_presets(struct observed *observed, struct proposal *proposal, struct error *error)
 {
     CLEANUP(pointer_free) void **hosts = tally_sorted(&observed->hosts, NULL);
@@ -322,7 +363,8 @@ bool propose_presets(struct observed *observed, struct proposal *proposal, struc
         return error_memory(error);
     for (size_t i = 0; i < preset_count(); i++) {
         struct preset_summary preset;
-        if (!preset_describe(i, &preset, error))
+        if (!preset_describe(i, &preset, error) ||
+            (preset.has_inference && !try_inference(observed, hosts, preset.name, proposal, error)))
             return false;
         if (!preset.needs_url &&
             !try_preset(observed, hosts, text_of(preset.name), proposal, error))

@@ -216,6 +216,42 @@ static bool write_patterns(struct rule_writer *writer, const struct observed_ser
     return sorted;
 }
 
+/* An MCP rule allows its event stream and the end of a session, too. */
+static void cover_mcp_route(const struct observed_service *service, struct text path)
+{
+    uint32_t methods = pattern_method_bit(&(struct request_info){.method = TEXT("GET")}) |
+                       pattern_method_bit(&(struct request_info){.method = TEXT("DELETE")});
+    for (size_t i = 0; i < REQUEST_CLASSES; i++) {
+        struct path_pattern *entry = hashmap_get(&service->patterns[i].by_pattern, path);
+        if (entry && !(entry->methods & ~methods))
+            entry->covered = true;
+    }
+}
+
+static bool write_body_rules(struct rule_writer *writer, const struct observed_service *service)
+{
+    CLEANUP(pointer_free) void **sorted = tally_sorted(&service->body_rules, NULL);
+    for (size_t i = 0; sorted && sorted[i]; i++) {
+        const struct body_rule *rule = sorted[i];
+        if (rule->covered || body_rule_is_implied(rule, sorted[i + 1]) ||
+            body_rule_is_implied(rule, i > 0 ? sorted[i - 1] : NULL))
+            continue;
+        buffer_add(&writer->rule, rule->rule);
+        buffer_format(&writer->note, "%s", humanize_count(rule->records, "request").text);
+        if (!rule->passed) {
+            buffer_add(&writer->note, TEXT("; denied in the logged run, and can carry data out"));
+            finish_as_comment(writer);
+            continue;
+        }
+        if (rule->api == API_MCP)
+            cover_mcp_route(service, rule->path);
+        finish_line(writer, rule->api == API_INFERENCE && !rule->is_least
+                                ? "the provider can carry data anywhere"
+                                : "can carry data out");
+    }
+    return sorted;
+}
+
 static bool needs_host_rule(const struct rule_writer *writer,
                             const struct observed_service *service)
 {
@@ -239,6 +275,8 @@ static bool write_service(struct rule_writer *writer, const struct observed_serv
                       humanize_count(service->unmatchable, "request").text);
         finish_as_comment(writer);
     }
+    if (!write_body_rules(writer, service))
+        return false;
     for (enum request_class class = 0; class < REQUEST_CLASSES; class ++)
         if (!write_patterns(writer, service, class))
             return false;

@@ -3,6 +3,7 @@
 #include "audit/record.h"
 #include "audit/rfc3339.h"
 #include "base/json.h"
+#include "rules/conditions.h"
 
 #include <errno.h>
 #include <string.h>
@@ -50,6 +51,11 @@ static const struct record_field {
     FIELD("websocket", FLAG, request.websocket),
     FIELD("body", FLAG, request.has_body),
     FIELD("override", FLAG, request.overrides_method),
+    FIELD("api", TEXT, api),
+    FIELD("ref", TEXT, ref),
+    FIELD("delete", FLAG, deletes),
+    FIELD("tool", TEXT, tool),
+    FIELD("mcp_method", TEXT, mcp_method),
     FIELD("secret", TEXT, secret),
     FIELD("sni", TEXT, sni),
     FIELD("via", TEXT, via),
@@ -85,8 +91,27 @@ static void record_set(struct log_record *record, const char *key, const json_t 
         *(uint64_t *)member = (uint64_t)number;
 }
 
+static void interpret_action(struct log_record *record)
+{
+    enum request_api api = api_parse(record->api);
+    struct action action = {0};
+    if (api == API_GIT && record->ref.length)
+        action =
+            (struct action){record->deletes ? ACTION_DELETE_REF : ACTION_UPDATE_REF, record->ref};
+    else if ((api == API_MCP || api == API_INFERENCE) && record->tool.length)
+        action = (struct action){ACTION_TOOL, record->tool};
+    else if (api == API_MCP && record->mcp_method.length)
+        action = (struct action){ACTION_METHOD, record->mcp_method};
+    bool is_named =
+        action.kind == ACTION_METHOD ? action_is_standard_method(action) : action_is_valid(action);
+    record->request.api = api;
+    record->request.action = is_named ? action : (struct action){0};
+    record->hides_action = action.kind != ACTION_NONE && !is_named;
+}
+
 static void record_interpret(struct log_record *record)
 {
+    interpret_action(record);
     record->event = log_event_parse(record->event_name);
     if (!rfc3339_parse(record->time, &record->time_ms))
         record->time_ms = 0;
@@ -170,6 +195,7 @@ void log_record_describe(const struct log_record *record, struct buffer *out)
         buffer_add(out, clear ? TEXT(" http://") : TEXT(" https://"));
         add_destination(record, clear ? 80 : 443, out);
         buffer_add_printable(out, record->request.path);
+        conditions_format_action(record->request.action, out);
         return;
     }
     add_destination(record, 0, out);

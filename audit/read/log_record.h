@@ -25,7 +25,9 @@ struct log_record {
         action, policy_sha256;
     uint64_t version, flow, request_number, port, status, bytes_out, bytes_in, duration_ms, run_ms,
         exit_status;
-    bool inspect, inspected, truncated;
+    struct text api, ref, tool, mcp_method; /* see `request` */
+    bool inspect, inspected, truncated, deletes;
+    bool hides_action; /* it has one whose name is not in the record, or is not valid */
 };
 
 /* Fails with errno ENOMEM, or EINVAL if the line is not a record. */

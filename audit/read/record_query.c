@@ -54,6 +54,7 @@ bool log_record_depends_on_policy(const struct log_record *record)
     case REASON_METADATA:
     case REASON_INTERNAL:
     case REASON_WRONG_PROTOCOL:
+    case REASON_PROVIDER_FETCH:
         return true;
     case REASON_COUNT:
         return record->decision != DECISION_DENY;
@@ -84,6 +85,7 @@ struct text host_in_rule(const char *rule)
         text_split(&host, ' ');
     if (text_starts(text_skip(host, text_find(host, ':')), TEXT("://")))
         host = text_skip(host, text_find(host, ':') + 3);
+    host = text_split(&host, ' ');
     host = text_split(&host, '/');
     return text_split(&host, ':');
 }

@@ -98,6 +98,13 @@ static bool replay_attempt(struct replay *replay, const struct log_record *recor
     struct verdict verdict = result.verdict;
     if (rule_was_needed(record, query, verdict) && !mark(&replay->used, text_of(verdict.rule)))
         return false;
+    enum request_api api = query->request && verdict.reason != REASON_DENY_RULE
+                               ? policy_body_api(replay->policy, &query->to, query->request)
+                               : API_NONE;
+    if (api != API_NONE && api != query->request->api)
+        return find(replay, REPLAY_UNKNOWN, record, "its body was not read", NULL);
+    if (api != API_NONE && record->hides_action)
+        return find(replay, REPLAY_UNKNOWN, record, "its method is not in the log", NULL);
     if (verdict.decision == DECISION_ALLOW)
         return replay_passing(replay, record, query, result);
     return record->decision == DECISION_DENY ||

@@ -217,8 +217,8 @@ static bool add_advice(struct finding *finding, const struct log_record *record)
 {
     CLEANUP(buffer_free) struct buffer flag = BUFFER(ADVICE_LENGTH_MAX);
     struct record_query query;
-    if (finding->aggregated || record->truncated || record->reason == REASON_COUNT ||
-        !record_query_init(record, &query))
+    if (finding->aggregated || record->truncated || record->hides_action ||
+        record->reason == REASON_COUNT || !record_query_init(record, &query))
         return finding_set_note(finding, TEXT(""));
     struct refusal refusal = {.verdict = verdict_deny(record->reason),
                               .to = &query.to,
@@ -236,7 +236,7 @@ static bool add_finding(struct summary *summary, const struct log_record *record
     if (record->reason == REASON_METADATA || record->reason == REASON_INTERNAL) {
         kind = SUMMARY_ALARMS;
         tally_add(&summary->alarms, record->count);
-    } else if (record->count == 0) {
+    } else if (record->count == 0 && record->request.action.kind == ACTION_NONE) {
         return true;
     }
     const char *reason = record->reason < REASON_COUNT ? reason_name(record->reason) : "other";

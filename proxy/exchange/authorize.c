@@ -1,8 +1,10 @@
 #include "proxy/exchange/authorize.h"
 
 #include "audit/deny_message.h"
+#include "proxy/exchange/held_body.h"
 #include "proxy/exchange/session.h"
 #include "proxy/flow/host_check.h"
+#include "wire/body/request_body.h"
 #include "wire/http/method_override.h"
 
 #include <stdio.h>
@@ -24,6 +26,7 @@ void http_request_free(struct http_request *request)
         return;
     message_free(&request->head);
     buffer_free(&request->secrets);
+    held_body_free(request->held);
     free(request->note);
     free(request);
 }
@@ -148,6 +151,7 @@ struct verdict authorize_request(struct http_session *session, struct http_reque
         .websocket = head->websocket,
         .has_body = message_has_body(head) && !request->body_is_unknown,
         .overrides_method = message_overrides_method(head),
+        .api = request_is_push_discovery(head) ? API_GIT : API_NONE,
     };
     struct verdict verdict = judge_host(session, request, fault);
     if (verdict_passes(verdict))
@@ -169,7 +173,7 @@ struct verdict authorize_again(struct http_session *session, struct http_request
     const char *detail;
     struct verdict verdict = check_request_host(flow, &request->host, &detail);
     if (verdict_passes(verdict))
-        verdict = policy_judge_request(flow_proxy(flow)->policy, flow_to(flow), &request->info);
+        verdict = held_body_judge(session, request);
     if (!verdict_passes(verdict))
         return verdict;
     if (request->head.upgrade.length && !may_upgrade(flow, request))

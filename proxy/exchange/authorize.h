@@ -17,6 +17,7 @@ struct http_request {
     bool exclusive;                    /* the host takes no credential but a secret */
     bool body_is_unknown;              /* judged as having no body, which is not yet certain */
     uint64_t held_us;
+    struct held_body *held; /* if its body is read; see proxy/exchange/held_body.h */
 };
 
 MUST_USE struct http_request *http_request_new(void);

@@ -1,9 +1,11 @@
 #include "proxy/exchange/body.h"
 
+#define QUEUE_MAX (BODY_WINDOW_MAX + BODY_WINDOW_MAX / 4)
+
 void body_start(struct body *body, const struct message *head)
 {
     *body = (struct body){
-        .bytes = BUFFER(BODY_WINDOW_MAX + BODY_WINDOW_MAX / 4),
+        .bytes = BUFFER(QUEUE_MAX),
         .has_length = head->framing == FRAMING_LENGTH || head->framing == FRAMING_NONE,
         .remaining = head->framing == FRAMING_LENGTH ? head->length : 0,
         .ended = head->framing == FRAMING_NONE,
@@ -46,9 +48,20 @@ struct text body_peek(const struct body *body)
 
 void body_take(struct body *body, size_t count)
 {
-    body->window.credit += count;
+    size_t credited = size_min(count, body->held);
+    body->held -= credited;
+    body->window.credit += count - credited;
     buffer_consume(&body->bytes, count);
     buffer_release_if_empty(&body->bytes);
+}
+
+bool body_hold(struct body *body, size_t most)
+{
+    size_t more = body_peek(body).length - body->held;
+    body->bytes.ceiling = (uint32_t)(most + QUEUE_MAX);
+    body->held += more;
+    body->window.credit += more;
+    return more > 0;
 }
 
 bool body_is_done(const struct body *body)
@@ -79,7 +92,7 @@ size_t body_read_http1(struct body *body, struct http1_body *reader, struct conn
 {
     struct text input = buffer_text(&from->in);
     size_t offered = input.length;
-    while (!body->ended && !body->failed && body_peek(body).length < CONN_WINDOW) {
+    while (!body->ended && !body->failed && body_peek(body).length - body->held < CONN_WINDOW) {
         struct text content = {0};
         size_t before = input.length;
         enum parse_result result = http1_body_read(reader, &input, CONN_WINDOW, &content, fault);

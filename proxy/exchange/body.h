@@ -20,8 +20,10 @@ struct body {
     struct buffer bytes;
     struct message trailers;
     struct body_window window;
+    size_t held;        /* of `bytes`: those that no longer hold the sender back */
     uint64_t remaining; /* of a declared length */
     bool has_length, discards, drops_trailers;
+    bool ends_connection; /* no request may follow it on an HTTP/1 connection to an origin */
     bool ended;
     bool truncated; /* it ended with a TLS connection that had no close_notify */
     bool failed;    /* it will never be complete */
@@ -40,6 +42,11 @@ void body_end(struct body *body);
 
 struct text body_peek(const struct body *body);
 void body_take(struct body *body, size_t count);
+/*
+ * Lets the sender go on although the content is not taken, until there are over `most` bytes.
+ * Returns whether any had come since the last call.
+ */
+bool body_hold(struct body *body, size_t most);
 /* Has it ended well, and been taken to its end? */
 bool body_is_done(const struct body *body);
 /* Drops the content, now and from now on. */

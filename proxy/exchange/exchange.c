@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "proxy/exchange/authorize.h"
+#include "proxy/exchange/held_body.h"
 #include "proxy/exchange/local_reply.h"
 #include "proxy/exchange/upstream.h"
 #include "rules/method.h"
@@ -13,11 +14,14 @@
 #define RETRIES_MAX 4
 #define INTERIMS_MAX 16
 #define HOLD_SECONDS 1
+#define RECORDS_AT_ONCE 64
+#define UPGRADE_REQUIRED 426
 
 /* Only exchange_retry goes back, to CONNECTING. Any state can lead to DONE. */
 enum exchange_state {
     EXCHANGE_HEAD,       /* the head is arriving */
     EXCHANGE_HELD,       /* the verdict depends on something that has not come yet */
+    EXCHANGE_READING,    /* it depends on what the body holds */
     EXCHANGE_CONNECTING, /* the policy allows it, and it waits for a connection */
     EXCHANGE_LOGGING,    /* its record is queued */
     EXCHANGE_SENT,       /* its bytes may go to the origin */
@@ -29,6 +33,7 @@ struct exchange {
     struct http_session *session;
     struct http_request *request; /* NULL once it is DONE, so that an unread reply costs little */
     struct body upload, download;
+    struct buffer late_reply; /* Postern's own, while the client finishes its upload */
     struct stream client, origin;
     struct upstream *upstream;
 
@@ -105,9 +110,16 @@ static void exchange_abort(struct exchange *exchange, struct log_decision record
                                                                       : "policy";
     if (replies) {
         session_complete_record(exchange->session, &record);
-        replies = local_reply_compose(&record, status, &exchange->request->head, &reply, download);
+        replies = held_body_compose_reply(exchange->session, exchange->request, &record, status,
+                                          &reply, download);
     }
     download->failed |= !download->ended || exchange->summary.status == 101;
+    /* git stalls or fails if a successful reply ends while it is still sending its pack. */
+    if (replies && reply.status == 200 && !exchange->upload.ended) {
+        exchange->late_reply = download->bytes;
+        download->bytes = BUFFER(0);
+        download->ended = false;
+    }
     exchange_finish(exchange);
     exchange->has_response |= replies;
     if (replies)
@@ -127,10 +139,16 @@ static void exchange_decide(struct exchange *exchange, struct decision_made made
 {
     exchange->verdict = made.verdict;
     struct log_decision record = exchange_record(exchange, made.error, made.detail);
-    record.quiet = made.error && !made.status;
+    /* At this status, a model's client repeats the request over HTTP, and that one is counted. */
+    record.uncounted |= made.status == UPGRADE_REQUIRED;
+    record.quiet = (made.error && !made.status) || made.status == UPGRADE_REQUIRED;
     record.uncounted |= made.is_counted;
     bool goes_on = verdict_passes(made.verdict) && !made.error;
     session_log_request(exchange->session, &record, goes_on ? &exchange->log_call : NULL);
+    struct log_decision other = record;
+    while (!verdict_passes(exchange->request->verdict) &&
+           held_body_next_record(exchange->session, exchange->request, &other))
+        session_log_request(exchange->session, &other, NULL);
     exchange->logged = true;
     exchange->passed |= verdict_passes(made.verdict);
     if (goes_on)
@@ -161,26 +179,6 @@ static void exchange_connect(struct exchange *exchange)
         exchange_reject(exchange, HTTP_FAULT_MEMORY);
 }
 
-void exchange_begin(struct exchange *exchange)
-{
-    INVARIANT(exchange->state == EXCHANGE_HEAD);
-    struct http_request *request = exchange->request;
-    struct http_fault fault = {0};
-    body_start(&exchange->upload, &request->head);
-    request->verdict = authorize_request(exchange->session, request, &fault);
-    /* Some servers merge trailers into the head, and trailers come after the verdict. */
-    exchange->upload.drops_trailers = request->exclusive;
-    if (!verdict_passes(request->verdict)) {
-        exchange_deny(exchange, request->verdict, fault);
-    } else if (request->body_is_unknown) {
-        exchange->state = EXCHANGE_HELD;
-        exchange->request->held_us = clock_monotonic_us();
-        session_wake_after(exchange->session, HOLD_SECONDS);
-    } else {
-        exchange_connect(exchange);
-    }
-}
-
 static bool exchange_judge_again(struct exchange *exchange, const char *detail)
 {
     struct http_request *request = exchange->request;
@@ -191,8 +189,54 @@ static bool exchange_judge_again(struct exchange *exchange, const char *detail)
     return false;
 }
 
+/* Every request whose head passes comes this way to exchange_connect. */
+static void exchange_read_body(struct exchange *exchange)
+{
+    struct http_request *request = exchange->request;
+    struct http_fault fault;
+    exchange->state = EXCHANGE_READING;
+    enum parse_result result =
+        held_body_advance(exchange->session, request, &exchange->upload, &fault);
+    if (result == PARSE_BAD)
+        exchange_reject(exchange, fault);
+    else if (result == PARSE_MORE && message_remove_named(&request->head, TEXT("expect")))
+        session_send_head(exchange->session, exchange,
+                          &(struct message){.status = 100, .version = 11});
+    else if (result == PARSE_DONE && (!request->held || exchange_judge_again(exchange, NULL)))
+        exchange_connect(exchange);
+}
+
+void exchange_begin(struct exchange *exchange)
+{
+    INVARIANT(exchange->state == EXCHANGE_HEAD);
+    struct http_request *request = exchange->request;
+    struct http_fault fault = {0};
+    body_start(&exchange->upload, &request->head);
+    request->verdict = authorize_request(exchange->session, request, &fault);
+    /* Some servers merge trailers into the head, and trailers come after the verdict. */
+    exchange->upload.drops_trailers = request->exclusive;
+    if (request->verdict.reason == REASON_UNSUPPORTED && request->info.websocket)
+        fault.status = UPGRADE_REQUIRED;
+    if (!verdict_passes(request->verdict)) {
+        exchange_deny(exchange, request->verdict, fault);
+    } else if (request->body_is_unknown) {
+        exchange->state = EXCHANGE_HELD;
+        exchange->request->held_us = clock_monotonic_us();
+        session_wake_after(exchange->session, HOLD_SECONDS);
+    } else {
+        exchange_read_body(exchange);
+    }
+}
+
 void exchange_advance(struct exchange *exchange)
 {
+    if (exchange->late_reply.data && (exchange->upload.ended || exchange->upload.failed)) {
+        exchange->download.bytes = exchange->late_reply;
+        exchange->download.ended = true;
+        exchange->late_reply = BUFFER(0);
+    }
+    if (exchange->state == EXCHANGE_READING)
+        exchange_read_body(exchange);
     if (exchange->state != EXCHANGE_HELD)
         return;
     struct http_request *request = exchange->request;
@@ -204,14 +248,20 @@ void exchange_advance(struct exchange *exchange)
     if (!request->info.has_body)
         request->head.framing = FRAMING_NONE;
     if (exchange_judge_again(exchange, NULL))
-        exchange_connect(exchange);
+        exchange_read_body(exchange);
 }
 
 bool exchange_rejudge(struct exchange *exchange)
 {
     exchange->verdict.rule = NULL; /* it belongs to the previous policy */
-    return exchange->state == EXCHANGE_HEAD || exchange->state == EXCHANGE_DONE ||
-           exchange_judge_again(exchange, "the policy has changed");
+    if (exchange->state == EXCHANGE_HEAD || exchange->state == EXCHANGE_DONE)
+        return true;
+    if (exchange->state == EXCHANGE_HELD ||
+        !held_body_is_stale(exchange->session, exchange->request))
+        return exchange_judge_again(exchange, "the policy has changed");
+    exchange_deny(exchange, verdict_deny(REASON_NO_RULE),
+                  (struct http_fault){0, "the policy has changed, and now needs the body read"});
+    return false;
 }
 
 void exchange_connected(struct exchange *exchange, const struct monitor_reply *route)
@@ -234,6 +284,22 @@ void exchange_connected(struct exchange *exchange, const struct monitor_reply *r
                                                          .detail = exchange->request->note});
 }
 
+/* Logs some more of a body's actions, and waits for the last. False if all are in the log. */
+static bool exchange_log_actions(struct exchange *exchange)
+{
+    struct log_decision record = exchange_record(exchange, NULL, NULL), next = record;
+    if (!held_body_next_record(exchange->session, exchange->request, &record))
+        return false;
+    for (size_t count = 1; count < RECORDS_AT_ONCE &&
+                           held_body_next_record(exchange->session, exchange->request, &next);
+         count++) {
+        session_log_request(exchange->session, &record, NULL);
+        record = next;
+    }
+    session_log_request(exchange->session, &record, &exchange->log_call);
+    return true;
+}
+
 bool exchange_release(struct exchange *exchange, struct outgoing_head *head)
 {
     if (exchange->state != EXCHANGE_LOGGING || exchange->log_call.state != CALL_ANSWERED)
@@ -247,6 +313,8 @@ bool exchange_release(struct exchange *exchange, struct outgoing_head *head)
         exchange_abort(exchange, exchange_record(exchange, NULL, reply->detail), 403);
         return false;
     }
+    if (exchange_log_actions(exchange))
+        return false;
     struct http_fault fault = {0};
     struct verdict verdict =
         authorize_inject(exchange->session, exchange->request, head, &fault.detail);
@@ -366,6 +434,7 @@ void exchange_free(struct exchange *exchange)
     monitor_call_end(&exchange->log_call);
     body_free(&exchange->upload);
     body_free(&exchange->download);
+    buffer_free(&exchange->late_reply);
     free(exchange);
 }
 

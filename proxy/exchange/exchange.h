@@ -3,7 +3,7 @@
  * session owns it. A request takes these steps, in this order:
  *
  *   head      exchange_new, and the client's side parses the head into exchange_request
- *   verdict   exchange_begin asks the policy; a request may be held first, for its body
+ *   verdict   exchange_begin asks the policy; if that depends on the body, exchange_advance does
  *   log       exchange_connected queues the record, which names the origin's address
  *   send      exchange_release gives out the head once the log has the record
  *

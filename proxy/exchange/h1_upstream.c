@@ -40,8 +40,8 @@ static void write_head(struct upstream *upstream, struct h1_upstream *origin,
         return;
     struct message *request = &head.message;
     origin->framing = request->framing;
-    origin->closes = body_might_go_unread(request) || is_to_parent(upstream) ||
-                     (upstream->is_mirror && request->closes);
+    origin->closes = body_might_go_unread(request) || exchange_upload(exchange)->ends_connection ||
+                     is_to_parent(upstream) || (upstream->is_mirror && request->closes);
     if (!is_to_parent(upstream)) {
         http1_write_request(&upstream->conn.out, request, origin->closes);
     } else if (exchange_charge(exchange, UPLOAD, request->method.length + request->target.length)) {

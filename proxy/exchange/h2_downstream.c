@@ -45,11 +45,11 @@ static ssize_t provide(nghttp2_session *library UNUSED, int32_t stream, uint8_t 
                            size, flags);
 }
 
-static size_t unread_reply_bytes(struct http_session *session)
+static size_t unread_reply_bytes(struct http_session *session, const struct exchange *except)
 {
     size_t total = 0;
     LIST_EACH (link, &session->exchanges)
-        if (exchange_has_local_reply(exchange_at(link)))
+        if (exchange_at(link) != except && exchange_has_local_reply(exchange_at(link)))
             total += body_peek(exchange_download(exchange_at(link))).length;
     return total;
 }
@@ -64,7 +64,8 @@ static void send_head(struct http_session *session, struct exchange *exchange,
     struct http2_fields fields;
     if (!stream || client->is_malformed)
         return;
-    if (exchange_has_local_reply(exchange) && unread_reply_bytes(session) > UNREAD_REPLIES_MAX) {
+    if (exchange_has_local_reply(exchange) &&
+        unread_reply_bytes(session, exchange) > UNREAD_REPLIES_MAX) {
         body_discard(exchange_download(exchange));
         head.framing = FRAMING_NONE;
         head.length = 0;

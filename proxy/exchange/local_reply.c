@@ -8,7 +8,9 @@
 
 struct verdict local_reply_verdict(struct http_fault fault)
 {
-    return verdict_deny(fault.status == 503 ? REASON_LIMIT : REASON_BAD_REQUEST);
+    return verdict_deny(fault.status == 503 || fault.status == 413 || fault.status == 408
+                            ? REASON_LIMIT
+                            : REASON_BAD_REQUEST);
 }
 
 unsigned local_reply_error_status(const char *error)
@@ -16,7 +18,7 @@ unsigned local_reply_error_status(const char *error)
     return !error ? 403 : strcmp(error, "timeout") == 0 ? 504 : 502;
 }
 
-static const char *reply_code(const struct log_decision *record)
+const char *local_reply_code(const struct log_decision *record)
 {
     return verdict_passes(record->verdict) ? record->error : reason_name(record->verdict.reason);
 }
@@ -43,7 +45,7 @@ static void compose_json(const struct log_decision *record, struct text words, s
     buffer_add_json(out, words);
     add_member(out, "decision", text_of(decision_name(record->verdict.decision)));
     add_member(out, verdict_passes(record->verdict) ? "error" : "reason",
-               text_of(reply_code(record)));
+               text_of(local_reply_code(record)));
     add_member(out, "rule", text_of(record->verdict.rule));
     if (record->to.host.length) {
         add_member(out, "host", host_text(&record->to.host));
@@ -73,24 +75,32 @@ bool local_reply_compose(const struct log_decision *record, unsigned status,
         compose_json(record, buffer_text(&words), &content);
     else
         buffer_format(&content, "%.*s\nreason: %s\n", TEXT_ARGUMENTS(buffer_text(&words)),
-                      reply_code(record));
+                      local_reply_code(record));
+    return !content.failed &&
+           local_reply_fill(record, status,
+                            json ? "application/json" : "text/plain; charset=us-ascii",
+                            buffer_text(&content), request, reply, body);
+}
+
+bool local_reply_fill(const struct log_decision *record, unsigned status, const char *type,
+                      struct text content, const struct message *request, struct message *reply,
+                      struct body *body)
+{
     *reply = (struct message){
         .status = status,
         .version = 11,
         .has_length = true,
-        .length = buffer_length(&content),
+        .length = content.length,
         .framing = text_equal(request->method, TEXT("HEAD")) ? FRAMING_NONE : FRAMING_LENGTH,
     };
-    if (content.failed ||
-        !message_add(reply, TEXT("Content-Type"),
-                     json ? TEXT("application/json") : TEXT("text/plain; charset=us-ascii")) ||
+    if (!message_add(reply, TEXT("Content-Type"), text_of(type)) ||
         !message_add(reply, TEXT("X-Content-Type-Options"), TEXT("nosniff")) ||
         !message_add(reply, TEXT("Cache-Control"), TEXT("no-store")) ||
-        !message_add(reply, TEXT("X-Postern-Reason"), text_of(reply_code(record))))
+        !message_add(reply, TEXT("X-Postern-Reason"), text_of(local_reply_code(record))))
         return false;
     body_start(body, reply);
     if (reply->framing == FRAMING_LENGTH)
-        body_add(body, buffer_text(&content));
+        body_add(body, content);
     body_end(body);
     return !body->failed;
 }

@@ -12,5 +12,11 @@ unsigned local_reply_error_status(const char *error);
 MUST_USE bool local_reply_compose(const struct log_decision *record, unsigned status,
                                   const struct message *request, struct message *reply,
                                   struct body *body);
+/* The same, with this content. */
+MUST_USE bool local_reply_fill(const struct log_decision *record, unsigned status, const char *type,
+                               struct text content, const struct message *request,
+                               struct message *reply, struct body *body);
+/* The reason of a denial, or else the error. */
+const char *local_reply_code(const struct log_decision *record);
 /* The whole reply as HTTP/1.1, for a connection that then closes. */
 void local_reply_write(struct buffer *out, const struct log_decision *record, unsigned status);

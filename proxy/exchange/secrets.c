@@ -176,7 +176,7 @@ static bool is_credential_header(const struct secret_search *search, struct text
 {
     for (size_t i = 0; search->result.exclusive && i < search->secrets->count; i++) {
         const struct secret *secret = &search->secrets->all[i].secret;
-        if (secret->exclusive && secret_has_host(secret, search->query->to) &&
+        if (secret_is_exclusive_at(secret, search->query->to) &&
             credential_is_header(secret, header))
             return true;
     }
@@ -212,8 +212,7 @@ struct secret_result secrets_apply(const struct secrets *secrets, const struct s
     if (secrets->count == 0)
         return search.result;
     for (size_t i = 0; i < secrets->count; i++)
-        search.result.exclusive |=
-            secrets->all[i].secret.exclusive && secret_has_host(&secrets->all[i].secret, query->to);
+        search.result.exclusive |= secret_is_exclusive_at(&secrets->all[i].secret, query->to);
     if (search.result.exclusive && credential_in_query(query->request->target))
         deny(&search, REASON_OWN_CREDENTIAL, "the query holds a credential");
     for (size_t i = 0; i < query->request->field_count && !search.result.detail; i++)

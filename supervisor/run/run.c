@@ -108,7 +108,7 @@ int run_main(const struct run_settings *settings)
     if (setup_before_start(&run, &error)) {
         setup_after_start(&run);
         if (run.hints)
-            policy_lint_loopback(run.supervisor.base.policy, on_lint_warning, run.hints);
+            policy_lint_for_run(run.supervisor.base.policy, on_lint_warning, run.hints);
         supervise(&run);
     } else {
         run.started = false;

@@ -123,7 +123,8 @@ def test_the_deadlines_for_opening(postern, world):
     world.resolve("dead.test", [world.address(lab.DEAD)])
     run = run_measured(postern, [
         "--allow", "open.test", "--allow", "GET example.test/**", "--allow", "GET mute.test/**",
-        "--allow", "dead.test", "--allow", "quiet.test:7000"], """
+        "--allow", "dead.test", "--allow", "quiet.test:7000",
+        "--allow", "MCP example.test tool=a"], """
 import concurrent.futures, socket, ssl, time
 HEAD = b"GET / HTTP/1.1\\r\\nHost: %s\\r\\n\\r\\n"
 dial = lambda host, port: socket.create_connection((host, port), timeout=45)
@@ -155,11 +156,13 @@ def stall_handshake():
         pass
     return "ended"
 head = HEAD % (b"example.test" + b" " * 30)
+post = b"POST / HTTP/1.1\\r\\nHost: example.test\\r\\nContent-Length: 2\\r\\n\\r\\n{"
 cases = {
     "hello in time": lambda: dribble(dial("open.test", 443), hello("open.test"), 25)[:1],
     "hello late": lambda: dribble(dial("open.test", 443), hello("open.test"), 32),
     "head in time": lambda: dribble(secure("example.test"), head, 25),
     "head late": lambda: dribble(secure("example.test"), head, 32),
+    "held body late": lambda: dribble(secure("example.test"), post, 0),
     "handshake late": stall_handshake,
     "origin dead": lambda: dribble(dial("dead.test", 80), HEAD % b"dead.test", 0),
     "origin mute": lambda: dribble(secure("mute.test"), HEAD % b"mute.test", 0),
@@ -170,6 +173,7 @@ with concurrent.futures.ThreadPoolExecutor(len(cases)) as pool:
     assert ast.literal_eval(run.stdout) == {
         "hello in time": b"\x16", "hello late": "ended",
         "head in time": b"HTTP/1.1 200", "head late": "ended", "handshake late": "ended",
+        "held body late": b"HTTP/1.1 408",
         "origin dead": b"HTTP/1.1 504", "origin mute": b"HTTP/1.1 504",
         "quiet stream": b"still here"}
 
