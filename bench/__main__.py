@@ -33,6 +33,7 @@ ROWS: dict[str, Callable[[Options], list[Table]]] = {
     "clients": clients.measure,
     "fleet": fleet.measure,
     "verdict": offline.verdict,
+    "body": offline.body,
     "logs": offline.logs,
 }
 CHARTED = ("tunnel", "download", "request", "connection", "tunnel-memory", "idle-memory", "http2",

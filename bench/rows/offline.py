@@ -22,6 +22,13 @@ def verdict(options: Options) -> list[Table]:
                   [Goal(many, 0.5)])]
 
 
+def body(options: Options) -> list[Table]:
+    figures = json.loads(succeeded(lab.Process([options.programs / "body"])).stdout)
+    return [Table("Judging a 1 MiB conversation", "ms",
+                  {name: [Sample(value)] for name, value in figures.items()},
+                  [Goal("plain", 10), Goal("zstd", 10)])]
+
+
 def logs(_: Options) -> list[Table]:
     script = lab.Process([sys.executable, lab.REPOSITORY / "bench/logs.py", RECORDS])
     seconds, memory = {}, {}
