@@ -11,7 +11,7 @@ import lab
 
 from . import chart, proxies, report, testbed
 from .figures import Failure, Table
-from .rows import calls, clients, distance, files, fleet, memory, offline, startup, traffic
+from .rows import calls, clients, cut, distance, files, fleet, memory, offline, startup, traffic
 from .testbed import Options
 
 ROWS: dict[str, Callable[[Options], list[Table]]] = {
@@ -32,6 +32,7 @@ ROWS: dict[str, Callable[[Options], list[Table]]] = {
     "files": files.measure,
     "clients": clients.measure,
     "fleet": fleet.measure,
+    "cut": cut.measure,
     "verdict": offline.verdict,
     "body": offline.body,
     "logs": offline.logs,
