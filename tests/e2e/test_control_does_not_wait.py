@@ -10,6 +10,7 @@ import lab
 from lab import faults
 from lab.control import ECHO_PORT, Daemon, begin, finish, holder, is_open
 from test_control_while_stopped import AS_JOB, stop
+from test_daemon_operation import scrape
 
 pytestmark = pytest.mark.only_as("root")
 ECHO = f"echo.test:{ECHO_PORT}"
@@ -37,6 +38,53 @@ def is_answered(connection):
     return bool(poll.poll(0))
 
 
+def begin_attach(daemon, name):
+    pending = daemon.begin("POST", "/v1/sandboxes", {"name": name, "policy": f"allow: ['{ECHO}']"})
+    lab.wait_until(lambda: name in daemon.names(), "the attach to begin")
+    return pending
+
+
+def test_cut_acts_while_the_state_folder_is_frozen(postern, disk):
+    port = lab.free_port()
+    daemon = Daemon(postern, "--state", disk.folder / "state", "--metrics", str(port))
+    flows = [daemon.attach(name, "--allow", ECHO).hold("echo.test") for name in ("job", "old")]
+    with disk.frozen():
+        attach = begin_attach(daemon, "new")
+        detach = daemon.begin("DELETE", "/v1/sandboxes/old")
+        cut = daemon("cut", "--all", "--hold", status=1)
+        assert "the cut is in force" in cut.stderr and "not outlast a restart" in cut.stderr
+        assert not any(map(is_open, flows))
+        assert "job" in daemon("ls").stdout
+        assert "postern_held 1" in scrape(port, "/metrics")[1]
+        assert daemon.call("GET", "/healthz")[0] in (200, 503)
+        assert not is_answered(attach) and not is_answered(detach)
+    assert finish(attach)[1]["cut"] and finish(detach)[0] == 200
+    daemon.process.wait_for_record("policy", sandbox="new", action="cut", uid=postern.uid)
+    assert [record["event"] for record in daemon.process.find(None, sandbox="new")] == [
+        "start", "policy"]
+    daemon.process.stop()
+    daemon.restart()
+    listed = daemon.call("GET", "/v1/sandboxes")[1]
+    assert listed["held"] and {each["name"]: each["cut"] for each in listed["sandboxes"]} == {
+        "job": True, "new": True}
+
+
+def test_cut_acts_while_the_log_and_stderr_are_frozen(postern, disk):
+    with open(disk.folder / "stderr", "w") as stderr:
+        daemon = Daemon(postern, "--log", disk.folder / "log", stderr=stderr)
+    flow = daemon.attach("job", "--allow", ECHO).hold("echo.test")
+    with disk.frozen():
+        daemon.process.signal(signal.SIGHUP)  # reopens the log, and reports on stderr
+        attach = begin_attach(daemon, "new")
+        postern("cut", "--all", "--control", daemon.control)
+        assert not is_open(flow) and daemon.show("job")["cut"]
+        lab.wait_until(lambda: daemon.call("GET", "/healthz")[0] == 503, "the stall to show")
+        assert not is_answered(attach)
+    assert finish(attach)[1]["cut"]
+    daemon.process.wait_for_record("policy", sandbox="job", action="cut")
+    lab.wait_until(lambda: "reloaded" in (disk.folder / "stderr").read_text(), "the message")
+
+
 def test_a_grant_expires_while_the_state_folder_is_frozen(postern, disk):
     clock = faults.Clock(postern)
     daemon = Daemon(postern, "--state", disk.folder / "state", env=clock.env)
@@ -54,6 +102,25 @@ def test_a_grant_expires_while_the_state_folder_is_frozen(postern, disk):
     assert len(daemon.process.find("policy", action="expire")) == 1
     for record in daemon.process.find("policy"):
         assert (daemon.state / f"policies/{record['policy_sha256']}.yaml").exists()
+
+
+def test_cut_goes_ahead_of_a_full_queue_and_no_earlier_resume_undoes_it(
+        postern, disk, many_descriptors):
+    daemon = Daemon(postern, "--state", disk.folder / "state")
+    flow = daemon.attach("job", "--allow", ECHO).hold("echo.test")
+    with disk.frozen():
+        attach = begin_attach(daemon, "new")
+        resumes = [daemon.begin("POST", path)
+                   for path in ("/v1/sandboxes/job/resume", "/v1/resume")]
+        queued = [daemon.begin("POST", "/v1/sandboxes", {"name": "job"})
+                  for _ in range(WAITING_MAX - 3)]
+        status, reply = daemon.call("POST", "/v1/sandboxes", {"name": "one-more"})
+        assert status == 503 and "1024 commands are already waiting" in reply["error"]
+        assert "the cut is in force" in daemon("cut", "job", status=1).stderr
+        assert not is_open(flow)
+    assert finish(attach)[0] == 201 and {finish(call)[0] for call in queued} == {409}
+    assert finish(resumes[0])[0] == 409 and finish(resumes[1]) == (200, {"resumed": []})
+    assert daemon.show("job")["cut"]
 
 
 def test_named_runs_are_cut_while_the_user_s_state_folder_is_frozen(postern, disk):
