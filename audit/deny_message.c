@@ -46,6 +46,10 @@ void deny_message(const struct log_decision *decision, struct buffer *out)
     struct refusal denial = denial_of(decision);
     buffer_add(out, denied ? TEXT("denied ") : TEXT("could not reach "));
     deny_message_destination(decision, out);
+    if (decision->process) {
+        buffer_add(out, TEXT(" for "));
+        process_describe(text_of(decision->process->names), out);
+    }
     if (denied && decision->detail) {
         buffer_add(out, TEXT(" ("));
         buffer_add_printable(out, text_of(decision->detail));

@@ -58,6 +58,7 @@ void record_add_decision(struct record *record, const struct log_decision *decis
     record_string(record, "api", api_name(request->api));
     add_action(record, request->action);
     record_string(record, "secret", decision->secret);
+    record_add_process(record, decision->process);
     if (decision->sni.length)
         record_text(record, "sni", decision->sni);
     record_string(record, "rule", decision->verdict.rule);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "audit/log_event.h"
+#include "audit/process_info.h"
 #include "audit/record.h"
 #include "rules/eval.h"
 
@@ -33,6 +34,8 @@ struct log_decision {
     const char *error;  /* a code: the destination was allowed, but could not be reached */
     const char *detail; /* for people; never holds a header's value */
     struct text sni;
+    struct client_socket socket;        /* is not logged, but leads to `process` */
+    const struct process_info *process; /* monitor_log_decision sets it */
     bool inspected, ech;
     uint32_t count;  /* identical attempts, if more than one */
     bool uncounted;  /* part of an attempt that another record counts */

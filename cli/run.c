@@ -14,6 +14,7 @@ static const struct flag run_flags[] = {
     {"name", "NAME", false, "name the run, so that grant, reload and cut can reach it"},
     LABEL_FLAG,
     {"log", "FILE", false, "append the log here (default: a new file in $XDG_STATE_HOME/postern)"},
+    {"log-programs", NULL, false, "name the program in records of allowed traffic too"},
     {"learn", "FILE", false, "run in audit mode, then add what was used to this policy file"},
     {"quiet", NULL, false, "give no hints and no summary"},
     {"fail-on-deny", NULL, false, "exit 123 if the command succeeds but anything was denied"},

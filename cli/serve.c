@@ -20,6 +20,7 @@ static const struct flag serve_flags[] = {
     {"state", "DIR", false, "where to keep sandboxes, policies and the CA"},
     {"cluster", "DIR", false, "take pods' policies from here, and reload all as files change"},
     {"log", "FILE", false, "append the log here (default: stdout)"},
+    {"log-programs", NULL, false, "name the program in records of allowed traffic too"},
     {"metrics", "[ADDR:]PORT", false, "serve /metrics and /healthz there"},
     {"workers", "N", false, "monitor processes (default: one a core, or one with --listen)"},
     {"drain", "DURATION", false, "how long open flows get after SIGTERM (default: 10s)"},

@@ -91,6 +91,7 @@ bool settings_read(const struct arguments *arguments, struct settings *settings,
         .ca_folder = arguments_value(arguments, "ca"),
         .log = arguments_value(arguments, "log"),
         .control = arguments_value(arguments, "control"),
+        .log_programs = arguments_has(arguments, "log-programs"),
     };
     return (settings->sources = policy_flags_sources(arguments, error)) &&
            (settings->labels = flag_labels(arguments, error)) &&

@@ -1,5 +1,6 @@
 #include "ipc/codec.h"
 
+#include <netinet/in.h>
 #include <string.h>
 
 #define RULE_TEXT_MAX 4096
@@ -100,4 +101,30 @@ void codec_verdict(struct codec *codec, struct verdict *verdict)
     CODEC_ENUM(codec, verdict->decision, DECISION_AUDIT + 1);
     CODEC_ENUM(codec, verdict->reason, REASON_COUNT);
     codec_string(codec, &verdict->rule, RULE_TEXT_MAX);
+}
+
+void codec_client_socket(struct codec *codec, struct client_socket *socket)
+{
+    CODEC_RAW(codec, socket->protocol);
+    if (!socket->protocol)
+        return;
+    CODEC_RAW(codec, socket->serial);
+    CODEC_RAW(codec, socket->from_port);
+    CODEC_RAW(codec, socket->to_port);
+    codec_address(codec, &socket->from);
+    codec_address(codec, &socket->to);
+    codec->failed |= socket->protocol != IPPROTO_TCP && socket->protocol != IPPROTO_UDP;
+}
+
+void codec_process(struct codec *codec, struct process_info *process)
+{
+    struct text names = codec->out ? text_of(process->names) : TEXT("");
+    CODEC_RAW(codec, process->pid);
+    CODEC_RAW(codec, process->host_pid);
+    codec_text(codec, &names, sizeof process->names - 1);
+    if (codec->out)
+        return;
+    process->names[0] = '\0';
+    while (names.length)
+        process_add_name(process, text_split(&names, ' '));
 }

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "audit/process_info.h"
 #include "base/buffer.h"
 #include "base/cursor.h"
 #include "rules/eval.h"
@@ -36,3 +37,5 @@ void codec_address(struct codec *codec, struct address *address);
 void codec_host(struct codec *codec, struct host *host);
 void codec_destination(struct codec *codec, struct destination *to);
 void codec_verdict(struct codec *codec, struct verdict *verdict);
+void codec_client_socket(struct codec *codec, struct client_socket *socket);
+void codec_process(struct codec *codec, struct process_info *process);

@@ -22,6 +22,7 @@ static void code_add(struct codec *codec, struct add_command *add)
     codec_text(codec, &add->identity, RECORD_IDENTITY_MAX);
     CODEC_RAW(codec, add->subnet);
     CODEC_RAW(codec, add->host_ports);
+    CODEC_ENUM(codec, add->programs, PROGRAMS_MODE_COUNT);
     codec_bool(codec, &add->wants_hints);
     codec_bool(codec, &add->cut);
     codec_bool(codec, &add->reset);
@@ -92,6 +93,10 @@ static void code_command(struct codec *codec, struct ipc_command *command)
     case COMMAND_PACKET:
         code_packet(codec, &command->packet);
         break;
+    case COMMAND_PROCESS:
+        codec_client_socket(codec, &command->process.socket);
+        codec_process(codec, &command->process.process);
+        break;
     case COMMAND_POLICY:
         code_policy(codec, &command->policy);
         break;
@@ -123,6 +128,9 @@ static void code_report(struct codec *codec, struct ipc_report *report)
         CODEC_ENUM(codec, report->hint.kind, HINT_KIND_COUNT);
         codec_text(codec, &report->hint.key, HINT_TEXT_MAX);
         codec_text(codec, &report->hint.text, HINT_TEXT_MAX);
+        codec_text(codec, &report->hint.grant, HINT_TEXT_MAX);
+    } else if (report->type == REPORT_SEARCH) {
+        codec_client_socket(codec, &report->socket);
     } else if (report->type == REPORT_SIGN) {
         codec_destination(codec, &report->sign.to);
         codec_host(codec, &report->sign.name);

@@ -18,6 +18,7 @@
 #define HOST_FILE_MAX (64 * 1024 * 1024)
 #define LISTENERS_MAX 140
 #define HOST_PORTS_MAX 64
+#define PROCESS_SEARCHES_MAX 256 /* unanswered, for each sandbox */
 
 enum command_type {
     /* To a monitor. */
@@ -30,9 +31,10 @@ enum command_type {
     COMMAND_ADD, /* [the ledger; its traffic counters; the policy's layers] */
     COMMAND_CUT, /* Also resumes. */
     COMMAND_RECORD,
-    COMMAND_PACKET, /* nftables refused a packet. */
-    COMMAND_PROXY,  /* [the channel to a new proxy] */
-    COMMAND_SETTLE, /* The proxy has exited: logs its last requests, and saves the counters. */
+    COMMAND_PACKET,  /* nftables refused a packet. */
+    COMMAND_PROXY,   /* [the channel to a new proxy] */
+    COMMAND_SETTLE,  /* The proxy has exited: logs its last requests, and saves the counters. */
+    COMMAND_PROCESS, /* Answers REPORT_SEARCH. */
     COMMAND_REMOVE,
     /* To both. */
     COMMAND_POLICY, /* [the layers] A proxy ends the flows that the new policy does not allow. */
@@ -70,10 +72,19 @@ struct parent_command {
     const char *exceptions;    /* names, .names, *.names and ranges, each before a comma */
 };
 
+/* Which records name the process behind them. */
+enum programs_mode {
+    PROGRAMS_NONE,
+    PROGRAMS_UNLESS_ALLOWED,
+    PROGRAMS_ALL,
+    PROGRAMS_MODE_COUNT,
+};
+
 struct add_command {
     struct text identity; /* from record_identity */
     struct subnet subnet;
     uint16_t host_ports[HOST_PORTS_MAX]; /* 0 where unused */
+    enum programs_mode programs;
     bool wants_hints, cut;
     bool reset; /* starts the ledger's counters at 0 */
 };
@@ -90,6 +101,11 @@ struct packet_command {
     const char *protocol;
     enum refusal_set match;
     uint32_t count;
+};
+
+struct process_command {
+    struct client_socket socket;
+    struct process_info process;
 };
 
 /* Only a proxy gets secrets. */
@@ -128,6 +144,7 @@ struct ipc_command {
         struct add_command add;
         struct record_command record;
         struct packet_command packet;
+        struct process_command process;
         struct policy_command policy;
         struct start_command start;
         struct {
@@ -144,6 +161,7 @@ enum report_type {
     REPORT_CUT,       /* The policy's cut_on has cut the sandbox, and that is logged. */
     REPORT_BAD_PROXY, /* The sandbox's proxy broke the protocol, and must be killed. */
     REPORT_LOG_STATE, /* `error` says why traffic is refused for the log's sake, or is NULL. */
+    REPORT_SEARCH,    /* Asks which process holds `socket`. */
     /* From a proxy, one at a time. */
     REPORT_SIGN,
     REPORT_TYPE_COUNT,
@@ -160,6 +178,7 @@ struct hint_report {
     enum hint_kind kind;
     struct text key; /* names the destination; one hint is shown for each */
     struct text text;
+    struct text grant; /* a rule that would allow it, quoted for a shell; or empty */
 };
 
 struct sign_report {
@@ -174,6 +193,7 @@ struct ipc_report {
     const char *error;
     struct hint_report hint;
     struct sign_report sign;
+    struct client_socket socket;
 };
 
 /* Both send at once, and fail as channel_end does. */

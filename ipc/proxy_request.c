@@ -47,6 +47,7 @@ static void code_decision(struct codec *codec, struct log_decision *decision)
     codec_bool(codec, &decision->uncounted);
     codec_bool(codec, &decision->whole_host);
     codec_bool(codec, &decision->quiet);
+    codec_client_socket(codec, &decision->socket);
 }
 
 static void code_close(struct codec *codec, struct log_close *close)
@@ -77,6 +78,7 @@ static void code_lookup(struct codec *codec, struct lookup_request *lookup)
     CODEC_RAW(codec, lookup->type);
     codec_text(codec, &lookup->prefix, NAME_LENGTH_MAX);
     CODEC_RAW(codec, lookup->query_id);
+    codec_client_socket(codec, &lookup->socket);
 }
 
 static void code_dial(struct codec *codec, struct dial_request *dial)
@@ -90,6 +92,7 @@ static void code_dial(struct codec *codec, struct dial_request *dial)
     codec_bool(codec, &dial->inspected);
     codec_bool(codec, &dial->ech);
     codec_bool(codec, &dial->for_request);
+    codec_client_socket(codec, &dial->socket);
 }
 
 static void code_request(struct codec *codec, struct proxy_request *request)

@@ -54,6 +54,7 @@ struct lookup_request {
     uint16_t type;
     uint16_t query_id;  /* tells a resent query from a new one */
     struct text prefix; /* such as "_mongodb._tcp.", or empty */
+    struct client_socket socket;
 };
 
 struct dial_request {
@@ -64,6 +65,7 @@ struct dial_request {
     struct text sni;
     bool inspected, ech;
     bool for_request; /* a request's record will give the hint */
+    struct client_socket socket;
 };
 
 struct proxy_request {

@@ -131,6 +131,8 @@ static bool do_add(struct monitor_job *job)
     memcpy(sandbox->host_ports, add->host_ports, sizeof sandbox->host_ports);
     list_init(&sandbox->calls);
     list_init(&sandbox->waiting_dialers);
+    programs_init(&sandbox->programs, add->programs);
+    requests_init(sandbox);
     task_init(&sandbox->log_window, &job->monitor->scheduler, on_log_window);
     dns_cache_init(&sandbox->dns_cache, &job->monitor->network);
     monitor_begin_writing(job->monitor);
@@ -231,6 +233,13 @@ static bool do_packet(struct monitor_job *job)
     return true;
 }
 
+static bool do_process(struct monitor_job *job)
+{
+    programs_take_answer(&job->sandbox->programs, &job->command->process);
+    task_schedule(&job->sandbox->held.release);
+    return true;
+}
+
 static bool do_proxy(struct monitor_job *job)
 {
     requests_detach_proxy(job->sandbox);
@@ -260,6 +269,7 @@ static const struct {
     [COMMAND_CUT] = {do_cut, 0, true, false},
     [COMMAND_RECORD] = {do_record, 0, true, false},
     [COMMAND_PACKET] = {do_packet, 0, true, false},
+    [COMMAND_PROCESS] = {do_process, 0, true, false},
     [COMMAND_PROXY] = {do_proxy, 1, true, false},
     [COMMAND_SETTLE] = {do_settle, 0, true, false},
     [COMMAND_REMOVE] = {do_remove, 0, true, false},

@@ -27,6 +27,7 @@
 #define FIRST_PARENT_WAIT_SECONDS 2
 #define PARENT_REPLY_MAX (16 * 1024)
 #define BACKLOG_RETRY_SECONDS 0.005
+#define SEARCH_POLL_SECONDS 0.002
 
 struct dialer {
     struct proxy_call call;
@@ -131,16 +132,31 @@ static bool reply_failure(struct dialer *dialer)
     return false;
 }
 
-/* For a record that now holds a denial or an error. A denial is logged even after a pass. */
-static bool give_up(struct dialer *dialer)
+/* A denial that only the look-up revealed has had no search for its process. A cut does not wait.
+ */
+static bool log_failure(struct dialer *dialer)
 {
-    disconnect(dialer);
-    deadline_stop(&dialer->deadline);
+    struct monitor_sandbox *sandbox = dialer->call.sandbox;
+    struct verdict verdict = dialer->record.verdict;
+    if (programs_wanted(sandbox, verdict) && !policy_cuts_on(sandbox->policy, verdict.reason) &&
+        programs_search(sandbox, &dialer->record.socket)) {
+        deadline_set(&dialer->retry, SEARCH_POLL_SECONDS);
+        return false;
+    }
+    /* A denial is logged even after a pass. */
     if (!dialer->logged || !verdict_passes(dialer->record.verdict))
         log_record(dialer);
     log_await_attempt(&dialer->call.log_wait, &dialer->call.sandbox->monitor->log,
                       &dialer->call.task);
     return go_to(dialer, reply_failure);
+}
+
+/* For a record that now holds a denial or an error. */
+static bool give_up(struct dialer *dialer)
+{
+    disconnect(dialer);
+    deadline_stop(&dialer->deadline);
+    return go_to(dialer, log_failure);
 }
 
 /* `detail` is a constant, or NULL. */
@@ -571,7 +587,10 @@ static void dialer_run(struct task *task)
 static void dialer_abandon(struct proxy_call *call)
 {
     struct dialer *dialer = CONTAINER_OF(call, struct dialer, call);
-    if (dialer->step != reply_failure) {
+    if (dialer->step == log_failure) {
+        if (!dialer->logged || !verdict_passes(dialer->record.verdict))
+            log_record(dialer);
+    } else if (dialer->step != reply_failure) {
         dialer->record.error = verdict_passes(dialer->record.verdict) ? "abandoned" : NULL;
         if (!dialer->logged)
             log_record(dialer);
@@ -588,7 +607,8 @@ static struct log_decision record_of(const struct dial_request *request)
                                  .via = request->via,
                                  .sni = request->sni,
                                  .inspected = request->inspected,
-                                 .ech = request->ech};
+                                 .ech = request->ech,
+                                 .socket = request->socket};
 }
 
 bool dialer_serve(struct monitor_sandbox *sandbox, uint32_t id, const struct dial_request *request)
@@ -611,6 +631,7 @@ bool dialer_serve(struct monitor_sandbox *sandbox, uint32_t id, const struct dia
     }
     proxy_call_begin(&dialer->call, sandbox, id, dialer_run, dialer_abandon);
     dialer->record = record_of(request);
+    dialer->call.socket = request->socket;
     if (request->via)
         dialer->record.via = memcpy(dialer->strings, request->via, via_size);
     if (request->sni.length)

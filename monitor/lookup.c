@@ -95,6 +95,7 @@ const struct dns_result *lookup_step(struct lookup *lookup, struct proxy_call *c
         return &lookup->request.result;
     }
     struct log_decision decision = judge_name(sandbox, name);
+    decision.socket = call->socket;
     if (!monitor_log_decision(sandbox, &decision))
         return lookup_fail(lookup, "the look-up was not allowed");
     lookup_await_log(lookup, call);
@@ -199,6 +200,7 @@ static void conclude(struct lookup_call *served, const struct dns_result *result
 {
     struct monitor_sandbox *sandbox = served->call.sandbox;
     struct log_decision decision = judge_name(sandbox, &served->name);
+    decision.socket = served->call.socket;
     struct error detail;
     if (result->kind != DNS_RESULT_FOUND) {
         decision.error = lookup_describe_failure(sandbox, &served->name, result, &detail);
@@ -236,6 +238,7 @@ static struct verdict judge_and_log(struct lookup_call *served, struct monitor_s
                                     const struct lookup_request *request)
 {
     struct log_decision decision = judge_name(sandbox, &request->name);
+    decision.socket = request->socket;
     bool admitted = monitor_admit(sandbox, &decision);
     if (admitted && !served) {
         decision.verdict = verdict_deny(REASON_LIMIT);
@@ -265,6 +268,7 @@ void lookup_serve(struct monitor_sandbox *sandbox, uint32_t id,
         served->lookup.by_parent = host_net_parent_for(&sandbox->monitor->network, &request->name,
                                                        NULL) == PARENT_UNRESOLVED;
         proxy_call_begin(&served->call, sandbox, id, lookup_call_run, lookup_call_end);
+        served->call.socket = request->socket;
     }
     struct verdict verdict = judge_and_log(served, sandbox, request);
     if (!served)

@@ -65,6 +65,41 @@ static bool is_call(const struct proxy_request *request)
            request->type == REQUEST_LINE || (request->type == REQUEST_DECISION && request->id);
 }
 
+static bool serve(struct monitor_sandbox *sandbox, struct proxy_request *request)
+{
+    monitor_note_change(sandbox);
+    switch (request->type) {
+    case REQUEST_DECISION:
+        on_decision(sandbox, request->id, &request->decision);
+        return true;
+    case REQUEST_CLOSE:
+        sandbox_log_close(&sandbox->log, &request->close);
+        return true;
+    case REQUEST_RESPONSE:
+        sandbox_log_response(&sandbox->log, &request->response);
+        return true;
+    case REQUEST_LOOKUP:
+        lookup_serve(sandbox, request->id, &request->lookup);
+        return true;
+    case REQUEST_DIAL:
+        return dialer_serve(sandbox, request->id, &request->dial);
+    case REQUEST_LINE:
+        return dialer_send_line(sandbox, request->id, request->line.method, request->line.target);
+    case REQUEST_CANCEL:
+        dialer_cancel(sandbox, request->id);
+        return true;
+    case REQUEST_DEMOTE:
+        dns_cache_demote(&sandbox->dns_cache, &request->demote.host, &request->demote.address);
+        return true;
+    case REQUEST_WARNING:
+        monitor_warn(sandbox, request->warning.key, request->warning.text);
+        return true;
+    case REQUEST_TYPE_COUNT:
+        break;
+    }
+    return false;
+}
+
 static bool on_request(void *owner, struct channel_message *message)
 {
     struct monitor_sandbox *sandbox = owner;
@@ -72,37 +107,12 @@ static bool on_request(void *owner, struct channel_message *message)
     if (!proxy_request_decode(message->bytes, &request) ||
         (is_call(&request) && (!request.id || ++sandbox->replies_owed > CALLS_MAX)))
         return false;
-    monitor_note_change(sandbox);
-    switch (request.type) {
-    case REQUEST_DECISION:
-        on_decision(sandbox, request.id, &request.decision);
-        return true;
-    case REQUEST_CLOSE:
-        sandbox_log_close(&sandbox->log, &request.close);
-        return true;
-    case REQUEST_RESPONSE:
-        sandbox_log_response(&sandbox->log, &request.response);
-        return true;
-    case REQUEST_LOOKUP:
-        lookup_serve(sandbox, request.id, &request.lookup);
-        return true;
-    case REQUEST_DIAL:
-        return dialer_serve(sandbox, request.id, &request.dial);
-    case REQUEST_LINE:
-        return dialer_send_line(sandbox, request.id, request.line.method, request.line.target);
-    case REQUEST_CANCEL:
-        dialer_cancel(sandbox, request.id);
-        return true;
-    case REQUEST_DEMOTE:
-        dns_cache_demote(&sandbox->dns_cache, &request.demote.host, &request.demote.address);
-        return true;
-    case REQUEST_WARNING:
-        monitor_warn(sandbox, request.warning.key, request.warning.text);
-        return true;
-    case REQUEST_TYPE_COUNT:
-        break;
-    }
-    return false;
+    return held_requests_submit(sandbox, &request, message->bytes);
+}
+
+void requests_init(struct monitor_sandbox *sandbox)
+{
+    held_requests_init(sandbox, serve);
 }
 
 static void on_closed(void *sandbox, const char *fault)
@@ -126,11 +136,13 @@ void requests_detach_proxy(struct monitor_sandbox *sandbox)
         if (!channel_receive(sandbox->proxy, 0))
             break;
     monitor_drop_proxy(sandbox, NULL);
+    held_requests_flush(sandbox);
     while (!list_empty(&sandbox->calls)) {
         struct proxy_call *call = CONTAINER_OF(sandbox->calls.next, struct proxy_call, link);
         call->abandon(call);
     }
     hashmap_free(&sandbox->dialers, NULL);
+    programs_clear(&sandbox->programs);
     free(sandbox->dns_attempts);
     sandbox->dns_attempts = NULL;
 }

@@ -3,6 +3,7 @@
 
 #include "monitor/sandbox.h"
 
+void requests_init(struct monitor_sandbox *sandbox);
 /* Owns `fd`. Any earlier proxy has been detached. */
 void requests_attach_proxy(struct monitor_sandbox *sandbox, int fd);
 /* For a proxy that has exited: handles the requests that it left, and abandons its calls. */

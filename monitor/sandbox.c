@@ -95,7 +95,7 @@ static void send_hint(struct monitor_sandbox *sandbox, struct hint_report hint)
 
 void monitor_warn(struct monitor_sandbox *sandbox, const char *key, const char *text)
 {
-    send_hint(sandbox, (struct hint_report){HINT_WARNING, text_of(key), text_of(text)});
+    send_hint(sandbox, (struct hint_report){HINT_WARNING, text_of(key), .text = text_of(text)});
 }
 
 static enum hint_kind hint_kind_of(const struct log_decision *decision)
@@ -116,9 +116,15 @@ static void give_hint(struct monitor_sandbox *sandbox, const struct log_decision
     CLEANUP(buffer_free) struct buffer text = BUFFER(DENY_MESSAGE_MAX);
     deny_message_destination(decision, &key);
     deny_message(decision, &text);
+    /* A grant is an allow rule, so it is no remedy where another flag is needed. */
+    CLEANUP(buffer_free) struct buffer flag = BUFFER(DENY_MESSAGE_MAX);
+    struct text grant =
+        deny_message_flag(decision, &flag) && !flag.failed ? buffer_text(&flag) : TEXT("");
+    if (!text_equal(text_split(&grant, ' '), TEXT("--allow")) || grant.length > HINT_TEXT_MAX / 2)
+        grant = TEXT("");
     if (!key.failed && !text.failed)
         send_hint(sandbox, (struct hint_report){hint_kind_of(decision), buffer_text(&key),
-                                                buffer_text(&text)});
+                                                buffer_text(&text), grant});
 }
 
 static void cut_by_policy(struct monitor_sandbox *sandbox, enum reason reason)
@@ -135,8 +141,12 @@ static void cut_by_policy(struct monitor_sandbox *sandbox, enum reason reason)
                    (struct ipc_report){.type = REPORT_CUT, .handle = sandbox->handle});
 }
 
-bool monitor_log_decision(struct monitor_sandbox *sandbox, const struct log_decision *decision)
+bool monitor_log_decision(struct monitor_sandbox *sandbox, const struct log_decision *judged)
 {
+    struct log_decision attributed = *judged;
+    const struct log_decision *decision = &attributed;
+    if (programs_wanted(sandbox, decision->verdict))
+        attributed.process = programs_get(sandbox, &decision->socket);
     bool passes = verdict_passes(decision->verdict);
     enum log_outcome outcome = sandbox_log_decision(&sandbox->log, decision);
     monitor_note_change(sandbox);

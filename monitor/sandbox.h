@@ -8,6 +8,8 @@
 #include "ipc/fake_ip.h"
 #include "ipc/proxy_request.h"
 #include "monitor/dns_cache.h"
+#include "monitor/held_requests.h"
+#include "monitor/programs.h"
 #include "monitor/sandbox_log.h"
 #include "monitor/socket_watch.h"
 #include "rules/policy.h"
@@ -45,6 +47,8 @@ struct monitor_sandbox {
     struct fake_ips fake_ips;
     struct dns_cache dns_cache;
     struct dns_attempts *dns_attempts;
+    struct programs programs;
+    struct held_requests held;
 
     struct channel *proxy; /* NULL while there is none */
     struct list calls;
@@ -61,6 +65,7 @@ struct proxy_call {
     struct list link;
     struct monitor_sandbox *sandbox;
     uint32_t id;
+    struct client_socket socket; /* for the record of a look-up that the call makes */
     struct task task;
     struct log_wait log_wait;
     /* Ends the call early, as its proxy has gone. */
@@ -86,7 +91,7 @@ bool monitor_admit(struct monitor_sandbox *sandbox, struct log_decision *decisio
  * Logs a decision, and does all that follows from one: totals, the hint and cut_on. Returns whether
  * it passes and its record is queued. What it allows must also wait for log_await_written.
  */
-bool monitor_log_decision(struct monitor_sandbox *sandbox, const struct log_decision *decision);
+bool monitor_log_decision(struct monitor_sandbox *sandbox, const struct log_decision *judged);
 /* For the user of `postern run`. */
 void monitor_warn(struct monitor_sandbox *sandbox, const char *key, const char *text);
 

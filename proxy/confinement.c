@@ -22,7 +22,6 @@
 static const struct call_rule calls[] = {
     {CALL(accept4)},
     {CALL(getsockname)}, /* the address that the sandbox dialled */
-    {CALL(getpeername)}, /* who a client of the explicit proxy is */
     {CALL(shutdown)},
     {CALL(recvfrom)},
     {CALL(recvmsg)},

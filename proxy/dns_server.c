@@ -16,6 +16,7 @@
 struct client_query {
     struct dns_query query;
     struct host name; /* what is judged: without a prefix such as _http._tcp */
+    struct client_socket socket;
     struct monitor_call call;
 };
 
@@ -53,6 +54,7 @@ static void deny(struct proxy *proxy, const struct client_query *asked, struct v
                                   .verdict = verdict,
                                   .to.host = asked->name,
                                   .detail = detail,
+                                  .socket = asked->socket,
                                   .uncounted = asked->name.length && query->type == DNS_TYPE_AAAA,
                                   .quiet = verdict.reason == REASON_UNSUPPORTED};
     if (!asked->name.length && query->labels_length)
@@ -118,8 +120,9 @@ static bool query_begin(struct proxy *proxy, struct client_query *asked, const c
                (limit || verdict_passes(policy_judge_name(proxy->policy, &asked->name)))) {
         deny(proxy, asked, admitted, detail, out);
     } else {
-        struct proxy_request request = {.type = REQUEST_LOOKUP,
-                                        .lookup = {asked->name, query->type, query->id, prefix}};
+        struct proxy_request request = {
+            .type = REQUEST_LOOKUP,
+            .lookup = {asked->name, query->type, query->id, prefix, .socket = asked->socket}};
         proxy->traffic->lost += !monitor_call(&proxy->monitor, &asked->call, &request);
         return false;
     }
@@ -201,10 +204,20 @@ static void udp_query_run(struct task *task)
     udp_query_free(udp);
 }
 
+static struct client_socket socket_of(const struct udp_query *udp)
+{
+    struct endpoint from;
+    if (!endpoint_from_socket(&udp->client, &from))
+        return (struct client_socket){0};
+    return (struct client_socket){udp->query.query.id, from.port,  GATEWAY_DNS_PORT,
+                                  from.address,        udp->asked, IPPROTO_UDP};
+}
+
 static void udp_query_start(struct udp_query *received)
 {
     CLEANUP(buffer_free) struct buffer answer = BUFFER(DNS_ANSWER_MAX);
     struct proxy *proxy = received->proxy;
+    received->query.socket = socket_of(received);
     struct udp_query *udp = proxy->dns_query_count < UDP_QUERIES_MAX ? malloc(sizeof *udp) : NULL;
     if (!udp) {
         query_begin(proxy, &received->query, "too many queries are waiting", &answer);
@@ -261,7 +274,8 @@ static enum parse_result tcp_read_query(struct flow *flow, struct client_query *
     struct cursor input = cursor_over(buffer_text(&client->in));
     if (!cursor_vector(&input, TCP_LENGTH_SIZE, &packet))
         return client->paused ? PARSE_BAD : PARSE_MORE;
-    *asked = (struct client_query){.call.owner = flow_task(flow)};
+    *asked =
+        (struct client_query){.socket = flow_notes(flow)->socket, .call.owner = flow_task(flow)};
     if (!dns_query_parse(packet.rest, &asked->query))
         return PARSE_BAD;
     conn_consume(client, TCP_LENGTH_SIZE + cursor_left(&packet));

@@ -6,6 +6,7 @@
 #include "proxy/tunnel/tunnel.h"
 
 #include <errno.h>
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -26,14 +27,20 @@ struct listener {
 
 typedef void flow_start_fn(struct flow *flow);
 
-static bool endpoint_of(struct flow *flow, bool of_peer, struct endpoint *endpoint)
+/* The client's own end was noted when the connection was accepted. */
+static bool read_dialled(struct flow *flow, struct endpoint *dialled)
 {
+    struct client_socket *socket = &flow_notes(flow)->socket;
     struct sockaddr_storage storage;
     socklen_t size = sizeof storage;
-    int fd = flow_client(flow)->io.fd;
-    return (of_peer ? getpeername(fd, (struct sockaddr *)&storage, &size)
-                    : getsockname(fd, (struct sockaddr *)&storage, &size)) == 0 &&
-           endpoint_from_socket(&storage, endpoint);
+    if (getsockname(flow_client(flow)->io.fd, (struct sockaddr *)&storage, &size) != 0 ||
+        !endpoint_from_socket(&storage, dialled))
+        return false;
+    socket->serial = flow_id(flow);
+    socket->protocol = IPPROTO_TCP;
+    socket->to = dialled->address;
+    socket->to_port = dialled->port;
+    return true;
 }
 
 static void refuse_unknown(struct flow *flow)
@@ -46,7 +53,7 @@ static flow_start_fn *identify_gateway(struct proxy *proxy, struct flow *flow)
 {
     struct endpoint dialled;
     struct host host;
-    if (!endpoint_of(flow, false, &dialled))
+    if (!read_dialled(flow, &dialled))
         return refuse_unknown;
     if (dialled.port == GATEWAY_DNS_PORT)
         return dns_tcp_start;
@@ -75,15 +82,13 @@ static flow_start_fn *identify_explicit(struct proxy *proxy, struct flow *flow)
 {
     const struct address_range *allowed = (const void *)proxy->clients.data;
     size_t count = buffer_length(&proxy->clients) / sizeof *allowed;
-    struct endpoint client;
+    struct address client = flow_notes(flow)->socket.from;
     flow_notes(flow)->via = "proxy";
-    if (!endpoint_of(flow, true, &client))
-        return drop;
-    bool known = count == 0 && address_is_loopback(&client.address);
+    bool known = count == 0 && address_is_loopback(&client);
     for (size_t i = 0; i < count; i++)
-        known |= range_contains(&allowed[i], &client.address);
+        known |= range_contains(&allowed[i], &client);
     if (!known)
-        flow_notes(flow)->client = client.address;
+        flow_notes(flow)->client = client;
     return known ? forward_proxy_start : refuse_client;
 }
 
@@ -95,18 +100,27 @@ static void start_host_port(struct flow *flow)
 static flow_start_fn *identify_host_port(struct flow *flow)
 {
     struct endpoint dialled;
-    if (!endpoint_of(flow, false, &dialled))
+    if (!read_dialled(flow, &dialled))
         return drop;
     flow_allow_loopback(flow, dialled.port, REASON_HOST_PORT);
     return start_host_port;
 }
 
-static void admit(struct listener *listener, int fd, const char *limit)
+/* Returns false, with errno set, if no connection was accepted. */
+static bool accept_one(struct listener *listener, const char *limit)
 {
     struct proxy *proxy = listener->proxy;
-    struct flow *flow = flow_new(proxy, fd);
+    struct sockaddr_storage storage;
+    socklen_t size = sizeof storage;
+    int fd =
+        accept4(listener->io.fd, (struct sockaddr *)&storage, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct flow *flow = fd >= 0 ? flow_new(proxy, fd) : NULL;
     if (!flow)
-        return;
+        return fd >= 0;
+    struct endpoint client;
+    if (endpoint_from_socket(&storage, &client))
+        flow_notes(flow)->socket =
+            (struct client_socket){.from = client.address, .from_port = client.port};
     flow_start_fn *start = listener->role == LISTENER_GATEWAY    ? identify_gateway(proxy, flow)
                            : listener->role == LISTENER_EXPLICIT ? identify_explicit(proxy, flow)
                                                                  : identify_host_port(flow);
@@ -114,29 +128,27 @@ static void admit(struct listener *listener, int fd, const char *limit)
         flow_shed(flow, limit);
     else
         start(flow);
+    return true;
 }
 
 /* With no descriptor to accept it into, a connection would wait unseen and the loop would spin. */
 static bool shed_one(struct listener *listener)
 {
     fd_close(&listener->spare_fd);
-    int fd = accept4(listener->io.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd >= 0)
-        admit(listener, fd, OUT_OF_DESCRIPTORS);
+    bool accepted = accept_one(listener, OUT_OF_DESCRIPTORS);
     listener->spare_fd = eventfd(0, EFD_CLOEXEC);
-    return fd >= 0;
+    return accepted;
 }
 
 /* Returns whether the queue ran dry. */
 static bool accept_some(struct listener *listener, unsigned most)
 {
     for (unsigned i = 0; i < most; i++) {
-        int fd = accept4(listener->io.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (fd >= 0) {
-            admit(listener, fd, NULL);
-        } else if (errno == EAGAIN) {
+        if (accept_one(listener, NULL))
+            continue;
+        if (errno == EAGAIN)
             return true;
-        } else if (errno != ECONNABORTED && !shed_one(listener)) {
+        if (errno != ECONNABORTED && !shed_one(listener)) {
             struct ev_loop *loop = listener->proxy->scheduler.loop;
             ev_io_stop(loop, &listener->io);
             ev_timer_again(loop, &listener->pause);

@@ -17,4 +17,5 @@ struct settings {
     const char *control;
     struct parent_settings parent;
     struct subnet plan;
+    bool log_programs;
 };

@@ -55,6 +55,7 @@ bool supervisor_open(struct supervisor *supervisor, size_t monitors, struct erro
     job_queue_init(&supervisor->changes, supervisor->loop);
     job_queue_init(&supervisor->saves, supervisor->loop);
     job_queue_init(&supervisor->log_jobs, supervisor->loop);
+    job_queue_init(&supervisor->searches, supervisor->loop);
     warn_nonblock_open(supervisor->loop);
     return program_open(&supervisor->proxy_program, PROXY_PROGRAM, error) &&
            monitors_start(&supervisor->monitors, supervisor->loop, monitors, &handlers, supervisor,
@@ -178,6 +179,7 @@ void supervisor_close(struct supervisor *supervisor)
     INVARIANT(list_empty(&supervisor->sandboxes));
     if (supervisor->loop)
         ev_timer_stop(supervisor->loop, &supervisor->log_check);
+    job_queue_close(&supervisor->searches);
     job_queue_close(&supervisor->log_jobs);
     job_queue_close(&supervisor->changes);
     job_queue_close(&supervisor->saves);

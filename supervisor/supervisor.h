@@ -21,6 +21,8 @@ struct supervisor {
     struct job_queue changes;  /* attaching, and changing policies: one operation at a time */
     struct job_queue saves;    /* writing down what is already in force */
     struct job_queue log_jobs; /* checking and reopening the log */
+    struct job_queue searches; /* for the processes behind records */
+    uint64_t searches_paid_us; /* see process_search.h */
     ev_timer log_check;
     struct job log_check_job;
     bool log_missing; /* its path leads elsewhere, and could not be opened again */

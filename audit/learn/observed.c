@@ -91,6 +91,7 @@ static void observed_host_free(void *value)
 {
     struct observed_host *host = value;
     hashmap_free(&host->services, service_free);
+    program_set_free(&host->programs);
     free(host);
 }
 
@@ -252,7 +253,7 @@ static bool note_attempt(struct observed *observed, const struct log_record *rec
 {
     struct observed_host *host =
         tally_get(&observed->hosts, host_text(&query->to.host), sizeof *host);
-    if (!host)
+    if (!host || !program_set_add(&host->programs, record))
         return false;
     if (record->reason == REASON_METADATA ||
         (query->address.version && address_classify(&query->address) == ADDRESS_METADATA)) {

@@ -3,6 +3,7 @@
 
 #include "audit/learn/body_rules.h"
 #include "audit/learn/path_patterns.h"
+#include "audit/read/program_set.h"
 #include "audit/read/record_query.h"
 #include "base/error.h"
 
@@ -43,6 +44,7 @@ struct observed_host {
     struct hashmap services;
     uint64_t lookups; /* that the existing policy does not allow */
     struct address internal_address;
+    struct program_set programs;
     bool lookup_refused, missing;
     bool metadata, internal; /* it resolved to such an address, which is refused */
     bool reachable;          /* it also resolved to an allowed address */

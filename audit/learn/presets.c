@@ -37,6 +37,7 @@ struct preset_trial {
     bool open_ended;    /* it covers traffic whose paths are unknown, or were too many to list */
     size_t hosts;       /* on which it allows something new */
     struct observed_traffic traffic;
+    struct program_set programs; /* gathered while `marking` */
     struct buffer note;
 };
 
@@ -149,6 +150,8 @@ static void try_host(struct preset_trial *trial, struct observed_host *host)
             useful = true;
         }
     }
+    if (useful && trial->marking && !program_set_merge(&trial->programs, &host->programs))
+        trial->note.failed = true;
     if (useful && trial->hosts++ < HOSTS_NAMED_MAX)
         buffer_format(&trial->note, "%s%s", trial->hosts > 1 ? ", " : "", host->name.data);
 }
@@ -187,6 +190,8 @@ static void add_preset(struct preset_trial *trial, void **hosts, const struct bu
     if (trial->traffic.connections || trial->traffic.requests)
         buffer_add(&trial->note, TEXT(": "));
     note_traffic(&trial->traffic, &trial->note);
+    note_programs(&trial->programs, &trial->note);
+    program_set_free(&trial->programs);
     note_concern(traffic_concern(&trial->traffic), proposal, &trial->note);
     proposal_add(&proposal->presets, value, &trial->note);
 }

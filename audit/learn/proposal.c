@@ -60,6 +60,14 @@ void note_traffic(const struct observed_traffic *traffic, struct buffer *note)
                       humanize_bytes(traffic->bytes_in).text);
 }
 
+void note_programs(const struct program_set *programs, struct buffer *note)
+{
+    if (!programs->names[0])
+        return;
+    buffer_add(note, buffer_length(note) ? TEXT("; used by ") : TEXT("used by "));
+    program_set_describe(programs, note);
+}
+
 const char *traffic_concern(const struct observed_traffic *traffic)
 {
     if (traffic_is_upload(traffic))

@@ -37,6 +37,8 @@ MUST_USE bool proposal_next(struct text *lines, struct text *value, struct text 
 
 /* "3 connections, 1.2 KiB out, 4.0 MiB in" */
 void note_traffic(const struct observed_traffic *traffic, struct buffer *note);
+/* "; used by curl, started by sh", or nothing. */
+void note_programs(const struct program_set *programs, struct buffer *note);
 /* The reason to review this traffic, or NULL. */
 const char *traffic_concern(const struct observed_traffic *traffic);
 /* Adds the concern, unless it is NULL, and counts it. */

@@ -135,6 +135,7 @@ static void finish_as_comment(struct rule_writer *writer)
 /* Ends the line as a rule, or as a comment if the host is ineligible or the rule invalid. */
 static void finish_line(struct rule_writer *writer, const char *concern)
 {
+    note_programs(&writer->host->programs, &writer->note);
     if (writer->eligibility != HOST_ELIGIBLE) {
         buffer_add(&writer->note, buffer_length(&writer->note) ? TEXT("; ") : TEXT(""));
         eligibility_explain(writer->eligibility, writer->host, &writer->note);

@@ -51,6 +51,8 @@ static const struct record_field {
     FIELD("websocket", FLAG, request.websocket),
     FIELD("body", FLAG, request.has_body),
     FIELD("override", FLAG, request.overrides_method),
+    FIELD("program", TEXT, program),
+    FIELD("pid", NUMBER, pid),
     FIELD("api", TEXT, api),
     FIELD("ref", TEXT, ref),
     FIELD("delete", FLAG, deletes),
@@ -158,6 +160,18 @@ bool log_record_is_of(const struct log_record *record, const char *sandbox)
 struct text log_record_label(const struct log_record *record, struct text key)
 {
     return string_of(json_object_getn(record->labels, key.data, key.length));
+}
+
+bool log_record_process(const struct log_record *record, struct process_info *process)
+{
+    if (!record->program.length)
+        return false;
+    const json_t *parents = json_object_get(record->json, "parents");
+    *process = (struct process_info){.pid = (uint32_t)record->pid};
+    process_add_name(process, record->program);
+    for (size_t i = 0; i < size_min(json_array_size(parents), PROCESS_PARENTS_MAX); i++)
+        process_add_name(process, string_of(json_array_get(parents, i)));
+    return true;
 }
 
 bool log_record_opens_requests(const struct log_record *record)

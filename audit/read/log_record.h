@@ -5,6 +5,7 @@
 #pragma once
 
 #include "audit/log_event.h"
+#include "audit/process_info.h"
 #include "base/buffer.h"
 #include "rules/eval.h"
 
@@ -26,6 +27,8 @@ struct log_record {
     uint64_t version, flow, request_number, port, status, bytes_out, bytes_in, duration_ms, run_ms,
         exit_status;
     struct text api, ref, tool, mcp_method; /* see `request` */
+    struct text program;                    /* see log_record_process */
+    uint64_t pid;
     bool inspect, inspected, truncated, deletes;
     bool hides_action; /* it has one whose name is not in the record, or is not valid */
 };
@@ -37,6 +40,8 @@ void log_record_free(struct log_record *record);
 bool log_record_is_of(const struct log_record *record, const char *sandbox);
 /* The value of a label; `data` is NULL if the record has no such label. */
 struct text log_record_label(const struct log_record *record, struct text key);
+/* False if the record names no program. The names are made printable and short. */
+MUST_USE bool log_record_process(const struct log_record *record, struct process_info *process);
 /* Is this an allowed connection whose requests have records of their own? */
 bool log_record_opens_requests(const struct log_record *record);
 

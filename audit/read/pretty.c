@@ -110,6 +110,11 @@ void pretty_record(const struct log_record *record, bool colour, struct buffer *
                colour && record->judged ? colours[record->decision] : NULL);
     add_column(out, record->event_name, 8, NULL);
     add_summary(record, out);
+    struct process_info process;
+    if (log_record_process(record, &process)) {
+        buffer_format(out, "  pid %" PRIu32 ": ", process.pid);
+        process_describe(text_of(process.names), out);
+    }
     add_note(out, "error: ", record->error);
     add_note(out, "", record->detail);
     buffer_add(out, record->truncated ? TEXT("  (truncated)\n") : TEXT("\n"));

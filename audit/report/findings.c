@@ -163,6 +163,12 @@ void finding_format_sandboxes(const void *row, bool json, struct buffer *out)
                       finding->sandbox_count - shown);
 }
 
+void finding_format_programs(const void *row, bool json, struct buffer *out)
+{
+    const struct finding *finding = row;
+    (json ? program_set_json : program_set_describe)(&finding->programs, out);
+}
+
 bool finding_set_note(struct finding *finding, struct text note)
 {
     if (!finding->note.data)
@@ -207,6 +213,7 @@ static void finding_free(void *value)
 {
     struct finding *finding = value;
     free((char *)finding->note.data);
+    program_set_free(&finding->programs);
     free(finding->sandboxes);
     free(finding);
 }

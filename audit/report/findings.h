@@ -2,6 +2,7 @@
 #pragma once
 
 #include "audit/read/log_record.h"
+#include "audit/read/program_set.h"
 #include "base/hashmap.h"
 
 #define FINDING_KINDS 4
@@ -23,6 +24,7 @@ struct finding {
     struct finding_sandbox *sandboxes;
     size_t sandbox_count;
     bool more_sandboxes;
+    struct program_set programs;
 };
 
 /* A zeroed struct is empty. */
@@ -39,6 +41,8 @@ MUST_USE bool findings_add_sandbox(struct findings *findings, struct finding *fi
 MUST_USE bool finding_set_note(struct finding *finding, struct text note);
 /* A table_format_fn. Appends "job-7 (team=web), job-8", or an array of {sandbox, labels, count}. */
 void finding_format_sandboxes(const void *row, bool json, struct buffer *out);
+/* A table_format_fn, for `programs`. */
+void finding_format_programs(const void *row, bool json, struct buffer *out);
 /* Notes that the record's host does not exist. */
 void findings_note_missing(struct findings *findings, const struct log_record *record);
 /*

@@ -63,6 +63,7 @@ static const struct table_column finding_columns[] = {
     {"per_thousand_runs", "Per 1000 runs", COLUMN_RATE, .offset = FINDING(count)},
     {"last", "Last seen", COLUMN_TIME, .offset = FINDING(last_ms)},
     {"sandboxes", "Sandbox", COLUMN_CODE, .format = finding_format_sandboxes},
+    {"programs", "Program", COLUMN_CODE, .format = finding_format_programs, .is_optional = true},
     {"allow_with", "To allow it", COLUMN_CODE, .offset = FINDING(note)},
     {0},
 };
@@ -241,7 +242,9 @@ static bool add_finding(struct summary *summary, const struct log_record *record
     }
     const char *reason = record->reason < REASON_COUNT ? reason_name(record->reason) : "other";
     struct finding *finding = findings_add(&summary->findings, kind, record, reason);
-    return finding && findings_add_sandbox(&summary->findings, finding, record) &&
+    summary->names_programs |= record->program.length > 0;
+    return finding && program_set_add(&finding->programs, record) &&
+           findings_add_sandbox(&summary->findings, finding, record) &&
            (finding->note.data || add_advice(finding, record));
 }
 
@@ -297,6 +300,7 @@ bool summary_finish(struct summary *summary, struct error *error)
     for (enum summary_table i = 0; i < SUMMARY_TABLES; i++) {
         summary->tables[i] = table_headings[i];
         summary->tables[i].runs = summary->all.runs;
+        summary->tables[i].shows_optional = summary->names_programs;
         summary->tables[i].rows = rows_of(summary, i);
         if (!summary->tables[i].rows)
             return error_memory(error);

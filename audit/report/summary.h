@@ -46,6 +46,7 @@ enum summary_table {
 struct summary {
     struct report_totals all;
     uint64_t records, alarms, lost, first, last;
+    bool names_programs; /* some finding does */
     struct timeline timeline;
     struct findings findings;
     struct hashmap destinations, sandboxes, flows;

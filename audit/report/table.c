@@ -26,6 +26,7 @@ const struct table_column *table_next_column(const struct report_table *table,
 {
     column = column ? column + 1 : table->columns;
     column += column->type == COLUMN_RATE && table->runs < RATE_RUNS_LEAST;
+    column += column->is_optional && !table->shows_optional;
     return column->key ? column : NULL;
 }
 

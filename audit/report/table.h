@@ -29,6 +29,7 @@ struct table_column {
     enum column_type type;
     size_t offset;
     table_format_fn *format; /* if set, used in place of `offset` */
+    bool is_optional;        /* people see it only if the table says so */
 };
 
 struct report_table {
@@ -36,6 +37,7 @@ struct report_table {
     const struct table_column *columns;
     void **rows; /* owned; ends in NULL */
     uint64_t runs;
+    bool shows_optional;
 };
 
 size_t table_length(const struct report_table *table);

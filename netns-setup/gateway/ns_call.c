@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/nsfs.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -137,18 +138,28 @@ static bool ns_child_run(struct ns_child *child)
     return child->succeeded;
 }
 
+/* Threads take turns, or one could make the memory dumpable while another's child is inside. */
+static bool ns_child_run_alone(struct ns_child *child)
+{
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&turn);
+    bool succeeded = ns_child_run(child);
+    pthread_mutex_unlock(&turn);
+    return succeeded;
+}
+
 bool ns_call(int namespace, ns_job *job, void *context, struct error *error)
 {
-    return ns_child_run(&(struct ns_child){.enter = enter_existing,
-                                           .namespace = namespace,
-                                           .job = job,
-                                           .context = context,
-                                           .error = error});
+    return ns_child_run_alone(&(struct ns_child){.enter = enter_existing,
+                                                 .namespace = namespace,
+                                                 .job = job,
+                                                 .context = context,
+                                                 .error = error});
 }
 
 bool ns_call_new(bool map_ids, ns_job *job, void *context, struct error *error)
 {
-    return ns_child_run(&(struct ns_child){
+    return ns_child_run_alone(&(struct ns_child){
         .enter = enter_new, .map_ids = map_ids, .job = job, .context = context, .error = error});
 }
 
@@ -161,6 +172,6 @@ bool ns_call_and_exec(ns_job *job, void *context, char *const *command, struct e
 {
     struct ns_child grandchild = {
         .job = job, .context = context, .command = command, .error = error};
-    return ns_child_run(
+    return ns_child_run_alone(
         &(struct ns_child){.job = run_grandchild, .context = &grandchild, .error = error});
 }

@@ -239,7 +239,15 @@ struct log_decision flow_record(const struct flow *flow)
         .sni = text_of(flow->claimed_host),
         .inspected = flow->notes.inspected,
         .ech = flow->notes.ech,
+        .socket = flow->notes.socket,
     };
+}
+
+static void log_with_socket(const struct flow *flow, struct log_decision decision,
+                            struct monitor_call *call)
+{
+    decision.socket = flow->notes.socket;
+    proxy_log(flow->proxy, &decision, call);
 }
 
 /* The client is held back, so that by the time it learns of a refusal the log normally has it. */
@@ -248,7 +256,7 @@ static void log_and_hold_client(struct flow *flow, const struct log_decision *de
     if (!flow->last_record && (flow->last_record = calloc(1, sizeof *flow->last_record)))
         flow->last_record->owner = &flow->task;
     flow->client.held = flow->last_record != NULL;
-    proxy_log(flow->proxy, decision, flow->last_record);
+    log_with_socket(flow, *decision, flow->last_record);
 }
 
 static void note_record(struct flow *flow)
@@ -290,7 +298,7 @@ void flow_log_request(struct flow *flow, const struct log_decision *decision,
         proxy_log(flow->proxy, &record, NULL);
     }
     if (call)
-        proxy_log(flow->proxy, decision, call);
+        log_with_socket(flow, *decision, call);
     else
         log_and_hold_client(flow, decision);
 }
@@ -326,7 +334,8 @@ struct dial *dial_new(struct flow *flow, enum dial_purpose purpose, bool for_req
     struct proxy_request request = {.type = REQUEST_DIAL,
                                     .dial = {purpose, flow->id, flow->to, flow->notes.via,
                                              text_of(flow->claimed_host), flow->notes.inspected,
-                                             flow->notes.ech, for_request}};
+                                             flow->notes.ech, for_request,
+                                             .socket = flow->notes.socket}};
     return dial_begin(flow, purpose, -1, &request);
 }
 

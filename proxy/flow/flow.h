@@ -35,7 +35,8 @@ struct flow_ops {
 struct flow_notes {
     const char *via;
     bool inspected, ech;
-    struct address client; /* of the explicit proxy, if it is refused */
+    struct address client;       /* of the explicit proxy, if it is refused */
+    struct client_socket socket; /* of a client in the sandbox */
 };
 
 /* Owns `fd`, also when it fails. The caller must enter a stage or end the flow. */

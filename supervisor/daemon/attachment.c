@@ -87,7 +87,7 @@ static void unplug(const struct attachment *attachment)
     gateway_unplug(attachment->sandbox->gateway, namespace);
 }
 
-/* In `changes`, since two threads must never be in ns_call at once. */
+/* In `changes`, like all other work on a gateway. */
 static bool remove_sandbox(struct job *job, struct error *error UNUSED)
 {
     struct attachment *attachment = CONTAINER_OF(job, struct attachment, removal);

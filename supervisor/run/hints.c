@@ -150,7 +150,8 @@ static void list_destinations(const struct hints *hints, struct buffer *out)
 
 void hints_warn(struct hints *hints, const char *warning)
 {
-    hints_add(hints, &(struct hint_report){HINT_WARNING, text_of(warning), text_of(warning)});
+    hints_add(hints,
+              &(struct hint_report){HINT_WARNING, text_of(warning), .text = text_of(warning)});
 }
 
 void hints_close(struct hints *hints, const struct ledger *totals, const char *log)

@@ -87,6 +87,7 @@ static bool add_to_monitor(struct sandbox *sandbox, struct waitgroup *waiter, st
     struct ipc_command command = {.type = COMMAND_ADD,
                                   .add = {.identity = buffer_text(&identity),
                                           .subnet = sandbox->plan,
+                                          .programs = process_search_mode(sandbox),
                                           .wants_hints = sandbox->hooks->hint != NULL,
                                           .cut = sandbox->cut,
                                           .reset = sandbox->resets_counts}};
@@ -295,6 +296,8 @@ void monitoring_on_report(struct sandbox *sandbox, const struct ipc_report *repo
         note_cut(sandbox);
     else if (report->type == REPORT_BAD_PROXY)
         proxy_handle_kill(sandbox, report->error ? report->error : "its monitor refused it");
+    else if (report->type == REPORT_SEARCH)
+        process_search_add(sandbox, &report->socket);
     else if (report->type == REPORT_HINT && sandbox->hooks->hint)
         sandbox->hooks->hint(sandbox, &report->hint);
 }

@@ -173,6 +173,7 @@ void sandbox_release(struct sandbox *sandbox)
 {
     if (--sandbox->references)
         return;
+    process_search_free(sandbox);
     fd_close(&sandbox->ledger);
     fd_close(&sandbox->traffic_fd);
     if (sandbox->traffic)

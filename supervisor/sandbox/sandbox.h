@@ -8,6 +8,7 @@
 #pragma once
 
 #include "supervisor/sandbox/nflog_pump.h"
+#include "supervisor/sandbox/process_search.h"
 #include "supervisor/sandbox/proxy_handle.h"
 #include "supervisor/supervisor.h"
 
@@ -29,7 +30,7 @@ struct sandbox_hooks {
     void (*ended)(struct sandbox *sandbox, bool for_good, struct waitgroup *job);
     /* Adds what only its maker knows to a description for the control API. */
     void (*describe)(struct sandbox *sandbox, bool in_full, json_t **description);
-    /* Opens its namespace, for `verify`. */
+    /* Opens its namespace, for `verify` and to find its processes. */
     int (*open_namespace)(const struct sandbox *sandbox, struct error *error);
 };
 
@@ -81,6 +82,7 @@ struct sandbox {
     struct gateway *gateway; /* NULL for the explicit proxy */
     struct nflog_pump refusals;
     struct proxy_handle proxy;
+    struct process_search search;
     uint16_t host_ports[HOST_PORTS_MAX]; /* 0 where unused */
     struct text clients;                 /* borrowed; see struct start_command */
 
