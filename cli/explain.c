@@ -267,6 +267,9 @@ static int explain_run(const struct arguments *arguments)
         return arguments_misuse(arguments, "%s", error.message);
     if (ending.length > 0)
         typed = TEXT("POST");
+    else if (text_is_among(typed, "PUSH MCP"))
+        warn_user("warning: with no condition, %.*s is an unusual HTTP method; add %s=NAME",
+                  TEXT_ARGUMENTS(typed), conditions_api(typed) == API_GIT ? "ref" : "tool");
     if (typed.length > 0 &&
         (text_has(typed, ',') || !methods_parse(typed, &method, &error) || method.failed))
         return arguments_misuse(arguments, "'%.*s' is not a method; write one, such as POST",

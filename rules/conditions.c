@@ -333,6 +333,43 @@ bool conditions_deny(const struct conditions *conditions, struct action action,
            (action.kind == ACTION_TOOL && covers(conditions, call, true, budget));
 }
 
+/* Are they the same, or is `wide` the start of `narrow` and then a wildcard for all the rest? */
+static bool pattern_includes(bool is_ref, struct text wide, struct text narrow)
+{
+    struct text rest = is_ref ? TEXT("**") : TEXT("*");
+    if (is_ref && is_branch_pattern(wide) != is_branch_pattern(narrow))
+        return text_equal(wide, TEXT("refs/**"));
+    return text_equal(wide, narrow) ||
+           (text_ends(wide, rest) &&
+            text_starts(narrow, text_head(wide, wide.length - rest.length)));
+}
+
+static bool list_includes(enum action_kind kind, struct text wide, struct text narrow,
+                          struct budget *budget)
+{
+    while (narrow.length > 0) {
+        CLEANUP(buffer_free) struct buffer name = BUFFER(2 * CONDITIONS_LENGTH_MAX);
+        struct text pattern = text_split(&narrow, ',');
+        bool is_ref = kind == ACTION_UPDATE_REF;
+        bool found = conditions_literal(is_ref ? API_GIT : API_MCP, pattern, &name) &&
+                     list_matches(wide, (struct action){kind, buffer_text(&name)}, false, budget);
+        for (struct text rest = wide; !found && rest.length > 0;)
+            found = pattern_includes(is_ref, text_split(&rest, ','), pattern);
+        if (!found || !budget_spend(budget, wide.length))
+            return false;
+    }
+    return true;
+}
+
+bool conditions_include(const struct conditions *wide, const struct conditions *narrow,
+                        struct budget *budget)
+{
+    return wide->api == narrow->api && (wide->deletes || !narrow->deletes) &&
+           list_includes(wide->api == API_GIT ? ACTION_UPDATE_REF : ACTION_TOOL, wide->names,
+                         narrow->names, budget) &&
+           list_includes(ACTION_METHOD, wide->rpc_methods, narrow->rpc_methods, budget);
+}
+
 void conditions_format_action(struct action action, struct buffer *out)
 {
     if (action.kind == ACTION_NONE)

@@ -43,9 +43,11 @@ bool conditions_allow(const struct conditions *conditions, struct action action,
 /* Ignores ASCII case. With `deletes`, it covers only deletions. */
 bool conditions_deny(const struct conditions *conditions, struct action action,
                      struct budget *budget);
+/* Does `wide` allow all that `narrow` does? It may miss that, but is never wrongly true. */
+bool conditions_include(const struct conditions *wide, const struct conditions *narrow,
+                        struct budget *budget);
 
 /* Appends the conditions that name just this action, in printable ASCII: " ref=main". */
 void conditions_format_action(struct action action, struct buffer *out);
-/* The reverse, for each pattern of a list: appends the name that it spells. False for a wildcard.
- */
+/* The reverse, for one pattern: appends the name that it spells. False for a wildcard. */
 MUST_USE bool conditions_literal(enum request_api api, struct text pattern, struct buffer *name);

@@ -21,7 +21,8 @@ struct lint {
     size_t count;
     bool has_gateway; /* the clients are known to be in a sandbox, with a loopback of its own */
     bool warned_of_block_list;
-    const struct rule *undone; /* the last rule reported as undoing a preset */
+    const struct rule *undone;   /* the last rule reported as undoing a preset */
+    const char *loopback_preset; /* the source of the last rule reported as naming the loopback */
 };
 
 /* A host that stands for all those of a rule, to search with. False if the name is too long. */
@@ -72,12 +73,16 @@ static bool deny_covers_ports(const struct rule *wide, const struct rule *rule, 
     return port_range_covers(rule_denied_ports(wide), rule_denied_ports(rule));
 }
 
-static bool covers_methods(const struct rule *wide, const struct rule *rule, bool denies)
+static bool covers_methods(const struct rule *wide, const struct rule *rule, bool denies,
+                           struct budget *budget)
 {
+    struct conditions wide_conditions = rule_conditions(wide), conditions = rule_conditions(rule);
     if (!rule_is_l7(wide))
         return true;
-    /* Conditions are not compared, and the path of a PUSH rule is not a request's. */
-    if (wide->api != API_NONE || rule->api == API_GIT)
+    if (wide->api != API_NONE)
+        return !denies && conditions_include(&wide_conditions, &conditions, budget);
+    /* The path of a PUSH rule is not a request's. */
+    if (rule->api == API_GIT)
         return false;
     if (rule->api == API_MCP && wide->methods.length > 0)
         return !denies && methods_have(rule_part(wide, wide->methods), TEXT("POST"));
@@ -106,11 +111,11 @@ static const struct rule *find_in_bucket(const struct rule *bucket, const struct
                                          bool denies, struct budget *budget)
 {
     if (!bucket->paths)
-        return bucket != rule && covers_methods(bucket, rule, denies) ? bucket : NULL;
+        return bucket != rule && covers_methods(bucket, rule, denies, budget) ? bucket : NULL;
     struct path_search search = {
         .bucket = bucket, .folded = rule_part(rule, rule->folded), .budget = budget};
     for (const struct rule *wide; (wide = path_search_next(&search));) {
-        if (wide != rule && covers_methods(wide, rule, denies) &&
+        if (wide != rule && covers_methods(wide, rule, denies, budget) &&
             covers_paths(rule_part(wide, wide->pattern), rule_part(rule, rule->pattern), budget))
             return wide;
     }
@@ -276,11 +281,16 @@ static bool is_writable(const struct rule *rule)
 /* Could a rule for the repository's host, or for its API's, move a ref with no push? */
 static bool can_write_refs(const struct rule *rule)
 {
-    struct text last = rule_part(rule, rule->pattern);
+    struct text pattern = rule_part(rule, rule->pattern), last = pattern;
     while (text_has(last, '/'))
         text_split(&last, '/');
-    return rule->api == API_NONE && is_writable(rule) &&
-           !text_is_among(last, "git-upload-pack batch pulls merge_requests issues comments");
+    if (rule->api != API_NONE || text_is_among(last, "git-upload-pack batch"))
+        return false;
+    /* The route that commits a file ends in the file's name, which may be one of these. */
+    bool is_discussion = text_is_among(last, "pulls merge_requests issues comments") &&
+                         text_equal(rule_part(rule, rule->methods), TEXT("POST")) &&
+                         !text_has(pattern, MARK_DOUBLE_STAR);
+    return is_writable(rule) && !is_discussion;
 }
 
 /* Could it reach the provider's other routes, or a model with no body read? */
@@ -339,6 +349,9 @@ static void check_loopback(struct lint *lint, const struct rule *rule)
         (host.address.version ? !lint->has_gateway
                               : policy_opens_loopback(lint->policy, &host, &loopback)))
         return;
+    if (rule->is_preset && image_follow(&rule->source) == lint->loopback_preset)
+        return;
+    lint->loopback_preset = image_follow(&rule->source);
     char port[sizeof "65535"] = "PORT";
     if (rule_names_ports(rule) && rule->ports.first == rule->ports.last)
         (void)snprintf(port, sizeof port, "%u", rule->ports.first);
@@ -359,7 +372,7 @@ static void check_allow(struct lint *lint, const struct rule *rule)
              "block names, list them under deny",
              rule->text);
     lint->warned_of_block_list |= rule->is_from_block_list;
-    if (rule->api != API_NONE && !deny)
+    if (rule->api != API_NONE && !deny && (!cover || cover->api == API_NONE))
         check_conditions(lint, rule, cover);
     else if (rule->is_preset)
         check_preset_rule(lint, rule, cover);

@@ -230,9 +230,9 @@ static bool add_narrowed(struct policy_builder *builder, const struct preset_fil
         CLEANUP(buffer_free) struct buffer name = BUFFER(PACKAGE_NAME_MAX);
         struct text typed = text_trim(text_split(&names, ','));
         if (!name_spell(file, typed, &name) || name.failed)
-            return error_set(error, "'%.*s' cannot narrow the preset; write %s:%s, with no version",
+            return error_set(error, "'%.*s' cannot narrow the preset; write %s:%s%s",
                              TEXT_ARGUMENTS(text_head(typed, 80)), summary->name,
-                             summary->narrowing);
+                             summary->narrowing, summary->has_inference ? "" : ", with no version");
         if (!add_filled(builder, file, (struct preset_values){url, buffer_text(&name)}, error))
             return false;
     } while (names.length > 0);

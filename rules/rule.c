@@ -225,7 +225,11 @@ static bool take_rule(struct text rest, struct rule_parts *parts, struct error *
     rest = text_skip(rest, target);
     rest = text_head(rest, text_find(rest, '#')); /* of a pasted URL: it is never sent */
     parts->api = parts->conditions.length > 0 ? conditions_api(parts->methods) : API_NONE;
-    if (parts->conditions.length > 0 && parts->api == API_NONE)
+    /* As in PUSH URL main, where the URL would be taken for a second method. */
+    bool lacks_key = text_starts_nocase(parts->methods, TEXT("PUSH ")) ||
+                     text_starts_nocase(parts->methods, TEXT("MCP "));
+    if (parts->api == API_NONE &&
+        (parts->conditions.length > 0 || (lacks_key && !text_has(parts->methods, ','))))
         return error_set(error,
                          "a condition needs one of three forms; write PUSH URL ref=BRANCH, "
                          "MCP URL tool=NAME, or for a model's hosted tool POST URL tool=NAME");
@@ -387,11 +391,22 @@ static bool has_credentials(struct text typed)
     return text_find(rest, '@') < text_find(rest, '/');
 }
 
+static bool is_push_over_ssh(struct text typed)
+{
+    if (conditions_api(text_split(&typed, ' ')) != API_GIT)
+        return false;
+    typed = text_trim(typed);
+    return text_starts_nocase(typed, TEXT("ssh://")) || text_starts(typed, TEXT("git@"));
+}
+
 /* Neither credentials nor a query, which may hold some, are quoted back. */
 static struct rule *refuse(struct text typed, struct error *error)
 {
     size_t shown = size_min(text_find(typed, '?') + 1, QUOTED_LENGTH_MAX);
-    if (has_credentials(typed))
+    if (is_push_over_ssh(typed))
+        error_set(error, "a PUSH rule cannot read ssh; write PUSH https://HOST/OWNER/REPO "
+                         "ref=BRANCH, and give git that URL");
+    else if (has_credentials(typed))
         error_set(error, "a rule cannot hold a user name or password; remove all up to the @");
     else
         error_prefix(error, "rule '%.*s'", TEXT_ARGUMENTS(text_head(typed, shown)));

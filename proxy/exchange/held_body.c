@@ -207,6 +207,10 @@ static void explain_ref(void *context, struct action action, struct buffer *out)
     struct request_info info = explainer->request->info;
     info.action = action;
     buffer_add(out, TEXT("postern: "));
+    if (explainer->request->verdict.reason == REASON_LIMIT) {
+        buffer_add(out, TEXT("judging the refs took too long; push fewer at once"));
+        return;
+    }
     if (explainer->shown == DENIALS_SHOWN_MAX || is_overdue(explainer->began_us)) {
         buffer_add(out, TEXT("not pushed"));
         return;

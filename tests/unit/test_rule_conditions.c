@@ -262,6 +262,20 @@ static void check_names_the_rule_that_undoes_a_condition(void **state UNUSED)
         {"{presets: 'openai:inference', allow: POST api.openai.com tool=a}", "undoes 'POST"},
         {"{presets: 'openai:inference', allow: POST api.openai.com/v1/responses tool=a}", ""},
         {"deny: PUSH github.com/a/b", "add ref=**"},
+        {WITH_PUSH("POST api.github.com/repos/a/b/**/comments"), "undoes 'PUSH"},
+        {WITH_PUSH("PUT api.github.com/repos/a/b/*/comments"), "undoes 'PUSH"},
+        {WITH_PUSH("PUSH github.com ref=**"), "shadowed by 'PUSH github.com/** ref=**'"},
+        {WITH_PUSH("PUSH github.com/a/* ref=refs/*/x"), "shadowed by"},
+        {WITH_PUSH("PUSH github.com ref=refs/tags/**"), ""},
+        {WITH_PUSH("PUSH github.com/a/c ref=**"), ""},
+        {"allow: [PUSH a.test/b ref=x/**, PUSH a.test ref=refs/**]", "shadowed by"},
+        {"allow: [PUSH a.test/b ref=x/**, PUSH a.test ref=x/*]", ""},
+        {"allow: [PUSH a.test/b ref=x delete=true, PUSH a.test ref=**]", ""},
+        {"allow: [MCP m.test/mcp tool=get_*, MCP m.test/mcp tool=*]", "shadowed by"},
+        {"allow: [MCP m.test/mcp tool=a method=b, MCP m.test/mcp tool=*]", ""},
+        {"{presets: 'openai:inference', allow: POST api.openai.com/v1/* tool=*}",
+         "undoes the preset openai:inference"},
+        {"presets: openai:inference@http://localhost:4000", "--host-port 4000"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
         OWNED_POLICY policy = policy_of(cases[i][0]);
