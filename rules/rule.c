@@ -226,10 +226,10 @@ static bool take_rule(struct text rest, struct rule_parts *parts, struct error *
     rest = text_head(rest, text_find(rest, '#')); /* of a pasted URL: it is never sent */
     parts->api = parts->conditions.length > 0 ? conditions_api(parts->methods) : API_NONE;
     /* As in PUSH URL main, where the URL would be taken for a second method. */
-    bool lacks_key = text_starts_nocase(parts->methods, TEXT("PUSH ")) ||
-                     text_starts_nocase(parts->methods, TEXT("MCP "));
-    if (parts->api == API_NONE &&
-        (parts->conditions.length > 0 || (lacks_key && !text_has(parts->methods, ','))))
+    bool lacks_key = (text_starts_nocase(parts->methods, TEXT("PUSH ")) ||
+                      text_starts_nocase(parts->methods, TEXT("MCP "))) &&
+                     !text_has(parts->methods, ',');
+    if (parts->api == API_NONE && (parts->conditions.length > 0 || lacks_key))
         return error_set(error,
                          "a condition needs one of three forms; write PUSH URL ref=BRANCH, "
                          "MCP URL tool=NAME, or for a model's hosted tool POST URL tool=NAME");

@@ -207,7 +207,7 @@ static bool note_request(struct observed *observed, struct observed_service *ser
     if (record_has_read_body(record)) {
         bool noted;
         bool added = body_rules_add(&service->body_rules, record, to, &noted);
-        tally_add(&service->unmatchable, !noted);
+        tally_add(&service->unlisted_actions, !noted);
         return added;
     }
     CLEANUP(buffer_free) struct buffer text = BUFFER(PATTERN_LENGTH_MAX);

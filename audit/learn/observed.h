@@ -36,6 +36,7 @@ struct observed_service {
     uint64_t unmatchable;   /* requests that no method or path rule can allow */
     struct pattern_set patterns[REQUEST_CLASSES];
     struct hashmap body_rules; /* for the requests whose body was read */
+    uint64_t unlisted_actions; /* records of those requests that got no rule */
 };
 
 /* One name, or one address that was dialled without a name. */

@@ -276,6 +276,14 @@ static bool write_service(struct rule_writer *writer, const struct observed_serv
                       humanize_count(service->unmatchable, "request").text);
         finish_as_comment(writer);
     }
+    if (service->unlisted_actions) {
+        add_origin(writer, service);
+        buffer_format(&writer->note,
+                      "%s of a ref, tool or method that the log does not name in full, or past the "
+                      "first %d; write a pattern for them",
+                      humanize_count(service->unlisted_actions, "use").text, BODY_RULES_MAX);
+        finish_as_comment(writer);
+    }
     if (!write_body_rules(writer, service))
         return false;
     for (enum request_class class = 0; class < REQUEST_CLASSES; class ++)

@@ -56,7 +56,9 @@ static void finding_count(struct finding *finding, const struct log_record *reco
 {
     if (record->time_ms > finding->last_ms)
         finding->last_ms = record->time_ms;
-    tally_add(&finding->count, record->count);
+    /* A request's further refs and tools have a count of 0, but each is a finding of its own. */
+    bool is_further = record->count == 0 && record->request.action.kind != ACTION_NONE;
+    tally_add(&finding->count, is_further ? 1 : record->count);
     if (stage_of(record) > finding->stage)
         finding->stage = stage_of(record);
     if (finding->stage > finding->host->stage[finding->kind])

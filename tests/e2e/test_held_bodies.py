@@ -36,6 +36,24 @@ def test_the_origin_gets_the_same_bytes_however_they_are_sent(postern, world, ve
     assert {each.headers["Content-Type"] for each in origin.requests} == {"application/json"}
 
 
+def test_bodies_are_held_side_by_side_on_one_connection(postern, world):
+    origin = world.origin("api.test", http2=True)
+    (postern.home / "plain").write_bytes(plain := conversation(2))
+    run = postern.run(RULE, "curl -s --http2 --parallel -w '%{http_code} ' --data-binary @plain "
+                      "-o 'reply#1' 'https://api.test/v1?[1-10]'")
+    assert run.stdout == "200 " * 10 and len(run.find("connect")) == 1
+    assert [each.body == plain for each in origin.requests] == [True] * 10
+
+
+def test_the_explicit_proxy_reads_bodies_too(postern, world):
+    origin = world.origin("api.test")
+    curl = f"{CURL} --proxy {(server := postern.serve(RULE)).proxy}"
+    script = f"{curl} -d '{HOSTED}'; {curl} -d {{}}"
+    sent = postern.direct(f"{script}; {script.replace('https:', 'http:')}".replace("-sS", "-sSk"))
+    assert sent.stdout == "403 200 403 200 " and server.find("request", tool="web_search")
+    assert [each.body for each in origin.requests] == [b"{}", b"{}"]
+
+
 def test_a_body_may_have_32_mib_within_the_memory_limit(postern, world):
     origin = world.origin("api.test")
     (postern.home / "most").write_bytes(most := conversation(32).ljust(32 << 20))

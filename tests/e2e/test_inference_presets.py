@@ -82,6 +82,16 @@ def test_a_rule_allows_one_hosted_tool(postern, api):
     assert f"add --allow 'POST {MESSAGES} tool=new_tool'" in run.stderr
 
 
+def test_a_placeholder_in_the_conversation_passes_unchanged(postern, api):
+    run = postern.run(
+        f"{PRESETS} --secret KEY=api.anthropic.com",
+        f"""echo $KEY; curl -sS -H "X-Api-Key: $KEY" -d '{{"system": "'$KEY'"}}' {MESSAGES}""",
+        env={"KEY": VALUE})
+    [sent] = api.requests
+    assert sent.headers["X-Api-Key"] == VALUE != run.stdout.split()[0]
+    assert json.loads(sent.body) == {"system": run.stdout.split()[0]}
+
+
 def test_the_plain_preset_reads_nothing(postern, api):
     run = postern.run("--preset anthropic --inspect", post("web_fetch_20250910"))
     assert run.stdout == "200 " and "api" not in run.one("request")

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import subprocess
 
 import pytest
@@ -171,3 +172,16 @@ def test_learn_and_replay_know_refs(remote, postern):
         f"POST {remote.url}.git/git-receive-pack ref=agent/b"]
     for ref, status in ("agent/a", 0), ("agent/a,agent/b", 1), ("agent/*", 2):
         assert postern("explain", *flags, "PUSH", remote.url, f"ref={ref}").status == status
+    assert "add ref=NAME" in postern("explain", *flags, "PUSH", remote.url).stderr
+
+
+def test_learn_proposes_1000_refs_and_report_counts_each(postern, world):
+    world.origin("other.test")
+    lines = [f"{'0' * 40} {'1' * 40} refs/tags/t{number}" for number in range(1002)]
+    postern.write("push", "".join(f"{len(line) + 4:04x}{line}" for line in lines) + "0000")
+    run = postern.run("--audit --inspect",
+                      "curl -sS --data-binary @push https://other.test/a/git-receive-pack")
+    learnt = postern("learn", run.log).stdout
+    assert learnt.count("PUSH https://other.test/a ref=") == 1000 and "2 uses of a ref" in learnt
+    times = re.findall(r"ref=\S+ +no-rule +(\d+) ", postern("report", run.log).stdout)
+    assert len(times) > 1 and set(times) == {"1"}

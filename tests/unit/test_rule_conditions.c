@@ -78,6 +78,11 @@ static void a_mistake_in_a_condition_is_named(void **state UNUSED)
         {"PUSH git.test/a/git-receive-pack ref=a", "git clone takes"},
         {"PUSH git.test:22/a ref=a", "needs HTTP"},
         {"MCP m.test method=tools/call", "write tool=*"},
+        {"PUSH https://git.test/a agent/**", "PUSH URL ref=BRANCH"},
+        {"PUSH https://git.test/a ref = a", "PUSH URL ref=BRANCH"},
+        {"mcp https://m.test/mcp a,b", "MCP URL tool=NAME"},
+        {"PUSH git@git.test:acme/a.git ref=a", "cannot read ssh"},
+        {"PUSH ssh://git.test/acme/a ref=a", "cannot read ssh"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
         struct error error;
