@@ -166,6 +166,7 @@ static void inference_yields_what_the_provider_would_connect_for(void **state UN
         {"{'mcp_servers':[{'url':'u'}],'container':'c'}", "tool=mcp tool=code_execution"},
         {"{'web_search_options':{}}", "tool=web_search"},
         {"{'model':'gpt-4o-Search-preview'}", "tool=web_search"},
+        {"{'model':'a','models':['b','c:online']}", "tool=web_search"},
         {"{'input':[{'type':'additional_tools','tools':[{'type':'file_search'}]}]}",
          "tool=file_search"},
         {"{'input':[{'type':'mcp_approval_response'}]}", "tool=mcp"},

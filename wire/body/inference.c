@@ -31,7 +31,7 @@ static const char *const judged_keys[] = {
     "type",         "tools",     "tool_choice", "definition", "environment", "source",
     "url",          "image_url", "file_url",    "file_data",  "file_id",     "model",
     "prompt",       "variables", "mcp_servers", "container",  "plugins",     "web_search_options",
-    "data_sources", NULL,
+    "data_sources", "models",    NULL,
 };
 
 static bool add_tool(struct body_reading *reading, const char *name)
@@ -178,13 +178,18 @@ static bool model_searches(const json_t *model)
     return false;
 }
 
-bool inference_read(struct body_reading *reading, json_t *body)
+static bool read_model(struct body_reading *reading, const json_t *model)
 {
-    const json_t *model = json_object_get(body, "model");
-    if (!json_is_object(body))
-        return reading_refuse(reading, 400, "the body is not a JSON object");
     if (json_is_cut(model))
         return reading_refuse(reading, 400, "the model's name is longer than 128 characters");
+    return !model_searches(model) || add_tool(reading, "web_search");
+}
+
+bool inference_read(struct body_reading *reading, json_t *body)
+{
+    const json_t *fallbacks = json_object_get(body, "models"); /* OpenRouter */
+    if (!json_is_object(body))
+        return reading_refuse(reading, 400, "the body is not a JSON object");
     if (!visit(reading, body, PLACE_REQUEST))
         return false;
     for (size_t i = 0; i < ARRAY_LENGTH(hosted_keys); i++) {
@@ -195,7 +200,11 @@ bool inference_read(struct body_reading *reading, json_t *body)
     /* A stored prompt has tools of its own. In Completions, `prompt` is text. */
     if (json_is_object(json_object_get(body, "prompt")) && !add_tool(reading, "stored_prompt"))
         return false;
-    return !model_searches(model) || add_tool(reading, "web_search");
+    for (size_t i = 0; i < json_array_size(fallbacks); i++) {
+        if (!read_model(reading, json_array_get(fallbacks, i)))
+            return false;
+    }
+    return read_model(reading, json_object_get(body, "model"));
 }
 
 void inference_refuse(unsigned status, struct text message, const char *reason, struct buffer *out)
