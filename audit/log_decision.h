@@ -6,8 +6,6 @@
 #include "audit/record.h"
 #include "rules/eval.h"
 
-struct record;
-
 /* How a connection uses the parent proxy: what the parent is given. */
 enum parent_dial {
     PARENT_NONE,

@@ -1,7 +1,7 @@
 /* Composes one line of the log. Every line is ASCII JSON and fits one atomic write to a pipe. */
 #pragma once
 
-#include "audit/log_decision.h"
+#include "audit/log_event.h"
 #include "base/buffer.h"
 
 #define RECORD_VERSION 1

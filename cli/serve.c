@@ -3,8 +3,8 @@
 #include "cli/policy_flags.h"
 #include "cli/supervisor_flags.h"
 #include "supervisor/control/metrics_server.h"
-#include "supervisor/daemon/daemon.h"
 #include "supervisor/json_util.h"
+#include "supervisor/serve/daemon.h"
 
 #include <netinet/in.h>
 #include <sched.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "supervisor/config.h"
+#include "supervisor/sandbox/config.h"
 
 /* For a command's groups: {"Upstream", upstream_flags}. */
 extern const struct flag upstream_flags[];

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "supervisor/supervisor.h"
+#include "supervisor/sandbox/supervisor.h"
 
 /* The files that a policy was read from. */
 struct file_watch {

@@ -1,7 +1,7 @@
 /* The control API of docs/openapi.yaml, for the daemon and for a named run. */
 #pragma once
 
-#include "supervisor/supervisor.h"
+#include "supervisor/sandbox/supervisor.h"
 
 /* A policy's text, with room for JSON's escapes. */
 #define CONTROL_BODY_MAX (POLICY_TEXT_MAX + POLICY_TEXT_MAX / 2)

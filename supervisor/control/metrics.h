@@ -1,7 +1,7 @@
 /* Prometheus's text format. Every label's value is a constant of Postern's own. */
 #pragma once
 
-#include "supervisor/supervisor.h"
+#include "supervisor/sandbox/supervisor.h"
 
 #define METRICS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "supervisor/supervisor.h"
+#include "supervisor/sandbox/supervisor.h"
 
 #define METRICS_COMMAND "metrics-server"
 

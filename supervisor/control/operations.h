@@ -2,7 +2,7 @@
 #pragma once
 
 #include "supervisor/control/server.h"
-#include "supervisor/supervisor.h"
+#include "supervisor/sandbox/supervisor.h"
 
 /* Past this many unfinished calls, those that would have to wait for their turn are refused. */
 #define CALLS_WAITING_MAX 1024

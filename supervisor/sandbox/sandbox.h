@@ -10,7 +10,7 @@
 #include "supervisor/sandbox/nflog_pump.h"
 #include "supervisor/sandbox/process_search.h"
 #include "supervisor/sandbox/proxy_handle.h"
-#include "supervisor/supervisor.h"
+#include "supervisor/sandbox/supervisor.h"
 
 #define SANDBOX_ID_LENGTH 16
 #define LABELS_MAX 32

@@ -1,4 +1,4 @@
-#include "supervisor/daemon/sd_notify.h"
+#include "supervisor/serve/sd_notify.h"
 
 #include "base/error.h"
 #include "base/text.h"

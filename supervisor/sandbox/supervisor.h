@@ -4,11 +4,11 @@
 #include "base/hashmap.h"
 #include "base/list.h"
 #include "base/task.h"
-#include "supervisor/config.h"
 #include "supervisor/default_paths.h"
 #include "supervisor/job_queue.h"
 #include "supervisor/log_file.h"
 #include "supervisor/process/monitors.h"
+#include "supervisor/sandbox/config.h"
 #include "supervisor/sandbox/layers.h"
 
 #include <sys/resource.h>

@@ -1,4 +1,4 @@
-#include "supervisor/supervisor.h"
+#include "supervisor/sandbox/supervisor.h"
 
 #include "base/file.h"
 #include "certs/ca.h"

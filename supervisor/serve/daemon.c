@@ -1,4 +1,4 @@
-#include "supervisor/daemon/daemon.h"
+#include "supervisor/serve/daemon.h"
 
 #include "audit/state_dir.h"
 #include "certs/ca.h"
@@ -6,12 +6,12 @@
 #include "supervisor/control/api.h"
 #include "supervisor/control/metrics_server.h"
 #include "supervisor/daemon/adopt.h"
-#include "supervisor/daemon/sd_notify.h"
 #include "supervisor/daemon/state_dir.h"
 #include "supervisor/hold.h"
 #include "supervisor/host/listener.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/changes.h"
+#include "supervisor/serve/sd_notify.h"
 #include "supervisor/warn_nonblock.h"
 
 #include <signal.h>
