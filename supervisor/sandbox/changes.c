@@ -16,7 +16,7 @@ static void set_cut(struct sandbox *sandbox, bool cut, struct caller caller)
         return;
     change_log(sandbox, action, caller.uid, NULL);
     monitoring_send_cut(sandbox, caller.job);
-    change_save_bounded(sandbox, caller.job, cut ? CUT_NOT_SAVED : NULL);
+    sandbox_save_bounded(sandbox, caller.job, cut ? CUT_NOT_SAVED : NULL);
 }
 
 void change_cut(struct sandbox *sandbox, struct caller caller)

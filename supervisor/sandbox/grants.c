@@ -113,7 +113,7 @@ static void on_expiry(struct ev_loop *loop UNUSED, ev_timer *timer, int events U
             change_log(sandbox, "expire", UID_NONE,
                        json_pack("{ss}", "rule", json_object_iter_key(at)));
     monitoring_send_policy(sandbox, NULL);
-    change_save(sandbox, NULL);
+    sandbox_save(sandbox, NULL);
 }
 
 static bool store_with_grant(struct sandbox *sandbox, const char *rule, struct error *error)

@@ -51,7 +51,7 @@ static void begin(struct sandbox *sandbox, enum log_event event, json_t *fields)
     monitoring_record(sandbox, event, fields, true, &sandbox->step);
     if (starts_cut) {
         change_log(sandbox, "cut", UID_NONE, json_pack("{ss}", "detail", "hold"));
-        change_save(sandbox, NULL);
+        sandbox_save(sandbox, NULL);
     }
     waitgroup_done(&sandbox->step);
 }
@@ -110,7 +110,7 @@ static void start_again(struct sandbox *sandbox)
     sandbox->began_us = sandbox->ending_us;
     sandbox->earlier_us = 0;
     sandbox->started_ms = clock_wall_ms();
-    change_save(sandbox, sandbox->waiting);
+    sandbox_save(sandbox, sandbox->waiting);
     begin(sandbox, EVENT_START, sandbox_start_fields(sandbox));
 }
 

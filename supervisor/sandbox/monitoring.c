@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/counters.h"
-#include "supervisor/sandbox/reload.h"
 #include "supervisor/warn_nonblock.h"
 
 #include <stdlib.h>
@@ -262,7 +261,7 @@ static void note_cut(struct sandbox *sandbox)
     sandbox->cut = true;
     /* Also to the monitor, as a `resume` may be on its way there. */
     monitoring_send_cut(sandbox, NULL);
-    change_save(sandbox, NULL);
+    sandbox_save(sandbox, NULL);
 }
 
 void monitoring_recover_cut(struct sandbox *sandbox)

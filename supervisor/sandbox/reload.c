@@ -29,33 +29,6 @@ json_t *change_rotated_secrets(const struct policy_layer *before, const struct p
     return json_array_size(names) ? json_pack("{sO}", "secrets", names) : NULL;
 }
 
-static bool run_save(struct job *job, struct error *error)
-{
-    struct sandbox *sandbox = CONTAINER_OF(job, struct sandbox, save);
-    bool saved = sandbox->ending || sandbox->hooks->save(sandbox, error);
-    if (!saved) {
-        error_prefix(error, "the change to %s is in force, but would not outlast a restart",
-                     sandbox->name);
-        warn_nonblock("%s", error->message);
-    }
-    sandbox_release(sandbox);
-    return saved;
-}
-
-void change_save_bounded(struct sandbox *sandbox, struct waitgroup *job, const char *if_stalled)
-{
-    if (!sandbox->hooks->save || sandbox->ending || sandbox->stopped)
-        return;
-    if (!list_linked(&sandbox->save.link))
-        job_queue_add(&sandbox_retain(sandbox)->supervisor->saves, &sandbox->save, run_save);
-    job_await(&sandbox->save, job, if_stalled);
-}
-
-void change_save(struct sandbox *sandbox, struct waitgroup *job)
-{
-    change_save_bounded(sandbox, job, NULL);
-}
-
 /* A run's workload got its CA and its variables when it started, and can be given no others. */
 static bool check_fits(const struct sandbox *sandbox, const struct policy_stack *stack,
                        struct error *error)
@@ -163,5 +136,5 @@ void change_announce(struct sandbox *sandbox, const char *action, json_t *more,
 {
     change_log(sandbox, action, caller.uid, more);
     monitoring_send_policy(sandbox, caller.job);
-    change_save(sandbox, caller.job);
+    sandbox_save(sandbox, caller.job);
 }

@@ -27,10 +27,6 @@ void change_log(struct sandbox *sandbox, const char *action, uid_t uid, json_t *
 /* The `secrets` field of a `policy` record, for `more`. NULL if no secret has a new value. */
 MUST_USE json_t *change_rotated_secrets(const struct policy_layer *before,
                                         const struct policy_layer *after);
-/* Holds `job` until the sandbox's state is saved. If that fails, says so and fails `job`. */
-void change_save(struct sandbox *sandbox, struct waitgroup *job);
-/* The same, with `if_stalled` as for job_await. */
-void change_save_bounded(struct sandbox *sandbox, struct waitgroup *job, const char *if_stalled);
 /* Logs a new stack, sends it to the monitor and the proxy, and saves it. */
 void change_announce(struct sandbox *sandbox, const char *action, json_t *more,
                      struct caller caller);

@@ -1,4 +1,4 @@
-/* Making, finding and freeing sandboxes. Their comings and goings are in lifecycle.c. */
+/* Creates, finds, saves and frees sandboxes. lifecycle.c starts and ends them. */
 #include "supervisor/sandbox/sandbox.h"
 
 #include "audit/record_json.h"
@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "netns-setup/gateway/gateway.h"
 #include "supervisor/json_util.h"
+#include "supervisor/warn_nonblock.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -186,4 +187,31 @@ void sandbox_release(struct sandbox *sandbox)
     for (size_t i = 0; i < ARRAY_LENGTH(values); i++)
         json_decref(values[i]);
     free(sandbox);
+}
+
+static bool run_save(struct job *job, struct error *error)
+{
+    struct sandbox *sandbox = CONTAINER_OF(job, struct sandbox, save);
+    bool saved = sandbox->ending || sandbox->hooks->save(sandbox, error);
+    if (!saved) {
+        error_prefix(error, "the change to %s is in force, but would not outlast a restart",
+                     sandbox->name);
+        warn_nonblock("%s", error->message);
+    }
+    sandbox_release(sandbox);
+    return saved;
+}
+
+void sandbox_save_bounded(struct sandbox *sandbox, struct waitgroup *job, const char *if_stalled)
+{
+    if (!sandbox->hooks->save || sandbox->ending || sandbox->stopped)
+        return;
+    if (!list_linked(&sandbox->save.link))
+        job_queue_add(&sandbox_retain(sandbox)->supervisor->saves, &sandbox->save, run_save);
+    job_await(&sandbox->save, job, if_stalled);
+}
+
+void sandbox_save(struct sandbox *sandbox, struct waitgroup *job)
+{
+    sandbox_save_bounded(sandbox, job, NULL);
 }

@@ -137,6 +137,11 @@ void sandbox_drain(struct sandbox *sandbox, bool workload_gone, struct waitgroup
  */
 void sandbox_end(struct sandbox *sandbox, json_t *fields, struct waitgroup *job);
 
+/* Holds `job` until the sandbox's state is saved. If that fails, says so and fails `job`. */
+void sandbox_save(struct sandbox *sandbox, struct waitgroup *job);
+/* The same, with `if_stalled` as for job_await. */
+void sandbox_save_bounded(struct sandbox *sandbox, struct waitgroup *job, const char *if_stalled);
+
 /* The last step of sandbox_end: closes what it holds, and drops the supervisor's reference. */
 void sandbox_remove(struct sandbox *sandbox);
 struct sandbox *sandbox_retain(struct sandbox *sandbox);
