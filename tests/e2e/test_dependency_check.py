@@ -21,7 +21,7 @@ def check(folder, name, text, table=TABLE):
     ("proxy/dns/a.c", '#include "rules/eval.h"\n#include <sys/socket.h>', ""),
     ("base/a.h", '#include "rules/eval.h"', "base/a.h:1: base/ may not use rules/eval.h"),
     ("certs/a.c", "#  include <rules/eval.h>", "certs/ may not use"),
-    ("proxy/dns/a.c", '#include "netns-setup/confine.h"', "proxy/ may not use"),
+    ("proxy/flow/a.c", '#include "monitor/dialer.h"', "proxy/ may not use"),
     ("cli/a.c", '#include "tests/unit/expect.h"', "cli/ may not use"),
     ("base/a.c", '#include "base/../cli/help.h"', "from the top of the checkout"),
     ("extra/a.c", "int a;", "its folder is not in CONTRIBUTING.md"),
