@@ -60,10 +60,10 @@ spec:
                 - SYS_ADMIN         # make gateways, and enter pods' network namespaces
                 - NET_ADMIN         # links, routes and rules
                 - NET_BIND_SERVICE  # port 53 in a gateway
-                - SETUID            # these three let a worker give up everything
+                - SETUID            # these three let a proxy or a monitor give up root
                 - SETGID
                 - SETPCAP
-                - KILL              # end a worker that hangs
+                - KILL              # end a proxy or a monitor
           volumeMounts:
             - {name: policies, mountPath: /etc/postern/policies, readOnly: true}
             - {name: ca, mountPath: /etc/postern/ca, readOnly: true}

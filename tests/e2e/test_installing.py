@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -40,6 +41,43 @@ def test_all_goes_under_the_prefix_and_comes_out_again(tmp_path):
     assert " /opt/p/bin/postern " in (root / "opt/p/share/postern/apparmor/postern").read_text()
     make("uninstall", root, "/opt/p")
     assert files(root) == set()
+
+
+def fetch_with(postern, program):
+    return postern.direct([program, "run", "--allow", "example.test", "--",
+                           "curl", "-sS", "https://example.test/"])
+
+
+def test_a_link_to_the_installed_program_finds_the_other_two(postern, world, installed):
+    origin = world.origin("example.test")
+    (postern.home / "link").symlink_to(installed / "bin/postern")
+    assert fetch_with(postern, postern.home / "link").stdout == origin.greeting
+
+
+@pytest.mark.parametrize("missing", ["postern-monitor", "postern-proxy"])
+def test_a_missing_program_is_named_and_nothing_runs(postern, installed, missing):
+    copy = shutil.copytree(installed / "bin", postern.home / "copy",
+                           ignore=shutil.ignore_patterns(missing))
+    run = postern.direct([copy / "postern", "run", "--", "echo", "started"])
+    assert run.status == 125 and run.stdout == ""
+    assert missing in run.stderr and "install it beside postern" in run.stderr
+
+
+def test_a_daemon_outlives_an_upgrade_of_its_programs(postern, world, installed):
+    origin = world.origin("example.test")
+    copy = shutil.copytree(installed / "bin", postern.home / "copy")
+    postern.binary = copy / "postern"
+    daemon = postern.serve("--allow example.test")
+    for program in copy.iterdir():
+        program.unlink()
+    fetch = f"curl -sS -x {daemon.proxy} https://example.test/"
+    assert postern.direct(fetch).stdout == origin.greeting
+
+
+def test_the_container_image_has_each_installed_program(installed):
+    recipe = (lab.REPOSITORY / "packaging/kubernetes/Containerfile").read_text()
+    copied = re.search(r"COPY --from=build (.*) /usr/bin/\n", recipe)[1].split()
+    assert {Path(path).name for path in copied} == files(installed / "bin")
 
 
 def test_an_edited_policy_is_neither_replaced_nor_removed(tmp_path):
