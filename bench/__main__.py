@@ -11,16 +11,23 @@ import lab
 
 from . import chart, proxies, report, testbed
 from .figures import Failure, Table
-from .rows import calls, clients, cut, distance, files, fleet, memory, offline, startup, traffic
+from .rows import (activation, calls, clients, cut, distance, files, fleet, latency, memory,
+                   offline, startup, traffic)
 from .testbed import Options
 
 ROWS: dict[str, Callable[[Options], list[Table]]] = {
     "tunnel": traffic.TUNNEL,
+    "one-download": traffic.ONE_DOWNLOAD,
+    "paced-100": traffic.PACED_100,
+    "paced-10": traffic.PACED_10,
     "download": traffic.DOWNLOAD,
     "upload": traffic.UPLOAD,
-    "user-tunnel": traffic.USER_TUNNEL,
     "user-download": traffic.USER_DOWNLOAD,
+    "latency": latency.measure,
     "calls": calls.measure,
+    "inspected-download": traffic.INSPECTED_DOWNLOAD,
+    "http2-download": traffic.HTTP2_DOWNLOAD,
+    "inspected-upload": traffic.INSPECTED_UPLOAD,
     "request": traffic.REQUEST,
     "http2": traffic.HTTP2,
     "connection": traffic.CONNECTION,
@@ -33,12 +40,12 @@ ROWS: dict[str, Callable[[Options], list[Table]]] = {
     "clients": clients.measure,
     "fleet": fleet.measure,
     "cut": cut.measure,
+    "activation": activation.measure,
     "verdict": offline.verdict,
     "body": offline.body,
     "logs": offline.logs,
 }
-CHARTED = ("tunnel", "download", "request", "connection", "tunnel-memory", "idle-memory", "http2",
-           "start")
+CHARTED = ("tunnel", "download", "one-download", "inspected-download", "request", "connection")
 
 
 def _parse() -> argparse.Namespace:
@@ -47,11 +54,13 @@ def _parse() -> argparse.Namespace:
     add("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     add("--subjects", type=lambda text: text.split(","), default=[], metavar="A,B",
         help=f"only these proxies, of {', '.join(proxies.ALL)}")
-    add("--passes", type=int, default=15, choices=range(1, 100), metavar="N", help="default: 15")
+    add("--passes", type=int, default=7, choices=range(1, 100), metavar="N", help="default: 7")
     add("--seconds", type=float, default=0.4, help="the length of a pass of traffic (default: 0.4)")
     add("--unprivileged", action="store_true", help="run every proxy as an ordinary user")
     add("--perf", type=Path, metavar="DIR", help="profile one more pass, into DIR/SUBJECT.perf")
     add("--strace", action="store_true", help="count the system calls of one more pass")
+    add("--baseline", type=Path, metavar="PROGRAM",
+        help="another build of postern, to measure as the subject `baseline`")
     add("--programs", type=Path, default=lab.REPOSITORY / "build/bench", metavar="DIR",
         help="where `make bench-programs` built them")
     add("--write", type=Path, metavar="PAGE", help="put the figures and the chart into this page")
@@ -83,7 +92,7 @@ def main() -> None:
     if os.geteuid() != 0:
         sys.exit("bench: it compares running as root and as a user, so it needs root; use sudo")
     options = Options(arguments.programs, arguments.subjects, arguments.passes, arguments.seconds,
-                      arguments.unprivileged, arguments.perf, arguments.strace)
+                      arguments.unprivileged, arguments.perf, arguments.strace, arguments.baseline)
     if options.perf:
         options.perf.mkdir(parents=True, exist_ok=True)
     lab.enter()
@@ -93,8 +102,8 @@ def main() -> None:
     print(report.goals(tables))
     if arguments.write:
         report.rewrite(arguments.write, {
-            "goals": report.goals(tables), "machine": report.machine(options),
-            "figures": "\n".join(map(report.figures, tables))})
+            "proxies": report.beside_proxies(tables), "costs": report.other_costs(tables),
+            "machine": report.machine(options)})
         arguments.write.with_suffix(".svg").write_text(
             chart.draw([measured[name][0] for name in CHARTED]))
 

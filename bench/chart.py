@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from .figures import Table
 from .report import label, number
-from .subject import POSTERNS
+from .subject import BASELINE, POSTERNS
 
 COLUMNS = 2
 PANEL_WIDTH, LABEL_WIDTH, BAR_WIDTH = 450, 160, 220
@@ -20,7 +20,7 @@ def _text(x: float, y: float, content: str, style: str = "") -> str:
 
 
 def _panel(table: Table) -> Iterator[str]:
-    subjects = sorted(table.samples, key=table.median)
+    subjects = sorted(set(table.samples) - {BASELINE}, key=table.median)
     medians = [table.median(subject) for subject in subjects]
     full = min(medians[-1], SCALE_MOST * medians[(len(medians) - 1) // 2])
     yield _text(0, HEADING - 22, f"{table.title.replace('`', '')} ({table.unit})",
@@ -28,7 +28,7 @@ def _panel(table: Table) -> Iterator[str]:
     for place, (subject, median) in enumerate(zip(subjects, medians)):
         top = HEADING - 12 + place * LINE
         width = BAR_WIDTH * min(median / full, 1)
-        ours = subject in POSTERNS or subject.startswith("run")
+        ours = subject in POSTERNS
         yield _text(LABEL_WIDTH - 8, top + 11, label(subject), 'text-anchor="end"')
         yield (f'<rect x="{LABEL_WIDTH}" y="{top}" width="{width:.1f}" height="14" '
                f'fill="{OURS if ours else THEIRS}"/>')
@@ -45,7 +45,7 @@ def draw(tables: Sequence[Table]) -> str:
         for column, table in enumerate(band):
             parts += [f'<g transform="translate({MARGIN + column * PANEL_WIDTH} {top})">',
                       *_panel(table), "</g>"]
-        top += HEADING - 8 + LINE * max(len(table.samples) for table in band)
+        top += HEADING - 8 + LINE * max(len(set(table.samples) - {BASELINE}) for table in band)
     parts.append(_text(MARGIN, top + 20, "Medians. Shorter is better. A broken bar is cut off."))
     width, height = COLUMNS * PANEL_WIDTH + MARGIN, top + 20 + MARGIN
     return "\n".join([

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,15 +11,15 @@ import lab
 
 from .figures import require
 from .subject import Subject
-from .testbed import (BODY_SIZE, DENIED_HOST, PROXY_ADDRESS, TUNNEL_HOST, WEB_HOST, Command,
-                      Testbed, on_load_core, succeeded)
+from .testbed import (BODY_SIZE, DENIED_HOST, HTTP2_HOST, PROXY_ADDRESS, TUNNEL_HOST, WEB_HOST,
+                      Command, Testbed, on_load_core, succeeded)
 
 HTTP2_STREAMS = 8
 
 
 @dataclasses.dataclass(frozen=True)
 class Work:
-    """`kind` is "http2", or a work of tools/work.c. It ends at `count` units or on time."""
+    """`kind` is "http2", "curl", or a work of tools/work.c. Ends at `count` units or on time."""
 
     kind: str
     host: str
@@ -26,6 +27,7 @@ class Work:
     count: int = 1_000_000
     up: int = 0
     down: int = 0
+    rate: int = 0  # bytes a second at which the origin sends `down`; 0 for no limit
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,19 +40,19 @@ class Done:
 
 def _start(bed: Testbed, subject: Subject, work: Work, seconds: float) -> Any:
     command: Command = [bed.tool("load"), "-c", work.clients, "-n", work.count, "-u", work.up,
-                        "-d", work.down, "-t", round(seconds * 1000)]
+                        "-d", work.down, "-s", work.rate, "-t", round(seconds * 1000)]
     if subject.port:
         command += ["-a", PROXY_ADDRESS, "-p", subject.port]
     if subject.needs_connect:
         command += ["-x"]
-    if subject.ca:
-        command += ["-r", subject.ca]
+    if work.host != TUNNEL_HOST:
+        command += ["-r", subject.ca or bed.world.ca.path]
     return lab.Process([*subject.clients, *on_load_core(), *command, work.kind, work.host])
 
 
-def check_allowlist(bed: Testbed, subject: Subject) -> None:
+def check_allowlist(bed: Testbed, subject: Subject, web: bool = False) -> None:
     """The same origin must be in reach under one name, and not under another."""
-    kind, host = ("connection", WEB_HOST) if subject.ca else ("tunnel", TUNNEL_HOST)
+    kind, host = ("connection", WEB_HOST) if web else ("tunnel", TUNNEL_HOST)
     with prepared(bed, subject, Work(kind, host, clients=1, count=1), 10) as load:
         load.run()
     if subject.log:
@@ -62,7 +64,8 @@ class Load:
     """Has warmed up, and waits to be run."""
 
     def __init__(self, bed: Testbed, subject: Subject, work: Work, seconds: float) -> None:
-        self._log = subject.log if work.kind != "hold" else None  # most log a tunnel at its end
+        # Most proxies log a tunnel at its end, and these works keep theirs open.
+        self._log = subject.log if work.kind not in ("hold", "echo", "event") else None
         self._process = _start(bed, subject, work, seconds)
         self._process.wait_for_output("ready")
         self._expect(work.clients)
@@ -113,10 +116,45 @@ class Http2Load:
         self._requests.unlink(missing_ok=True)
 
 
+class CurlLoad:
+    """One curl that downloads a file from nginx, or uploads one. Its handshake is counted in."""
+
+    def __init__(self, bed: Testbed, subject: Subject, work: Work) -> None:
+        self._bed, self._subject, self._work = bed, subject, work
+        self._file = bed.files / "large"
+        self._file.touch()
+        os.truncate(self._file, work.up or work.down)
+
+    def run(self) -> Done:
+        subject, work = self._subject, self._work
+        command: Command = [
+            "curl", "-fsS", "-m", 60, "-o", os.devnull, "--curves", "X25519",
+            "--tls13-ciphers", "TLS_AES_128_GCM_SHA256",
+            "--http2" if work.host == HTTP2_HOST else "--http1.1",
+            "--cacert", subject.ca or self._bed.world.ca.path,
+            "-w", "%{size_upload} %{size_download} %{time_total}"]
+        if subject.port:
+            proxy = f"{PROXY_ADDRESS}:{subject.port}"
+            command += ["-x", proxy] if subject.needs_connect else ["--connect-to", f"::{proxy}"]
+        command += (["-H", "Expect:", "-T", self._file, f"https://{work.host}/files/copy"]
+                    if work.up else [f"https://{work.host}/files/large"])
+        output = succeeded(lab.Process([*subject.clients, *on_load_core(), *command])).stdout
+        sent, received, seconds = map(float, output.split())
+        require((sent, received) == (work.up, work.down), f"curl moved other sizes: {output}")
+        if subject.log:
+            subject.log.expect(1)
+        return Done(1, seconds, seconds * 1e3, seconds * 1e3)
+
+    def close(self) -> None:
+        (self._bed.files / "copy").unlink(missing_ok=True)
+
+
 @contextlib.contextmanager
 def prepared(bed: Testbed, subject: Subject, work: Work,
-             seconds: float) -> Iterator[Load | Http2Load]:
-    load: Load | Http2Load = (Http2Load(subject, work) if work.kind == "http2"
-                              else Load(bed, subject, work, seconds))
+             seconds: float) -> Iterator[Load | Http2Load | CurlLoad]:
+    load: Load | Http2Load | CurlLoad = (
+        Http2Load(subject, work) if work.kind == "http2"
+        else CurlLoad(bed, subject, work) if work.kind == "curl"
+        else Load(bed, subject, work, seconds))
     yield load
     load.close()

@@ -51,7 +51,8 @@ def profiled(pids: Sequence[int], output: Path) -> Iterator[None]:
     yield
     recorder.send("stop\n")
     recorder.popen.wait(60)
-    succeeded(lab.Process([*perf, "buildid-cache", "--add", f"/proc/{pids[0]}/exe"]))
+    for program in {os.readlink(f"/proc/{pid}/exe") for pid in pids}:
+        succeeded(lab.Process([*perf, "buildid-cache", "--update", program]))
     print(*perf, "report -i", output, file=sys.stderr)
 
 

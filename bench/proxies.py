@@ -11,7 +11,7 @@ from typing import Any
 
 import lab
 
-from .subject import EXPLICIT, FLOOR, GATEWAY, AccessLog, Setup, Subject
+from .subject import BASELINE, EXPLICIT, FLOOR, GATEWAY, AccessLog, Setup, Subject
 from .testbed import (CLIENT_ADDRESS, DENIED_HOST, DOMAIN, HTTP2_HOST, PROXY_ADDRESS, WEB_HOST,
                       Command, Testbed, forget_closed_connections, on_proxy_core, succeeded)
 
@@ -23,7 +23,7 @@ class _Template(string.Template):
 
 
 @functools.cache
-def _authority() -> Path:
+def authority() -> Path:
     """The CA of every proxy that mints certificates, as each of them wants it."""
     folder: Path = lab.directory("proxy-ca")
     succeeded(lab.Process(
@@ -49,8 +49,8 @@ class _Launch:
         self.port: int = lab.free_port()
         self.log: Path = self.user.write("access.log", "", mode=0o600)
         self.ca = self.folder / "ca"
-        self.user.own(shutil.copytree(_authority(), self.ca))
-        self.origin = bed.web_origins[0] if setup.inspects else bed.tunnel_origin
+        self.user.own(shutil.copytree(authority(), self.ca))
+        self.origin = bed.web_origins[0] if setup.inspects or setup.web else bed.tunnel_origin
 
     def configure(self, *parts: str, **more: object) -> Path:
         """Joins files of peers/, and fills in their @names."""
@@ -105,14 +105,16 @@ def _haproxy(launch: _Launch) -> Subject:
 
 
 def _nginx(launch: _Launch) -> Subject:
-    configuration = launch.configure_for_mode(**launch.static_certificate())
+    configuration = launch.configure_for_mode(
+        keepalive="" if launch.setup.one_request else "keepalive 128;",
+        **launch.static_certificate())
     return launch.listen(["nginx", "-p", launch.folder, "-e", "stderr", "-c", configuration],
                          DOMAIN)
 
 
 def _squid(launch: _Launch) -> Subject:
-    command: Command = ["squid", "-N", "-n", f"bench{launch.port}",
-                        "-f", launch.configure_for_mode()]
+    configuration = launch.configure_for_mode(keep="off" if launch.setup.one_request else "on")
+    command: Command = ["squid", "-N", "-n", f"bench{launch.port}", "-f", configuration]
     return launch.listen(command, f"/200 .*{DOMAIN}.*HIER_DIRECT", needs_connect=True)
 
 
@@ -136,11 +138,11 @@ def _mitmproxy(launch: _Launch) -> Subject:
 
 
 def _postern_flags(launch: _Launch) -> Command:
-    rule = f"GET https://*.{DOMAIN}/files/**" if launch.setup.inspects else f"*.{DOMAIN}"
+    rule = f"GET,PUT https://*.{DOMAIN}/files/**" if launch.setup.inspects else f"*.{DOMAIN}"
     limits = {"connections": launch.setup.connections, "connections_per_second": 1_000_000}
     policy = launch.user.write("policy.json", json.dumps({"allow": [rule], "limits": limits}))
-    authority: Command = ["--ca", launch.ca] if launch.setup.inspects else []
-    return ["--policy", policy, "--log", launch.log, *authority]
+    ca: Command = ["--ca", launch.ca] if launch.setup.inspects else []
+    return ["--policy", policy, "--log", launch.log, *ca]
 
 
 def _postern_logged(launch: _Launch) -> tuple[str, ...]:
@@ -151,7 +153,8 @@ def _postern_logged(launch: _Launch) -> tuple[str, ...]:
 
 def _gateway(launch: _Launch) -> Subject:
     """Clients join the namespaces of a workload that only waits."""
-    process = launch.user.spawn([*on_proxy_core(), launch.user.binary, "run", "--quiet",
+    program = launch.bed.baseline if launch.name == BASELINE else launch.user.binary
+    process = launch.user.spawn([*on_proxy_core(), program, "run", "--quiet",
                                  *_postern_flags(launch), "--", "cat"])
     process.send("ready\n")
     process.wait_for_output("ready")
@@ -170,8 +173,8 @@ def _explicit(launch: _Launch) -> Subject:
 
 
 _STARTERS: dict[str, Callable[[_Launch], Subject]] = {
-    GATEWAY: _gateway, EXPLICIT: _explicit, FLOOR: _floor, "haproxy": _haproxy, "nginx": _nginx,
-    "squid": _squid, "tinyproxy": _tinyproxy, "mitmproxy": _mitmproxy}
+    GATEWAY: _gateway, EXPLICIT: _explicit, BASELINE: _gateway, FLOOR: _floor, "haproxy": _haproxy,
+    "nginx": _nginx, "squid": _squid, "tinyproxy": _tinyproxy, "mitmproxy": _mitmproxy}
 ALL = tuple(_STARTERS)
 
 

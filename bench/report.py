@@ -9,10 +9,11 @@ from pathlib import Path
 
 from . import meter
 from .figures import Goal, Table, require
-from .subject import EXPLICIT, GATEWAY
+from .subject import BASELINE, EXPLICIT, GATEWAY
 from .testbed import Options
 
 _LABELS = {GATEWAY: "Postern, gateway", EXPLICIT: "Postern, explicit proxy"}
+_COLUMNS = (GATEWAY, "haproxy", "nginx", "squid", "mitmproxy")
 _PACKAGES = ("haproxy", "nginx", "squid-openssl", "tinyproxy-bin", "mitmproxy", "bubblewrap",
              "openssl")
 
@@ -47,6 +48,21 @@ def figures(table: Table) -> str:
              *(number(table.median(subject, field)) for field in fields)]
             for subject, samples in table.samples.items()]
     return _markdown(head, rows)
+
+
+def beside_proxies(tables: Iterable[Table]) -> str:
+    rows = [[table.title, table.unit,
+             *(number(table.median(name)) if name in table.samples else "" for name in _COLUMNS)]
+            for table in tables if GATEWAY in table.samples]
+    return _markdown(["Work", "Unit", "Postern", *_COLUMNS[1:]], rows, words=2)
+
+
+def other_costs(tables: Iterable[Table]) -> str:
+    lines = (f"| {table.title} | " + "; ".join(
+        f"{name}: {number(table.median(name))} {table.unit}"
+        for name in table.samples if name != BASELINE) + " |\n"
+        for table in tables if GATEWAY not in table.samples)
+    return "| Work | Medians |\n|---|---|\n" + "".join(lines)
 
 
 def _amount(table: Table, goal: Goal, value: float) -> str:

@@ -11,13 +11,15 @@ import lab
 from .figures import require
 from .testbed import Command
 
-GATEWAY, EXPLICIT, FLOOR = "gateway", "explicit", "floor"
+GATEWAY, EXPLICIT, BASELINE, FLOOR = "gateway", "explicit", "baseline", "floor"
 POSTERNS = (GATEWAY, EXPLICIT)
 
 
 @dataclasses.dataclass(frozen=True)
 class Setup:
     inspects: bool = False
+    web: bool = False  # the origin is nginx, as it always is for a proxy that inspects
+    one_request: bool = False  # per client connection, so no origin connection may be kept
     unprivileged: bool = False
     connections: int = 1024  # some proxies set memory aside for their limit
 
@@ -61,5 +63,6 @@ class Subject:
     workload: int = 0  # a descendant that is no part of the proxy
 
     def pids(self) -> list[int]:
+        """A daemon starts a proxy at the first packet, so ask after some traffic."""
         return [pid for pid in (self.process.pid, *self.process.descendants())
                 if pid != self.workload]

@@ -24,11 +24,13 @@ DENIED_HOST = "denied.test"  # served like the others, but on no allowlist
 PROXY_ADDRESS, CLIENT_ADDRESS = "10.78.0.1", "10.78.0.2"
 CLIENT_MTU = 65520  # as on the link that Postern gives a sandbox
 BODY_SIZE = 1024
+MIB, GIB = 1 << 20, 1 << 30
 
 _ORIGIN_DIRECTIVES = """
 access_log off; keepalive_requests 100000000; keepalive_timeout 300;
 sendfile off; open_file_cache max=16; http2_max_concurrent_streams 128;
 ssl_ecdh_curve X25519; ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256;
+dav_methods PUT;
 """
 
 
@@ -41,9 +43,11 @@ class Options:
     unprivileged: bool
     perf: Path | None
     strace: bool
+    baseline: Path | None  # another build of `postern`
 
     def chosen(self, subjects: Sequence[str]) -> list[str]:
-        return [name for name in subjects if not self.subjects or name in self.subjects]
+        return [name for name in subjects if (not self.subjects or name in self.subjects)
+                and (name != "baseline" or self.baseline)]
 
 
 def on_proxy_core() -> Command:
@@ -100,6 +104,9 @@ class Testbed(contextlib.ExitStack):
         self.world = self.enter_context(lab.World())
         self.world.trust_machine_roots()
         self.clients = _client_namespace()
+        self.files: Path = lab.directory("files")  # what the web origins serve under /files/
+        self.callback(shutil.rmtree, self.files)
+        (self.files / "small").write_text("x" * BODY_SIZE)
 
     def tool(self, name: str) -> Path:
         """A copy, because the checkout may be closed to the unprivileged user."""
@@ -107,6 +114,15 @@ class Testbed(contextlib.ExitStack):
         if not copy.exists():
             shutil.copy(self.options.programs / "tools" / name, copy)
         return Path(copy)
+
+    @functools.cached_property
+    def baseline(self) -> Path:
+        """A copy of the other build, with its helper programs."""
+        assert self.options.baseline
+        folder: Path = lab.directory("baseline")
+        for helper in self.options.baseline.parent.glob("postern-*"):
+            shutil.copy(helper, folder)
+        return Path(shutil.copy(self.options.baseline, folder))
 
     @functools.cached_property
     def tunnel_origin(self) -> str:
@@ -123,6 +139,5 @@ class Testbed(contextlib.ExitStack):
     def _nginx(self, names: str, http2: bool) -> str:
         server = services.nginx(self.world, names, _ORIGIN_DIRECTIVES, http2=http2)
         os.sched_setaffinity(self.world.processes[-1].pid, {min(os.sched_getaffinity(0))})
-        (server.root / "files").mkdir()
-        (server.root / "files/small").write_text("x" * BODY_SIZE)
+        (server.root / "files").symlink_to(self.files)
         return str(server.address)

@@ -59,7 +59,7 @@ def _attach_table(way: str, times: Sequence[Sample]) -> Table:
     first, last = f"first {COMPARED}", f"last {COMPARED}"
     return Table(f"`attach` by {way}, of {SANDBOXES:,}", "ms",
                  {first: list(times[:COMPARED // 2]), last: list(times[-COMPARED // 2:])},
-                 [Goal(first, 10), Goal(last, 10), Goal(last, 1, first)])
+                 [Goal(first, 8), Goal(last, 8)])
 
 
 def _get(address: str, port: int, target: str, host: str) -> tuple[int, str]:
@@ -106,6 +106,10 @@ def _check_records(records: list[dict[str, Any]]) -> None:
                     for record in own), complaint)
 
 
+def _await_idle(daemon: Any) -> None:
+    lab.wait_until(lambda: not daemon.proxies(), "the idle proxies to exit", timeout=60)
+
+
 def _holdings(daemon: Any) -> dict[str, object]:
     """All that a sandbox could leave behind. Policies are kept on purpose, for the log's sake."""
     pids = [daemon.pid, *daemon.descendants()]
@@ -146,6 +150,13 @@ def measure(options: Options) -> list[Table]:
         namespaces, times = zip(*(_attach(postern, daemon, number) for number in range(SANDBOXES)))
         descriptors = meter.descriptors(pids) - descriptors
         _fetch_all(namespaces)
+        proxies = daemon.proxies()
+        require(len(proxies) == SANDBOXES, f"only {len(proxies)} sandboxes were active at once")
+        active = meter.private_kib(pids + proxies) - own
+        active_kernel = meter.kibibytes("/proc/meminfo", *KERNEL_MEMORY) - kernel
+        active_descriptors = meter.descriptors(pids)
+        _await_idle(daemon)
+        active_descriptors += descriptors - meter.descriptors(pids)
         own = meter.private_kib(pids) - own
         kernel = meter.kibibytes("/proc/meminfo", *KERNEL_MEMORY) - kernel
         files = sum(path.stat().st_blocks for path in daemon.state.rglob("*")) / 2
@@ -163,6 +174,10 @@ def measure(options: Options) -> list[Table]:
                   {"Postern": [Sample(own / SANDBOXES)], "kernel": [Sample(kernel / SANDBOXES)],
                    "files in `--state`": [Sample(files / SANDBOXES)]},
                   [Goal("Postern", 64)]),
-            Table("Descriptors per idle sandbox", "count",
-                  {"all processes": [Sample(descriptors / SANDBOXES)]}),
+            Table(f"Memory per active sandbox, {SANDBOXES:,} at once", "KiB",
+                  {"Postern": [Sample(active / SANDBOXES)],
+                   "kernel": [Sample(active_kernel / SANDBOXES)]}, [Goal("Postern", 3072)]),
+            Table("Held by the supervisor and a monitor per sandbox", "descriptors",
+                  {"idle": [Sample(descriptors / SANDBOXES)],
+                   "active": [Sample(active_descriptors / SANDBOXES)]}),
             Table("A record in the log", "bytes", {"mean, with one label": [Sample(record)]})]

@@ -1,9 +1,9 @@
 """Memory: of a proxy that has nothing to do, and for each tunnel that it holds open."""
 
 from .. import load, meter, proxies
-from ..figures import Goal, Sample, Table, interleave, require
+from ..figures import Sample, Table, interleave, require
 from ..load import Work
-from ..subject import FLOOR, POSTERNS, Setup
+from ..subject import BASELINE, FLOOR, POSTERNS, Setup
 from ..testbed import TUNNEL_HOST, Options, Testbed
 
 TUNNELS = 5000
@@ -18,9 +18,9 @@ def idle(options: Options) -> list[Table]:
             kibibytes = meter.memory_kib(subject.pids(), "Pss")
         return Sample(kibibytes / 1024)
 
-    subjects = options.chosen([name for name in proxies.ALL if name != FLOOR])
+    subjects = options.chosen([name for name in proxies.ALL if name not in (FLOOR, BASELINE)])
     samples = interleave(subjects, min(options.passes, PASSES_MOST), measure)
-    return [Table("Idle memory", "MiB", samples, [Goal(postern, 5) for postern in POSTERNS])]
+    return [Table("Memory after one tunnel", "MiB", samples)]
 
 
 def per_tunnel(options: Options) -> list[Table]:
@@ -39,5 +39,4 @@ def per_tunnel(options: Options) -> list[Table]:
 
     subjects = options.chosen([*POSTERNS, "haproxy", "nginx", "squid"])
     samples = interleave(subjects, min(options.passes, PASSES_MOST), measure)
-    return [Table(f"Memory per idle tunnel, at {TUNNELS:,}", "KiB", samples,
-                  [Goal(postern, 1) for postern in POSTERNS])]
+    return [Table(f"Memory per idle tunnel, at {TUNNELS:,}", "KiB", samples)]

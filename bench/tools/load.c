@@ -21,7 +21,7 @@
 #define LIFETIME_SECONDS 120
 #define USAGE \
     "usage: load -n COUNT -t MILLISECONDS [-c CLIENTS] [-u BYTES_UP] [-d BYTES_DOWN] " \
-    "[-a PROXY_ADDRESS -p PORT [-x]] [-r CA_FILE] WORK HOST"
+    "[-s BYTES_PER_SECOND] [-a PROXY_ADDRESS -p PORT [-x]] [-r CA_FILE] WORK HOST"
 
 struct load {
     struct target target;
@@ -44,8 +44,9 @@ static uint64_t number(const char *text, uint64_t most)
 
 static void load_configure(struct load *load, int argc, char **argv)
 {
-    const char *given[128] = {['c'] = "1", ['n'] = "0", ['t'] = "0", ['u'] = "0", ['d'] = "0"};
-    for (int option; (option = getopt(argc, argv, "c:n:t:u:d:a:p:xr:")) != -1;)
+    const char *given[128] = {
+        ['c'] = "1", ['n'] = "0", ['t'] = "0", ['u'] = "0", ['d'] = "0", ['s'] = "0"};
+    for (int option; (option = getopt(argc, argv, "c:n:t:u:d:s:a:p:xr:")) != -1;)
         given[option] = option == 'x' || option == '?' ? "" : optarg;
     load->clients = number(given['c'], CLIENTS_MAX);
     load->count = number(given['n'], COUNT_MAX);
@@ -56,7 +57,9 @@ static void load_configure(struct load *load, int argc, char **argv)
     struct target *target = &load->target;
     target->host = argv[optind + 1];
     target->tunnels_by_connect = given['x'];
-    target->order = (struct order){number(given['u'], UINT32_MAX), number(given['d'], UINT32_MAX)};
+    target->order = (struct order){.up = number(given['u'], UINT32_MAX),
+                                   .down = number(given['d'], UINT32_MAX),
+                                   .rate = number(given['s'], UINT32_MAX)};
     if (given['a'])
         target->address = socket_address(given['a'], given['p']);
     else if (load->work != work_find("visit"))
@@ -72,10 +75,10 @@ static void *client_main(void *argument)
     client.warming = false;
     pthread_barrier_wait(&load->barrier);
     pthread_barrier_wait(&load->barrier);
-    for (uint64_t began; (began = clock_monotonic_us()) < load->deadline_us &&
-                         (client.serial = load->begun++) < load->count;) {
+    while ((client.began_us = clock_monotonic_us()) < load->deadline_us &&
+           (client.serial = load->begun++) < load->count) {
         load->work(&client);
-        load->latencies_us[client.serial] = (uint32_t)(clock_monotonic_us() - began);
+        load->latencies_us[client.serial] = (uint32_t)(clock_monotonic_us() - client.began_us);
     }
     return NULL;
 }

@@ -6,6 +6,9 @@
  *   origin:  ANSWER_SIZE bytes that start like a ServerHello
  *   load:    `up` bytes
  *   origin:  `down` bytes, and closes when the other side has
+ *
+ * With `repeats`, the origin then answers each further struct order that it receives: with `down`
+ * bytes, and then with an event, which is its monotonic clock in microseconds.
  */
 #pragma once
 
@@ -19,4 +22,6 @@
 
 struct order {
     uint64_t up, down;
+    uint64_t rate; /* of `down`, in bytes a second; 0 for as fast as it goes */
+    uint64_t repeats;
 };

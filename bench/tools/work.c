@@ -73,11 +73,10 @@ static int reach(const struct target *target, const char *host)
     return fd;
 }
 
-static int tunnel_open(const struct client *client)
+static int tunnel_open(const struct client *client, struct order order)
 {
     static const char expected[ANSWER_SIZE] = ANSWER_START;
     const struct target *target = client->target;
-    const struct order order = client->warming ? (struct order){0} : target->order;
     uint8_t hello[HELLO_SIZE_MAX];
     char answer[ANSWER_SIZE];
     memcpy(hello, target->hello, target->hello_size);
@@ -131,13 +130,38 @@ static void https_get_once(const struct target *target, const char *host)
 
 static void work_tunnel(struct client *client)
 {
-    close(tunnel_open(client));
+    close(tunnel_open(client, client->warming ? (struct order){0} : client->target->order));
 }
 
 /* The tunnel stays open until the process ends. */
 static void work_hold(struct client *client)
 {
-    (void)tunnel_open(client);
+    (void)tunnel_open(client, (struct order){0});
+}
+
+/* Returns when the origin sent the event. */
+static uint64_t fetch_event(struct client *client, struct order order)
+{
+    uint64_t sent_us;
+    if (client->warming)
+        client->tunnel = tunnel_open(client, (struct order){.repeats = true});
+    if (!socket_send(client->tunnel, &order, sizeof order) ||
+        !socket_receive_filler(client->tunnel, order.down) ||
+        !socket_receive(client->tunnel, &sent_us, sizeof sent_us))
+        errx(1, "an event did not arrive");
+    return sent_us;
+}
+
+/* A small message there and back, on a kept tunnel. */
+static void work_echo(struct client *client)
+{
+    (void)fetch_event(client, (struct order){0});
+}
+
+/* Bulk and then an event, on a kept tunnel. Only the event's way is timed. */
+static void work_event(struct client *client)
+{
+    client->began_us = fetch_event(client, client->target->order);
 }
 
 static void work_request(struct client *client)
@@ -166,10 +190,8 @@ work *work_find(const char *name)
     static const struct {
         const char *name;
         work *function;
-    } all[] = {{"tunnel", work_tunnel},
-               {"hold", work_hold},
-               {"request", work_request},
-               {"connection", work_connection},
+    } all[] = {{"tunnel", work_tunnel}, {"hold", work_hold},       {"echo", work_echo},
+               {"event", work_event},   {"request", work_request}, {"connection", work_connection},
                {"visit", work_visit}};
     for (size_t i = 0; i < ARRAY_LENGTH(all); i++)
         if (strcmp(name, all[i].name) == 0)

@@ -20,7 +20,9 @@ struct target {
 struct client {
     const struct target *target;
     uint64_t serial; /* of the unit in hand; never repeats within a process */
+    uint64_t began_us;
     bool warming;
+    int tunnel;
     SSL *kept;
 };
 

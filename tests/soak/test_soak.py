@@ -16,6 +16,7 @@ SECONDS = float(os.environ.get("POSTERN_SOAK_SECONDS", 600))
 PERIODS = 10
 WARM_PERIODS = 3  # in which heaps and caches reach their size
 GROWTH_MAX_KIB = 1024
+SETTLE_SECONDS = 1.5  # a quiet proxy gives its free memory back after a second
 
 pytestmark = [pytest.mark.only_as("user"), pytest.mark.timeout(2 * SECONDS + 300)]
 
@@ -23,7 +24,7 @@ Usage = collections.namedtuple("Usage", "memory descriptors")
 
 
 def usage(pid):
-    """Pipes are left out: a worker keeps as many as its busiest moment needed, up to a limit."""
+    """Pipes are left out: a proxy keeps as many as its busiest moment needed, up to a limit."""
     held = [os.readlink(path) for path in Path(f"/proc/{pid}/fd").iterdir()]
     return Usage(int(lab.proc_status(pid, "RssAnon").split()[0]),
                  sum(not name.startswith("pipe:") for name in held))
@@ -82,8 +83,9 @@ def test_soak(postern, world):
     daemon = Daemon(postern, "--policy", policy, "--workers", "2",
                     env=faults.asan_options("quarantine_size_mb=1"))
     residents = [load.Load.inside(daemon.attach(name)) for name in ("first", "second")]
-    processes = [daemon.process.pid, *daemon.process.monitors()]
+    lasting = [daemon.process.pid, *daemon.process.monitors()]
     outcomes, usages, visits, began = collections.Counter(), [], 0, time.monotonic()
+    proxies = []
     for period in range(1, PERIODS + 1):
         for traffic in residents:
             traffic.start()
@@ -98,10 +100,11 @@ def test_soak(postern, world):
             outcomes += traffic.stop()
         lab.wait_until(lambda: not daemon.show("first")["flows_open"]
                        and not daemon.show("second")["flows_open"], "the flows to end")
-        # A cut closes the connections that are kept for reuse, whose number varies.
-        for command in itertools.product(["cut", "resume"], ["first", "second"]):
-            daemon(*command)
-        usages.append([usage(pid) for pid in processes])
+        # The visitors' proxies have exited. The residents' must be the same two throughout.
+        proxies = proxies or daemon.process.proxies()
+        assert len(proxies) == len(residents) and daemon.process.proxies() == proxies
+        time.sleep(SETTLE_SECONDS)
+        usages.append([usage(pid) for pid in lasting + proxies])
         print(f"\n{time.monotonic() - began:4.0f} s: {outcomes['ok']} exchanges, {visits} visits;",
               *(f"{one.memory} KiB and {one.descriptors} descriptors;" for one in usages[-1]),
               end="", flush=True)
