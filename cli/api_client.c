@@ -7,7 +7,9 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <stdarg.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 const struct flag_group api_groups[] = {{"Flags", (const struct flag[]){CONTROL_FLAG, {0}}}, {0}};
 
@@ -63,6 +65,20 @@ int api_do(const struct arguments *arguments, const struct control_call *call)
     struct error error;
     CLEANUP(json_release) json_t *reply = api_ask(arguments, call, &error);
     return reply ? EXIT_SUCCESS : api_failed(&error);
+}
+
+void api_confirm(const char *format, ...)
+{
+    if (!isatty(STDOUT_FILENO))
+        return;
+    char line[4096];
+    va_list values;
+    va_start(values, format);
+    (void)vsnprintf(line, sizeof line, format, values);
+    va_end(values);
+    CLEANUP(buffer_free) struct buffer printable = BUFFER(4 * sizeof line);
+    buffer_add_printable(&printable, text_of(line));
+    printf("%.*s\n", TEXT_ARGUMENTS(buffer_text(&printable)));
 }
 
 static void visit(struct api_visitor *visitor, const struct path *socket, struct error *error)

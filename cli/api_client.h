@@ -65,6 +65,8 @@ MUST_USE bool api_add_policy(json_t *body, json_t *sources, enum api_variables v
 /* A body with the labels and the policy that the flags give. */
 MUST_USE json_t *api_sandbox_body(const struct arguments *arguments, struct error *error);
 
+/* Says in a line what was done, if standard output is a terminal. */
+void api_confirm(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Both return the exit status. */
 int api_failed(const struct error *error);
 int api_print(const json_t *value);

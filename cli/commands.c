@@ -5,8 +5,8 @@ extern const struct command command_run, command_recover;
 
 /* The daemon and its clients. */
 extern const struct command command_serve, command_attach, command_assign, command_grant,
-    command_detach, command_ls, command_reload, command_cut, command_resume, command_verify,
-    command_metrics_server;
+    command_revoke, command_detach, command_ls, command_reload, command_cut, command_resume,
+    command_verify, command_metrics_server;
 
 /* Policies. */
 extern const struct command command_check, command_explain, command_presets;
@@ -33,6 +33,7 @@ const struct command *const commands[] = {
     &command_attach,
     &command_assign,
     &command_grant,
+    &command_revoke,
     &command_detach,
     &command_ls,
     &command_reload,

@@ -37,6 +37,8 @@ static int cut_many(const struct arguments *arguments, const struct control_call
         warn_user("no sandbox has those labels; 'postern ls --json' shows them");
         return EXIT_FAILURE;
     }
+    size_t count = json_array_size(list.items);
+    api_confirm("cut %zu sandbox%s", count, count == 1 ? "" : "es");
     if (hold || list.held)
         warn_user("new sandboxes start cut, until 'postern resume --all'");
     else if (!arguments_has(arguments, "label"))
@@ -58,7 +60,10 @@ static int run(const struct arguments *arguments)
             return api_failed(&error);
     }
     struct control_call call = {"POST", arguments->operands[0], "/cut", body};
-    return call.name ? api_do(arguments, &call) : cut_many(arguments, &call);
+    int status = call.name ? api_do(arguments, &call) : cut_many(arguments, &call);
+    if (call.name && status == EXIT_SUCCESS)
+        api_confirm("cut %s; it has no network until 'postern resume %s'", call.name, call.name);
+    return status;
 }
 
 const struct command command_cut = {

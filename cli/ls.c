@@ -1,4 +1,5 @@
 #include "audit/humanize.h"
+#include "base/clock.h"
 #include "cli/api_client.h"
 #include "cli/commands.h"
 #include "supervisor/hold.h"
@@ -7,6 +8,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static const struct flag flags[] = {
     {"json", NULL, false, "print an array, with labels, grants and exact counts"},
@@ -20,17 +22,45 @@ static const char *shown(const json_t *sandbox, const char *key)
     return value ? value : "-";
 }
 
+static void add_grant(const json_t *grant, struct buffer *out)
+{
+    const char *preset = json_member_string(grant, "preset");
+    const char *ports = json_member_string(grant, "publish");
+    uint64_t expires = json_member_number(grant, "expires_ms");
+    uint64_t now = clock_wall_ms();
+    buffer_add(out, preset ? TEXT("--preset ") : ports ? TEXT("--publish ") : TEXT(""));
+    buffer_add_printable(out, text_of(preset ? preset : ports ? ports : shown(grant, "rule")));
+    uint64_t seconds = expires > now ? (expires - now + 999) / 1000 : 0;
+    if (seconds >= 120)
+        buffer_format(out, " (%" PRIu64 " min left)", (seconds + 30) / 60);
+    else if (expires)
+        buffer_format(out, " (%" PRIu64 " s left)", seconds);
+}
+
+/* Each has a line on a terminal. Elsewhere they end the row, so a script gets one line a sandbox.
+ */
+static void print_grants(const json_t *grants)
+{
+    CLEANUP(buffer_free) struct buffer out = BUFFER(POLICY_TEXT_MAX);
+    bool on_terminal = isatty(STDOUT_FILENO);
+    for (size_t i = 0; i < json_array_size(grants); i++) {
+        buffer_add(&out, on_terminal ? TEXT("\n  granted ") : i ? TEXT("; ") : TEXT("  granted "));
+        add_grant(json_array_get(grants, i), &out);
+    }
+    printf("%.*s\n", TEXT_ARGUMENTS(buffer_text(&out)));
+}
+
 static void print_row(const json_t *sandbox, int name_width)
 {
     const json_t *totals = json_object_get(sandbox, "totals");
-    printf("%-*s  %-8s  %-7s  %-12.12s  %6zu  %6" PRIu64 "  %7" PRIu64 "  %10s  %10s  %7" PRIu64
-           "\n",
+    printf("%-*s  %-8s  %-7s  %-12.12s  %6zu  %6" PRIu64 "  %7" PRIu64 "  %10s  %10s  %7" PRIu64,
            name_width, shown(sandbox, "name"), shown(sandbox, "state"), shown(sandbox, "mode"),
            shown(sandbox, "policy_sha256"), json_array_size(json_object_get(sandbox, "grants")),
            json_member_number(sandbox, "flows_open"), json_member_number(totals, "flows"),
            humanize_bytes(json_member_number(totals, "bytes_out")).text,
            humanize_bytes(json_member_number(totals, "bytes_in")).text,
            json_member_number(totals, "denied"));
+    print_grants(json_object_get(sandbox, "grants"));
 }
 
 static void print_table(const json_t *sandboxes)

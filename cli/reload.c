@@ -1,3 +1,4 @@
+#include "audit/humanize.h"
 #include "cli/api_client.h"
 #include "cli/commands.h"
 #include "supervisor/host/secrets.h"
@@ -45,8 +46,10 @@ static bool add_inputs(json_t *body, const json_t *target, enum api_variables va
     return read || error_prefix(error, "the old policy stays");
 }
 
+/* `heading`, if it is not NULL, starts each line. */
 static void print_changes(const json_t *reply, const char *heading)
 {
+    size_t count = 0;
     static const char *const kinds[][2] = {
         {"removed", "- "}, {"added", "+ "}, {"secrets", "new value for the secret "}};
     for (size_t kind = 0; kind < ARRAY_LENGTH(kinds); kind++) {
@@ -56,8 +59,14 @@ static void print_changes(const json_t *reply, const char *heading)
             buffer_add_printable(&entry, text_of(json_string_value(json_array_get(entries, i))));
             printf("%s%s%s%s\n", heading ? heading : "", heading ? ": " : "", kinds[kind][1],
                    buffer_string(&entry));
+            count++;
         }
     }
+    const char *name = json_member_string(reply, "name");
+    name = heading ? heading : name;
+    if (reply)
+        api_confirm("reloaded %s: %s", name ? name : "the daemon",
+                    count ? humanize_count(count, "change").text : "nothing changed");
 }
 
 static bool reload_listed(const struct path *socket, const char *name, struct error *error)

@@ -35,7 +35,10 @@ static int run(const struct arguments *arguments)
     if (!body)
         return arguments_misuse(arguments, "%s", error.message);
     struct control_call call = {"POST", arguments->operands[0], "/resume", body};
-    return call.name ? api_do(arguments, &call) : resume_many(arguments, &call);
+    int status = call.name ? api_do(arguments, &call) : resume_many(arguments, &call);
+    if (call.name && status == EXIT_SUCCESS)
+        api_confirm("resumed %s", call.name);
+    return status;
 }
 
 const struct command command_resume = {

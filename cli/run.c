@@ -41,12 +41,9 @@ static bool read_published(const struct arguments *arguments, struct run_setting
     for (size_t position = 0; (given = arguments_next(arguments, "publish", &position));) {
         if (settings->published_count == PUBLISHED_MAX)
             return error_set(error, "more than %d ports are published; name fewer", PUBLISHED_MAX);
-        struct published *published = &settings->published[settings->published_count++];
-        struct text inside = text_of(given);
-        struct text outside = text_has(inside, ':') ? text_split(&inside, ':') : inside;
-        if (!port_parse(outside, &published->host_port) || !port_parse(inside, &published->port))
-            return error_set(error, "--publish %s is not valid; write PORT or HOST_PORT:PORT",
-                             given);
+        if (!published_parse(text_of(given), &settings->published[settings->published_count++],
+                             error))
+            return false;
     }
     return true;
 }

@@ -112,18 +112,40 @@ paths:
     parameters: [{$ref: "#/components/parameters/Name"}]
     post:
       operationId: grant
-      summary: Add an allow rule
+      summary: Add allow rules, presets or published ports; all or none
       requestBody:
         required: true
         content:
           application/json:
             schema:
               type: object
-              required: [rule]
               properties:
                 rule: {type: string}
+                rules: {$ref: "#/components/schemas/List"}
+                presets: {$ref: "#/components/schemas/List"}
+                publish: {$ref: "#/components/schemas/Ports"}
                 seconds: {type: number, exclusiveMinimum: 0, description: "If absent, until the sandbox ends"}
             example: {rule: docs.python.org, seconds: 600}
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{name}/revoke:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    post:
+      operationId: revoke
+      summary: End grants, and the flows that need them; all or none
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                rule: {type: string}
+                rules: {$ref: "#/components/schemas/List"}
+                presets: {$ref: "#/components/schemas/List"}
+                publish: {$ref: "#/components/schemas/Ports"}
+            example: {rule: docs.python.org}
       responses:
         "200": {$ref: "#/components/responses/Sandbox"}
         default: {$ref: "#/components/responses/Error"}
@@ -337,6 +359,10 @@ components:
         secret: {$ref: "#/components/schemas/List"}
         audit: {type: boolean}
         inspect: {type: boolean}
+    Ports:
+      type: array
+      items: {type: string}
+      description: "Each is PORT or HOST_PORT:PORT. Only for a run"
     Sandbox:
       type: object
       required: [name, id, kind, state, cut, labels, mode, policy_sha256, started_ms, flows_open,
@@ -363,10 +389,17 @@ components:
           type: array
           items:
             type: object
-            required: [rule]
+            description: Has one of `rule`, `preset` and `publish`
             properties:
               rule: {type: string}
+              preset: {type: string}
+              publish: {type: string, description: "HOST_PORT:PORT"}
               expires_ms: {type: integer, description: Milliseconds since 1970}
+        warnings:
+          type: array
+          items: {type: string}
+          description: After a grant or revocation, why it does less than was meant
+        policy_file: {type: string, description: "The --policy file of a run, or an attached sandbox's own"}
         netns: {type: string, description: The path of its network namespace}
         userns: {type: string, description: "Without root, the user namespace to enter first"}
         tap: {type: string}

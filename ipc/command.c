@@ -108,6 +108,7 @@ static void code_command(struct codec *codec, struct ipc_command *command)
         codec_string(codec, &command->leaf.error, ANY);
         break;
     case COMMAND_PUBLISH:
+    case COMMAND_UNPUBLISH:
         CODEC_RAW(codec, command->port);
         break;
     case COMMAND_DRAIN:

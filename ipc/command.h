@@ -39,11 +39,12 @@ enum command_type {
     /* To both. */
     COMMAND_POLICY, /* [the layers] A proxy ends the flows that the new policy does not allow. */
     /* To a proxy. */
-    COMMAND_TRUST,   /* [the roots that origins are verified by] */
-    COMMAND_START,   /* [the ledger, read-only; the traffic counters; the listeners] */
-    COMMAND_LEAF,    /* Answers REPORT_SIGN. */
-    COMMAND_PUBLISH, /* [a connection from the host; a connection into the sandbox] */
-    COMMAND_HOLD,    /* Handles commands but moves no traffic, until COMMAND_RELEASE. */
+    COMMAND_TRUST,     /* [the roots that origins are verified by] */
+    COMMAND_START,     /* [the ledger, read-only; the traffic counters; the listeners] */
+    COMMAND_LEAF,      /* Answers REPORT_SIGN. */
+    COMMAND_PUBLISH,   /* [a connection from the host; a connection into the sandbox] */
+    COMMAND_UNPUBLISH, /* Resets the flows that came by COMMAND_PUBLISH for this port. */
+    COMMAND_HOLD,      /* Handles commands but moves no traffic, until COMMAND_RELEASE. */
     COMMAND_RELEASE,
     COMMAND_DRAIN, /* Stops accepting, and exits when the last flow has ended. */
     COMMAND_STOP,  /* Resets every flow, and exits. */
@@ -138,7 +139,7 @@ struct ipc_command {
         bool torn;          /* LOG: the file's last line lacks its end */
         bool cut;           /* CUT; STOP: a cut is the cause */
         bool workload_gone; /* DRAIN: deliver what the sandbox sent, and await no answer */
-        uint16_t port;      /* PUBLISH */
+        uint16_t port;      /* PUBLISH, UNPUBLISH */
         struct network_command network;
         struct parent_command parent;
         struct add_command add;

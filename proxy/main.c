@@ -118,6 +118,9 @@ static bool perform(struct proxy_process *process, const struct ipc_command *com
             tunnel_publish(proxy, fd_take(&message->fds[1]), fd_take(&message->fds[0]),
                            command->port);
         return true;
+    case COMMAND_UNPUBLISH:
+        flows_unpublish(proxy, command->port);
+        return true;
     case COMMAND_HOLD:
         ev_prepare_start(proxy->scheduler.loop, &process->hold);
         return true;

@@ -16,6 +16,7 @@
 
 struct lint {
     const struct policy *policy;
+    const struct policy *only; /* if set, its rules are checked, against `policy` */
     lint_listener *listener;
     void *context;
     size_t count;
@@ -168,8 +169,9 @@ static void warn(struct lint *lint, const struct rule *rule, const char *format,
 static void each_rule(struct lint *lint, enum rule_list list,
                       void (*check)(struct lint *, const struct rule *))
 {
-    for (size_t layer = 0; layer < lint->policy->layer_count; layer++) {
-        const struct rule_set *set = lint->policy->lists[list][layer];
+    const struct policy *checked = lint->only ? lint->only : lint->policy;
+    for (size_t layer = 0; layer < checked->layer_count; layer++) {
+        const struct rule_set *set = checked->lists[list][layer];
         for (uint32_t i = 0; i < set->count; i++)
             check(lint, rule_set_at(set, i));
     }
@@ -483,6 +485,39 @@ void policy_lint_for_run(const struct policy *policy, lint_listener *listener, v
     each_rule(&lint, LIST_ALLOW, check_loopback);
     each_rule(&lint, LIST_ALLOW, check_missing_conditions);
     each_rule(&lint, LIST_DENY, check_missing_conditions);
+}
+
+static void check_granted(struct lint *lint, const struct rule *rule)
+{
+    const struct rule *deny = rule_find_shadowing(lint->policy, rule, LIST_ALLOW, LIST_DENY);
+    if (rule->kind == HOST_RANGE && range_classify(&rule->range) == ADDRESS_METADATA)
+        warn(lint, rule, "'%s' has no effect: metadata addresses can never be opened", rule->text);
+    else if (deny)
+        warn(lint, rule, "'%s' has no effect: the deny rule '%s' covers it; narrow that and reload",
+             rule->text, deny->text);
+    check_loopback(lint, rule);
+    check_missing_conditions(lint, rule);
+}
+
+void policy_lint_granted(const struct policy *policy, const struct policy *granted,
+                         bool has_gateway, lint_listener *listener, void *context)
+{
+    struct lint lint = {policy, granted, listener, context, .has_gateway = has_gateway};
+    each_rule(&lint, LIST_ALLOW, check_granted);
+}
+
+static void check_revoked(struct lint *lint, const struct rule *rule)
+{
+    const struct rule *cover = rule_find_shadowing(lint->policy, rule, LIST_ALLOW, LIST_ALLOW);
+    if (cover && !rule_find_shadowing(lint->policy, rule, LIST_ALLOW, LIST_DENY))
+        warn(lint, cover, "'%s' still allows '%s'", cover->text, rule->text);
+}
+
+void policy_lint_revoked(const struct policy *policy, const struct policy *revoked,
+                         lint_listener *listener, void *context)
+{
+    struct lint lint = {policy, revoked, listener, .context = context};
+    each_rule(&lint, LIST_ALLOW, check_revoked);
 }
 
 size_t policy_lint(const struct policy *policy, lint_listener *listener, void *context)

@@ -112,7 +112,7 @@ bool suggest_rule(const struct destination *to, const struct request_info *reque
     return rule != NULL;
 }
 
-static void add_shell_word(struct buffer *out, struct text word)
+void suggest_shell_word(struct buffer *out, struct text word)
 {
     bool is_plain = true;
     for (size_t i = 0; i < word.length; i++) {
@@ -167,7 +167,7 @@ bool suggest_flag(const struct refusal *refusal, struct buffer *out)
     if (!suggest_rule(refusal->to, refusal->request, &rule) || rule.failed)
         return false;
     buffer_add(out, TEXT("--allow "));
-    add_shell_word(out, buffer_text(&rule));
+    suggest_shell_word(out, buffer_text(&rule));
     return true;
 }
 

@@ -32,5 +32,7 @@ void suggest_line(const struct refusal *refusal, struct buffer *out);
 /* The flag alone, quoted for a shell. False, with nothing added, if no flag would help. */
 MUST_USE bool suggest_flag(const struct refusal *refusal, struct buffer *out);
 
+/* Quotes the word for a shell, if it needs that. */
+void suggest_shell_word(struct buffer *out, struct text word);
 /* One segment of a path, as a rule must spell it to match that segment and no other. */
 void suggest_path_segment(struct text segment, struct buffer *out);

@@ -67,6 +67,8 @@ static const struct record_field {
     FIELD("mode", TEXT, mode),
     FIELD("inspect", FLAG, inspect),
     FIELD("action", TEXT, action),
+    FIELD("preset", TEXT, preset),
+    FIELD("publish", TEXT, publish),
     FIELD("exit_status", NUMBER, exit_status),
     FIELD("run_ms", NUMBER, run_ms),
     FIELD("policy_sha256", TEXT, policy_sha256),

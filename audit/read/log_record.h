@@ -27,6 +27,7 @@ struct log_record {
     uint64_t version, flow, request_number, port, status, bytes_out, bytes_in, duration_ms, run_ms,
         exit_status;
     struct text api, ref, tool, mcp_method; /* see `request` */
+    struct text preset, publish;            /* of a grant */
     struct text program;                    /* see log_record_process */
     uint64_t pid;
     bool inspect, inspected, truncated, deletes;

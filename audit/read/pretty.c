@@ -94,6 +94,8 @@ static void add_summary(const struct log_record *record, struct buffer *out)
         buffer_add_printable(out, record->action);
         add_note(out, "", record->reason_name);
         add_note(out, "rule: ", record->rule);
+        add_note(out, "preset: ", record->preset);
+        add_note(out, "publish: ", record->publish);
         break;
     default:
         add_attempt(record, out);

@@ -609,6 +609,15 @@ void flows_rejudge(struct proxy *proxy)
     }
 }
 
+void flows_unpublish(struct proxy *proxy, uint16_t port)
+{
+    LIST_EACH (link, &proxy->flows) {
+        struct flow *flow = CONTAINER_OF(link, struct flow, link);
+        if (flow->verdict.reason == REASON_PUBLISH && flow->to.port == port)
+            flow_end(flow, "policy", true);
+    }
+}
+
 void flows_wake(struct proxy *proxy)
 {
     LIST_EACH (link, &proxy->flows)

@@ -136,5 +136,7 @@ void flow_linger_close(struct flow *flow, const char *why);
 /* All of a proxy's flows. */
 
 void flows_rejudge(struct proxy *proxy);
+/* Resets the flows that came from the host to this published port. */
+void flows_unpublish(struct proxy *proxy, uint16_t port);
 void flows_wake(struct proxy *proxy);
 void flows_abort(struct proxy *proxy, const char *why);

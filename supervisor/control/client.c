@@ -120,10 +120,11 @@ json_t *control_receive(int fd, const struct path *socket, const struct control_
     }
     unsigned status = 0;
     CLEANUP(json_release) json_t *answer = parse_reply(buffer_text(&reply), &status, error);
-    /* `reload` reads these files and variables. Root must not, for another user's daemon. */
+    /* `reload` and `grant --save` use these. Root must not, for another user's daemon. */
     if (!control_socket_peer_trusted(fd)) {
         (void)json_object_del(answer, "sources");
         (void)json_object_del(answer, "variables");
+        (void)json_object_del(answer, "policy_file");
     }
     if (answer && status < 400)
         return json_incref(answer);

@@ -22,11 +22,14 @@ static const char *state_of(const struct sandbox *sandbox)
 static json_t *describe_grants(const struct sandbox *sandbox)
 {
     json_t *list = json_array();
-    const char *rule;
+    const char *key;
     json_t *expires;
-    json_object_foreach (sandbox->grants, rule, expires)
-        json_collect(&list, json_pack("{ss sO*}", "rule", rule, "expires_ms",
-                                      json_integer_value(expires) ? expires : NULL));
+    json_object_foreach (sandbox->grants, key, expires) {
+        json_t *grant = grant_key_describe(key);
+        if (json_integer_value(expires))
+            json_put(&grant, "expires_ms", json_incref(expires));
+        json_collect(&list, grant);
+    }
     return list;
 }
 
@@ -57,6 +60,8 @@ json_t *describe_sandbox(struct sandbox *sandbox, bool in_full)
         (json_int_t)(ledger.flows_open & INT64_MAX), "totals", ledger_totals(&ledger), "grants",
         describe_grants(sandbox), "sources", in_full && own ? own->sources : NULL);
     json_put(&description, "own_sources", json_boolean(own && own->sources && !sandbox->pod));
+    if (in_full && sandbox_policy_file(sandbox))
+        json_put(&description, "policy_file", json_string(sandbox_policy_file(sandbox)));
     if (in_full && sandbox->kind != SANDBOX_ATTACHED)
         json_put(&description, "variables", describe_variables(sandbox->supervisor));
     if (sandbox->hooks->describe && sandbox->phase != SANDBOX_ENDING)

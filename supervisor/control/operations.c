@@ -25,6 +25,7 @@ struct operation_task {
     struct sandbox *sandbox; /* retained */
     /* If set, makes the reply once the work is done. */
     json_t *(*describe)(struct operation_task *task);
+    json_t *grant_keys;
     char *changes; /* JSON text, for the reply's member of that name */
     struct error error;
 };
@@ -43,6 +44,7 @@ static void conclude(struct call *call)
     if (task->sandbox)
         sandbox_release(task->sandbox);
     json_decref(task->route.body);
+    json_decref(task->grant_keys);
     free(task->changes);
     free(task);
 }
@@ -337,15 +339,28 @@ static bool do_reload(struct operation_task *task)
     return reply_with_changes(task, before, *layer);
 }
 
+static json_t *describe_with_warnings(struct operation_task *task)
+{
+    json_t *description = describe_subject(task);
+    json_put(
+        &description, "warnings",
+        grant_warnings(task->sandbox, task->grant_keys, task->route.operation == OPERATION_REVOKE));
+    return description;
+}
+
 static bool do_grant(struct operation_task *task)
 {
-    const char *rule = json_member_string(task->body, "rule");
-    if (!rule)
-        return error_set(&task->error, "a grant needs a `rule`");
-    return change_grant(task->sandbox, rule,
-                        json_number_value(json_object_get(task->body, "seconds")), task->caller,
-                        &task->error) &&
-           reply_with_subject(task);
+    double seconds = json_number_value(json_object_get(task->body, "seconds"));
+    task->describe = describe_with_warnings;
+    return (task->grant_keys = grant_keys_read(task->body, &task->error)) &&
+           change_grant_keys(task->sandbox, task->grant_keys, seconds, task->caller, &task->error);
+}
+
+static bool do_revoke(struct operation_task *task)
+{
+    task->describe = describe_with_warnings;
+    return (task->grant_keys = grant_keys_read(task->body, &task->error)) &&
+           change_revoke(task->sandbox, task->grant_keys, task->caller, &task->error);
 }
 
 static bool do_cut(struct operation_task *task)
@@ -395,6 +410,7 @@ static const struct {
     [OPERATION_ASSIGN] = {do_assign, NEED_ATTACHED, IN_CHANGES},
     [OPERATION_RELOAD] = {do_reload, NEED_RUNNING, IN_CHANGES},
     [OPERATION_GRANT] = {do_grant, NEED_RUNNING, IN_CHANGES},
+    [OPERATION_REVOKE] = {do_revoke, NEED_RUNNING, IN_CHANGES},
     [OPERATION_CUT] = {do_cut, NEED_NOTHING, AT_ONCE},
     [OPERATION_RESUME] = {do_resume, NEED_RUNNING, IN_CHANGES},
 };

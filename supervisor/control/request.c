@@ -67,6 +67,7 @@ enum parse_result request_advance(struct request *request)
 
 #define SANDBOX_PREFIX "/v1/sandboxes/"
 #define POLICY_MEMBERS "policy", "sources", "secrets"
+#define GRANT_MEMBERS "rule", "rules", "presets", "publish"
 
 static const struct route_spec {
     const char *method;
@@ -92,7 +93,8 @@ static const struct route_spec {
     [OPERATION_VERIFY] = {"GET", true, "/verify", {NULL}},
     [OPERATION_ASSIGN] = {"POST", true, "/assign", {"labels", POLICY_MEMBERS}},
     [OPERATION_RELOAD] = {"POST", true, "/reload", {"previous", "variables", POLICY_MEMBERS}},
-    [OPERATION_GRANT] = {"POST", true, "/grant", {"rule", "seconds"}},
+    [OPERATION_GRANT] = {"POST", true, "/grant", {GRANT_MEMBERS, "seconds"}},
+    [OPERATION_REVOKE] = {"POST", true, "/revoke", {GRANT_MEMBERS}},
     [OPERATION_CUT] = {"POST", true, "/cut", {NULL}},
     [OPERATION_RESUME] = {"POST", true, "/resume", {NULL}},
 };
@@ -122,7 +124,8 @@ static const struct {
     const char *name;
     enum member_type type;
 } member_types[] = {
-    {"previous", MEMBER_BOOLEAN},  {"pid", MEMBER_INTEGER},          {"seconds", MEMBER_POSITIVE},
+    {"previous", MEMBER_BOOLEAN},  {"rules", MEMBER_STRINGS},        {"presets", MEMBER_STRINGS},
+    {"publish", MEMBER_STRINGS},   {"pid", MEMBER_INTEGER},          {"seconds", MEMBER_POSITIVE},
     {"labels", MEMBER_STRING_MAP}, {"secrets", MEMBER_STRING_MAP},   {"sources", MEMBER_SOURCES},
     {"allow", MEMBER_STRINGS},     {"deny", MEMBER_STRINGS},         {"allow-file", MEMBER_STRINGS},
     {"preset", MEMBER_STRINGS},    {"internal", MEMBER_STRINGS},     {"secret", MEMBER_STRINGS},

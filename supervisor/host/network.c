@@ -4,6 +4,7 @@
 #include "netns-setup/gateway/host_addresses.h"
 #include "supervisor/host/file_stamp.h"
 #include "supervisor/host/resolv_conf.h"
+#include "supervisor/json_util.h"
 #include "supervisor/warn_nonblock.h"
 
 #include <errno.h>
@@ -22,6 +23,7 @@ struct host_network {
     struct ev_loop *loop;
     struct monitors *monitors;
     json_t *resolvers, *listeners;
+    bool listeners_changed;
     struct address *addresses; /* as last sent */
     size_t address_count;
     struct file_stamp resolv_conf, hosts;
@@ -97,7 +99,8 @@ static bool configure(struct host_network *network, struct error *error)
 /* The command empties the monitors' DNS caches, so it is sent only if something differs. */
 static bool refresh(struct host_network *network, bool read_addresses_too, struct error *error)
 {
-    bool changed = network->failing;
+    bool changed = network->failing || network->listeners_changed;
+    network->listeners_changed = false;
     changed |= file_stamp_update(&network->resolv_conf, RESOLV_CONF);
     changed |= file_stamp_update(&network->hosts, HOSTS);
     if (read_addresses_too) {
@@ -162,6 +165,15 @@ struct host_network *host_network_watch(struct ev_loop *loop, struct monitors *m
     ev_io_start(loop, &network->address_changes);
     ev_timer_start(loop, &network->poll);
     return network;
+}
+
+void host_network_set_listeners(struct host_network *network, json_t *listeners)
+{
+    if (json_equal(listeners, network->listeners))
+        return;
+    json_replace(&network->listeners, json_incref(listeners));
+    network->listeners_changed = true;
+    refresh_or_warn(network, network->failing);
 }
 
 void host_network_free(struct host_network *network)

@@ -12,4 +12,6 @@
 MUST_USE struct host_network *host_network_watch(struct ev_loop *loop, struct monitors *monitors,
                                                  json_t *resolvers, json_t *listeners,
                                                  struct error *error);
+/* Retains `listeners`. If the monitors cannot be told now, it warns and tries again. */
+void host_network_set_listeners(struct host_network *network, json_t *listeners);
 void host_network_free(struct host_network *network);

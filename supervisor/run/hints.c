@@ -1,6 +1,7 @@
 #include "supervisor/run/hints.h"
 
 #include "base/buffer.h"
+#include "rules/suggest.h"
 #include "supervisor/warn_nonblock.h"
 
 #include <inttypes.h>
@@ -23,6 +24,7 @@ struct hints {
     size_t count, shown;
     bool any_denied;            /* routine denials, such as of apt's SRV look-ups, bring no hint */
     const char *proxy_variable; /* one that the caller has set, until it has been mentioned */
+    const char *name, *control; /* by which `grant` reaches the run */
     ev_timer retry;
 };
 
@@ -110,6 +112,29 @@ static bool is_known(const struct hints *hints, const struct hint *hint)
     return false;
 }
 
+void hints_offer_grants(struct hints *hints, const char *name, const char *control)
+{
+    hints->name = name;
+    hints->control = control;
+}
+
+/* A command that would be cut short, or whose rule would be read as a flag, is left out. */
+static void add_grant_command(const struct hints *hints, struct text rule, struct buffer *line)
+{
+    if (!hints->name || !rule.length || text_starts(rule, TEXT("-")))
+        return;
+    CLEANUP(buffer_free) struct buffer command = BUFFER(HINT_LENGTH_MAX);
+    buffer_format(&command, "; or, in another terminal: postern grant %s %.*s", hints->name,
+                  TEXT_ARGUMENTS(rule));
+    if (hints->control) {
+        buffer_add(&command, TEXT(" --control "));
+        suggest_shell_word(&command, text_of(hints->control));
+    }
+    CLEANUP(buffer_free) struct buffer shown = harmless(buffer_text(&command), HINT_LENGTH_MAX);
+    if (!command.failed && buffer_length(line) + buffer_length(&shown) <= HINT_LENGTH_MAX)
+        buffer_add(line, buffer_text(&shown));
+}
+
 void hints_add(struct hints *hints, const struct hint_report *report)
 {
     bool denied = report->kind == HINT_DENIED;
@@ -124,6 +149,8 @@ void hints_add(struct hints *hints, const struct hint_report *report)
     bool too_many = hints->count == HINTS_SHOWN_MAX;
     hint.line = harmless(too_many ? TEXT("further destinations are only in the log") : report->text,
                          HINT_LENGTH_MAX);
+    if (!too_many)
+        add_grant_command(hints, report->grant, &hint.line);
     if (!too_many && hints->proxy_variable && report->kind == HINT_DIAL_FAILED) {
         buffer_format(&hint.line,
                       "; $%s is set, but Postern dials directly: if this network needs "

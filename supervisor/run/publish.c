@@ -6,7 +6,7 @@
 
 #include "netns-setup/gateway/namespace.h"
 #include "supervisor/host/listener.h"
-#include "supervisor/sandbox/sandbox.h"
+#include "supervisor/json_util.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -16,13 +16,17 @@ struct publisher {
     struct sandbox *sandbox;
     int namespace;
     struct address targets[3]; /* where a server inside may be bound, in the order tried */
-    struct list pending;
-    size_t pending_count, listener_count;
-    struct published_port {
-        struct acceptor acceptor;
-        struct publisher *publisher;
-        uint16_t port;
-    } listeners[];
+    struct list pending, listeners;
+    size_t pending_count;
+};
+
+struct published_port {
+    struct list link;
+    struct acceptor acceptor;
+    struct publisher *publisher;
+    struct endpoint host_side;
+    uint16_t port;
+    bool is_new; /* opened by the publisher_set that is under way */
 };
 
 struct pending_connect {
@@ -121,33 +125,106 @@ static void on_accepted(struct acceptor *acceptor, int fd)
     connect_next_target(pending);
 }
 
-static bool open_listener(struct publisher *publisher, struct endpoint host_side, uint16_t port,
-                          json_t *listeners, struct error *error)
+static struct published_port *listener_of(const struct list *link)
 {
-    int fd = listener_open(&host_side, error);
+    return CONTAINER_OF(link, struct published_port, link);
+}
+
+static bool listens_for(const struct published_port *listener, const struct published *published)
+{
+    return listener->host_side.port == published->host_port && listener->port == published->port;
+}
+
+static bool open_listener(struct publisher *publisher, struct endpoint host_side, uint16_t port,
+                          struct error *error)
+{
+    CLEANUP(fd_close) int fd = listener_open(&host_side, error);
     if (fd < 0 && host_side.address.version == 6 &&
         (error->number == EADDRNOTAVAIL || error->number == EAFNOSUPPORT))
         return true;
     if (fd < 0)
         return error_remedy(error, "write --publish HOST_PORT:%u", port);
-    struct published_port *listener = &publisher->listeners[publisher->listener_count++];
-    *listener = (struct published_port){.publisher = publisher, .port = port};
-    acceptor_start(&listener->acceptor, publisher->sandbox->supervisor->loop, fd, has_room,
-                   on_accepted);
-    return json_array_append_new(listeners, json_string(endpoint_format(&host_side).text)) == 0 ||
-           error_memory(error);
+    struct published_port *listener = malloc(sizeof *listener);
+    if (!listener)
+        return error_memory(error);
+    *listener = (struct published_port){
+        .publisher = publisher, .host_side = host_side, .port = port, .is_new = true};
+    list_append(&publisher->listeners, &listener->link);
+    acceptor_start(&listener->acceptor, publisher->sandbox->supervisor->loop, fd_take(&fd),
+                   has_room, on_accepted);
+    return true;
 }
 
-struct publisher *publisher_new(struct sandbox *sandbox, int namespace,
-                                const struct published *ports, size_t count, json_t *listeners,
-                                struct error *error)
+static bool open_unless_open(struct publisher *publisher, const struct published *published,
+                             struct error *error)
 {
-    struct publisher *publisher =
-        malloc(sizeof *publisher + 2 * count * sizeof(struct published_port));
-    if (!publisher) {
-        error_memory(error);
-        return NULL;
+    LIST_EACH (link, &publisher->listeners)
+        if (listens_for(listener_of(link), published))
+            return true;
+    for (size_t i = 0; i < 2; i++)
+        if (!open_listener(publisher,
+                           (struct endpoint){publisher->targets[i], published->host_port},
+                           published->port, error))
+            return false;
+    return true;
+}
+
+static void close_listener(struct published_port *listener)
+{
+    LIST_EACH (link, &listener->publisher->pending)
+        if (CONTAINER_OF(link, struct pending_connect, link)->listener == listener)
+            pending_free(CONTAINER_OF(link, struct pending_connect, link));
+    acceptor_stop(&listener->acceptor);
+    list_remove(&listener->link);
+    free(listener);
+}
+
+/* A flow knows only its port inside, so flows stay while any host port still leads there. */
+static void close_unless_listed(struct published_port *listener, const struct published *ports,
+                                size_t count)
+{
+    bool is_reachable = false;
+    for (size_t i = 0; i < count; i++) {
+        if (listens_for(listener, &ports[i]))
+            return;
+        is_reachable |= listener->port == ports[i].port;
     }
+    if (!is_reachable)
+        proxy_handle_unpublish(listener->publisher->sandbox, listener->port);
+    close_listener(listener);
+}
+
+bool publisher_set(struct publisher *publisher, const struct published *ports, size_t count,
+                   struct error *error)
+{
+    bool opened = true;
+    for (size_t i = 0; opened && i < count; i++)
+        opened = open_unless_open(publisher, &ports[i], error);
+    LIST_EACH (link, &publisher->listeners) {
+        struct published_port *listener = listener_of(link);
+        bool is_new = listener->is_new;
+        listener->is_new = false;
+        if (opened)
+            close_unless_listed(listener, ports, count);
+        else if (is_new)
+            close_listener(listener);
+    }
+    return opened;
+}
+
+json_t *publisher_listeners(const struct publisher *publisher)
+{
+    json_t *list = json_array();
+    LIST_EACH (link, &publisher->listeners)
+        json_collect(&list, json_string(endpoint_format(&listener_of(link)->host_side).text));
+    return list;
+}
+
+struct publisher *publisher_new(struct sandbox *sandbox, int namespace)
+{
+    struct publisher *publisher = malloc(sizeof *publisher);
+    if (!publisher)
+        return NULL;
     *publisher = (struct publisher){
         .sandbox = sandbox,
         .namespace = namespace,
@@ -155,13 +232,7 @@ struct publisher *publisher_new(struct sandbox *sandbox, int namespace,
                     address_from_bytes(AF_INET6, &in6addr_loopback), sandbox->plan.sandbox},
     };
     list_init(&publisher->pending);
-    for (size_t i = 0; i < 2 * count; i++) {
-        struct endpoint host_side = {publisher->targets[i % 2], ports[i / 2].host_port};
-        if (!open_listener(publisher, host_side, ports[i / 2].port, listeners, error)) {
-            publisher_free(publisher);
-            return NULL;
-        }
-    }
+    list_init(&publisher->listeners);
     return publisher;
 }
 
@@ -169,9 +240,7 @@ void publisher_free(struct publisher *publisher)
 {
     if (!publisher)
         return;
-    LIST_EACH (link, &publisher->pending)
-        pending_free(CONTAINER_OF(link, struct pending_connect, link));
-    for (size_t i = 0; i < publisher->listener_count; i++)
-        acceptor_stop(&publisher->listeners[i].acceptor);
+    LIST_EACH (link, &publisher->listeners)
+        close_listener(listener_of(link));
     free(publisher);
 }

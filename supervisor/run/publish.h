@@ -3,16 +3,17 @@
 
 #include "supervisor/sandbox/sandbox.h"
 
-#define PUBLISHED_MAX 64
 #define PUBLISH_DIALS_MAX 256
 #define PUBLISH_DIAL_SECONDS 10
 
-struct published {
-    uint16_t host_port, port;
-};
-
-/* Listens, and appends each "ADDR:PORT" to `listeners`. Borrows `namespace`. */
-MUST_USE struct publisher *publisher_new(struct sandbox *sandbox, int namespace,
-                                         const struct published *ports, size_t count,
-                                         json_t *listeners, struct error *error);
+/* Borrows `namespace`. NULL for want of memory. */
+MUST_USE struct publisher *publisher_new(struct sandbox *sandbox, int namespace);
+/*
+ * Listens at these ports and no others, and resets the connections of those that go. A failure
+ * changes nothing.
+ */
+MUST_USE bool publisher_set(struct publisher *publisher, const struct published *ports,
+                            size_t count, struct error *error);
+/* An array of "ADDR:PORT", or NULL for want of memory. */
+MUST_USE json_t *publisher_listeners(const struct publisher *publisher);
 void publisher_free(struct publisher *publisher);

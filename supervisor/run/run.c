@@ -29,6 +29,7 @@ static bool end_sandbox(struct run *run, struct error *error)
     struct supervisor *supervisor = &run->supervisor;
     supervisor->stopping = true;
     publisher_free(run->publisher);
+    run->publisher = NULL;
     if (!run->sandbox)
         return true;
     waitgroup_begin(&run->drain, NULL);

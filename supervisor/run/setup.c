@@ -10,6 +10,7 @@
 #include "certs/ca.h"
 #include "netns-setup/gateway/namespace.h"
 #include "supervisor/hold.h"
+#include "supervisor/host/network.h"
 #include "supervisor/json_util.h"
 #include "supervisor/run/hints.h"
 #include "supervisor/run/launch.h"
@@ -66,6 +67,41 @@ static int open_namespace(const struct sandbox *sandbox, struct error *error)
     if (fd < 0)
         error_system(error, "cannot open the sandbox's namespace");
     return fd;
+}
+
+static bool is_host_port(const struct run_settings *settings, uint16_t port)
+{
+    for (size_t i = 0; i < settings->host_port_count; i++)
+        if (settings->host_ports[i] == port)
+            return true;
+    return false;
+}
+
+static bool publish_granted(struct sandbox *sandbox, const struct published *granted, size_t count,
+                            struct error *error)
+{
+    struct run *run = sandbox->owner;
+    const struct run_settings *settings = run->settings;
+    struct published all[PUBLISHED_MAX];
+    size_t total = settings->published_count;
+    if (!run->publisher) /* the run is ending */
+        return true;
+    if (total + count > PUBLISHED_MAX)
+        return error_set(error, "more than %d ports would be published; revoke some",
+                         PUBLISHED_MAX);
+    memcpy(all, settings->published, sizeof all);
+    for (size_t i = 0; i < count; i++) {
+        if (is_host_port(settings, granted[i].host_port) || is_host_port(settings, granted[i].port))
+            return error_set(error, "--host-port uses a port of %u:%u; publish another",
+                             granted[i].host_port, granted[i].port);
+        all[total++] = granted[i];
+    }
+    if (!publisher_set(run->publisher, all, total, error))
+        return false;
+    CLEANUP(json_release) json_t *listeners = publisher_listeners(run->publisher);
+    if (listeners)
+        host_network_set_listeners(run->supervisor.network, listeners);
+    return listeners || error_memory(error);
 }
 
 static bool open_log(struct run *run, struct error *error)
@@ -156,16 +192,21 @@ static bool fork_children(struct run *run, struct error *error)
 
 static bool make_sandbox(struct run *run, struct error *error)
 {
-    static const struct sandbox_hooks quiet = {.ended = on_sandbox_ended,
-                                               .open_namespace = open_namespace};
-    static const struct sandbox_hooks hinting = {
-        .hint = on_monitor_hint, .ended = on_sandbox_ended, .open_namespace = open_namespace};
+    static const struct sandbox_hooks quiet = {
+        .ended = on_sandbox_ended, .publish = publish_granted, .open_namespace = open_namespace};
+    static const struct sandbox_hooks hinting = {.hint = on_monitor_hint,
+                                                 .ended = on_sandbox_ended,
+                                                 .publish = publish_granted,
+                                                 .open_namespace = open_namespace};
     const struct run_settings *settings = run->settings;
     char name[SANDBOX_NAME_MAX + 1];
     (void)snprintf(name, sizeof name, "run-%.8s", run->id);
     if (!settings->quiet &&
         !(run->hints = hints_new(run->supervisor.loop, !settings->shared.parent.url)))
         return error_memory(error);
+    if (run->hints && settings->name && run->control.path.text[0])
+        hints_offer_grants(run->hints, settings->name,
+                           settings->shared.control ? run->control.path.text : NULL);
     struct sandbox_spec spec = {
         .kind = SANDBOX_RUN,
         .name = settings->name ? settings->name : name,
@@ -204,11 +245,13 @@ static bool wire_up(struct run *run, struct error *error)
 {
     const struct run_settings *settings = run->settings;
     int namespace = workload_network(run->workload);
-    CLEANUP(json_release) json_t *listeners = json_array();
-    if (settings->published_count &&
-        !(run->publisher = publisher_new(run->sandbox, namespace, settings->published,
-                                         settings->published_count, listeners, error)))
+    if (!(run->publisher = publisher_new(run->sandbox, namespace)))
+        return error_memory(error);
+    if (!publisher_set(run->publisher, settings->published, settings->published_count, error))
         return false;
+    CLEANUP(json_release) json_t *listeners = publisher_listeners(run->publisher);
+    if (!listeners)
+        return error_memory(error);
     return supervisor_configure(&run->supervisor, listeners, error) &&
            sandbox_net_open(run->sandbox, namespace,
                             (struct gateway_options){.allow_ping = true, .alone = true}, error) &&

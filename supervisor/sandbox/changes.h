@@ -9,7 +9,6 @@
 
 #include <sys/types.h>
 
-#define GRANTS_MAX 256
 /* For what Postern does of its own accord, or on a signal. */
 #define UID_NONE ((uid_t)-1)
 
@@ -37,9 +36,20 @@ MUST_USE bool change_reload(struct sandbox *sandbox, struct policy_layer *own, c
 /* A new own layer, labels and id, with no grants, no flows and its counts at 0. */
 MUST_USE bool change_assign(struct sandbox *sandbox, struct policy_layer *own, json_t *labels,
                             struct caller caller, struct error *error);
-/* `seconds` is 0 for as long as the sandbox lasts. Granting a rule again sets its time anew. */
+/*
+ * `keys` come from grant_keys_read. `seconds` is 0 for as long as the sandbox lasts. Granting a key
+ * again sets its time anew.
+ */
+MUST_USE bool change_grant_keys(struct sandbox *sandbox, json_t *keys, double seconds,
+                                struct caller caller, struct error *error);
+/* The same, for one rule. */
 MUST_USE bool change_grant(struct sandbox *sandbox, const char *rule, double seconds,
                            struct caller caller, struct error *error);
+MUST_USE bool change_revoke(struct sandbox *sandbox, json_t *keys, struct caller caller,
+                            struct error *error);
+/* Why the grant, or revocation, of `keys` does less than was meant: an array of strings, or NULL.
+ */
+MUST_USE json_t *grant_warnings(const struct sandbox *sandbox, json_t *keys, bool revoked);
 /*
  * Gives a NEW sandbox the grants that an earlier daemon saved, less those that have expired. After
  * a reboot no clock can be trusted to say how long a grant has lasted, so all that have an end

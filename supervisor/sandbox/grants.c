@@ -1,6 +1,6 @@
-/* Grants: a layer of allow rules, each with its own end. Declared in changes.h. */
+/* Grants: rules, presets and published ports, each with its own end. Declared in changes.h. */
 #include "base/clock.h"
-#include "rules/load.h"
+#include "rules/lint.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/monitoring.h"
 #include "supervisor/sandbox/reload.h"
@@ -11,18 +11,22 @@
 
 static bool grants_layer(json_t *grants, struct policy_layer **layer, struct error *error)
 {
-    const char *rules[GRANTS_MAX];
+    CLEANUP(policy_cleanup) struct policy *policy = NULL;
+    return grant_keys_compile(grants, &policy, error) &&
+           (!policy || (*layer = policy_layer_new(policy, NULL, error)));
+}
+
+/* `grants` has passed grants_layer, and so is within GRANTS_MAX. */
+static bool publish_granted(struct sandbox *sandbox, json_t *grants, struct error *error)
+{
+    struct published ports[GRANTS_MAX];
     size_t count = 0;
-    if (json_object_size(grants) > GRANTS_MAX)
-        return error_set(error, "a sandbox can have %d grants; put rules in its policy and reload",
-                         GRANTS_MAX);
     for (void *at = json_object_iter(grants); at; at = json_object_iter_next(grants, at))
-        rules[count++] = json_object_iter_key(at);
-    if (count == 0)
-        return true;
-    CLEANUP(policy_cleanup) struct policy *policy = policy_from_rules(rules, count, error);
-    *layer = policy ? policy_layer_new(policy, NULL, error) : NULL;
-    return *layer != NULL;
+        count += grant_key_published(json_object_iter_key(at), &ports[count]);
+    if (sandbox->hooks->publish)
+        return sandbox->hooks->publish(sandbox, ports, count, error);
+    return count == 0 || error_set(error, "only a run can publish a port; for %s, use its runtime",
+                                   sandbox->name);
 }
 
 /*
@@ -68,9 +72,14 @@ static bool replace_grants(struct sandbox *sandbox, json_t *grants, json_t *dead
     CLEANUP(json_release) json_t *kept = json_copy(grants);
     if (json_object_update_existing(kept, deadlines) != 0)
         return error_memory(error);
-    if (!grants_layer(grants, &layer, error) ||
-        !change_layer(sandbox, &sandbox->stack, LAYER_GRANTS, layer, error))
+    if (!grants_layer(grants, &layer, error) || !publish_granted(sandbox, grants, error))
         return false;
+    if (!change_layer(sandbox, &sandbox->stack, LAYER_GRANTS, layer, error)) {
+        struct error again;
+        if (!publish_granted(sandbox, sandbox->grants, &again))
+            warn_nonblock("a granted port is no longer published: %s", again.message);
+        return false;
+    }
     json_replace(&sandbox->grants, json_incref(grants));
     json_replace(&sandbox->grant_deadlines, json_incref(kept));
     schedule_expiry(sandbox, 0);
@@ -110,48 +119,119 @@ static void on_expiry(struct ev_loop *loop UNUSED, ev_timer *timer, int events U
     }
     for (void *at = json_object_iter(before); at; at = json_object_iter_next(before, at))
         if (!json_object_get(left, json_object_iter_key(at)))
-            change_log(sandbox, "expire", UID_NONE,
-                       json_pack("{ss}", "rule", json_object_iter_key(at)));
+            change_log(sandbox, "expire", UID_NONE, grant_key_describe(json_object_iter_key(at)));
     monitoring_send_policy(sandbox, NULL);
     sandbox_save(sandbox, NULL);
 }
 
-static bool store_with_grant(struct sandbox *sandbox, const char *rule, struct error *error)
+/* A copy of `times`, which may be NULL, with `time` for each of `keys`. */
+static json_t *with_keys(json_t *times, json_t *keys, json_int_t time)
 {
+    json_t *copy = times ? json_copy(times) : json_object();
+    for (void *at = json_object_iter(keys); at; at = json_object_iter_next(keys, at))
+        json_put(&copy, json_object_iter_key(at), json_integer(time));
+    return copy;
+}
+
+static json_t *without_keys(json_t *grants, json_t *keys)
+{
+    json_t *copy = json_copy(grants);
+    for (void *at = json_object_iter(keys); at; at = json_object_iter_next(keys, at))
+        (void)json_object_del(copy, json_object_iter_key(at));
+    return copy;
+}
+
+/* Other grants may expire meanwhile, so the caller makes the new set again afterwards. */
+static bool store_with_keys(struct sandbox *sandbox, json_t *keys, struct error *error)
+{
+    CLEANUP(json_release) json_t *grants = with_keys(sandbox->grants, keys, 0);
     CLEANUP(policy_layer_release) struct policy_layer *layer = NULL;
-    CLEANUP(json_release) json_t *grants = json_copy(sandbox->grants);
-    json_put(&grants, rule, json_null());
     return (grants || error_memory(error)) && grants_layer(grants, &layer, error) &&
            change_store(sandbox, &sandbox->stack, LAYER_GRANTS, layer, error);
+}
+
+static void announce(struct sandbox *sandbox, const char *action, json_t *keys, double seconds,
+                     struct caller caller)
+{
+    for (void *at = json_object_iter(keys); at; at = json_object_iter_next(keys, at)) {
+        json_t *fields = grant_key_describe(json_object_iter_key(at));
+        if (seconds > 0)
+            json_put(&fields, "for_ms", json_integer((json_int_t)(seconds * 1000)));
+        change_log(sandbox, action, caller.uid, fields);
+    }
+    monitoring_send_policy(sandbox, caller.job);
+    sandbox_save(sandbox, caller.job);
+}
+
+static json_int_t end_by(uint64_t now_ms, double seconds)
+{
+    return seconds > 0 ? (json_int_t)((double)now_ms + seconds * 1000) : 0;
+}
+
+bool change_grant_keys(struct sandbox *sandbox, json_t *keys, double seconds, struct caller caller,
+                       struct error *error)
+{
+    if (!store_with_keys(sandbox, keys, error))
+        return false;
+    CLEANUP(json_release)
+    json_t *grants = with_keys(sandbox->grants, keys, end_by(clock_wall_ms(), seconds));
+    CLEANUP(json_release)
+    json_t *deadlines = with_keys(sandbox->grant_deadlines, keys, end_by(clock_boot_ms(), seconds));
+    if (!replace_grants(sandbox, grants, deadlines, error))
+        return false;
+    announce(sandbox, "grant", keys, seconds, caller);
+    return true;
 }
 
 bool change_grant(struct sandbox *sandbox, const char *rule, double seconds, struct caller caller,
                   struct error *error)
 {
-    CLEANUP(policy_cleanup) struct policy *parsed = policy_from_rules(&rule, 1, error);
-    struct rule_summary canonical;
-    if (!parsed)
+    CLEANUP(json_release) json_t *request = json_pack("{ss}", "rule", rule);
+    if (!request)
+        return error_memory(error);
+    CLEANUP(json_release) json_t *keys = grant_keys_read(request, error);
+    return keys && change_grant_keys(sandbox, keys, seconds, caller, error);
+}
+
+/* Like an expiry, it acts first and is stored afterwards. */
+bool change_revoke(struct sandbox *sandbox, json_t *keys, struct caller caller, struct error *error)
+{
+    for (void *at = json_object_iter(keys); at; at = json_object_iter_next(keys, at))
+        if (!json_object_get(sandbox->grants, json_object_iter_key(at)))
+            return error_set(
+                error,
+                "%s has no grant '%s', so nothing was revoked; 'postern ls' shows its "
+                "grants, and a rule of its policy goes by editing that and 'postern reload'",
+                sandbox->name, json_object_iter_key(at));
+    CLEANUP(json_release) json_t *left = without_keys(sandbox->grants, keys);
+    if (!replace_grants(sandbox, left, sandbox->grant_deadlines, error))
         return false;
-    if (!policy_next_rule(parsed, &(size_t){0}, &canonical))
-        return error_set(error, "the rule is empty; name a host");
-    /* Other grants may expire meanwhile, so the new set is made again afterwards. */
-    if (!store_with_grant(sandbox, canonical.text, error))
-        return false;
-    json_int_t expires = seconds > 0 ? (json_int_t)((double)clock_wall_ms() + seconds * 1000) : 0;
-    CLEANUP(json_release) json_t *grants = json_copy(sandbox->grants);
-    json_put(&grants, canonical.text, json_integer(expires));
-    CLEANUP(json_release)
-    json_t *deadlines =
-        sandbox->grant_deadlines ? json_copy(sandbox->grant_deadlines) : json_object();
-    json_put(&deadlines, canonical.text,
-             json_integer(expires ? (json_int_t)((double)clock_boot_ms() + seconds * 1000) : 0));
-    if (!replace_grants(sandbox, grants, deadlines, error))
-        return false;
-    change_announce(sandbox, "grant",
-                    json_pack("{ss so*}", "rule", canonical.text, "for_ms",
-                              expires ? json_integer((json_int_t)(seconds * 1000)) : NULL),
-                    caller);
+    announce(sandbox, "revoke", keys, 0, caller);
     return true;
+}
+
+static void collect_warning(void *warnings, const char *warning)
+{
+    json_collect(warnings, json_lenient_string(text_of(warning)));
+}
+
+json_t *grant_warnings(const struct sandbox *sandbox, json_t *keys, bool revoked)
+{
+    CLEANUP(policy_cleanup) struct policy *named = NULL;
+    struct error error;
+    json_t *warnings = grant_keys_compile(keys, &named, &error) ? json_array() : NULL;
+    if (named && revoked)
+        policy_lint_revoked(sandbox->stack.policy, named, collect_warning, &warnings);
+    else if (named)
+        policy_lint_granted(sandbox->stack.policy, named, sandbox->gateway != NULL, collect_warning,
+                            &warnings);
+    if (named && revoked && policy_mode(sandbox->stack.policy) == MODE_AUDIT)
+        collect_warning(&warnings, "audit mode still lets through what no rule allows");
+    if (!revoked && sandbox->cut)
+        json_collect(&warnings,
+                     json_sprintf("%s is cut, so the grant has no effect until 'postern resume %s'",
+                                  sandbox->name, sandbox->name));
+    return warnings;
 }
 
 bool change_restore_grants(struct sandbox *sandbox, json_t *grants, json_t *saved_deadlines,

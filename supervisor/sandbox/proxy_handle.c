@@ -315,6 +315,14 @@ void proxy_handle_publish(struct sandbox *sandbox, uint16_t port, int outside_fd
                (struct child_call){ANSWER_NONE, NULL, (int[]){outside_fd, inside_fd}, 2});
 }
 
+void proxy_handle_unpublish(struct sandbox *sandbox, uint16_t port)
+{
+    if (is_serving(&sandbox->proxy))
+        child_send(sandbox->proxy.child,
+                   &(struct ipc_command){.type = COMMAND_UNPUBLISH, .port = port},
+                   (struct child_call){0});
+}
+
 static bool send_release(struct job *job, struct error *error UNUSED)
 {
     struct sandbox *sandbox = CONTAINER_OF(job, struct sandbox, proxy.release_job);

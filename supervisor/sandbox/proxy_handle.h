@@ -57,5 +57,6 @@ void proxy_handle_send_policy(struct sandbox *sandbox, struct waitgroup *waitgro
 void proxy_handle_send_roots(struct sandbox *sandbox);
 /* Borrows both connections. With no proxy they are dropped. */
 void proxy_handle_publish(struct sandbox *sandbox, uint16_t port, int outside_fd, int inside_fd);
+void proxy_handle_unpublish(struct sandbox *sandbox, uint16_t port);
 /* Halts traffic until the loop is next idle. False if the proxy could not be told at once. */
 MUST_USE bool proxy_handle_hold(struct sandbox *sandbox);

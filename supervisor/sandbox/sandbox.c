@@ -148,6 +148,13 @@ json_t *sandbox_secrets(struct sandbox *sandbox)
     return list;
 }
 
+const char *sandbox_policy_file(const struct sandbox *sandbox)
+{
+    const struct policy_layer *layer =
+        sandbox->stack.layers[sandbox->kind == SANDBOX_RUN ? LAYER_BASE : LAYER_OWN];
+    return layer && !sandbox->pod ? json_member_string(layer->sources, "policy") : NULL;
+}
+
 void sandbox_remove(struct sandbox *sandbox)
 {
     struct supervisor *supervisor = sandbox->supervisor;

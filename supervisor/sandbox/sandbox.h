@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "supervisor/sandbox/grant_key.h"
 #include "supervisor/sandbox/nflog_pump.h"
 #include "supervisor/sandbox/process_search.h"
 #include "supervisor/sandbox/proxy_handle.h"
@@ -30,6 +31,9 @@ struct sandbox_hooks {
     void (*ended)(struct sandbox *sandbox, bool for_good, struct waitgroup *job);
     /* Adds what only its maker knows to a description for the control API. */
     void (*describe)(struct sandbox *sandbox, bool in_full, json_t **description);
+    /* Makes these the granted ports. On failure the earlier ones stay. */
+    bool (*publish)(struct sandbox *sandbox, const struct published *ports, size_t count,
+                    struct error *error);
     /* Opens its namespace, for `verify` and to find its processes. */
     int (*open_namespace)(const struct sandbox *sandbox, struct error *error);
 };
@@ -68,8 +72,8 @@ struct sandbox {
 
     struct policy_stack stack;
     struct policy_layer *previous; /* its own layer before the last reload, or NULL for none */
-    json_t *grants;                /* {RULE: when it expires, in milliseconds since 1970, or 0} */
-    json_t *grant_deadlines; /* {RULE: the same by clock_boot_ms}; NULL before the first grant */
+    json_t *grants;                /* {KEY: when it expires, in milliseconds since 1970, or 0} */
+    json_t *grant_deadlines; /* {KEY: the same by clock_boot_ms}; NULL before the first grant */
     ev_timer expiry;
     json_t *placeholders; /* {NAME: PLACEHOLDER} */
     bool has_previous, cut;
@@ -114,6 +118,8 @@ MUST_USE struct sandbox *sandbox_new(struct supervisor *supervisor, const struct
                                      struct error *error);
 /* [{name, placeholder, value}], or NULL for want of memory. Makes the missing placeholders. */
 MUST_USE json_t *sandbox_secrets(struct sandbox *sandbox);
+/* The file that holds its own rules and no other sandbox's, or NULL. */
+const char *sandbox_policy_file(const struct sandbox *sandbox);
 /* Checks the labels and makes a new id. */
 MUST_USE bool sandbox_identity_make(struct sandbox_identity *identity, const char *name,
                                     json_t *labels, struct error *error);

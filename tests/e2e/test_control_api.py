@@ -63,7 +63,7 @@ def test_every_operation_is_as_described(postern):
 
     operations = [(method, path, operation) for path, item in spec["paths"].items()
                   for method, operation in item.items() if method != "parameters"]
-    assert len(operations) == 17
+    assert len(operations) == 18
     for method, path, operation in sorted(operations, key=lambda row: row[0] == "delete"):
         body = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
         if body:
