@@ -42,16 +42,32 @@ bool record_keep(struct record *record, size_t mark)
     return false;
 }
 
+/* The length of the longest start of a JSON string that ends with a whole character. */
+static size_t whole_characters(struct text json, size_t most)
+{
+    for (size_t length = 0, step;; length += step) {
+        struct text rest = text_skip(json, length);
+        bool is_pair = text_starts(rest, TEXT("\\ud")) && rest.data[3] > '7';
+        step = is_pair ? 12 : text_starts(rest, TEXT("\\u")) ? 6 : rest.data[0] == '\\' ? 2 : 1;
+        if (length + step > most)
+            return length;
+    }
+}
+
 void record_text(struct record *record, const char *key, struct text value)
 {
-    record->truncated |= value.length > RECORD_LINE_MAX;
-    value = text_head(value, RECORD_LINE_MAX);
-    for (;; value.length = value.length * 7 / 8) {
-        size_t mark = record_key(record, key);
-        buffer_add_json(record->out, value);
-        if (record_keep(record, mark) || value.length == 0)
-            return;
+    size_t mark = record_key(record, key), start = buffer_length(record->out);
+    size_t room = RECORD_LINE_MAX - ENDING_MAX;
+    room -= size_min(room, start - record->start);
+    buffer_add_json(record->out, text_head(value, room));
+    struct text json = text_skip(buffer_text(record->out), start);
+    if (json.length > room && room > 2 && !record->out->failed) {
+        /* An eighth of the room is left for the fields that follow. */
+        buffer_truncate(record->out, start + whole_characters(json, room * 7 / 8));
+        buffer_add_byte(record->out, '"');
+        record->truncated = true;
     }
+    record_keep(record, mark);
 }
 
 void record_string(struct record *record, const char *key, const char *value)

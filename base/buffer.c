@@ -165,6 +165,15 @@ void buffer_format(struct buffer *buffer, const char *format, ...)
     buffer_commit(buffer, (size_t)length);
 }
 
+/* Not by printf, as a sandbox can choose to make every byte of a record need an escape. */
+static void add_escape(struct buffer *buffer, char kind, uint32_t code, size_t digits)
+{
+    char escape[6] = {'\\', kind};
+    for (size_t i = 0; i < digits; i++)
+        escape[1 + digits - i] = "0123456789abcdef"[(code >> (4 * i)) & 0xf];
+    buffer_add(buffer, (struct text){escape, 2 + digits});
+}
+
 void buffer_add_printable(struct buffer *buffer, struct text bytes)
 {
     while (bytes.length) {
@@ -173,7 +182,7 @@ void buffer_add_printable(struct buffer *buffer, struct text bytes)
             plain++;
         buffer_add(buffer, text_head(bytes, plain));
         if (plain < bytes.length)
-            buffer_format(buffer, "\\x%02x", (uint8_t)bytes.data[plain]);
+            add_escape(buffer, 'x', (uint8_t)bytes.data[plain], 2);
         bytes = text_skip(bytes, plain + 1);
     }
 }
@@ -197,12 +206,14 @@ void buffer_add_json(struct buffer *buffer, struct text bytes)
         uint32_t code = REPLACEMENT_CHARACTER;
         if (!utf8_take(&bytes, &code))
             bytes = text_skip(bytes, 1);
-        if (code == '"' || code == '\\')
-            buffer_format(buffer, "\\%c", (char)code);
-        else if (code < 0x10000)
-            buffer_format(buffer, "\\u%04x", code);
-        else
-            buffer_format(buffer, "\\u%04x\\u%04x", 0xd7c0 + (code >> 10), 0xdc00 + (code & 0x3ff));
+        if (code == '"' || code == '\\') {
+            add_escape(buffer, (char)code, 0, 0);
+        } else if (code < 0x10000) {
+            add_escape(buffer, 'u', code, 4);
+        } else {
+            add_escape(buffer, 'u', 0xd7c0 + (code >> 10), 4);
+            add_escape(buffer, 'u', 0xdc00 + (code & 0x3ff), 4);
+        }
     }
     buffer_add_byte(buffer, '"');
 }

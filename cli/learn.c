@@ -81,8 +81,7 @@ const struct command command_learn = {
 static int learn_child_run(const struct arguments *arguments)
 {
     char *const *operands = arguments->operands;
-    return learn_child_main(operands[0], operands[1], operands[2],
-                            arguments_has(arguments, "quiet"));
+    return learn_child_main(operands[0], operands[1], operands[2]);
 }
 
 const struct command command_learn_child = {
@@ -90,10 +89,7 @@ const struct command command_learn_child = {
     .operands = "POLICY LOG ID",
     .description = "The confined half of 'postern run --learn', which starts it.",
     .examples = "",
-    .groups =
-        (const struct flag_group[]){
-            {"Options", (const struct flag[]){{"quiet", NULL, false, "show no progress"}, {0}}},
-            {0}},
+    .groups = (const struct flag_group[]){{0}},
     .operands_least = 3,
     .operands_most = 3,
     .run = learn_child_run,

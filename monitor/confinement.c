@@ -34,7 +34,8 @@ static const struct call_rule calls[] = {
     {CALL(sendto)},
     {CALL(recvfrom)},
 
-    /* The channels. */
+    /* The event loop, and the channels. */
+    {CALL(epoll_ctl)},
     {CALL(sendmsg)},
     {CALL(recvmsg)},
     {CALL(shutdown)},

@@ -184,7 +184,8 @@ static bool has_room(struct sandbox_log *log, struct verdict verdict)
     if (verdict_passes(verdict))
         return !is_over_quota(log, GRACE_FOR_ENDINGS);
     if (verdict.reason == REASON_METADATA)
-        return token_bucket_take(&log->metadata_denials, DENIALS_PER_SECOND, DENIALS_BURST);
+        return !is_over_quota(log, GRACE_FOR_ENDINGS) &&
+               token_bucket_take(&log->metadata_denials, DENIALS_PER_SECOND, DENIALS_BURST);
     return buffer_length(&log->queue->lines) < 2 * LOG_BEHIND_MAX &&
            !is_over_quota(log, GRACE_FOR_DENIALS) &&
            token_bucket_take(&log->denials, DENIALS_PER_SECOND, DENIALS_BURST);

@@ -34,7 +34,6 @@ static const struct call_rule common_calls[] = {
 
     /* The event loop. */
     {CALL(epoll_create1)},
-    {CALL(epoll_ctl)},
     {CALL(epoll_wait)},
     {CALL(epoll_pwait)},
     {CALL(eventfd2)},
@@ -63,7 +62,7 @@ static const struct call_rule common_calls[] = {
     {CALL(uname)},   /* libev reads the kernel's version, and c-ares the host's name */
     {CALL(sysinfo)}, /* qsort reads the size of memory */
     {CALL(futex)},   /* pthread_once */
-    {CALL(prlimit64), {INT_IS(0, 0), {2, SCMP_CMP_EQ, 0, 0}}}, /* reads its own limits */
+    {CALL(prlimit64), {INT_IS(0, 0)}}, /* its own limits; with no capability it cannot raise one */
 
     /* Being stopped and continued, aborting, and exiting. */
     {CALL(restart_syscall)},
@@ -201,6 +200,17 @@ static bool limit_calls(const struct confinement *confinement, struct error *err
     const struct call_filter filter = {
         .otherwise = SCMP_ACT_KILL_PROCESS, .groups = groups, .group_count = ARRAY_LENGTH(groups)};
     return call_filter_load(&filter, error);
+}
+
+bool confine_lower_limit(int resource, rlim_t most, struct error *error)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max = size_min(most, limit.rlim_max);
+        if (setrlimit(resource, &limit) == 0)
+            return true;
+    }
+    return error_system(error, "cannot lower a resource limit");
 }
 
 bool confine_process(const struct confinement *confinement, struct error *error)

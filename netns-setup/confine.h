@@ -3,6 +3,8 @@
 
 #include "netns-setup/confine_seccomp.h"
 
+#include <sys/resource.h>
+
 /* Builds that check for leaks or count lines must reach files, and more calls, as they exit. */
 #if defined(__SANITIZE_ADDRESS__) || defined(POSTERN_COVERAGE)
 #define CONFINE_INSTRUMENTED true
@@ -13,7 +15,8 @@
 struct confinement {
     const int *kept_fds; /* every other descriptor but stderr is closed */
     size_t kept_count;
-    /* System calls beside those for memory, an event loop, and reading and writing descriptors. */
+    /* System calls beside those for memory, and for waiting for, reading and writing descriptors.
+     */
     const struct call_rule *calls;
     size_t call_count;
     bool outlives_parent; /* otherwise it is killed when the thread that started it ends */
@@ -25,3 +28,5 @@ struct confinement {
  * be traced or dumped, and is killed by any other system call. On failure it must exit.
  */
 MUST_USE bool confine_process(const struct confinement *confinement, struct error *error);
+/* Sets the soft and the hard limit to `most`, unless the hard limit is lower already. */
+MUST_USE bool confine_lower_limit(int resource, rlim_t most, struct error *error);

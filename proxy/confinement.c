@@ -11,8 +11,9 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
+
+#define EVENT_LOOP_FD (PROXY_MONITOR_CHANNEL_FD + 1) /* the first that it opens */
 
 #define OPTION(level, name) \
     { \
@@ -20,6 +21,8 @@
     }
 
 static const struct call_rule calls[] = {
+    /* One loop only: the kernel's memory for many that watch each descriptor would be unbounded. */
+    {CALL(epoll_ctl), {INT_IS(0, EVENT_LOOP_FD)}},
     {CALL(accept4)},
     {CALL(getsockname)}, /* the address that the sandbox dialled */
     {CALL(shutdown)},
@@ -27,10 +30,9 @@ static const struct call_rule calls[] = {
     {CALL(recvmsg)},
     {CALL(sendto), {BITS_ARE(3, MSG_FASTOPEN, 0)}},
     /*
-     * For DNS answers. sendmsg can also pass descriptors, so it is allowed only on descriptors 5 to
+     * For DNS answers. sendmsg can also pass descriptors, so it is allowed only on descriptors 6 to
      * 15, where the DNS sockets arrive. A channel cannot be moved there, as nothing copies one.
      */
-    {CALL(sendmsg), {INT_IS(0, 5), BITS_ARE(2, MSG_FASTOPEN, 0)}},
     {CALL(sendmsg), {BITS_ARE(0, UINT32_MAX - 1, 6), BITS_ARE(2, MSG_FASTOPEN, 0)}},
     {CALL(sendmsg), {BITS_ARE(0, UINT32_MAX - 7, 8), BITS_ARE(2, MSG_FASTOPEN, 0)}},
     {CALL(pipe2)},
@@ -43,9 +45,6 @@ static const struct call_rule calls[] = {
     {CALL(setsockopt), OPTION(IPPROTO_TCP, TCP_KEEPIDLE)},
     {CALL(setsockopt), OPTION(SOL_SOCKET, SO_RCVBUF)},
     {CALL(getsockopt), OPTION(SOL_SOCKET, SO_MEMINFO)},
-
-    /* It has no capability, so it can only lower this limit. */
-    {CALL(prlimit64), {INT_IS(0, 0), INT_IS(1, RLIMIT_DATA)}},
 };
 
 bool confine_proxy(struct error *error)

@@ -52,7 +52,10 @@ static bool set_policy(struct proxy *proxy, const struct policy_command *command
 {
     CLEANUP(policy_cleanup)
     struct policy *policy = policy_from_fds(message->fds, message->fd_count, error);
-    if (!policy || !memory_set_limit(&proxy->memory, policy_limits(policy).memory, error))
+    if (!policy)
+        return false;
+    struct policy_limits limits = policy_limits(policy);
+    if (!memory_set_limit(&proxy->memory, &limits, error))
         return false;
     struct secrets *secrets = secrets_new(command, policy, error);
     if (!secrets)
@@ -63,7 +66,7 @@ static bool set_policy(struct proxy *proxy, const struct policy_command *command
     struct policy *previous = proxy->policy;
     proxy->policy = policy;
     policy = previous;
-    proxy->limits = policy_limits(proxy->policy);
+    proxy->limits = limits;
     proxy->http->window_bytes_max = proxy->memory.limit / 4;
     flows_rejudge(proxy);
     return true;

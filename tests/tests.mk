@@ -9,11 +9,12 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_HELPERS := $(patsubst %.c,$(BUILD)/%.o,\
 	$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 
-.PHONY: test test-packages unit e2e demo lint lint-dependencies lint-format lint-tidy lint-python
+.PHONY: test test-packages unit e2e e2e-programs demo
+.PHONY: lint lint-dependencies lint-format lint-tidy lint-python
 
 # A second make does the building, so that pkg-config is asked after the packages have arrived.
 test: test-packages
-	@$(MAKE) $(SUBMAKE_FLAGS) all $(UNIT_TESTS)
+	@$(MAKE) $(SUBMAKE_FLAGS) e2e-programs $(UNIT_TESTS)
 	@$(MAKE) --no-print-directory unit
 	@$(MAKE) --no-print-directory e2e
 
@@ -34,7 +35,14 @@ unit: $(UNIT_TESTS)
 	@failed=; for program in $^; do $$program || failed="$$failed $$program"; done; \
 	if [ -n "$$failed" ]; then echo "failed:$$failed" >&2; exit 1; fi
 
-e2e: all
+# The real proxy, made to obey the sandbox.
+HOSTILE_PROXY := $(BUILD)/tests/lab/hostile_proxy
+$(HOSTILE_PROXY): %: %.o $(BUILD)/proxy/main.o $(ARCHIVE)
+	@$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -Wl,--wrap=flow_new -o $@ $^ $(LIBRARIES)
+
+e2e-programs: all $(HOSTILE_PROXY)
+
+e2e: e2e-programs
 	POSTERN=$(BUILD)/postern $(PYTHON) -m pytest $(PYTEST_FLAGS) $(E2E_TESTS)
 
 find_files = $(shell find * -path build -prune -o -name '$(1)' -print)
@@ -61,4 +69,4 @@ lint-python:
 	@$(PYTHON) -m flake8
 	@$(if $(TYPED_PYTHON),$(PYTHON) -m mypy $(TYPED_PYTHON))
 
--include $(UNIT_TESTS:=.d) $(UNIT_HELPERS:.o=.d)
+-include $(UNIT_TESTS:=.d) $(UNIT_HELPERS:.o=.d) $(HOSTILE_PROXY).d

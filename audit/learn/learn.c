@@ -141,6 +141,39 @@ bool learn_job_run(struct learn_job *job, struct log_input *input, struct error 
            log_input_check_selected(input, error) && propose_and_merge(job, &observed, error);
 }
 
+static bool serialize_text(struct text text, const char *path, struct buffer *out,
+                           struct error *error)
+{
+    CLEANUP(policy_cleanup) struct policy *policy = learn_load_policy(text, path, false, error);
+    if (policy)
+        policy_serialize(policy, out);
+    return policy && (!out->failed || error_memory(error));
+}
+
+/* Canonical texts are sorted, so the old lines must come in the new text in their order. */
+bool learn_job_check(const struct learn_job *job, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer before = BUFFER(2 * POLICY_TEXT_MAX);
+    CLEANUP(buffer_free) struct buffer after = BUFFER(2 * POLICY_TEXT_MAX);
+    if (!serialize_text(job->existing, job->path, &before, error) ||
+        !serialize_text(buffer_text(&job->policy), job->path, &after, error))
+        return false;
+    struct text old = buffer_text(&before), key = {0}, old_key = {0};
+    bool only_adds = true;
+    for (struct text new = buffer_text(&after); new.length &&only_adds;) {
+        struct text line = text_split(&new, '\n'), old_rest = old;
+        struct text old_line = text_split(&old_rest, '\n');
+        key = text_starts(line, TEXT(" ")) ? key : line;
+        old_key = text_starts(old_line, TEXT(" ")) ? old_key : old_line;
+        if (text_equal(line, old_line) && text_equal(key, old_key))
+            old = old_rest;
+        else
+            only_adds = text_equal(key, TEXT("allow:")) || text_equal(key, TEXT("deny:"));
+    }
+    return (only_adds && old.length == 0) ||
+           error_set(error, "the process that reads the log did more than add rules");
+}
+
 void learn_job_print_summary(const struct learn_job *job)
 {
     for (struct text lines = buffer_text(&job->summary); lines.length;) {

@@ -18,6 +18,9 @@ struct learn_job {
 MUST_USE struct policy *learn_load_policy(struct text text, const char *path, bool audit,
                                           struct error *error);
 MUST_USE bool learn_job_run(struct learn_job *job, struct log_input *input, struct error *error);
+/* For a result that another process made: fails unless it is the existing policy with more rules.
+ */
+MUST_USE bool learn_job_check(const struct learn_job *job, struct error *error);
 /* Writes the summary to stderr. */
 void learn_job_print_summary(const struct learn_job *job);
 void learn_job_free(struct learn_job *job);

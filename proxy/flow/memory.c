@@ -19,6 +19,10 @@ size_t __sanitizer_get_current_allocated_bytes(void);
 #define MEASURE_SECONDS 0.05
 #define MEASURE_SECONDS_PER_SOCKET 50e-6
 #define SMALL_BUFFER (64 * 1024)
+#define FLOWS_ASSURED 8192
+#define OTHER_DESCRIPTORS 1024
+/* Libraries, and the old and the new images of a policy during a reload. */
+#define OTHER_MAPPINGS ((uint64_t)1 << 30)
 
 static uint64_t measure_socket(struct conn *conn, bool must_shrink)
 {
@@ -66,16 +70,24 @@ void memory_init(struct memory_use *memory)
     (void)mallopt(M_MMAP_THRESHOLD, HEAP_KEPT / 4);
 }
 
-bool memory_set_limit(struct memory_use *memory, uint64_t limit, struct error *error)
+bool memory_set_limit(struct memory_use *memory, const struct policy_limits *limits,
+                      struct error *error)
 {
     struct rlimit data = {RLIM_INFINITY, RLIM_INFINITY};
     if (getrlimit(RLIMIT_DATA, &data) != 0)
         return error_system(error, "cannot read the limit on memory");
-    memory->limit = data.rlim_max == RLIM_INFINITY ? limit : size_min(limit, data.rlim_max / 2);
-    if (CONFINE_INSTRUMENTED || memory->limit >= RLIM_INFINITY / 2)
+    bool is_first = memory->limit == 0;
+    memory->limit = size_min(limits->memory, data.rlim_max / 2);
+    /* Each descriptor can hold buffers. A later, lower limit must leave the open ones usable. */
+    uint64_t flows = limits->connections > FLOWS_ASSURED ? limits->connections : FLOWS_ASSURED;
+    if (is_first && flows < RLIM_INFINITY / 4 &&
+        !confine_lower_limit(RLIMIT_NOFILE, 2 * flows + OTHER_DESCRIPTORS, error))
+        return false;
+    if (CONFINE_INSTRUMENTED || memory->limit >= RLIM_INFINITY / 4)
         return true;
-    data.rlim_cur = data.rlim_max = 2 * memory->limit;
-    return setrlimit(RLIMIT_DATA, &data) == 0 || error_system(error, "cannot limit memory");
+    /* RLIMIT_DATA counts neither stacks nor page tables. */
+    return confine_lower_limit(RLIMIT_DATA, 2 * memory->limit, error) &&
+           confine_lower_limit(RLIMIT_AS, 2 * memory->limit + OTHER_MAPPINGS, error);
 }
 
 void memory_trim(struct memory_use *memory)

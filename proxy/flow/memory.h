@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "proxy/flow/conn.h"
+#include "rules/policy.h"
 
 #define MEMORY_USED_UP "limits.memory is used up"
 
@@ -21,8 +22,9 @@ struct memory_use {
 };
 
 void memory_init(struct memory_use *memory);
-/* The kernel's limit can only be lowered, so a higher one takes effect in the next process. */
-MUST_USE bool memory_set_limit(struct memory_use *memory, uint64_t limit, struct error *error);
+/* The kernel's limits can only be lowered, so higher ones take effect in the next process. */
+MUST_USE bool memory_set_limit(struct memory_use *memory, const struct policy_limits *limits,
+                               struct error *error);
 /* May it take `more` bytes for new work? */
 MUST_USE bool memory_has_room(struct memory_use *memory, size_t more);
 /* Returns freed memory to the kernel. */

@@ -3,11 +3,11 @@
 #include "netns-setup/confine.h"
 #include "supervisor/control/metrics.h"
 #include "supervisor/control/server.h"
+#include "supervisor/process/spawn.h"
 #include "supervisor/warn_nonblock.h"
 
 #include <errno.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -16,9 +16,9 @@
 
 #define LISTENER_FD 3
 #define SUPERVISOR_FD 4
-#define VARIABLES_MAX 16
 #define RESTART_SECONDS 0.5
-#define MEMORY_MAX ((rlim_t)128 * 1024 * 1024)
+#define MEMORY_MAX ((rlim_t)256 * 1024 * 1024)
+#define DESCRIPTORS_MAX 1024
 
 /* The answer to either is one message: ANSWER_OK and the metrics, if asked for, or why not. */
 #define ASK_METRICS 'm'
@@ -65,6 +65,7 @@ static bool serve_confined(struct error *error)
 {
     static const int kept[] = {LISTENER_FD, SUPERVISOR_FD};
     static const struct call_rule calls[] = {
+        {CALL(epoll_ctl)},
         {CALL(accept4), {INT_IS(0, LISTENER_FD)}},
         {CALL(sendmsg), {INT_IS(2, MSG_NOSIGNAL)}}, /* never MSG_FASTOPEN, which connects */
     };
@@ -78,16 +79,19 @@ static bool serve_confined(struct error *error)
     if (getsockopt(SUPERVISOR_FD, SOL_SOCKET, SO_TYPE, &type, &size) != 0 || type != SOCK_SEQPACKET)
         return error_set(error, "this command is Postern's own; use 'postern serve --metrics'");
     prctl(PR_SET_NAME, "postern-metrics");
-    if (!CONFINE_INSTRUMENTED)
-        (void)setrlimit(RLIMIT_DATA, &(struct rlimit){MEMORY_MAX, MEMORY_MAX});
     json_object_seed(0); /* reads /dev/urandom */
-    if (!confine_process(&confinement, error))
+    if (!confine_process(&confinement, error) ||
+        (!CONFINE_INSTRUMENTED && !(confine_lower_limit(RLIMIT_AS, MEMORY_MAX, error) &&
+                                    confine_lower_limit(RLIMIT_NOFILE, DESCRIPTORS_MAX, error))))
         return false;
     struct ev_loop *loop = ev_loop_new(EVFLAG_NOENV | EVFLAG_NOTIMERFD | EVBACKEND_EPOLL);
     if (!loop)
         return error_system(error, "cannot make an event loop");
     if (!server_new(loop, LISTENER_FD, &spec, NULL, error))
         return false;
+    /* The daemon's stderr may be a terminal, or the log. */
+    if (!CONFINE_INSTRUMENTED)
+        close(STDERR_FILENO);
     ev_run(loop, 0);
     return true;
 }
@@ -140,47 +144,16 @@ static void on_request(struct ev_loop *loop, ev_io *watcher, int events UNUSED)
     ev_timer_again(loop, &server->restart);
 }
 
-/* The environment may hold secrets, so the process gets only what loads and checks the program. */
-static void choose_variables(char *variables[VARIABLES_MAX + 1])
-{
-    static const char *const prefixes[] = {
-        "LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "LSAN_OPTIONS=", "UBSAN_OPTIONS=", "GCOV_PREFIX"};
-    size_t count = 0;
-    for (char **variable = environ; variable && *variable; variable++)
-        for (size_t i = 0; i < ARRAY_LENGTH(prefixes) && count < VARIABLES_MAX; i++)
-            if (text_starts(text_of(*variable), text_of(prefixes[i])))
-                variables[count++] = *variable;
-    variables[count] = NULL;
-}
-
-/* Returns an error number. */
-static int spawn(int listener, int socket, pid_t *pid)
-{
-    char *variables[VARIABLES_MAX + 1];
-    choose_variables(variables);
-    posix_spawn_file_actions_t actions;
-    int number = posix_spawn_file_actions_init(&actions);
-    if (number != 0)
-        return number;
-    /* By way of 0, in case the socket has the listener's final number. */
-    const int moves[][2] = {{socket, 0}, {listener, LISTENER_FD}, {0, SUPERVISOR_FD}};
-    for (size_t i = 0; number == 0 && i < ARRAY_LENGTH(moves); i++)
-        number = posix_spawn_file_actions_adddup2(&actions, moves[i][0], moves[i][1]);
-    if (number == 0)
-        number = posix_spawn(pid, "/proc/self/exe", &actions, NULL,
-                             (char *[]){"postern", METRICS_COMMAND, NULL}, variables);
-    posix_spawn_file_actions_destroy(&actions);
-    return number;
-}
-
 static bool start_process(struct metrics_server *server, struct error *error)
 {
     int ends[2] = {-1, -1};
-    pid_t pid = 0;
+    pid_t pid = -1;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0)
-        errno = spawn(server->listener, ends[1], &pid);
+        pid =
+            spawn_own_program("/proc/self/exe", (const char *[]){"postern", METRICS_COMMAND, NULL},
+                              (int[]){-1, -1, -1, server->listener, ends[1]});
     fd_close(&ends[1]);
-    if (errno != 0) {
+    if (pid < 0) {
         fd_close(&ends[0]);
         return error_system(error, "cannot start the process that serves --metrics");
     }

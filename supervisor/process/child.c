@@ -4,13 +4,12 @@
 #include "base/list.h"
 #include "ipc/child.h"
 #include "supervisor/path.h"
-#include "supervisor/warn_nonblock.h"
+#include "supervisor/process/spawn.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,13 +18,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define FIRST_FREE_FD 5 /* above those that a child is given */
-#define INHERITED_MAX 16
 #define QUEUE_MAX (64 * 1024 * 1024)
 /* Silence is counted in ticks, so time in which the supervisor was stopped does not count. */
 #define TICKS_PER_SECOND 5
 #define SILENCE_TICKS (CHILD_SILENCE_SECONDS * TICKS_PER_SECOND)
-#define STDERR_SHOWN_MAX 8192
 #define KILL_WAIT_MS 1000
 #define RESTART_SECONDS_FIRST 0.01
 #define RESTART_SECONDS_MAX 5
@@ -65,49 +61,10 @@ bool program_open(struct program *program, const char *name, struct error *error
     if (!path_format(&path, error, "%s/%s", self.text, name))
         return false;
     CLEANUP(fd_close) int fd = open(path.text, O_PATH | O_CLOEXEC);
-    if (fd >= 0 && (program->fd = fcntl(fd, F_DUPFD_CLOEXEC, FIRST_FREE_FD)) >= 0)
+    if (fd >= 0 && (program->fd = fcntl(fd, F_DUPFD_CLOEXEC, SPAWN_FDS_MAX)) >= 0)
         return true;
     error_system(error, "cannot open %s", path.text);
     return error->number == ENOENT && error_remedy(error, "install it beside postern");
-}
-
-/* All that a child gets of the environment: what loads and configures its libraries. */
-static bool is_inherited(const char *variable)
-{
-    static const char *const prefixes[] = {
-        "LD_LIBRARY_PATH=", "OPENSSL_CONF=",  "OPENSSL_MODULES=", "ASAN_OPTIONS=",
-        "LSAN_OPTIONS=",    "UBSAN_OPTIONS=", "GCOV_PREFIX",
-    };
-    for (size_t i = 0; i < ARRAY_LENGTH(prefixes); i++)
-        if (text_starts(text_of(variable), text_of(prefixes[i])))
-            return true;
-    return false;
-}
-
-/* `fds` become descriptors 2, 3 and 4. Returns an error number. */
-static int spawn(const struct program *program, const int fds[3], pid_t *pid)
-{
-    char *environment[INHERITED_MAX + 1] = {NULL};
-    size_t count = 0;
-    for (char **variable = environ; variable && *variable && count < INHERITED_MAX; variable++)
-        if (is_inherited(*variable))
-            environment[count++] = *variable;
-    char *arguments[] = {(char *)program->name, POSTERN_VERSION, NULL};
-    char path[32];
-    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", program->fd);
-    posix_spawnattr_t attributes;
-    posix_spawn_file_actions_t actions;
-    int number = posix_spawnattr_init(&attributes);
-    if (number != 0 || (number = posix_spawn_file_actions_init(&actions)) != 0)
-        return number;
-    number = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    for (int i = 0; i < 3 && number == 0; i++)
-        number = posix_spawn_file_actions_adddup2(&actions, fds[i], STDERR_FILENO + i);
-    if (number == 0)
-        number = posix_spawn(pid, path, &actions, &attributes, arguments, environment);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    return number;
 }
 
 /* Returns the supervisor's end of the channel, or -1 with errno set. */
@@ -115,15 +72,18 @@ static int launch(struct child *child, const struct program *program, int fourth
 {
     int channel[2] = {-1, -1}, errors[2] = {-1, -1};
     struct error ignored;
-    /* A copy, because setting up descriptor 3 must not overwrite it. */
-    CLEANUP(fd_close) int fourth = fcntl(fourth_fd, F_DUPFD_CLOEXEC, FIRST_FREE_FD);
-    bool shares = child->handlers->shares_stderr;
-    if (fourth >= 0 && channel_pair(channel, &ignored) &&
-        (shares ||
-         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, errors) == 0) &&
-        (errno = spawn(program, (int[]){shares ? STDERR_FILENO : errors[1], channel[1], fourth},
-                       &child->pid)) == 0)
-        child->exit.fd = (int)syscall(SYS_pidfd_open, child->pid, 0);
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", program->fd);
+    if (channel_pair(channel, &ignored) &&
+        (child->handlers->shares_stderr ||
+         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, errors) == 0)) {
+        pid_t pid = spawn_own_program(path, (const char *[]){program->name, POSTERN_VERSION, NULL},
+                                      (int[]){-1, -1, errors[1], channel[1], fourth_fd});
+        if (pid > 0) {
+            child->pid = pid;
+            child->exit.fd = (int)syscall(SYS_pidfd_open, pid, 0);
+        }
+    }
     child->stderr_fd = errors[0];
     fd_close(&errors[1]);
     fd_close(&channel[1]);
@@ -289,19 +249,6 @@ static void on_watchdog(struct ev_loop *loop, ev_timer *timer, int events UNUSED
         waitgroup_done(overdue);
 }
 
-/* The text is untrusted, and warn_user makes its control characters harmless. */
-static void show_stderr(const struct child *child)
-{
-    char bytes[STDERR_SHOWN_MAX];
-    ssize_t length = child->stderr_fd >= 0 ? read(child->stderr_fd, bytes, sizeof bytes) : 0;
-    for (struct text rest = {bytes, length > 0 ? (size_t)length : 0}; rest.length;) {
-        struct text line = text_split(&rest, '\n');
-        if (text_starts(line, TEXT("postern: ")))
-            line = text_skip(line, strlen("postern: "));
-        warn_nonblock("a proxy process said: %.*s", TEXT_ARGUMENTS(line));
-    }
-}
-
 static void on_exit_seen(struct ev_loop *loop, ev_io *watcher, int events UNUSED)
 {
     struct child *child = CONTAINER_OF(watcher, struct child, exit);
@@ -320,8 +267,8 @@ static void on_exit_seen(struct ev_loop *loop, ev_io *watcher, int events UNUSED
         error_set(&why, "%s", child->killed_for);
     else
         error_set(&why, "%s", strsignal(WTERMSIG(status)));
-    if (status)
-        show_stderr(child);
+    if (status && child->stderr_fd >= 0)
+        spawn_show_stderr(child->stderr_fd, "a proxy process said: ");
     child->handlers->on_exit(child->owner, status ? why.message : NULL);
 }
 

@@ -193,6 +193,10 @@ static void restore(struct sandbox *sandbox)
 
 void monitoring_send_policy(struct sandbox *sandbox, struct waitgroup *waitgroup)
 {
+    /* During `assign` the stack is the next job's, and the last job's proxy may still be running.
+     */
+    if (sandbox->next_identity.labels)
+        return;
     int fds[LAYER_COUNT];
     size_t fd_count = policy_stack_fds(&sandbox->stack, fds);
     monitoring_send(sandbox, &(struct ipc_command){.type = COMMAND_POLICY},

@@ -95,7 +95,9 @@ static void sign_leaf(struct task *task)
     struct ipc_command command = {.type = COMMAND_LEAF};
     struct error error;
     sandbox->proxy.unsigned_leaf = NULL;
-    if (!ca)
+    if (sandbox->proxy.stopping)
+        command.leaf.error = "the proxy is stopping";
+    else if (!ca)
         command.leaf.error =
             "there is no CA to inspect it with; start again with --inspect or --ca";
     else if (!may_have_leaf(sandbox->stack.policy, request))
@@ -181,7 +183,8 @@ bool proxy_handle_preload(struct sandbox *sandbox, struct error *error)
 
 void proxy_handle_send_policy(struct sandbox *sandbox, struct waitgroup *waitgroup)
 {
-    if (!is_serving(&sandbox->proxy))
+    /* After `assign`, the policy and the secrets are the next job's. */
+    if (!is_serving(&sandbox->proxy) || sandbox->proxy.stopping)
         return;
     CLEANUP(json_release) json_t *secrets = sandbox_secrets(sandbox);
     struct ipc_command command = {.type = COMMAND_POLICY,
@@ -308,6 +311,9 @@ void proxy_handle_publish(struct sandbox *sandbox, uint16_t port, int outside_fd
 {
     /* A proxy that reads no commands must not make the supervisor hold more and more sockets. */
     if (!is_serving(&sandbox->proxy) || child_backlog(sandbox->proxy.child) > 4096)
+        return;
+    /* Resets the connection, so that all the proxy can do with it is to log its denial. */
+    if (sandbox->cut && connect(outside_fd, &(struct sockaddr){AF_UNSPEC}, sizeof(struct sockaddr)))
         return;
     tcp_prepare_for_proxy(outside_fd);
     tcp_prepare_for_proxy(inside_fd);

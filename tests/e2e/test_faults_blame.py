@@ -54,7 +54,7 @@ def test_a_failed_allocation_is_logged_as_a_limit(postern, world, kind):
     origin = world.origin("example.test tunnel.test raw.test")
     allocations = faults.Allocations(postern)
     run = postern.start(["--policy", postern.write("policy", POLICY)], python(CLIENT, kind),
-                        env=allocations.env | {"TOKEN": "value"})
+                        env={"TOKEN": "value"})
 
     def advance(word):
         count = run.stdout.count(word)

@@ -23,7 +23,7 @@ def flags(postern):
 
 
 def test_a_run_is_killed_at_any_step(postern, origins, flags):
-    """strace follows the supervisor, the worker and init, and ends when all of them have."""
+    """strace follows the supervisor and init, and ends when both have."""
     trace, log = postern.home / "trace", postern.home / "log"
 
     def run(step):
@@ -53,7 +53,8 @@ def quietly(daemon, method, path, body=None):
 def victim_of(daemon, victim):
     if victim == "supervisor":
         return daemon.process.pid
-    return lab.wait_until(daemon.process.workers)[0]
+    return lab.wait_until(
+        daemon.process.monitors if victim == "monitor" else daemon.process.proxies)[0]
 
 
 def recover(daemon, *flags):
@@ -63,7 +64,7 @@ def recover(daemon, *flags):
     lab.wait_until(lambda: quietly(daemon, "GET", "/healthz"), "health")
 
 
-@pytest.mark.parametrize("victim", ["supervisor", "worker"])
+@pytest.mark.parametrize("victim", ["supervisor", "monitor"])
 def test_attach_is_killed_at_any_step(postern, world, origins, victim):
     flags, trace = ["--allow", "*.load.test", "--workers", "1"], postern.home / "trace"
     daemon = Daemon(postern, *flags, env=TRACEABLE)
@@ -73,7 +74,7 @@ def test_attach_is_killed_at_any_step(postern, world, origins, victim):
             promised = quietly(
                 daemon, "POST", "/v1/sandboxes", {"name": "job", "policy": load.POLICY})
         recover(daemon, *flags)
-        if promised and (step is None or victim == "worker"):
+        if promised and (step is None or victim == "monitor"):
             assert daemon.names() == ["job"]
         if daemon.names():
             fetches = Sandbox(daemon, daemon.show("job")).run(FETCHES.format(len(world.processes)))
@@ -87,7 +88,7 @@ def test_attach_is_killed_at_any_step(postern, world, origins, victim):
     origins.check(daemon.process.log)
 
 
-@pytest.mark.parametrize("victim", ["supervisor", "worker"])
+@pytest.mark.parametrize("victim", ["supervisor", "monitor"])
 def test_reload_is_killed_at_any_step(postern, world, origins, victim):
     """Afterwards the old policy or the new one holds, whole: the new one if that was promised."""
     flags, trace = ["--workers", "1"], postern.home / "trace"
@@ -110,7 +111,7 @@ def test_reload_is_killed_at_any_step(postern, world, origins, victim):
         swap(step)
 
 
-@pytest.mark.parametrize("victim", ["supervisor", "worker"])
+@pytest.mark.parametrize("victim", ["supervisor", "monitor", "proxy"])
 def test_what_an_origin_got_is_in_the_log_after_a_kill_under_load(postern, origins, flags, victim):
     daemon = Daemon(postern, *flags, "--workers", "1")
     traffic = load.Load.inside(daemon.attach("job"), timeout=2)
@@ -123,7 +124,7 @@ def test_what_an_origin_got_is_in_the_log_after_a_kill_under_load(postern, origi
     origins.check(daemon.process.log)
 
 
-def test_the_worker_is_killed_at_each_write_of_the_log(postern, world, origins, flags):
+def test_the_monitor_is_killed_at_each_write_of_the_log(postern, world, origins, flags):
     """strace kills as the call begins, so the records of that round are never written."""
     daemon = Daemon(postern, *flags, "--workers", "1", env=TRACEABLE)
     traffic = load.Load.inside(daemon.attach("job"), timeout=2)
@@ -131,7 +132,7 @@ def test_the_worker_is_killed_at_each_write_of_the_log(postern, world, origins, 
     for nth in faults.sample(range(1, 40), 3):
         origins.wait_for_requests(3)
         tracer = world.spawn([*faults.strace(postern.home / "trace", ("write", nth)),
-                              "-p", victim_of(daemon, "worker")])
+                              "-p", victim_of(daemon, "monitor")])
         tracer.wait()
         assert "killed by SIGKILL" in (postern.home / "trace").read_text()
     traffic.stop()

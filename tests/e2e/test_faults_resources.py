@@ -151,7 +151,7 @@ def test_cut_works_when_no_more_sandboxes_fit(postern, origins, policy):
     assert not is_open(held) and len(daemon.names()) > 2
 
 
-FETCHES = ("env -u LD_PRELOAD curl -s -m 5 -d x one.load.test/denied/a denied.load.test "
+FETCHES = ("curl -s -m 5 -d x one.load.test/denied/a denied.load.test "
            "one.load.test/echo/$$; echo ran")
 
 
@@ -178,10 +178,10 @@ LIBEV_GAVE_UP = "(libev) "
 def test_a_run_short_of_memory_starts_confined_or_not_at_all(postern, origins, policy,
                                                              allocations):
     with allocations.failing(allocations.EVERY_PROCESS):
-        assert postern.run(policy, FETCHES, env=allocations.env).stdout.endswith("xran\n")
+        assert postern.run(policy, FETCHES).stdout.endswith("xran\n")
     for step in faults.sample(range(1, allocations.made), 15):
         with allocations.failing(allocations.EVERY_PROCESS, step):
-            run = postern.run(policy, FETCHES, env=allocations.env)
+            run = postern.run(policy, FETCHES)
         assert run.status == 0 or (run.status == 125 and "postern: " in run.stderr) or (
             LIBEV_GAVE_UP in run.stderr), step
         assert "Segmentation fault" not in run.stderr, step
@@ -192,7 +192,7 @@ def test_a_run_short_of_memory_starts_confined_or_not_at_all(postern, origins, p
 def test_a_worker_short_of_memory_fails_only_what_it_cannot_do(postern, origins, policy,
                                                                allocations, period):
     run = postern.start([*policy, "--secret", "TOKEN=one.load.test"], load.client(timeout=2),
-                        env=allocations.env | {"TOKEN": "value"})
+                        env={"TOKEN": "value"})
     traffic = load.Load(run)
     traffic.rounds(2)
     with allocations.failing(run.proxies()[0], period, period):
@@ -209,7 +209,7 @@ def test_a_worker_short_of_memory_fails_only_what_it_cannot_do(postern, origins,
 @pytest.mark.parametrize("path", ["/echo", "/denied"])
 def test_no_failed_allocation_is_blamed_on_an_http2_client(postern, origins, policy, allocations,
                                                            path):
-    run = postern.start(policy, python(POST_IN_STEPS, path), env=allocations.env)
+    run = postern.start(policy, python(POST_IN_STEPS, path))
 
     def advance(word):
         count = run.stdout.count(word)
@@ -232,7 +232,7 @@ def test_no_failed_allocation_is_blamed_on_an_http2_client(postern, origins, pol
 
 def test_a_worker_with_no_memory_at_all_lets_nothing_out(postern, origins, policy, allocations):
     run = postern.start(policy, load.client(timeout=1),
-                        env=allocations.env | {"RES_OPTIONS": "timeout:1 attempts:1"})
+                        env={"RES_OPTIONS": "timeout:1 attempts:1"})
     traffic = load.Load(run)
     with allocations.failing(run.proxies()[0], 1, 1):
         traffic.rounds()
@@ -243,7 +243,7 @@ def test_a_worker_with_no_memory_at_all_lets_nothing_out(postern, origins, polic
 
 def test_a_supervisor_short_of_memory_never_loses_a_deny_rule(postern, origins, policy,
                                                               allocations):
-    daemon = Daemon(postern, "--allow", "*.load.test", "--workers", "1", env=allocations.env)
+    daemon = Daemon(postern, "--allow", "*.load.test", "--workers", "1")
     own = {"name": "job", "policy": load.POLICY}
 
     def live():

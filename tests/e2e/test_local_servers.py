@@ -106,6 +106,21 @@ def test_a_published_port_with_no_server_yet_is_reset(postern):
     assert run.wait().status == 0
 
 
+@pytest.mark.only_as("user")
+def test_a_cut_resets_and_logs_a_connection_to_a_published_port(postern):
+    port = lab.free_port()
+    run = postern.start(f"--name a --publish {port}", lab.python(ECHO_SERVER, "127.0.0.1", port))
+    run.wait_for_output("ready")
+    assert postern("cut", "a").status == 0
+
+    def denied():
+        with contextlib.suppress(OSError):
+            assert not echoed("127.0.0.1", port, b"x")
+        return run.find("connect", via="publish", reason="cut")
+
+    run.wait_for(denied, "the denial's record")
+
+
 @pytest.mark.parametrize("bound", ["127.0.0.1", "::1"])
 def test_a_host_port_opens_that_one_service(postern, world, bound):
     port, other = lab.free_port(), lab.free_port()

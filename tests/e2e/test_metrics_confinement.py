@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import lab
+from lab import faults
 from lab.control import Daemon
 from test_daemon_operation import scrape
 
@@ -51,24 +52,17 @@ def test_the_process_that_reads_requests_has_no_privilege(postern, daemon):
         assert Path(f"/proc/{server}/uid_map").read_text() == ""
 
 
-def writable_memory(pid):
-    """All but a sanitizer's vast mappings."""
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
-            start, end = (int(address, 16) for address in line.split()[0].split("-"))
-            if line.split()[1].startswith("rw") and end - start <= 64 << 20:
-                memory.seek(start)
-                yield memory.read(end - start)
-
-
 @pytest.mark.only_as("root")
 def test_it_holds_no_secret_and_no_file(daemon):
     server = server_of(daemon)
-    assert any(SECRET.encode() in part for part in writable_memory(daemon.process.pid))
-    assert not any(SECRET.encode() in part for part in writable_memory(server))
+    assert SECRET.encode() in faults.memory(daemon.postern, daemon.process.pid)
+    assert SECRET.encode() not in faults.memory(daemon.postern, server)
     held = sorted(os.readlink(fd).partition(":")[0]
                   for fd in Path(f"/proc/{server}/fd").iterdir() if int(fd.name) > 2)
     assert set(held) == {"anon_inode", "socket"}
+    stderr = Path(f"/proc/{daemon.process.pid}/fd/2").stat()
+    assert faults.is_sanitized(daemon.postern) or not any(
+        os.path.samestat(fd.stat(), stderr) for fd in Path(f"/proc/{server}/fd").iterdir())
 
 
 @pytest.mark.only_as("user")

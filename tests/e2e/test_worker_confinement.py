@@ -1,4 +1,4 @@
-"""A live worker is confined. tests/unit/test_confine.c shows what that refuses."""
+"""Live monitors and proxies are confined. tests/unit/test_confine.c shows what that refuses."""
 
 import os
 from pathlib import Path
@@ -6,15 +6,19 @@ from pathlib import Path
 import pytest
 
 import lab
+from lab.control import Daemon
 
 
-@pytest.fixture(params=["run", "serve"])
+@pytest.fixture(params=["run-monitor", "run-proxy", "serve-monitor", "serve-proxy"])
 def supervisor(request, postern):
-    if request.param == "serve":
-        process = postern.serve("--workers 1")
+    if request.param.startswith("serve"):
+        daemon = Daemon(postern, "--workers", "1")
+        daemon.attach("job").run("getent hosts starts-the-proxy.test")
+        process = daemon.process
     else:
         process = postern.start("", "read x")
-    process.worker, = process.wait_for(process.workers, "a worker")
+    find = process.monitors if request.param.endswith("monitor") else process.proxies
+    process.worker, = process.wait_for(find, "the process")
     return process
 
 

@@ -113,20 +113,6 @@ def test_a_secret_among_the_arguments_gets_a_warning(postern):
     assert "argument 1 of the command holds a secret" in run.stderr and secret not in run.stderr
 
 
-def mappings(pid, sanitized):
-    """The content of each mapping that has pages in use, or that shows a memory file."""
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        for entry in re.split(r"\n(?=[0-9a-f]+-)", Path(f"/proc/{pid}/smaps").read_text()):
-            first, last = (int(bound, 16) for bound in entry.split()[0].split("-"))
-            in_use = re.search(r"^(Rss|Swap): +[1-9]", entry, re.M) or "memfd:" in entry
-            # AddressSanitizer's shadow spans terabytes, and holds no data of the program's.
-            is_shadow = sanitized and last - first > 1 << 40
-            if in_use and not is_shadow and "[vvar" not in entry:
-                content = os.pread(memory.fileno(), last - first, first)
-                assert len(content) == last - first
-                yield content
-
-
 @pytest.mark.only_as("root")
 def test_inits_memory_holds_no_secret(postern):
     secret, in_file = (os.urandom(12).hex() for _ in range(2))
@@ -138,12 +124,11 @@ def test_inits_memory_holds_no_secret(postern):
                         "echo ready; read x", env={"A": secret, "PLAIN": "an-ordinary-value"})
     run.wait_for_output("ready")
     init, = (pid for pid in run.descendants() if lab.proc_status(pid, "Name") == "init")
-    sanitized = b"__asan_init" in postern.binary.read_bytes()
-    memory = b"".join(mappings(init, sanitized))
+    memory = faults.memory(postern, init)
     assert b"an-ordinary-value" in memory and b"host-29999.test" in memory
     assert in_file.encode() not in memory
     # AddressSanitizer keeps a copy of the environment for itself.
-    assert secret.encode() not in memory or sanitized
+    assert secret.encode() not in memory or faults.is_sanitized(postern)
 
 
 @pytest.mark.only_as("root")

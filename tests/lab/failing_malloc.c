@@ -10,6 +10,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#ifndef LIBRARY /* this library's path */
+#define LIBRARY ""
+#endif
+
 static struct plan {
     _Atomic int64_t pid;    /* whose allocations count: 0 for nobody's, -1 for every process's */
     _Atomic int64_t first;  /* the first one to fail, counting from 1 */
@@ -19,10 +23,9 @@ static struct plan {
 
 __attribute__((constructor)) static void plan_map(void)
 {
-    const char *path = getenv("FAILING_MALLOC");
-    if (!path || strcmp(program_invocation_short_name, "postern") != 0)
+    if (strncmp(program_invocation_short_name, "postern", strlen("postern")) != 0)
         return;
-    int fd = open(path, O_RDWR | O_CLOEXEC);
+    int fd = open(LIBRARY ".plan", O_RDWR | O_CLOEXEC);
     void *mapped = mmap(NULL, sizeof *plan, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (mapped == MAP_FAILED)
         abort();

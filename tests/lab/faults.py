@@ -12,6 +12,7 @@ import subprocess
 from pathlib import Path
 
 from . import seal
+from .world import World
 
 
 def sample(steps, count):
@@ -28,6 +29,25 @@ def asan_options(*options):
 
 def descriptors(pid):
     return len(os.listdir(f"/proc/{pid}/fd"))
+
+
+def is_sanitized(postern):
+    return b"__asan_init" in postern.binary.read_bytes()
+
+
+def memory(postern, pid):
+    """The content of each mapping that has pages in use, or that shows a memory file."""
+    contents, sanitized = [], is_sanitized(postern)
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as file:
+        for entry in re.split(r"\n(?=[0-9a-f]+-)", Path(f"/proc/{pid}/smaps").read_text()):
+            first, last = (int(bound, 16) for bound in entry.split()[0].split("-"))
+            in_use = re.search(r"^(Rss|Swap): +[1-9]", entry, re.M) or "memfd:" in entry
+            # AddressSanitizer's shadow spans terabytes, and holds no data of the program's.
+            is_shadow = sanitized and last - first > 1 << 40
+            if in_use and not is_shadow and "[vvar" not in entry:
+                contents.append(os.pread(file.fileno(), last - first, first))
+                assert len(contents[-1]) == last - first
+    return b"".join(contents)
 
 
 def limit_descriptors(postern, pid, count):
@@ -85,23 +105,29 @@ def fill(folder):
 @functools.cache
 def _preload(name):
     library = seal.directory("preload") / f"{name}.so"
-    subprocess.run(["cc", "-Wall", "-Werror", "-shared", "-fPIC", "-o", library,
-                    Path(__file__).with_name(f"{name}.c")], check=True)
+    subprocess.run(["cc", "-Wall", "-Werror", "-shared", "-fPIC", f'-DLIBRARY="{library}"', "-o",
+                    library, Path(__file__).with_name(f"{name}.c")], check=True)
     return library
 
 
 class Allocations:
-    """Start Postern with `env`. It reaches the processes that Postern forks, not those it execs."""
+    """Reaches every Postern process that starts from now on.
+
+    It goes through /etc/ld.so.preload, because monitors and proxies do not inherit LD_PRELOAD.
+    """
 
     EVERY_PROCESS = -1
 
     def __init__(self, postern):
-        path = postern.write("allocations", bytes(40))
+        library = _preload("failing_malloc")
+        path = Path(f"{library}.plan")
+        path.write_bytes(bytes(40))
+        path.chmod(0o666)
         with open(path, "r+b") as file:
             self._plan = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
+        postern.enter_context(World()).write_etc("ld.so.preload", f"{library}\n")
         # The libraries lose some memory of their own when an allocation fails.
-        self.env = asan_options("verify_asan_link_order=0", "detect_leaks=0") | {
-            "LD_PRELOAD": _preload("failing_malloc"), "FAILING_MALLOC": path}
+        postern.env |= asan_options("verify_asan_link_order=0", "detect_leaks=0")
 
     @contextlib.contextmanager
     def failing(self, pid, first=1 << 62, period=0):

@@ -14,6 +14,7 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -27,7 +28,7 @@
 #define KILLED (-SIGSYS)
 #define SET_UP_FAILED 200
 #define SOCKET_FD PROXY_MONITOR_CHANNEL_FD
-#define DNS_FD 5
+#define DNS_FD 6
 
 typedef bool confine_fn(struct error *error);
 typedef long attempt_fn(void);
@@ -97,6 +98,9 @@ ATTEMPT(bind_to_device, setsockopt(SOCKET_FD, SOL_SOCKET, SO_BINDTODEVICE, "lo",
 ATTEMPT(make_pipe, pipe2((int[2]){0}, O_CLOEXEC))
 ATTEMPT(make_ring, syscall(SYS_io_uring_setup, 0, NULL))
 ATTEMPT(share_memory, mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0))
+ATTEMPT(watch_in_one_loop,
+        epoll_ctl(epoll_create1(0), EPOLL_CTL_ADD, SOCKET_FD, &(struct epoll_event){0}))
+ATTEMPT(watch_in_two_loops, watch_in_one_loop() + watch_in_one_loop())
 ATTEMPT(write_to_log, write(log_fd, "x", 1))
 
 static bool as_monitor(struct error *error)
@@ -176,10 +180,12 @@ static void a_proxy_cannot_pass_a_descriptor(UNUSED void **state)
     expect_killed(as_proxy, attempts, ARRAY_LENGTH(attempts));
 }
 
-/* RLIMIT_DATA does not count shared memory. */
+/* RLIMIT_DATA counts neither shared memory nor the kernel's for watches. */
 static void a_proxy_cannot_map_around_its_memory_limit(UNUSED void **state)
 {
     assert_int_equal(outcome(as_proxy, share_memory), CONFINE_INSTRUMENTED ? 0 : KILLED);
+    assert_int_equal(outcome(as_proxy, watch_in_one_loop), 0);
+    assert_int_equal(outcome(as_proxy, watch_in_two_loops), KILLED);
 }
 
 static void the_log_can_only_grow(UNUSED void **state)

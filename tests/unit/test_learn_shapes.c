@@ -1,3 +1,4 @@
+#include "audit/learn/learn.h"
 #include "audit/learn/path_patterns.h"
 
 #include <setjmp.h>
@@ -75,11 +76,39 @@ static void too_many_routes_are_cut_to_a_common_depth(UNUSED void **state)
     assert_int_equal(pattern_entry->requests, PATTERN_SET_MAX / 2);
 }
 
+static void a_result_may_only_add_rules(UNUSED void **state)
+{
+    static const struct {
+        const char *text;
+        bool accepted;
+    } cases[] = {
+        {"{allow: [b.test], deny: [c.test]}", true},
+        {"{allow: [a.test, b.test, z.test], deny: [c.test], presets: [github]}", true},
+        {"{allow: [a.test], deny: [c.test]}", false},
+        {"{allow: [b.test, c.test]}", false},
+        {"{allow: [b.test], deny: [c.test], mode: audit}", false},
+        {"{allow: [b.test], deny: [c.test], internal: {b.test: [10.0.0.0/8]}}", false},
+        {"{allow: [b.test], deny: [c.test], files: {write: [/]}}", false},
+        {"{allow: [b.test], deny: [c.test], secrets: {A: {from: 'file:/a', to: [b.test]}}}", false},
+        {"{allow: [b.test", false},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+        struct error error;
+        CLEANUP(learn_job_free)
+        struct learn_job job = {
+            .existing = text_of(cases[0].text), .path = "policy", .policy = BUFFER(4096)};
+        buffer_add(&job.policy, text_of(cases[i].text));
+        if (learn_job_check(&job, &error) != cases[i].accepted)
+            fail_msg("%s", cases[i].text);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(versions_hashes_and_ids_become_wildcards),
         cmocka_unit_test(encoded_names_are_told_from_ordinary_ones),
+        cmocka_unit_test(a_result_may_only_add_rules),
         cmocka_unit_test(too_many_routes_are_cut_to_a_common_depth),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

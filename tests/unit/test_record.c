@@ -47,6 +47,25 @@ static void a_line_is_cut_to_its_limit_and_says_so(void **state UNUSED)
     }
 }
 
+static void a_cut_falls_between_two_characters(void **state UNUSED)
+{
+    CLEANUP(buffer_free) struct buffer value = BUFFER(1 << 20);
+    for (size_t i = 0; i < RECORD_LINE_MAX; i++)
+        buffer_add(&value, TEXT("a\\ud8\"\xc3\xa9\xf0\x9f\x98\x80\xed\x9f\xbf"));
+    for (size_t padding = 0; padding < 40; padding++) {
+        CLEANUP(buffer_free) struct buffer out = BUFFER(1 << 20);
+        struct record record = record_begin(&out, TEXT(""), 1, EVENT_REQUEST, 0);
+        buffer_format(&out, "%*s", (int)padding, "");
+        record_text(&record, "path", buffer_text(&value));
+        assert_true(record_end(&record));
+        json_t *parsed = json_loadb(buffer_text(&out).data, buffer_length(&out), 0, NULL);
+        const char *path = json_string_value(json_object_get(parsed, "path"));
+        assert_non_null(path);
+        assert_true(strlen(path) > 1000 && text_starts(buffer_text(&value), text_of(path)));
+        json_decref(parsed);
+    }
+}
+
 static void dates_agree_with_the_c_library(void **state UNUSED)
 {
     for (time_t seconds = 0; seconds < 86400LL * 365 * 450; seconds += 86400 - 37) {
@@ -105,6 +124,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_line_is_cut_to_its_limit_and_says_so),
+        cmocka_unit_test(a_cut_falls_between_two_characters),
         cmocka_unit_test(dates_agree_with_the_c_library),
         cmocka_unit_test(a_record_with_no_room_is_taken_back),
         cmocka_unit_test(a_full_pipe_holds_whole_lines_only),
