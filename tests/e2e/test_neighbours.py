@@ -169,3 +169,15 @@ subprocess.run("curl -sf --retry 20 --retry-delay 1 --retry-all-errors example.t
     run.wait_for_record(reason="limit", detail="limits.memory is used up")
     run.send()
     assert run.wait().stdout == origin.greeting and "process ended" not in run.stderr
+
+
+def test_an_idle_proxy_exits_and_the_next_one_carries_on(postern, world):
+    world.origin("example.test")
+    daemon = Daemon(postern, "--workers", "1")
+    sandbox = daemon.attach("job", "--allow", "example.test")
+    assert not daemon.process.proxies()
+    stand_in = sandbox.run("getent ahostsv4 example.test").stdout.split()[0]
+    assert daemon.process.proxies()
+    lab.wait_until(lambda: not daemon.process.proxies(), "the proxy to exit", timeout=60)
+    assert sandbox.run(f"curl -sf --resolve example.test:80:{stand_in} example.test").status == 0
+    assert "process ended" not in daemon.process.stderr
