@@ -189,8 +189,12 @@ static bool shares_network(int fd, pid_t pid)
     uint64_t theirs = network_of(fd);
     if (!theirs)
         return shares_namespace(pid, "net");
-    CLEANUP(fd_close) int ours = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    return theirs == network_of(ours);
+    /* Remembered, so that a `cut` needs no descriptor beside its connection. */
+    static uint64_t ours;
+    CLEANUP(fd_close) int sample = ours ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (sample >= 0)
+        ours = network_of(sample);
+    return theirs == ours;
 }
 
 bool control_socket_admit(int fd, uid_t *uid, struct error *error)
@@ -201,8 +205,12 @@ bool control_socket_admit(int fd, uid_t *uid, struct error *error)
         return error_set(error, "only root and the user who started Postern may control it");
     /* /proc does not show a more privileged peer: the container's host, or root if we are not. */
     bool privileged = peer.pid == 0 || (peer.uid == 0 && geteuid() != 0);
-    return (shares_network(fd, peer.pid) &&
-            (privileged || shares_namespace(peer.pid, "user") || sent_our_user_namespace(fd))) ||
-           error_set(error,
+    errno = 0;
+    if (shares_network(fd, peer.pid) &&
+        (privileged || shares_namespace(peer.pid, "user") || sent_our_user_namespace(fd)))
+        return true;
+    if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
+        return error_system(error, "cannot check the caller's namespaces");
+    return error_set(error,
                      "Postern takes no commands from other namespaces; run this where it runs");
 }

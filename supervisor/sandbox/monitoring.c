@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* How many monitors may be lost, or fail to start, before a record is given up. */
 #define RECORD_LOSSES_MAX 3
@@ -47,7 +48,8 @@ static bool open_traffic(struct sandbox *sandbox, struct error *error)
     CLEANUP(fd_close) int fd = shared_state_create(sizeof *sandbox->traffic, error);
     if (fd < 0 || !(sandbox->traffic = shared_state_map(fd, sizeof *sandbox->traffic, error)))
         return false;
-    struct ledger saved = ledger_read(sandbox->ledger);
+    struct ledger saved =
+        sandbox->resets_counts ? (struct ledger){0} : ledger_read(sandbox->ledger);
     *sandbox->traffic = (struct traffic_counters){.flows = saved.flows,
                                                   .bytes_out = saved.bytes_out,
                                                   .bytes_in = saved.bytes_in,
@@ -237,8 +239,11 @@ void monitoring_remove(struct sandbox *sandbox, bool renewing)
     monitoring_send(sandbox, &(struct ipc_command){.type = COMMAND_REMOVE}, (struct child_call){0});
     sandbox->monitored = false;
     sandbox->resets_counts = true;
+    /* Not zeroed, as the monitor may yet copy the counts to the ledger. */
     if (sandbox->traffic)
-        *sandbox->traffic = (struct traffic_counters){0};
+        munmap(sandbox->traffic, sizeof *sandbox->traffic);
+    sandbox->traffic = NULL;
+    fd_close(&sandbox->traffic_fd);
     if (!renewing)
         count_losses(sandbox, RECORD_LOSSES_MAX);
 }

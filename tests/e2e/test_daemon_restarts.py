@@ -117,7 +117,7 @@ def test_a_crashed_worker_is_replaced_and_the_other_goes_on(postern, world):
     assert not is_open(ended) and is_open(kept)
     assert is_open(first.hold(address))
     assert daemon.show("first")["flows_open"] == 1
-    daemon.process.wait_for_output("a proxy process ended")
+    daemon.process.wait_for_output("a monitor process ended")
     assert [worker["restarts"] for worker in daemon.call("GET", "/v1/status")[1]["workers"]] == [
         1, 0]
 

@@ -88,7 +88,7 @@ def test_one_sandbox_cannot_take_all_of_a_workers_descriptors(postern, origins, 
     greedy, traffic = daemon.attach("greedy"), load.Load.inside(daemon.attach("modest"))
     hoard(greedy, 1000)
     daemon.process.wait_for_record(
-        "connect", sandbox="greedy", reason="limit", detail="the proxy is short of descriptors")
+        "connect", sandbox="greedy", reason="limit", detail="the proxy is out of descriptors")
     assert traffic.works()
     assert load.Load.inside(daemon.attach("late")).works()
 
@@ -118,7 +118,8 @@ def test_a_reload_that_the_worker_has_no_descriptor_for_still_takes_effect(poste
     faults.limit_descriptors(postern, daemon.process.monitors()[0], 3)
     postern.write("policy", "allow: [one.load.test]")
     daemon("reload")
-    assert not is_open(held) and "out of descriptors" in daemon.process.stderr
+    assert not is_open(held)
+    daemon.process.wait_for_output("out of descriptors")
     assert sandbox.reaches("one.load.test") and not sandbox.reaches("two.load.test")
 
 
@@ -126,6 +127,7 @@ def test_a_reload_that_the_worker_has_no_descriptor_for_still_takes_effect(poste
 def test_a_supervisor_short_of_descriptors_attaches_whole_or_not_at_all(postern, origins, policy):
     daemon = Daemon(postern, *policy, "--workers", "1")
     traffic, supervisor = load.Load.inside(daemon.attach("job")), daemon.process.pid
+    assert traffic.works()  # starts its proxy, which takes descriptors too
     before = faults.descriptors(supervisor)
     for spare in range(1, 100):
         faults.limit_descriptors(postern, supervisor, before + spare)

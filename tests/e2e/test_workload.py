@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import signal
 import socket
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import lab
-from lab import seal
+from lab import faults, seal
 
 ENVIRONMENT = lab.python("import json, os; print(json.dumps(dict(os.environ)))")
 COUNT_SIGNALS = lab.python("""

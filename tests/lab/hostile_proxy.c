@@ -172,7 +172,9 @@ static void flood(char **words)
     answer("flooding");
     for (uint32_t serial = 1; serial <= number(words[1]); serial++)
         if (!send_one_of(words[0], serial) || serial % 1024 == 0)
-            channel_finish(proxy->monitor.channel, WAIT_MS);
+            channel_finish(strcmp(words[0], "leaves") == 0 ? proxy->supervisor
+                                                           : proxy->monitor.channel,
+                           WAIT_MS);
     answer("flooded");
 }
 
@@ -262,12 +264,13 @@ static void make_call(char **words)
     answer("returned %ld", result);
 }
 
-/* ADDRESS PORT: sends there on every descriptor but the channels, in each way that is allowed. */
+/* ADDRESS PORT: sends there on every descriptor but the channels and the loop, in each way that is
+ * allowed. */
 static void send_everywhere(char **words)
 {
     struct sockaddr_in to = socket_address(words);
     int sent = 0;
-    for (int fd = PROXY_MONITOR_CHANNEL_FD + 1; fd < 64; fd++) {
+    for (int fd = PROXY_MONITOR_CHANNEL_FD + 2; fd < 64; fd++) {
         if (fd == commands_fd)
             continue;
         sent += sendto(fd, "x", 1, 0, (struct sockaddr *)&to, sizeof to) > 0;
