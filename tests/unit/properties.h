@@ -17,6 +17,13 @@ bool property_hello(struct text input);
 bool property_dns(struct text input);
 bool property_hosts(struct text input);
 bool property_socks5(struct text input);
+/*
+ * As a reply, cutting it anywhere changes nothing. As "METHOD TARGET", it gives a request line for
+ * the given host or none.
+ */
+bool property_parent_proxy(struct text input);
+/* A value that is found lies inside the input, and is whole. */
+bool property_netlink_attr(struct text input);
 
 /* Cutting a push anywhere changes nothing, and only valid refs come out. */
 bool property_git_push(struct text input);

@@ -3,6 +3,8 @@
 #include "wire/client_hello.h"
 #include "wire/dns_codec.h"
 #include "wire/hosts_file.h"
+#include "wire/http/parent_proxy.h"
+#include "wire/netlink_attr.h"
 #include "wire/socks5.h"
 
 #include <string.h>
@@ -142,4 +144,61 @@ bool property_socks5(struct text input)
     for (size_t cut = 0; cut < used; cut++)
         INVARIANT(socks5_parse_request(text_head(input, cut), &partial, &unused) == PARSE_MORE);
     return true;
+}
+
+static void check_parent_request(struct text method, struct text target)
+{
+    CLEANUP(buffer_free) struct buffer out = BUFFER(1 << 20);
+    struct host host;
+    INVARIANT(host_parse(TEXT("a.test"), &host));
+    if (!parent_write_request_line(&out, method, &host, 80, target, "Proxy-Authorization: x\r\n"))
+        return;
+    struct text rest = buffer_text(&out);
+    struct text line = text_split(&rest, '\n');
+    INVARIANT(text_equal(rest, TEXT("Proxy-Authorization: x\r\nConnection: close\r\n"
+                                    "Proxy-Connection: close\r\n")));
+    INVARIANT(text_equal(text_split(&line, ' '), method));
+    struct text url = text_split(&line, ' ');
+    INVARIANT(text_equal(url, TEXT("http://a.test")) || text_starts(url, TEXT("http://a.test/")));
+    INVARIANT(text_equal(line, TEXT("HTTP/1.1\r")) && !text_has(url, '\r'));
+}
+
+bool property_parent_proxy(struct text input)
+{
+    struct text target = input;
+    struct text method = text_split(&target, ' ');
+    check_parent_request(method, target);
+    size_t used = 0, early_used = 0;
+    unsigned status, early_status;
+    enum parse_result result = parent_parse_reply(input, &used, &status);
+    for (size_t cut = 0; cut < input.length; cut += 1 + input.length / 64) {
+        enum parse_result early =
+            parent_parse_reply(text_head(input, cut), &early_used, &early_status);
+        INVARIANT(early == PARSE_MORE || (early == result && early_status == status));
+        INVARIANT(early != PARSE_DONE || early_used == used);
+    }
+    if (result != PARSE_DONE)
+        return false;
+    INVARIANT(status / 100 == 2 && used <= input.length && input.data[used - 1] == '\n');
+    return true;
+}
+
+bool property_netlink_attr(struct text input)
+{
+    bool has_found = false;
+    for (uint16_t type = 0; type < 8; type++) {
+        struct text value = netlink_find(input, type);
+        struct text string = netlink_find_string(input, type);
+        uint8_t version = value.length == 4 ? 4 : value.length == 16 ? 6 : 0;
+        INVARIANT(netlink_find_address(input, type).version == version);
+        INVARIANT(value.length == 4 || netlink_find_u32(input, type) == 0);
+        INVARIANT(text_starts(value, string) && !text_has(string, '\0'));
+        if (!value.data)
+            continue;
+        size_t offset = (size_t)(value.data - input.data);
+        INVARIANT(offset >= 4 && offset % 4 == 0 && offset + value.length <= input.length);
+        INVARIANT(!netlink_find(text_head(input, offset + value.length - 1), type).data);
+        has_found = true;
+    }
+    return has_found;
 }

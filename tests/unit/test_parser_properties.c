@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "tests/unit/expect.h"
 #include "tests/unit/properties.h"
+#include "tests/unit/properties_ipc.h"
 
 #include <glob.h>
 #include <stdio.h>
@@ -93,6 +94,14 @@ static void bodies_are_read_in_one_way_only(void **state UNUSED)
     check("content_coding", property_content_coding);
 }
 
+static void the_messages_of_parents_the_kernel_and_our_processes_stay_in_bounds(void **state UNUSED)
+{
+    check("parent_proxy", property_parent_proxy);
+    check("netlink_attr", property_netlink_attr);
+    check("ipc_datagram", property_ipc_datagram);
+    check("ledger_names", property_ledger_names);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -101,6 +110,7 @@ int main(void)
         cmocka_unit_test(cutting_a_hello_or_a_socks_request_changes_nothing),
         cmocka_unit_test(names_are_read_faithfully),
         cmocka_unit_test(bodies_are_read_in_one_way_only),
+        cmocka_unit_test(the_messages_of_parents_the_kernel_and_our_processes_stay_in_bounds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,4 @@
+#include "tests/unit/properties.h"
+#include "tests/unit/properties_ipc.h"
+
+PROPERTY_FUZZ_TARGET(property_ledger_names)
