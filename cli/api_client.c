@@ -210,6 +210,8 @@ bool api_add_policy(json_t *body, json_t *sources, enum api_variables variables,
                     struct error *error)
 {
     CLEANUP(policy_cleanup) struct policy *policy = policy_from_sources(sources, error);
+    if (policy && policy_has_optional_secrets(policy))
+        return error_set(error, OPTIONAL_SECRETS_REFUSAL);
     CLEANUP(json_release) json_t *secrets = policy ? read_secrets(policy, variables, error) : NULL;
     CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
     if (!secrets)

@@ -1,5 +1,7 @@
 #include "cli/command.h"
 #include "cli/policy_flags.h"
+#include "cli/workload_flags.h"
+#include "rules/describe.h"
 #include "rules/lint.h"
 #include "rules/secret.h"
 
@@ -10,7 +12,7 @@ static void print_warning(UNUSED void *context, const char *warning)
     warn_user("warning: %s", warning);
 }
 
-static bool describe(const struct policy *policy, size_t warnings, struct buffer *out)
+static bool summarize(const struct policy *policy, size_t warnings, struct buffer *out)
 {
     size_t counts[2] = {0}, position = 0;
     for (struct rule_summary rule; policy_next_rule(policy, &position, &rule);)
@@ -26,13 +28,23 @@ static bool describe(const struct policy *policy, size_t warnings, struct buffer
     return true;
 }
 
+static struct policy *load(const struct arguments *arguments, struct error *error)
+{
+    json_auto_t *sources = policy_flags_sources(arguments, error);
+    return sources && workload_flags_add_sources(arguments, sources, error)
+               ? policy_from_sources(sources, error)
+               : NULL;
+}
+
 static int check_run(const struct arguments *arguments)
 {
     if (arguments->operand_count > 0)
         return arguments_misuse(arguments, "name the file with a flag: --policy %s",
                                 arguments->operands[0]);
+    if (arguments_has(arguments, "print") && arguments_has(arguments, "describe"))
+        return arguments_misuse(arguments, "give --print or --describe, not both");
     struct error error;
-    CLEANUP(policy_cleanup) struct policy *policy = policy_flags_load(arguments, &error);
+    CLEANUP(policy_cleanup) struct policy *policy = load(arguments, &error);
     if (!policy) {
         warn_user("%s", error.message);
         return EXIT_FAILURE;
@@ -41,7 +53,9 @@ static int check_run(const struct arguments *arguments)
     CLEANUP(buffer_free) struct buffer out = BUFFER(POLICY_TEXT_MAX);
     if (arguments_has(arguments, "print"))
         policy_serialize(policy, &out);
-    else if (!describe(policy, warnings, &out))
+    else if (arguments_has(arguments, "describe"))
+        policy_describe(policy, &out);
+    else if (!summarize(policy, warnings, &out))
         out.failed = true;
     if (!output_write(&out))
         return EXIT_FAILURE;
@@ -51,11 +65,16 @@ static int check_run(const struct arguments *arguments)
 static const struct flag flags[] = {
     {"strict", NULL, false, "exit 1 on warnings too"},
     {"print", NULL, false, "print the policy as one canonical file, with presets expanded"},
+    {"describe", NULL, false,
+     "print five lines on a run's runtime, files, egress, credentials and risk"},
     {NULL, NULL, false, NULL},
 };
 
-static const struct flag_group groups[] = {
-    {"Policy", policy_flags}, {"Check", flags}, {NULL, NULL}};
+static const struct flag_group groups[] = {{"Policy", policy_flags},
+                                           {"The command", workload_flags},
+                                           {"Files", files_flags},
+                                           {"Check", flags},
+                                           {NULL, NULL}};
 
 const struct command command_check = {
     .name = "check",
@@ -64,6 +83,7 @@ const struct command command_check = {
     .description = "Exits 1 if the policy is invalid. Warnings go to standard error. It reads no "
                    "secret and touches no network.",
     .examples = "postern check --policy policy.yaml --strict\n"
+                "postern check --agent claude-code --preset pypi --describe\n"
                 "# Turn flags into a file.\n"
                 "postern check --preset pypi --allow api.anthropic.com --print > policy.yaml",
     .groups = groups,

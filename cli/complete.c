@@ -8,6 +8,7 @@
  */
 #include "base/text.h"
 #include "cli/commands.h"
+#include "rules/agent.h"
 #include "rules/preset.h"
 
 #include <stdio.h>
@@ -41,10 +42,20 @@ static void offer_presets(void)
         printf("%s\t%s\n", summary.name, summary.description);
 }
 
+static void offer_agents(void)
+{
+    puts("words");
+    for (size_t i = 0; agent_profile_at(i); i++)
+        printf("%s\t%.*s\n", agent_profile_at(i)->name,
+               TEXT_ARGUMENTS(agent_profile_description(agent_profile_at(i))));
+}
+
 static void offer_values(const struct flag *flag)
 {
     if (strcmp(flag->name, "preset") == 0)
         offer_presets();
+    else if (strcmp(flag->name, "agent") == 0)
+        offer_agents();
     else if (strcmp(flag->value, "DIR") == 0)
         puts("folders");
     else if (strstr(flag->value, "FILE") || !strcmp(flag->value, "PATH") ||

@@ -1,7 +1,7 @@
 #include "base/random.h"
 #include "cli/command.h"
-#include "cli/files_flags.h"
 #include "cli/policy_flags.h"
+#include "cli/workload_flags.h"
 #include "rules/conditions.h"
 #include "rules/gates.h"
 #include "rules/method.h"

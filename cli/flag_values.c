@@ -1,11 +1,10 @@
 #include "cli/flag_values.h"
 
+#include "base/duration.h"
 #include "supervisor/json_util.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-#define DURATION_SECONDS_MAX (366.0 * 86400)
 
 const char **flag_values(const struct arguments *arguments, const char *name, struct error *error)
 {
@@ -39,45 +38,10 @@ json_t *flag_labels(const struct arguments *arguments, struct error *error)
     return json_incref(labels);
 }
 
-/* Takes one number and its unit off the front. Returns a negative number if there is none. */
-static double take_span(const char **rest)
-{
-    static const struct {
-        const char *name;
-        double seconds;
-    } units[] = {{"ms", 0.001}, {"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}};
-    size_t digits = strspn(*rest, "0123456789.");
-    char *end;
-    double number = strtod(*rest, &end);
-    if (digits == 0 || end != *rest + digits)
-        return -1;
-    for (size_t i = 0; i < ARRAY_LENGTH(units); i++) {
-        if (text_starts(text_of(end), text_of(units[i].name))) {
-            *rest = end + strlen(units[i].name);
-            return number * units[i].seconds;
-        }
-    }
-    *rest = end;
-    return *end ? -1 : number;
-}
-
 bool flag_duration(const struct arguments *arguments, const char *name, double *seconds,
                    struct error *error)
 {
     const char *given = arguments_value(arguments, name);
-    if (!given)
-        return true;
-    const char *rest = given;
-    double total = 0, span;
-    do {
-        span = take_span(&rest);
-        total += span;
-    } while (span >= 0 && *rest);
-    if (span < 0 || total > DURATION_SECONDS_MAX)
-        return error_set(error,
-                         "--%s %s is not a duration of up to a year; write one like 90s, 10m or "
-                         "1h30m",
-                         name, given);
-    *seconds = total;
-    return true;
+    return !given || duration_parse(given, seconds) ||
+           error_set(error, "--%s %s is not " DURATION_FORM, name, given);
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 const struct flag policy_flags[] = {
+    {"agent", "NAME|FILE", false, "start from this agent's profile; postern presets lists them"},
     {"policy", "FILE", false, "read this policy file; the other flags add to it"},
     {"allow", "RULE", true, "allow [METHOD,... ][SCHEME://]HOST[:PORT][/PATH][ KEY=VALUE]"},
     {"deny", "RULE", true, "deny this, whatever else allows it"},
@@ -46,6 +47,9 @@ static json_t *value_make(const struct flag *flag, const char *value, struct err
 static bool add_flag(json_t *sources, const struct flag *flag, const char *value,
                      struct error *error)
 {
+    static const struct flag agent_file = {"agent-file", "FILE", false, NULL};
+    if (strcmp(flag->name, "agent") == 0 && strpbrk(value, "/."))
+        flag = &agent_file;
     json_t *made = flag->value ? value_make(flag, value, error) : json_true();
     if (!made)
         return false;

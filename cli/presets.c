@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "rules/agent.h"
 #include "rules/preset.h"
 
 #include <stdio.h>
@@ -53,24 +54,39 @@ static bool add_answer(const char *asked, struct buffer *out, struct error *erro
     return !asked || add_rules(asked, out, error);
 }
 
+static void add_agents(struct buffer *out)
+{
+    const struct agent_profile *profile;
+    for (size_t i = 0; (profile = agent_profile_at(i)); i++)
+        buffer_format(out, "--agent %-19s %.*s\n", profile->name,
+                      TEXT_ARGUMENTS(agent_profile_description(profile)));
+}
+
 static int presets_run(const struct arguments *arguments)
 {
     struct error error;
     CLEANUP(buffer_free) struct buffer out = BUFFER(POLICY_TEXT_MAX);
-    if (!add_answer(arguments->operands[0], &out, &error)) {
+    const char *asked = arguments->operands[0];
+    const struct agent_profile *profile = agent_profile_named(text_of(asked));
+    if (profile) {
+        buffer_add(&out, text_of(profile->text));
+    } else if (!add_answer(asked, &out, &error)) {
         warn_user("%s", error.message);
         return EXIT_FAILURE;
     }
+    if (!asked)
+        add_agents(&out);
     return output_write(&out) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 const struct command command_presets = {
     .name = "presets",
     .operands = "[NAME]",
-    .summary = "list the built-in presets, or show the rules of one",
+    .summary = "list the built-in presets and agent profiles, or show one",
     .description = "NAME may be narrowed and aimed at a mirror, just as after --preset. The host "
                    "lists were not checked against the live services.",
     .examples = "postern presets\n"
+                "postern presets claude-code\n"
                 "postern presets github:acme/widgets\n"
                 "postern presets pypi:requests@https://mirror.corp.example/",
     .operands_most = 1,

@@ -1,10 +1,10 @@
 #include "supervisor/run/run.h"
 
 #include "cli/commands.h"
-#include "cli/files_flags.h"
 #include "cli/flag_values.h"
 #include "cli/policy_flags.h"
 #include "cli/supervisor_flags.h"
+#include "cli/workload_flags.h"
 #include "supervisor/json_util.h"
 
 #include <stdint.h>
@@ -19,64 +19,21 @@ static const struct flag run_flags[] = {
     {"quiet", NULL, false, "give no hints and no summary"},
     {"fail-on-deny", NULL, false, "exit 123 if the command succeeds but anything was denied"},
     {"timeout", "DURATION", false, "kill the command after this long, and exit 124"},
+    {"user", "USER[:GROUP]", false, "when root, run as this user (default: whoever called sudo)"},
     {"control", "SOCKET", false, "where a named run listens for commands"},
     {0},
 };
 
-static const struct flag workload_flags[] = {
-    {"publish", "[HOST_PORT:]PORT", true, "let the host's loopback reach this port inside"},
-    {"host-port", "PORT", true, "let the command reach this port of the host's loopback"},
-    {"socket", "PATH", true, "let the command connect to this Unix socket of the host"},
-    {"user", "USER[:GROUP]", false, "when root, run as this user (default: whoever called sudo)"},
-    {"allow-mounts", NULL, false, "let the command mount, as bubblewrap must"},
-    {"clear-env", NULL, false, "pass on only PATH, HOME, TERM and a few similar variables"},
-    {"env", "NAME[=VALUE]", true, "pass on this variable, or set it"},
-    {0},
-};
-
-static bool read_published(const struct arguments *arguments, struct run_settings *settings,
-                           struct error *error)
+static bool read_ports(const struct arguments *arguments, struct run_settings *settings,
+                       struct error *error)
 {
     const char *given;
-    for (size_t position = 0; (given = arguments_next(arguments, "publish", &position));) {
-        if (settings->published_count == PUBLISHED_MAX)
-            return error_set(error, "more than %d ports are published; name fewer", PUBLISHED_MAX);
-        if (!published_parse(text_of(given), &settings->published[settings->published_count++],
-                             error))
+    for (size_t position = 0; (given = arguments_next(arguments, "publish", &position));)
+        if (!run_settings_publish(settings, given, error))
             return false;
-    }
-    return true;
-}
-
-static bool add_host_port(struct run_settings *settings, uint16_t port, struct error *error)
-{
-    for (size_t i = 0; i < settings->published_count; i++)
-        if (settings->published[i].host_port == port || settings->published[i].port == port)
-            return error_set(error,
-                             "--host-port %u is one of Postern's own ports, since --publish "
-                             "uses it; publish another",
-                             port);
-    for (size_t i = 0; i < settings->host_port_count; i++)
-        if (settings->host_ports[i] == port)
-            return true;
-    if (settings->host_port_count == HOST_PORTS_MAX)
-        return error_set(error, "more than %d host ports; name fewer", HOST_PORTS_MAX);
-    settings->host_ports[settings->host_port_count++] = port;
-    return true;
-}
-
-static bool read_host_ports(const struct arguments *arguments, struct run_settings *settings,
-                            struct error *error)
-{
-    const char *given;
-    for (size_t position = 0; (given = arguments_next(arguments, "host-port", &position));) {
-        uint16_t port;
-        if (!port_parse(text_of(given), &port))
-            return error_set(error, "--host-port %s is not a port; give one from 1 to 65535",
-                             given);
-        if (!add_host_port(settings, port, error))
+    for (size_t position = 0; (given = arguments_next(arguments, "host-port", &position));)
+        if (!run_settings_host_port(settings, given, error))
             return false;
-    }
     return true;
 }
 
@@ -94,8 +51,7 @@ static bool read_flags(const struct arguments *arguments, struct run_settings *s
            (settings->variables = flag_values(arguments, "env", error)) &&
            files_flags_read(arguments, &settings->files, error) &&
            flag_duration(arguments, "timeout", &settings->timeout, error) &&
-           read_published(arguments, settings, error) &&
-           read_host_ports(arguments, settings, error);
+           read_ports(arguments, settings, error);
 }
 
 static int run(const struct arguments *arguments)
@@ -131,6 +87,7 @@ const struct command command_run = {
         "for a signal; 123 is --fail-on-deny, 124 is --timeout, 125 is Postern's own failure, and "
         "126 and 127 are as in a shell.",
     .examples =
+        "postern run --agent claude-code -- claude\n"
         "postern run --allow pypi.org --allow files.pythonhosted.org -- pip download requests\n"
         "# Find out what a build needs, then hold it to that.\n"
         "postern run --learn policy.yaml -- make build\n"

@@ -350,6 +350,8 @@ components:
         keeps them for a reload.
       type: object
       properties:
+        agent: {type: string}
+        agent-file: {type: string}
         policy: {type: string}
         allow-file: {$ref: "#/components/schemas/List"}
         allow: {$ref: "#/components/schemas/List"}

@@ -148,6 +148,13 @@ bool monitor_log_decision(struct monitor_sandbox *sandbox, const struct log_deci
     if (programs_wanted(sandbox, decision->verdict))
         attributed.process = programs_get(sandbox, &decision->socket);
     bool passes = verdict_passes(decision->verdict);
+    struct log_decision expected;
+    if (!passes && policy_is_quiet(sandbox->policy, decision->verdict, &decision->to,
+                                   decision->request.method.length ? &decision->request : NULL)) {
+        expected = *decision;
+        expected.quiet = expected.uncounted = true;
+        decision = &expected;
+    }
     enum log_outcome outcome = sandbox_log_decision(&sandbox->log, decision);
     monitor_note_change(sandbox);
     if (outcome == RECORD_QUEUED)

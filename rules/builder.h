@@ -18,6 +18,7 @@ struct secret_draft {
     struct buffer to; /* as for rule_set_stage */
     enum secret_source source;
     bool exclusive, exclusive_is_set;
+    bool optional, required; /* by the key `optional`, and by --secret, which overrides it */
 };
 
 /* Rules and strings are appended to the image as they are read, and the indexes at the end. */
@@ -27,8 +28,11 @@ struct policy_builder {
     struct buffer lists[LIST_COUNT]; /* as for rule_set_stage */
     struct secret_draft secrets[SECRETS_MAX];
     size_t secret_count;
-    struct buffer files[FILE_ACCESS_COUNT]; /* paths, each followed by a NUL */
-    size_t file_counts[FILE_ACCESS_COUNT];
+    struct buffer login; /* as `lists`: allow rules for when no optional secret is set */
+    struct buffer run_values[RUN_KEY_COUNT]; /* each followed by a NUL */
+    size_t run_counts[RUN_KEY_COUNT];
+    const struct agent_profile *agent;
+    bool has_optional_secrets;
     struct source_loc source; /* of the rules now being added */
     size_t rule_count;
     size_t text_size; /* at least what the rules take when serialised */
@@ -44,8 +48,10 @@ MUST_USE struct rule *builder_add(struct policy_builder *builder, struct buffer 
 MUST_USE bool builder_set_source(struct policy_builder *builder, struct text name, bool is_preset,
                                  struct error *error);
 
-MUST_USE bool builder_file_path(struct policy_builder *builder, enum file_access access,
-                                struct text path, struct error *error);
+MUST_USE bool builder_run_value(struct policy_builder *builder, enum run_key key, struct text value,
+                                struct error *error);
+/* Adds a built-in profile. */
+MUST_USE bool builder_agent(struct policy_builder *builder, struct text name, struct error *error);
 
 /* Finds or makes the secret of that name. */
 MUST_USE struct secret_draft *builder_secret_named(struct policy_builder *builder, struct text name,

@@ -49,7 +49,7 @@ static bool compile_list(struct policy_builder *builder, enum rule_list list)
     struct layer_image *header = image_at(&builder->image, 0);
     const struct rule_set *set = image_at(&builder->image, offset);
     image_link(&header->lists[list], set);
-    for (uint32_t i = 0; i < set->count; i++) {
+    for (uint32_t i = 0; list != LIST_QUIET && i < set->count; i++) {
         const struct rule *rule = rule_set_at(set, i);
         bool opens = list == LIST_INTERNAL || (list == LIST_ALLOW && rule->kind == HOST_RANGE &&
                                                range_classify(&rule->range) == ADDRESS_INTERNAL);
@@ -99,27 +99,52 @@ static bool compile_ports(struct buffer *image)
     return true;
 }
 
-static bool compile_files(struct policy_builder *builder, struct error *error)
+static bool compile_run_values(struct policy_builder *builder, struct error *error)
 {
-    for (size_t i = 0; i < FILE_ACCESS_COUNT; i++) {
-        if (!builder->file_counts[i])
+    for (size_t i = 0; i < RUN_KEY_COUNT; i++) {
+        if (!builder->run_counts[i])
             continue;
-        uint32_t paths = builder_keep(builder, buffer_text(&builder->files[i]), error);
-        if (!paths)
+        uint32_t values = builder_keep(builder, buffer_text(&builder->run_values[i]), error);
+        if (!values)
             return false;
         struct layer_image *header = image_at(&builder->image, 0);
-        image_link(&header->files[i], image_at(&builder->image, paths));
+        image_link(&header->run_values[i], image_at(&builder->image, values));
     }
     return true;
+}
+
+/*
+ * Drops each optional secret whose variable is unset or empty. If that leaves none of those that
+ * were declared optional, the login rules become allow rules.
+ */
+static void choose_credentials(struct policy_builder *builder)
+{
+    bool has_credential = false;
+    size_t kept = 0;
+    for (size_t i = 0; i < builder->secret_count; i++) {
+        struct secret_draft *secret = &builder->secrets[i];
+        if (secret->optional && !secret->required && secret->source == SECRET_FROM_ENVIRONMENT &&
+            !text_of(getenv(image_at(&builder->image, secret->location))).length) {
+            buffer_free(&secret->to);
+            continue;
+        }
+        has_credential |= secret->optional;
+        builder->secrets[kept++] = *secret;
+    }
+    builder->secret_count = kept;
+    if (!has_credential)
+        buffer_add(&builder->lists[LIST_ALLOW], buffer_text(&builder->login));
+    builder->image.failed |= builder->lists[LIST_ALLOW].failed;
 }
 
 /* Returns the sealed image, or -1. */
 static int compile(struct policy_builder *builder, struct error *error)
 {
     struct buffer *image = &builder->image;
+    choose_credentials(builder);
     if (!compile_list(builder, LIST_ALLOW) || !compile_list(builder, LIST_DENY) ||
-        !compile_list(builder, LIST_INTERNAL) || !compile_secrets(builder) ||
-        !compile_ports(image) || !compile_files(builder, error)) {
+        !compile_list(builder, LIST_INTERNAL) || !compile_list(builder, LIST_QUIET) ||
+        !compile_secrets(builder) || !compile_ports(image) || !compile_run_values(builder, error)) {
         error_memory(error);
         return -1;
     }
@@ -129,6 +154,7 @@ static int compile(struct policy_builder *builder, struct error *error)
     header->header_size = sizeof *header;
     header->rule_size = sizeof(struct rule);
     header->options = builder->options;
+    header->has_optional_secrets = builder->has_optional_secrets;
     return blob_make(buffer_text(image), error);
 }
 

@@ -355,6 +355,23 @@ enum request_api policy_body_api(const struct policy *policy, const struct desti
     return budget_exhausted(&query.budget) ? API_GIT : api;
 }
 
+bool policy_is_quiet(const struct policy *policy, struct verdict verdict,
+                     const struct destination *to, const struct request_info *request)
+{
+    if (verdict.decision != DECISION_DENY || to->host.length == 0 ||
+        (verdict.reason != REASON_NO_RULE && verdict.reason != REASON_DENY_RULE))
+        return false;
+    struct policy_query query = query_begin(policy);
+    struct host_search search = search_in(&query, LIST_QUIET, &to->host);
+    search.set_count = policy->unlocked_count;
+    if (request)
+        return match_http_allow(search, to, request, MATCH_ALL).rule != NULL;
+    for (const struct rule *bucket; (bucket = host_search_next(&search));)
+        if (to->port == 0 || rule_has_port(bucket, to->port))
+            return true;
+    return false;
+}
+
 bool policy_has_model_at(const struct policy *policy, const struct host *host)
 {
     if (!(policy->apis & 1U << API_INFERENCE))

@@ -71,6 +71,13 @@ MUST_USE struct verdict policy_judge_request(const struct policy *policy,
 MUST_USE enum request_api policy_body_api(const struct policy *policy, const struct destination *to,
                                           const struct request_info *request);
 
+/*
+ * Does the policy expect this denial, so that it needs no hint and is not counted? `request` is
+ * NULL for a look-up or a connection, which any rule for the host covers.
+ */
+MUST_USE bool policy_is_quiet(const struct policy *policy, struct verdict verdict,
+                              const struct destination *to, const struct request_info *request);
+
 /* Has the host an allow rule for a model's API? Also true if the budget is not enough to tell. */
 MUST_USE bool policy_has_model_at(const struct policy *policy, const struct host *host);
 

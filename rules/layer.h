@@ -3,6 +3,7 @@
 
 #include "rules/options.h"
 #include "rules/rule_set.h"
+#include "rules/run_keys.h"
 #include "rules/secret.h"
 
 /* Images pass only between the processes of one build. */
@@ -12,6 +13,7 @@ enum rule_list {
     LIST_ALLOW,
     LIST_DENY,
     LIST_INTERNAL,
+    LIST_QUIET,
     LIST_COUNT,
 };
 
@@ -30,12 +32,12 @@ struct layer_image {
     uint16_t header_size, rule_size; /* so that a build with another layout is refused */
     struct policy_options options;
     image_ref lists[LIST_COUNT];
-    image_ref secrets, ports;           /* arrays; the port ranges are sorted and disjoint */
-    image_ref files[FILE_ACCESS_COUNT]; /* strings in a row, of which the last is empty */
+    image_ref secrets, ports;            /* arrays; the port ranges are sorted and disjoint */
+    image_ref run_values[RUN_KEY_COUNT]; /* strings in a row, of which the last is empty */
     uint32_t secret_count, port_count;
     image_ref internal_allow; /* a rule that opens internal addresses, if there is one */
-    bool needs_ca;
-    uint8_t apis; /* a bit for each enum request_api that a rule has conditions on */
+    uint8_t apis;             /* a bit for each enum request_api that a rule has conditions on */
+    bool needs_ca, has_optional_secrets;
 };
 
 /* A process's mapping of an image, shared by the policies that stack it. */

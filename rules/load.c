@@ -25,8 +25,9 @@ struct policy_builder *builder_new(void)
     builder->image = BUFFER(IMAGE_SIZE_MAX);
     for (size_t i = 0; i < LIST_COUNT; i++)
         builder->lists[i] = BUFFER(IMAGE_SIZE_MAX);
-    for (size_t i = 0; i < FILE_ACCESS_COUNT; i++)
-        builder->files[i] = BUFFER(IMAGE_SIZE_MAX);
+    for (size_t i = 0; i < RUN_KEY_COUNT; i++)
+        builder->run_values[i] = BUFFER(IMAGE_SIZE_MAX);
+    builder->login = BUFFER(IMAGE_SIZE_MAX);
     image_extend(&builder->image, sizeof(struct layer_image));
     return builder;
 }
@@ -40,8 +41,9 @@ void builder_free(struct policy_builder **builder)
         buffer_free(&(*builder)->lists[i]);
     for (size_t i = 0; i < (*builder)->secret_count; i++)
         buffer_free(&(*builder)->secrets[i].to);
-    for (size_t i = 0; i < FILE_ACCESS_COUNT; i++)
-        buffer_free(&(*builder)->files[i]);
+    for (size_t i = 0; i < RUN_KEY_COUNT; i++)
+        buffer_free(&(*builder)->run_values[i]);
+    buffer_free(&(*builder)->login);
     free(*builder);
     *builder = NULL;
 }
@@ -132,17 +134,17 @@ void builder_set_inspect(struct policy_builder *builder, bool inspect)
     options_set(&builder->options, OPTION_INSPECT, inspect);
 }
 
-bool builder_file_path(struct policy_builder *builder, enum file_access access, struct text path,
+bool builder_run_value(struct policy_builder *builder, enum run_key key, struct text value,
                        struct error *error)
 {
-    if (!path.length || path.length >= PATH_MAX || text_has(path, '\0') || !utf8_valid(path))
-        return error_set(error, "the path is empty, too long or not UTF-8");
-    if (++builder->file_counts[access] > FILE_PATHS_MAX)
-        return error_set(error, "the list has more than %d paths; name their folders instead",
-                         FILE_PATHS_MAX);
-    buffer_add(&builder->files[access], path);
-    buffer_add_byte(&builder->files[access], 0);
-    return !builder->files[access].failed || error_memory(error);
+    if (!run_key_check(key, &value, error))
+        return false;
+    if (++builder->run_counts[key] > RUN_VALUES_MAX)
+        return error_set(error, "%s has more than %d values; give fewer", run_key_names[key],
+                         RUN_VALUES_MAX);
+    buffer_add(&builder->run_values[key], value);
+    buffer_add_byte(&builder->run_values[key], 0);
+    return !builder->run_values[key].failed || error_memory(error);
 }
 
 static bool is_word(struct text text, const char *punctuation)
@@ -281,6 +283,8 @@ bool builder_secret(struct policy_builder *builder, struct text assignment, stru
                                 "GITHUB_TOKEN=api.github.com");
     struct secret_draft *secret =
         builder_secret_named(builder, text_trim(text_split(&assignment, '=')), error);
+    if (secret)
+        secret->required = true;
     return secret && builder_secret_to(builder, secret, assignment, error);
 }
 
@@ -317,12 +321,13 @@ static bool add_policy(struct policy_builder *builder, struct text content, cons
     return true;
 }
 
-/* The file comes first, so that flags add to it and override it. */
+/* The profile comes first and the file next, so that what follows adds to them and overrides. */
 static const struct source_kind {
     const char *key;
     file_adder *add_file;
     text_adder *add_text;
 } source_kinds[] = {
+    {"agent", NULL, builder_agent},   {"agent-file", add_policy, NULL},
     {"policy", add_policy, NULL},     {"allow-file", builder_list, NULL},
     {"allow", NULL, builder_allow},   {"deny", NULL, builder_deny},
     {"preset", NULL, builder_preset}, {"internal", NULL, builder_internal},
@@ -349,6 +354,21 @@ static bool add_source(struct policy_builder *builder, const struct source_kind 
            error_prefix(error, "--%s", kind->key);
 }
 
+/* Counts the keys that it knows in *known. */
+static bool add_run_sources(struct policy_builder *builder, const json_t *sources, size_t *known,
+                            struct error *error)
+{
+    for (enum run_key key = 0; key < RUN_KEY_COUNT; key++) {
+        const json_t *values = json_object_get(sources, run_key_names[key]);
+        *known += values != NULL;
+        for (size_t i = 0; value_at(values, i); i++)
+            if (!builder_run_value(builder, key, text_of(json_string_value(value_at(values, i))),
+                                   error))
+                return false;
+    }
+    return true;
+}
+
 static bool add_sources(struct policy_builder *builder, const json_t *sources, struct error *error)
 {
     const json_t *audit = json_object_get(sources, "audit");
@@ -362,6 +382,8 @@ static bool add_sources(struct policy_builder *builder, const json_t *sources, s
                 return false;
         }
     }
+    if (!add_run_sources(builder, sources, &known, error))
+        return false;
     if (json_is_true(audit))
         builder_set_mode(builder, MODE_AUDIT);
     if (json_is_true(inspect))
@@ -373,9 +395,9 @@ static bool add_sources(struct policy_builder *builder, const json_t *sources, s
 const char *sources_next_file(const json_t *sources, size_t *position)
 {
     size_t skip = (*position)++;
-    for (size_t i = 0; source_kinds[i].add_file; i++) {
+    for (size_t i = 0; i < ARRAY_LENGTH(source_kinds); i++) {
         const json_t *values = json_object_get(sources, source_kinds[i].key);
-        for (size_t j = 0; value_at(values, j); j++) {
+        for (size_t j = 0; source_kinds[i].add_file && value_at(values, j); j++) {
             if (skip-- == 0)
                 return json_string_value(value_at(values, j));
         }
@@ -400,8 +422,12 @@ struct policy *policy_from_sources(const json_t *sources, struct error *error)
 struct policy *policy_parse(struct text text, struct error *error)
 {
     CLEANUP(builder_free) struct policy_builder *builder = start(error);
-    return builder && builder_yaml(builder, text, NULL, error) ? builder_finish(&builder, error)
-                                                               : NULL;
+    if (!builder || !builder_yaml(builder, text, NULL, error))
+        return NULL;
+    if (!builder->has_optional_secrets)
+        return builder_finish(&builder, error);
+    error_set(error, OPTIONAL_SECRETS_REFUSAL);
+    return NULL;
 }
 
 struct policy *policy_from_preset(struct text preset, struct error *error)

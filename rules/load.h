@@ -5,6 +5,11 @@
 
 #include <jansson.h>
 
+/* A daemon's client may lack a variable that an earlier client had, and so drop a secret. */
+#define OPTIONAL_SECRETS_REFUSAL \
+    "an agent's profile or an optional secret cannot be sent to a daemon; send what 'postern " \
+    "check --print' makes of it"
+
 struct policy_builder;
 
 /* NULL for want of memory. After any failure below, the builder can only be freed. */
@@ -45,7 +50,11 @@ MUST_USE struct policy *policy_from_rules(const char *const *rules, size_t count
  * paths are absolute:
  *
  *   {"policy": PATH, "allow-file": [PATH], "allow": [RULE], "deny": [RULE], "preset": [NAME],
- *    "internal": ["NAME=CIDR"], "secret": ["VAR=RULE"], "audit": true, "inspect": true}
+ *    "internal": ["NAME=CIDR"], "secret": ["VAR=RULE"], "audit": true, "inspect": true,
+ *    "agent": NAME, "agent-file": PATH}
+ *
+ * and any of run_key_names, with a list of strings. An optional secret is left out if this process
+ * lacks its variable.
  */
 MUST_USE struct policy *policy_from_sources(const json_t *sources, struct error *error);
 /* The paths that policy_from_sources reads, then NULL. Start *position at 0. */

@@ -202,17 +202,12 @@ struct policy_limits policy_limits(const struct policy *policy)
     };
 }
 
-const char *const file_access_names[] = {"write", "read", "hide"};
-
-const char *policy_file_path(const struct policy *policy, enum file_access access, size_t index)
+bool policy_has_optional_secrets(const struct policy *policy)
 {
-    for (size_t i = 0; i < policy->layer_count; i++) {
-        const char *path = image_follow(&policy->layers[i]->image->files[access]);
-        for (; path && *path; path += strlen(path) + 1)
-            if (index-- == 0)
-                return path;
-    }
-    return NULL;
+    for (size_t i = 0; i < policy->layer_count; i++)
+        if (policy->layers[i]->image->has_optional_secrets)
+            return true;
+    return false;
 }
 
 /* Counts *index down through the layers, and returns NULL if it lies beyond them. */

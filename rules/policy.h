@@ -91,20 +91,8 @@ bool policy_cuts_on(const struct policy *policy, enum reason reason);
 /* With defaults filled in. */
 struct policy_limits policy_limits(const struct policy *policy);
 
-/* The lists of the `files` key. Only `postern run` uses them. */
-enum file_access {
-    FILE_WRITE,
-    FILE_READ,
-    FILE_HIDE,
-    FILE_ACCESS_COUNT,
-};
-
-#define FILE_PATHS_MAX 256 /* in each list */
-
-extern const char *const file_access_names[FILE_ACCESS_COUNT];
-
-/* A path as it was written, or NULL past the last. */
-const char *policy_file_path(const struct policy *policy, enum file_access access, size_t index);
+/* Did it declare an optional secret, even one that was left out? */
+bool policy_has_optional_secrets(const struct policy *policy);
 
 struct rule_summary {
     const char *text; /* the very pointer that verdicts carry */

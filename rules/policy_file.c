@@ -16,6 +16,10 @@ enum policy_key {
     KEY_LIMITS,
     KEY_CUT_ON,
     KEY_FILES,
+    KEY_RUN,
+    KEY_AGENT,
+    KEY_LOGIN,
+    KEY_QUIET,
     KEY_SCHEMA,
 };
 
@@ -23,6 +27,7 @@ enum secret_key {
     KEY_TO,
     KEY_FROM,
     KEY_HEADER,
+    KEY_OPTIONAL,
     KEY_EXCLUSIVE,
 };
 
@@ -31,7 +36,7 @@ struct policy_file {
     enum rule_list list;         /* under allow or deny */
     struct text names;           /* under internal */
     struct secret_draft *secret; /* under secrets */
-    enum file_access access;     /* under files */
+    enum run_key run_key;        /* under files or run */
 };
 
 static struct policy_builder *builder_at(const struct yaml_reader *reader, struct policy_file *file)
@@ -107,6 +112,13 @@ static bool read_secret_field(struct yaml_reader *reader, size_t key, void *cont
     struct text value;
     if (!yaml_read_value(reader, &value))
         return false;
+    if (key == KEY_OPTIONAL) {
+        if (!options_parse_bool(value, &file->secret->optional))
+            return error_set(reader->error,
+                             "optional is neither true nor false; write one of them");
+        file->builder->has_optional_secrets |= file->secret->optional;
+        return true;
+    }
     if (key == KEY_FROM)
         return builder_secret_from(file->builder, file->secret, value, reader->error);
     file->secret->exclusive_is_set = true;
@@ -116,7 +128,7 @@ static bool read_secret_field(struct yaml_reader *reader, size_t key, void *cont
 
 static bool read_secret(struct yaml_reader *reader, struct text name, void *context)
 {
-    static const char *const keys[] = {"to", "from", "header", "exclusive"};
+    static const char *const keys[] = {"to", "from", "header", "optional", "exclusive"};
     static const struct yaml_fields fields = {keys, ARRAY_LENGTH(keys), read_secret_field};
     struct policy_file *file = context;
     size_t line = reader->line, column = reader->column;
@@ -130,16 +142,44 @@ static bool read_secret(struct yaml_reader *reader, struct text name, void *cont
                      TEXT_ARGUMENTS(name));
 }
 
-static bool read_file_path(struct yaml_reader *reader, struct text item, void *context)
+static bool read_login_rule(struct yaml_reader *reader, struct text item, void *context)
 {
-    struct policy_file *file = context;
-    return builder_file_path(file->builder, file->access, item, reader->error);
+    struct policy_builder *builder = builder_at(reader, context);
+    return builder_add(builder, &builder->login, item, NULL, reader->error);
 }
 
-static bool read_file_list(struct yaml_reader *reader, size_t key, void *context)
+static bool read_quiet_rule(struct yaml_reader *reader, struct text item, void *context)
 {
-    ((struct policy_file *)context)->access = (enum file_access)key;
-    return yaml_read_list(reader, read_file_path, context);
+    struct policy_builder *builder = builder_at(reader, context);
+    return builder_add(builder, &builder->lists[LIST_QUIET], item, NULL, reader->error);
+}
+
+static bool read_run_value(struct yaml_reader *reader, struct text item, void *context)
+{
+    struct policy_file *file = context;
+    return builder_run_value(file->builder, file->run_key, item, reader->error);
+}
+
+/* `key` is an enum run_key. */
+static bool read_files_field(struct yaml_reader *reader, size_t key, void *context)
+{
+    struct policy_file *file = context;
+    struct text value;
+    file->run_key = (enum run_key)key;
+    if (run_key_is_list(file->run_key))
+        return yaml_read_list(reader, read_run_value, file);
+    return yaml_read_value(reader, &value) && read_run_value(reader, value, file);
+}
+
+static bool read_run_field(struct yaml_reader *reader, size_t key, void *context)
+{
+    return read_files_field(reader, RUN_NAME + key, context);
+}
+
+static bool read_agent(struct yaml_reader *reader, struct policy_builder *builder)
+{
+    struct text name;
+    return yaml_read_value(reader, &name) && builder_agent(builder, name, reader->error);
 }
 
 static bool read_version(struct yaml_reader *reader)
@@ -155,7 +195,9 @@ static bool read_field(struct yaml_reader *reader, size_t key, void *context)
 {
     static const struct yaml_fields limits = {option_keys + OPTION_CONNECTIONS,
                                               OPTION_COUNT - OPTION_CONNECTIONS, read_limit};
-    static const struct yaml_fields files = {file_access_names, FILE_ACCESS_COUNT, read_file_list};
+    static const struct yaml_fields files = {run_key_names, RUN_NAME, read_files_field};
+    static const struct yaml_fields run = {run_key_names + RUN_NAME, RUN_KEY_COUNT - RUN_NAME,
+                                           read_run_field};
     struct policy_file *file = context;
     struct policy_options *options = &file->builder->options;
     struct text ignored;
@@ -184,6 +226,14 @@ static bool read_field(struct yaml_reader *reader, size_t key, void *context)
         return yaml_read_list(reader, read_cut_on, options);
     case KEY_FILES:
         return yaml_read_fields(reader, &files, file);
+    case KEY_RUN:
+        return yaml_read_fields(reader, &run, file);
+    case KEY_AGENT:
+        return read_agent(reader, file->builder);
+    case KEY_LOGIN:
+        return yaml_read_list(reader, read_login_rule, file);
+    case KEY_QUIET:
+        return yaml_read_list(reader, read_quiet_rule, file);
     case KEY_SCHEMA: /* tells an editor where the schema is */
         break;
     }
@@ -194,8 +244,9 @@ bool builder_yaml(struct policy_builder *builder, struct text content, const cha
                   struct error *error)
 {
     static const char *const keys[] = {
-        "version",  "mode",    "inspect", "locked", "presets", "allow",   "deny",
-        "internal", "secrets", "limits",  "cut_on", "files",   "$schema",
+        "version", "mode",     "inspect", "locked", "presets", "allow",
+        "deny",    "internal", "secrets", "limits", "cut_on",  "files",
+        "run",     "agent",    "login",   "quiet",  "$schema",
     };
     static const struct yaml_fields fields = {keys, ARRAY_LENGTH(keys), read_field};
     CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);

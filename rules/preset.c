@@ -1,6 +1,7 @@
 /* Reading the files in rules/presets/, and turning NAME[:NARROWING][@URL] into their rules. */
 #include "rules/preset.h"
 
+#include "rules/agent.h"
 #include "rules/builder.h"
 #include "rules/suggest.h"
 #include "rules/yaml_reader.h"
@@ -91,6 +92,10 @@ bool preset_describe(size_t index, struct preset_summary *summary, struct error 
 static bool preset_file_named(struct text name, struct preset_file *file, struct error *error)
 {
     const char *names[ARRAY_LENGTH(built_in)];
+    const struct agent_profile *profile = agent_profile_named(name);
+    if (profile)
+        return error_set(error, "%s is an agent's profile; write --agent %s, or 'agent: %s'",
+                         profile->name, profile->name, profile->name);
     for (size_t i = 0; i < ARRAY_LENGTH(built_in); i++) {
         names[i] = built_in[i].name;
         if (text_equal_nocase(name, text_of(names[i])))

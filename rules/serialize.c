@@ -104,15 +104,26 @@ static void add_secret(struct buffer *out, const struct policy *policy,
         buffer_add(out, TEXT("    exclusive: false\n"));
 }
 
-static void add_files(struct buffer *out, const struct policy *policy)
+/* The keys from `first` up to `end`, under `heading`. */
+static void add_run_keys(struct buffer *out, const struct policy *policy, const char *heading,
+                         enum run_key first, enum run_key end)
 {
-    const char *heading = "files:\n", *path;
-    for (enum file_access access = 0; access < FILE_ACCESS_COUNT; access++) {
-        for (size_t i = 0; (path = policy_file_path(policy, access, i)); i++) {
-            if (i == 0)
-                buffer_format(out, "%s  %s:\n", heading, file_access_names[access]);
-            heading = "";
-            add_item(out, "  ", text_of(path));
+    for (enum run_key key = first; key < end; key++) {
+        const char *value = policy_run_last(policy, key);
+        if (!value)
+            continue;
+        buffer_format(out, "%s  %s:", heading, run_key_names[key]);
+        heading = "";
+        if (run_key_is_list(key)) {
+            buffer_add_byte(out, '\n');
+            for (size_t i = 0; (value = policy_run_value(policy, key, i)); i++)
+                add_item(out, "  ", text_of(value));
+        } else if (run_key_is_switch(key)) {
+            buffer_format(out, " %s\n", value);
+        } else {
+            buffer_add(out, TEXT(" \""));
+            add_escaped(out, text_of(value));
+            buffer_add(out, TEXT("\"\n"));
         }
     }
 }
@@ -128,8 +139,10 @@ void policy_serialize(const struct policy *policy, struct buffer *out)
     options_serialize(&policy->options, out);
     add_rules(out, "", "allow", merge_of(policy, LIST_ALLOW));
     add_rules(out, "", "deny", merge_of(policy, LIST_DENY));
+    add_rules(out, "", "quiet", merge_of(policy, LIST_QUIET));
     add_internal(out, merge_of(policy, LIST_INTERNAL));
-    add_files(out, policy);
+    add_run_keys(out, policy, "files:\n", RUN_WRITE, RUN_NAME);
+    add_run_keys(out, policy, "run:\n", RUN_NAME, RUN_KEY_COUNT);
     size_t count = policy_secret_count(policy);
     if (count > 0)
         buffer_add(out, TEXT("secrets:\n"));

@@ -98,6 +98,17 @@ static void protect_watched(struct manifest *manifest, struct file_view *view)
     *watched = kept;
 }
 
+/* The helpers beside the program run outside the sandbox too. */
+static void watch_own_programs(struct manifest *manifest)
+{
+    struct path program;
+    if (!realpath("/proc/self/exe", program.text))
+        return;
+    path_list_add(&manifest->lists[MANIFEST_WATCHED], "%s", program.text);
+    path_list_add_matches(&manifest->lists[MANIFEST_WATCHED], path_parent(&program).text,
+                          "postern-*");
+}
+
 bool autorun_protect(struct manifest *manifest, struct file_view *view, const struct scan *scan,
                      struct error *error)
 {
@@ -123,9 +134,7 @@ bool autorun_protect(struct manifest *manifest, struct file_view *view, const st
         if (!text_ends(text_of(path), TEXT("/.git")) || is_link(path))
             watch_links(manifest, path);
     }
-    CLEANUP(pointer_free) char *program = realpath("/proc/self/exe", NULL);
-    if (program)
-        path_list_add(&manifest->lists[MANIFEST_WATCHED], "%s", program);
+    watch_own_programs(manifest);
     protect_watched(manifest, view);
     for (size_t i = scan->linked.count; i-- > 0;)
         if (is_writable(view, scan->linked.items[i]))

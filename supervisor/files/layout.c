@@ -196,7 +196,13 @@ static const char *given_path(const struct files_request *request, const struct 
     for (const char **path = request->paths[access]; path && *path; path++)
         if (index-- == 0)
             return *path;
-    return policy_file_path(policy, access, index);
+    return policy_run_value(policy, (enum run_key)access, index);
+}
+
+static bool has_lasting_home(const struct files_request *request, const struct policy *policy)
+{
+    return request->home || policy_run_last(policy, RUN_HOME) ||
+           policy_run_last(policy, RUN_PRIVATE_HOME);
 }
 
 bool layout_is_wanted(const struct files_request *request, const struct policy *policy)
@@ -204,7 +210,7 @@ bool layout_is_wanted(const struct files_request *request, const struct policy *
     for (enum file_access access = 0; access < FILE_ACCESS_COUNT; access++)
         if (given_path(request, policy, access, 0))
             return true;
-    return request->home != NULL;
+    return has_lasting_home(request, policy);
 }
 
 static bool resolve_named(struct layout *layout, const struct files_request *request,
@@ -215,7 +221,7 @@ static bool resolve_named(struct layout *layout, const struct files_request *req
         for (size_t i = 0; (given = given_path(request, policy, access, i)); i++) {
             char real[PATH_MAX];
             if (!layout_resolve(given, layout->home, real, error))
-                return error_prefix(error, "--%s %s", file_access_names[access], given);
+                return error_prefix(error, "--%s %s", run_key_names[access], given);
             path_list_add(&layout->named[access], "%s", real);
         }
         path_list_sort(&layout->named[access]);
@@ -233,7 +239,7 @@ static bool add_all_named(struct layout *layout, const struct files_request *req
         const char *given;
         for (size_t i = 0; (given = given_path(request, policy, order[kind], i)); i++)
             if (!add_named(layout, order[kind], given, error))
-                return error_prefix(error, "--%s %s", file_access_names[order[kind]], given);
+                return error_prefix(error, "--%s %s", run_key_names[order[kind]], given);
     }
     return true;
 }
@@ -365,6 +371,30 @@ static bool add_lasting_home(struct layout *layout, const char *given, struct er
     return true;
 }
 
+/* A profile makes the working folder writable, wherever its user happens to be. */
+static bool check_project(const struct layout *layout, struct error *error)
+{
+    const char *writable =
+        layout->home ? path_list_containing(&layout->named[FILE_WRITE], layout->home) : NULL;
+    return !writable || error_set(error,
+                                  "the agent could read and change your whole home folder, since "
+                                  "%s would be writable; change to the project's folder first",
+                                  writable);
+}
+
+/* STATE/homes/NAME/PROJECT-HASH. Every run hides the state folder, and so the other homes. */
+static bool add_private_home(struct layout *layout, const char *name,
+                             const struct workload_user *user, struct error *error)
+{
+    struct path state, project, dir;
+    if (!getcwd(project.text, sizeof project.text))
+        return error_system(error, "cannot find the working folder");
+    return manifest_state_dir(user, &state, error) &&
+           path_format(&dir, error, "%s/homes/%s/%.100s-%.16s", state.text, name,
+                       strrchr(project.text, '/') + 1, digest_of(text_of(project.text)).hex) &&
+           add_lasting_home(layout, dir.text, error);
+}
+
 bool layout_build(struct layout *layout, const struct files_request *request,
                   const struct policy *policy, const struct workload_user *user,
                   struct error *error)
@@ -376,12 +406,18 @@ bool layout_build(struct layout *layout, const struct files_request *request,
     }
     if (!resolve_named(layout, request, policy, error))
         return false;
-    layout->confined =
-        request->home || layout->named[FILE_WRITE].count || layout->named[FILE_READ].count;
+    layout->confined = has_lasting_home(request, policy) || layout->named[FILE_WRITE].count ||
+                       layout->named[FILE_READ].count;
     if (layout->confined && !add_empty_dirs(layout, user, error))
         return false;
-    if (request->home && !add_lasting_home(layout, request->home, error))
-        return error_prefix(error, "--home %s", request->home);
+    const char *home = request->home ? request->home : policy_run_last(policy, RUN_HOME);
+    const char *home_name = policy_run_last(policy, RUN_PRIVATE_HOME);
+    if (home_name && !check_project(layout, error))
+        return false;
+    if (home && !add_lasting_home(layout, home, error))
+        return error_prefix(error, "--home %s", home);
+    if (!home && home_name && !add_private_home(layout, home_name, user, error))
+        return error_prefix(error, "the private home of %s", home_name);
     if (!add_all_named(layout, request, policy, error))
         return false;
     if (layout->confined) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "netns-setup/workload/file_view.h"
-#include "rules/policy.h"
+#include "rules/run_keys.h"
 
 #include <limits.h>
 
@@ -21,7 +21,7 @@ struct layout {
 };
 
 bool layout_is_wanted(const struct files_request *request, const struct policy *policy);
-/* Changes no file, except that it makes `request->home`. Call layout_free in every case. */
+/* Changes no file, except that it makes a lasting home. Call layout_free in every case. */
 MUST_USE bool layout_build(struct layout *layout, const struct files_request *request,
                            const struct policy *policy, const struct workload_user *user,
                            struct error *error);

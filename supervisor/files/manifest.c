@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,7 @@
 
 #define MANIFEST_SIZE_MAX (64 * 1024 * 1024)
 #define SET_ASIDE_NAMED_MAX 20
+#define WALK_DESCRIPTORS 16
 
 static bool is_owned(const char *path, uid_t uid)
 {
@@ -23,8 +25,7 @@ static bool is_owned(const char *path, uid_t uid)
     return path && stat(path, &status) == 0 && status.st_uid == uid;
 }
 
-/* When root runs a command as another user, git runs as that user and must reach the folder. */
-static bool choose_state(const struct workload_user *user, struct path *state, struct error *error)
+bool manifest_state_dir(const struct workload_user *user, struct path *state, struct error *error)
 {
     if (user->uid == geteuid())
         return state_dir_path(state->text, error);
@@ -43,7 +44,7 @@ bool manifest_init(struct manifest *manifest, const struct workload_user *user, 
 {
     *manifest = (struct manifest){.user = user, .lock = -1};
     struct path state;
-    return choose_state(user, &state, error) && dir_make(state.text, 0700, error) &&
+    return manifest_state_dir(user, &state, error) && dir_make(state.text, 0700, error) &&
            (realpath(state.text, manifest->state.text) ||
             error_system(error, "cannot find %s", state.text));
 }
@@ -149,6 +150,18 @@ static bool move_away(struct manifest *manifest, int dir, const char *path, cons
     }
 }
 
+static int stop_at_file(const char *path UNUSED, const struct stat *status UNUSED, int type,
+                        struct FTW *place UNUSED)
+{
+    return type != FTW_D;
+}
+
+/* Agents' own sandboxes leave such folders behind. */
+static bool holds_only_dirs(const char *path)
+{
+    return nftw(path, stop_at_file, WALK_DESCRIPTORS, FTW_PHYS) == 0;
+}
+
 bool manifest_set_aside(struct manifest *manifest, const char *path, const char *what,
                         struct error *error)
 {
@@ -168,9 +181,11 @@ bool manifest_set_aside(struct manifest *manifest, const char *path, const char 
     buffer_add_printable(&line, text_of(what));
     buffer_add(&line, TEXT(" is now "));
     buffer_add_printable(&line, text_of(moved.text));
-    if (++manifest->set_aside_count <= SET_ASIDE_NAMED_MAX)
+    manifest->set_aside_count++;
+    bool is_named = !path_within(moved.text, store.text) || !holds_only_dirs(moved.text);
+    if (is_named && ++manifest->named_count <= SET_ASIDE_NAMED_MAX)
         warn_user("set aside: %.*s", TEXT_ARGUMENTS(buffer_text(&line)));
-    else if (manifest->set_aside_count == SET_ASIDE_NAMED_MAX + 1)
+    else if (is_named && manifest->named_count == SET_ASIDE_NAMED_MAX + 1)
         warn_user("more was set aside; %s/list names it all", store.text);
     buffer_add_byte(&line, '\n');
     bool listed UNUSED = tree_append(path_in(store.text, "list").text, buffer_text(&line));

@@ -34,9 +34,12 @@ struct manifest {
     struct path_list lists[MANIFEST_LIST_COUNT];
     int lock;
     bool interrupted; /* it was left by a run that was killed */
-    size_t set_aside_count;
+    size_t set_aside_count, named_count;
 };
 
+/* The state folder of `user`, who need not be the caller: git runs as `user`, and must reach it. */
+MUST_USE bool manifest_state_dir(const struct workload_user *user, struct path *state,
+                                 struct error *error);
 /* Finds the state folder. Call manifest_close in every case. */
 MUST_USE bool manifest_init(struct manifest *manifest, const struct workload_user *user,
                             struct error *error);

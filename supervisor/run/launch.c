@@ -171,6 +171,25 @@ static void add_members(struct string_list *strings, const json_t *array, const 
     }
 }
 
+/* With `setup` scripts in the policy, a shell runs them and then replaces itself by the command. */
+static void add_command(struct string_list *words, struct buffer *script,
+                        const struct policy *policy, char *const *argv)
+{
+    const char *part;
+    for (size_t i = 0; (part = policy_run_value(policy, RUN_SETUP, i)); i++)
+        buffer_format(script, "set -e\n%s\n", part);
+    if (policy_run_last(policy, RUN_SETUP)) {
+        buffer_add(script, TEXT("exec \"$@\""));
+        string_list_add(words, "/bin/sh");
+        string_list_add(words, "-c");
+        string_list_add(words, buffer_string(script));
+        string_list_add(words, "postern");
+        words->pointers.failed |= script->failed;
+    }
+    for (; *argv; argv++)
+        string_list_add(words, *argv);
+}
+
 bool launch_start(struct workload *workload, const struct run_settings *settings,
                   struct sandbox *sandbox, const struct trust *trust, struct error *error)
 {
@@ -185,10 +204,13 @@ bool launch_start(struct workload *workload, const struct run_settings *settings
     add_members(&values, secrets, "value");
     string_list_add(&values, json_string_value(sandbox->supervisor->parent.credentials));
     add_members(&set, variables, NULL);
+    CLEANUP(string_list_free) struct string_list words = STRING_LIST;
+    CLEANUP(buffer_free) struct buffer script = BUFFER(POLICY_TEXT_MAX);
+    add_command(&words, &script, sandbox->stack.policy, settings->argv);
     struct launch_files files = {0};
     collect_files(&files, sandbox, trust);
     struct workload_launch launch = {
-        .argv = settings->argv,
+        .argv = (char *const *)string_list_end(&words),
         .clear_env = settings->clear_env,
         .keep = settings->variables,
         .withhold = string_list_end(&withhold),
@@ -198,7 +220,8 @@ bool launch_start(struct workload *workload, const struct run_settings *settings
         .files = files.all,
         .file_count = files.count,
     };
-    if (!secrets || !variables || !launch.withhold || !launch.secrets || !launch.set)
+    if (!secrets || !variables || !launch.argv || !launch.withhold || !launch.secrets ||
+        !launch.set)
         return error_memory(error);
     return workload_start(workload, &launch, error);
 }

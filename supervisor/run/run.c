@@ -100,7 +100,7 @@ static void on_lint_warning(void *hints, const char *warning)
     hints_warn(hints, warning);
 }
 
-int run_main(const struct run_settings *settings)
+int run_main(struct run_settings *settings)
 {
     struct run run = {.settings = settings, .began_us = clock_monotonic_us()};
     struct error error;

@@ -24,6 +24,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#define SAME_NAME_MAX 1000
+
 static void on_workload_ended(void *owner, int status, const struct error *error)
 {
     struct run *run = owner;
@@ -142,7 +144,22 @@ static bool load_policy(struct run *run, struct error *error)
         return false;
     if (!policy_stack_store(&supervisor->base, supervisor->archive, error))
         supervisor->archive = NULL;
-    return true;
+    return run_settings_add_policy(run->settings, supervisor->base.policy, error);
+}
+
+/* Takes the first of NAME, NAME-2, NAME-3... that no run has. */
+static void claim_free_name(struct run *run, const char *name)
+{
+    struct error error = {.number = EADDRINUSE};
+    for (int number = 1; number <= SAME_NAME_MAX && error.number == EADDRINUSE; number++) {
+        (void)snprintf(run->name, sizeof run->name, number > 1 ? "%s-%d" : "%s", name, number);
+        if (!run_sockets_bind(&run->control, run->name, &error))
+            continue;
+        if (number > 1 && !run->settings->quiet)
+            warn_user("this run is named %s", run->name);
+        return;
+    }
+    warn_user("grant and cut cannot reach this run: %s", error.message);
 }
 
 /* A name that is taken is an error, since `cut` must not reach the wrong run. */
@@ -150,8 +167,13 @@ static bool claim_name(struct run *run, struct error *error)
 {
     const char *chosen = run->settings->shared.control;
     struct path path;
-    if (!run->settings->name)
+    const char *stem = policy_run_last(run->supervisor.base.policy, RUN_NAME);
+    if (!run->settings->name) {
+        if (stem)
+            claim_free_name(run, stem);
         return true;
+    }
+    (void)snprintf(run->name, sizeof run->name, "%s", run->settings->name);
     if (chosen ? path_absolute(&path, chosen, error) && control_bind(&run->control, &path, error)
                : run_sockets_bind(&run->control, run->settings->name, error))
         return true;
@@ -180,7 +202,7 @@ static bool fork_children(struct run *run, struct error *error)
     if (!claim_name(run, error) || !open_log(run, error))
         return false;
     /* After claim_name: a hold that is saved later then finds this run's socket. */
-    run->supervisor.held = settings->name && !settings->shared.control && hold_is_saved_for_user();
+    run->supervisor.held = run->name[0] && !settings->shared.control && hold_is_saved_for_user();
     if (run->supervisor.held)
         warn_user(HOLD_WARNING);
     run->workload =
@@ -209,7 +231,7 @@ static bool make_sandbox(struct run *run, struct error *error)
                            settings->shared.control ? run->control.path.text : NULL);
     struct sandbox_spec spec = {
         .kind = SANDBOX_RUN,
-        .name = settings->name ? settings->name : name,
+        .name = run->name[0] ? run->name : name,
         .id = run->id,
         .labels = settings->shared.labels,
         .hooks = settings->quiet ? &quiet : &hinting,

@@ -7,7 +7,8 @@
 #include "supervisor/run/run.h"
 
 struct run {
-    const struct run_settings *settings;
+    struct run_settings *settings;
+    char name[SANDBOX_NAME_MAX + 1]; /* empty unless the flags or the policy give one */
     struct supervisor supervisor;
     uint64_t began_us;
     char id[SANDBOX_ID_LENGTH + 1];

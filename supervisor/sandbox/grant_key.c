@@ -3,6 +3,7 @@
 #include "rules/load.h"
 #include "rules/preset.h"
 #include "rules/rule.h"
+#include "rules/run_keys.h"
 #include "supervisor/json_util.h"
 
 #include <stdlib.h>
@@ -20,9 +21,7 @@ static const char *after_prefix(const char *key, const char *prefix)
 
 bool published_parse(struct text text, struct published *published, struct error *error)
 {
-    struct text inside = text;
-    struct text outside = text_has(inside, ':') ? text_split(&inside, ':') : inside;
-    return (port_parse(outside, &published->host_port) && port_parse(inside, &published->port)) ||
+    return run_key_parse_publish(text, &published->host_port, &published->port) ||
            error_set(error, "--publish %.*s is not valid; write PORT or HOST_PORT:PORT",
                      TEXT_ARGUMENTS(text));
 }

@@ -197,8 +197,9 @@ def test_what_is_renamed_from_another_mount_namespace_is_moved_back(postern):
 
 @only_user
 def test_postern_itself_cannot_be_replaced_in_a_writable_folder(postern):
-    project = Project(postern, f"mkdir bin; cp {postern.binary} bin")
-    project.outside("bin/postern run --write . -- sh -c '! rm bin/postern && ! mv bin b'")
+    project = Project(postern, f"mkdir bin; cp {postern.binary}* bin")
+    project.outside("bin/postern run --write . -- sh -c '! rm bin/postern && ! mv bin b &&"
+                    "! rm bin/postern-proxy && ! rm bin/postern-monitor'")
 
 
 @only_user
@@ -210,7 +211,7 @@ def test_limits_on_auto_run_files_and_listed_paths(postern):
     project.outside("seq 4097 | xargs mkdir -p; seq -f %g/.envrc 4097 | xargs touch")
     assert "more than 4096 auto-run files" in project.attempt("true").stderr
     policy = postern.write("p.yaml", f"files:\n  read: {list(range(257))}\n")
-    assert "more than 256 paths" in postern("check", "--policy", policy).stderr
+    assert "more than 256 values" in postern("check", "--policy", policy).stderr
 
 
 @pytest.mark.only_as("root")

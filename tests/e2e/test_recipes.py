@@ -18,16 +18,14 @@ def block(page, beginning):
 
 def test_a_wrapped_agent_has_its_project_and_its_api_and_no_more(postern, world):
     api = world.origin("api.anthropic.com")
-    postern.write(".config/postern/agent.yaml",
-                  (lab.REPOSITORY / "packaging/example-policy.yaml").read_text())
     postern.write(".ssh/key", "private")
-    postern.write("confined", block("agents.md", "#!/bin/sh"), 0o755)
     project = postern.write("project/agent", """
-        curl -sS -H "X-Api-Key: $ANTHROPIC_API_KEY" https://api.anthropic.com/
-        curl -sS -H "X-Api-Key: theirs" https://api.anthropic.com/
+        curl -sS -H "X-Api-Key: $ANTHROPIC_API_KEY" https://api.anthropic.com/v1/models
+        curl -sS -H "X-Api-Key: theirs" https://api.anthropic.com/v1/models
         echo changed >agent.out; git status --short
         env; cat ~/.ssh/key; touch ~/.bashrc .git/hooks/pre-commit; mv .git moved""").parent
-    run = postern.direct(f"{CHECKOUT} && ~/confined sh agent", cwd=project,
+    command = block("agents.md", "cd ~/project").replace("-- claude", "-- sh agent")
+    run = postern.direct(f"{CHECKOUT} && {command}", cwd=project,
                          env={"ANTHROPIC_API_KEY": "the-real-key", "TOKEN": "private"})
     assert run.stdout.startswith(api.greeting) and "own-credential" in run.stdout
     assert len(api.requests) == 1 and b"the-real-key" in api.received
