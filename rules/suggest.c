@@ -19,8 +19,8 @@ static const char *const explanations[REASON_COUNT] = {
     [REASON_BAD_REQUEST] = "it is malformed or ambiguous",
     [REASON_WRONG_PROTOCOL] = "the port is open, but not for this protocol",
     [REASON_UNSUPPORTED] = "only TCP can be allowed, not UDP, QUIC or ICMP",
-    [REASON_LIMIT] = "a limit was reached: one under limits in the policy, or the work that one "
-                     "verdict may take",
+    [REASON_LIMIT] = ("a limit was reached: one under limits in the policy, or the work that one "
+                      "verdict may take"),
     [REASON_CUT] = "the sandbox's network is cut; postern resume restores it",
     [REASON_SECRET_MISPLACED] = "it carries a secret's placeholder where that secret may not go",
     [REASON_OWN_CREDENTIAL] =
