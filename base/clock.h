@@ -1,4 +1,4 @@
-/* The two clocks. */
+/* Reads the monotonic, boot and wall clocks. */
 #pragma once
 
 #include "base/common.h"

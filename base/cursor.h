@@ -1,4 +1,4 @@
-/* The one checked reader of wire bytes. A read that does not fit fails and consumes nothing. */
+/* A bounds-checked reader of wire bytes. A read past the end fails and consumes nothing. */
 #pragma once
 
 #include "base/text.h"

@@ -2,7 +2,10 @@
 
 #include "base/clock.h"
 
-/* Tasks can keep each other busy. After this long the loop polls, so that a `cut` is seen. */
+/*
+ * Tasks can keep scheduling each other. After this long the loop polls its descriptors, so that it
+ * sees a `cut`.
+ */
 #define SLICE_US 5000
 
 struct ev_loop *event_loop_new(void)

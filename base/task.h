@@ -1,7 +1,7 @@
 /*
- * The order of work in an event loop. Watchers and timers only note what happened and schedule a
- * task. Tasks run one at a time, in rounds, before the loop next waits. So no object is entered
- * while it is already at work, and an object that ends need only cancel its task.
+ * Schedules work in an event loop. Watchers and timers only record the event and schedule a task.
+ * Tasks run one at a time, in rounds, before the loop next waits. So no object is re-entered, and
+ * an object that is freed need only cancel its task.
  */
 #pragma once
 
@@ -32,7 +32,7 @@ void scheduler_start(struct scheduler *scheduler, struct ev_loop *loop,
                      void (*after_round)(struct scheduler *));
 
 void task_init(struct task *task, struct scheduler *scheduler, void (*run)(struct task *));
-/* A task may be run when it has nothing to do. */
+/* A task must tolerate being run when it has nothing to do. */
 void task_schedule(struct task *task);
 void task_cancel(struct task *task);
 
@@ -41,7 +41,10 @@ static inline struct ev_loop *task_loop(const struct task *task)
     return task->scheduler->loop;
 }
 
-/* Schedules a task when time is up. Postponing it, as every read does, touches no timer. */
+/*
+ * Schedules a task when time is up. Postponing a deadline, as every read does, does not touch the
+ * libev timer.
+ */
 struct deadline {
     ev_timer timer;
     struct task *owner;

@@ -22,7 +22,7 @@ bool text_ends(struct text text, struct text suffix);
 size_t text_find(struct text text, char byte);
 size_t text_find_text(struct text text, struct text needle);
 bool text_has(struct text text, char byte);
-/* Is it one of these words, which have single spaces between them? */
+/* Is `word` in `words`, a list separated by single spaces? */
 bool text_is_among(struct text word, const char *words);
 /* The first `count` bytes, and what follows them. Both stop at the end. */
 struct text text_head(struct text text, size_t count);

@@ -1,4 +1,7 @@
-/* How a command describes itself. Parsing, --help, man pages and completions all come from this. */
+/*
+ * The description of a command. Parsing, --help, man pages and completions are all generated from
+ * it.
+ */
 #pragma once
 
 #include "base/buffer.h"
@@ -18,7 +21,7 @@ struct flag_group {
     const struct flag *flags;
 };
 
-/* A parsed command line. All strings are argv's. */
+/* A parsed command line. All strings point into argv. */
 struct arguments {
     const struct command *command;
     struct argument {

@@ -18,7 +18,10 @@ static int cut_many(const struct arguments *arguments, const struct control_call
     struct error error;
     bool hold = arguments_has(arguments, "hold");
     bool for_user = hold && !arguments_has(arguments, "control");
-    /* Saved first, so that a run which starts meanwhile either sees the hold or is asked. */
+    /*
+     * The hold is saved first, so that a run which starts meanwhile either sees the hold or gets
+     * the cut request.
+     */
     bool unsaved = for_user && !hold_save_in_runtime_dir(&error);
     CLEANUP(api_list_free) struct api_list list = {call, "cut", .visitor.may_find_none = for_user};
     api_gather(arguments, &list);

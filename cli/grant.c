@@ -20,7 +20,9 @@ static void put_list(json_t **body, const char *member, const struct arguments *
     json_put(body, member, list);
 }
 
-/* NULL is wrong usage. One rule is sent as `rule`, which older daemons also take. */
+/*
+ * Returns NULL on a usage error. A single rule is sent as `rule`, which older daemons also accept.
+ */
 static json_t *read_body(const struct arguments *arguments, struct error *error)
 {
     size_t rule_count = arguments->operand_count - 1;

@@ -64,7 +64,7 @@ static int log_run(const struct arguments *arguments)
     choice.input.progress = false;
     if (follow)
         (void)setvbuf(stdout, NULL, _IOLBF, 0);
-    /* A byte that is not printable takes four. */
+    /* An unprintable byte is shown as a four-byte escape. */
     struct log_printer printer = {wants_colour(), arguments_has(arguments, "denied"),
                                   .line = BUFFER(8 * LOG_LINE_MAX)};
     struct error error;

@@ -37,7 +37,9 @@ static void add_grant(const json_t *grant, struct buffer *out)
         buffer_format(out, " (%" PRIu64 " s left)", seconds);
 }
 
-/* Each has a line on a terminal. Elsewhere they end the row, so a script gets one line a sandbox.
+/*
+ * On a terminal each grant has its own line. Otherwise grants end the sandbox's row, so a script
+ * gets one line for each sandbox.
  */
 static void print_grants(const json_t *grants)
 {

@@ -12,5 +12,5 @@ extern const struct flag policy_flags[];
  * them to policy_from_sources, at once and on each reload; sources_next_file lists their files.
  */
 MUST_USE json_t *policy_flags_sources(const struct arguments *arguments, struct error *error);
-/* Both steps in one, for a command that reads its policy once. */
+/* policy_flags_sources and then policy_from_sources, for a command that reads its policy once. */
 MUST_USE struct policy *policy_flags_load(const struct arguments *arguments, struct error *error);

@@ -1,4 +1,4 @@
-/* Where control sockets and kept policies are, unless flags say otherwise. Nothing is made here. */
+/* The default paths of control sockets and stored policies. These functions create no file. */
 #pragma once
 
 #include "supervisor/path.h"

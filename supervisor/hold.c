@@ -33,7 +33,9 @@ bool hold_is_saved(const char *folder)
             (errno != ENOENT && errno != ENOTDIR && errno != EACCES));
 }
 
-/* In a child, since a process that waits for a frozen disk cannot even exit. */
+/*
+ * Writes from a child process, because a process that is blocked on a frozen disk cannot even exit.
+ */
 static bool save_bounded(const char *folder, struct error *error)
 {
     int ends[2];

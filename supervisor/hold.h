@@ -1,6 +1,7 @@
 /*
- * What makes `cut --all --hold` last: an empty file named `hold`. A daemon keeps one in its state
- * folder. The command also keeps the user's, for named runs and for a daemon that start later.
+ * `cut --all --hold` is saved as an empty file named `hold`. A daemon keeps one in its state
+ * folder. The command also saves one for the user, which named runs and daemons that start later
+ * obey.
  */
 #pragma once
 
@@ -12,7 +13,7 @@
 
 /* Makes or removes the file in `folder`. */
 MUST_USE bool hold_save(const char *folder, bool held, struct error *error);
-/* True also after an I/O error. */
+/* Also returns true after an I/O error, to fail closed. */
 bool hold_is_saved(const char *folder);
 
 /*

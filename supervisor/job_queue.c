@@ -158,7 +158,8 @@ void job_queue_init(struct job_queue *queue, struct ev_loop *loop)
     list_init(&queue->waiters);
     ev_timer_init(&queue->start, on_start, 0, 0);
     ev_timer_init(&queue->stall, on_stall, 0, JOB_STALL_SECONDS);
-    ev_set_priority(&queue->stall, EV_MINPRI); /* the end of the wait is seen first */
+    /* So that the end of a blocking scope is handled first. */
+    ev_set_priority(&queue->stall, EV_MINPRI);
     int fd = loop ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) : -1;
     ev_io_init(&queue->blocking_ended, on_blocking_ended, fd, EV_READ);
     sem_init(&queue->thread_turn, 0, 0);

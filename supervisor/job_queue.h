@@ -21,7 +21,7 @@ struct job;
 /* May free the job, or add it to a queue again. A failure fails the job's waiters. */
 typedef bool job_function(struct job *job, struct error *error);
 
-/* Zeroed, it is on no queue. */
+/* A zeroed job is on no queue. */
 struct job {
     struct list link;
     job_function *run;

@@ -51,7 +51,7 @@ json_t *json_parse_object(struct text text, struct error *error)
     json_t *value = json_from_text(text, JSON_REJECT_DUPLICATES, &fault);
     if (json_is_object(value))
         return value;
-    /* jansson's own words quote the text, which may hold a secret. */
+    /* jansson's error message quotes the input, which may hold a secret. */
     if (value)
         error_set(error, "expected a JSON object");
     else

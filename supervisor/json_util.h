@@ -1,4 +1,4 @@
-/* Small conveniences for the JSON values in which the supervisor keeps and passes its facts. */
+/* Helpers for the JSON values that the supervisor stores and passes around. */
 #pragma once
 
 #include "base/text.h"
@@ -17,7 +17,7 @@ uint64_t json_member_number(const json_t *object, const char *key);
 void json_collect(json_t **array, json_t *item);
 /* The same for a member of an object. */
 void json_put(json_t **object, const char *key, json_t *value);
-/* A string that says what `text` does, also if that is not UTF-8. NULL for want of memory. */
+/* `text` as a JSON string, even if it is not valid UTF-8. NULL if out of memory. */
 MUST_USE json_t *json_lenient_string(struct text text);
 MUST_USE json_t *json_path(struct path path);
 /* Parses an object. */

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* After a power cut or a full disk, the last line may lack its end. */
+/* After a power cut or a full disk, the last line may lack its newline. */
 static bool ends_torn(const char *path, int fd)
 {
     struct stat status;

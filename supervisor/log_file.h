@@ -19,7 +19,7 @@ enum log_file_place {
     LOG_FILE_DELETED,
 };
 
-/* Does the path still lead to the file that is open? Anything but a file is always in place. */
+/* Does the path still lead to the open file? A pipe, socket or device always counts as in place. */
 enum log_file_place log_file_place(const struct log_file *log_file);
 /* On failure the old file stays in use. `only_file` refuses a symbolic link, pipe or device. */
 MUST_USE bool log_file_reopen(struct log_file *log_file, bool only_file, struct error *error);

@@ -15,8 +15,8 @@ MUST_USE bool path_format(struct path *path, struct error *error, const char *fo
     PRINTF_LIKE(3, 4);
 /* Puts the working folder before a relative path. Resolves no link. */
 MUST_USE bool path_absolute(struct path *path, const char *given, struct error *error);
-/* All before the last slash of an absolute path. */
+/* The part of an absolute path before its last slash. */
 struct path path_parent(const struct path *path);
 
-/* A sandbox's name becomes part of paths and URLs, so it is kept plain. */
+/* A sandbox's name becomes part of paths and URLs, so only a few characters are allowed. */
 MUST_USE bool name_check(const char *name, struct error *error);

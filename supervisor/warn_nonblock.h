@@ -1,4 +1,7 @@
-/* Messages from within the loop, where waiting for stderr would hold up every sandbox and `cut`. */
+/*
+ * Warnings from inside the event loop, where blocking on stderr would delay every sandbox and
+ * `cut`.
+ */
 #pragma once
 
 #include "base/common.h"

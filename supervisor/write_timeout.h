@@ -1,7 +1,8 @@
 /*
- * Bounds a write to a pipe or terminal that a workload shares. Asking first whether it has room is
- * not enough: the workload can fill it in between, and there would be no more `cut` or timeout.
- * Nor can it be made non-blocking, since the caller's shell has it too.
+ * Limits the time of a write to a pipe or terminal that a workload shares. Polling first is not
+ * enough: the workload can fill the pipe before the write, and the blocked supervisor would handle
+ * no `cut` or timeout. The descriptor cannot be made non-blocking either, because the caller's
+ * shell shares it.
  */
 #pragma once
 
@@ -14,7 +15,7 @@ struct write_timeout {
     struct itimerval timer;
 };
 
-/* Until the end, a system call that waits is cut short within 10 ms, as by any signal. */
+/* Until write_timeout_end, a signal interrupts any blocking system call within 10 ms. */
 struct write_timeout write_timeout_begin(void);
 /* For CLEANUP. */
 void write_timeout_end(const struct write_timeout *former);

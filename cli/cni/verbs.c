@@ -133,7 +133,7 @@ static enum cni_code set_result(struct cni_invocation *invocation, const json_t 
                : invocation_fail(invocation, CNI_BAD_CONFIGURATION, "`prevResult` is not a result");
 }
 
-/* A second ADD succeeds if it asks for just what the first one made. */
+/* A repeated ADD succeeds if it asks for exactly what the first one made. */
 static enum cni_code add_again(struct cni_invocation *invocation, const json_t *body)
 {
     CLEANUP(json_release) json_t *sandbox = ask(invocation, "GET", "");

@@ -22,7 +22,7 @@ struct catalog {
     struct hashmap policies;
 };
 
-/* Zeroed, it is closed, and admits no pod. */
+/* A zeroed cluster is closed, and admits no pod. */
 struct cluster {
     struct supervisor *supervisor;
     struct path folder;
@@ -34,7 +34,7 @@ struct cluster {
     struct job check; /* in the supervisor's `changes` */
 };
 
-/* Then cluster_close, in every case. */
+/* Call cluster_close even after a failure. */
 MUST_USE bool cluster_open(struct cluster *cluster, struct supervisor *supervisor,
                            const char *folder, struct error *error);
 void cluster_close(struct cluster *cluster);

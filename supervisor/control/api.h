@@ -8,7 +8,7 @@
 
 struct attachments;
 
-/* Zeroed, it is closed, and control_serve does nothing. */
+/* A zeroed structure is closed, and control_serve then does nothing. */
 struct control {
     struct path path;
     int listener;
@@ -17,7 +17,10 @@ struct control {
     struct attachments *attachments;
 };
 
-/* Clients wait from here until control_serve. Fails as control_socket_listen does. */
+/*
+ * Clients can connect from now on, and wait until control_serve. Fails as control_socket_listen
+ * does.
+ */
 MUST_USE bool control_bind(struct control *control, const struct path *path, struct error *error);
 /* `attachments` is NULL for a run. */
 MUST_USE bool control_serve(struct control *control, struct supervisor *supervisor,

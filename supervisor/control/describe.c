@@ -33,7 +33,10 @@ static json_t *describe_grants(const struct sandbox *sandbox)
     return list;
 }
 
-/* The variables that the base policy's secrets come from, whose values a reload may bring. */
+/*
+ * The environment variables that the base policy's secrets come from. A reload may supply new
+ * values for them.
+ */
 static json_t *describe_variables(const struct supervisor *supervisor)
 {
     json_t *names = json_array();

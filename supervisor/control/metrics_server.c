@@ -20,7 +20,10 @@
 #define MEMORY_MAX ((rlim_t)256 * 1024 * 1024)
 #define DESCRIPTORS_MAX 1024
 
-/* The answer to either is one message: ANSWER_OK and the metrics, if asked for, or why not. */
+/*
+ * Each request is answered by one message: ANSWER_OK, followed by the metrics if they were asked
+ * for, or else an error message.
+ */
 #define ASK_METRICS 'm'
 #define ASK_HEALTH 'h'
 #define ANSWER_OK '+'
@@ -29,7 +32,7 @@
 
 /* The confined process. */
 
-/* It blocks, since it has nothing else to serve, and the supervisor answers at once. */
+/* Blocking is acceptable: this process serves nothing else, and the supervisor answers at once. */
 static void on_call(void *owner UNUSED, struct call *call)
 {
     struct route route;

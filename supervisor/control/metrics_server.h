@@ -8,7 +8,7 @@
 
 #define METRICS_COMMAND "metrics-server"
 
-/* Zeroed, it is stopped. */
+/* A zeroed server is stopped. */
 struct metrics_server {
     struct supervisor *supervisor;
     int listener;
@@ -17,10 +17,13 @@ struct metrics_server {
     ev_timer restart;
 };
 
-/* Takes `listener`. Then metrics_server_stop, in every case. A process that ends is replaced. */
+/*
+ * Takes `listener`. Call metrics_server_stop even after a failure. If the process exits, it is
+ * restarted.
+ */
 MUST_USE bool metrics_server_start(struct metrics_server *server, struct supervisor *supervisor,
                                    int listener, struct error *error);
 void metrics_server_stop(struct metrics_server *server);
 
-/* The process itself. Returns its exit status. */
+/* The main function of the confined process. Returns its exit status. */
 int metrics_server_main(void);

@@ -9,6 +9,6 @@
 
 struct attachments;
 
-/* Sets the work going, and arranges the reply to `call`. `attachments` is NULL for a run. */
+/* Starts the operation, and arranges the reply to `call`. `attachments` is NULL for a run. */
 void operation_start(struct supervisor *supervisor, struct attachments *attachments,
                      const struct route *route, struct call *call);

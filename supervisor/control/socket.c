@@ -135,7 +135,7 @@ static bool shares_namespace(pid_t pid, const char *kind)
 
 union one_descriptor {
     struct cmsghdr header;
-    char space[CMSG_LEN(sizeof(int))]; /* without padding, which would have room for a second */
+    char space[CMSG_LEN(sizeof(int))]; /* CMSG_SPACE's padding would fit a second descriptor */
 };
 
 ssize_t control_socket_send(int fd, struct text bytes, bool first)
@@ -189,7 +189,7 @@ static bool shares_network(int fd, pid_t pid)
     uint64_t theirs = network_of(fd);
     if (!theirs)
         return shares_namespace(pid, "net");
-    /* Remembered, so that a `cut` needs no descriptor beside its connection. */
+    /* Cached, so that a `cut` needs no descriptor other than its connection. */
     static uint64_t ours;
     CLEANUP(fd_close) int sample = ours ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (sample >= 0)

@@ -47,7 +47,7 @@ static bool take_ledger(struct sandbox *sandbox, uint64_t deadline_us, struct er
     return true;
 }
 
-/* Sets `gone` if it fails because the namespace is no more. */
+/* Sets `gone` if it fails because the namespace no longer exists. */
 static bool rewire(struct sandbox *sandbox, const json_t *saved, struct error *error)
 {
     struct attachment *attachment = sandbox->owner;
@@ -138,8 +138,8 @@ void adopt_all(struct attachments *all, struct waitgroup *job)
                       "'postern detach %s'",
                       entry->d_name, error.message, entry->d_name);
         /*
-         * Lets the monitors have what was sent, which would otherwise pile up
-         * with its descriptors.
+         * Lets the queued commands reach the monitors. Otherwise they would pile up, with their
+         * descriptors.
          */
         ev_run(all->supervisor->loop, EVRUN_NOWAIT);
     }

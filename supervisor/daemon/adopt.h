@@ -3,11 +3,12 @@
 
 #include "supervisor/daemon/attachment.h"
 
-/* For the proxy processes of a daemon that has just died to write their last records. */
+/* Time for the processes of a daemon that has just died to write their last records. */
 #define ADOPT_WAIT_MS 3000
 
 /*
- * Holds `job` until they are served again. One whose namespace is gone is cleaned up. One that
- * cannot be adopted is reported, has no network, and stays saved for the next start.
+ * Holds `job` until the sandboxes are served again. A sandbox whose namespace is gone is cleaned
+ * up. A sandbox that cannot be adopted is reported, has no network, and stays saved for the next
+ * start.
  */
 void adopt_all(struct attachments *all, struct waitgroup *job);

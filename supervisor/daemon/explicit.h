@@ -14,7 +14,7 @@ struct explicit_proxy {
 
 /*
  * Takes the listeners, and holds `job` until they are served. `all` is NULL if the daemon has no
- * state folder, and then nothing is kept or handed out.
+ * state folder; then no state is saved, and no files are written for clients.
  */
 MUST_USE bool explicit_start(struct explicit_proxy *proxy, struct supervisor *supervisor,
                              struct attachments *all, struct waitgroup *job, struct error *error);

@@ -51,7 +51,10 @@ static bool put(const struct sandbox *sandbox, const char *name, struct text con
            error_system(error, "cannot write %s", path.text);
 }
 
-/* The explicit proxy's clients see the folder where it is. */
+/*
+ * The explicit proxy's clients have no mount, so their variables name the folder's path on the
+ * host.
+ */
 static json_t *variables_of(struct sandbox *sandbox)
 {
     struct path here = attachment_path(sandbox, FOLDER);
@@ -77,14 +80,17 @@ bool guest_files_write_variables(struct sandbox *sandbox, struct error *error)
     return true;
 }
 
-/* Uses only what never changes in a sandbox. */
+/* Reads only the sandbox's immutable fields. */
 static bool write_fixed_files(const struct sandbox *sandbox, struct error *error)
 {
     BLOCKING_SCOPE;
     struct path folder = attachment_path(sandbox, FOLDER);
     if (!dir_make(folder.text, 0755, error))
         return false;
-    /* Whatever the umask: the sandbox may be any user. The folder above keeps others out. */
+    /*
+     * Overrides the umask, because the sandbox may run as any user. The parent folder's mode keeps
+     * other users out.
+     */
     if (chmod(folder.text, 0755) != 0)
         return error_system(error, "cannot open %s to the sandbox", folder.text);
     struct network_file files[NETWORK_FILE_COUNT];

@@ -1,6 +1,6 @@
 /*
- * The folder of files that a runtime should give an attached sandbox. Each sandbox has copies of
- * its own, since a file that two of them could write would be a way between them.
+ * The files that a runtime should mount into an attached sandbox. Each sandbox has its own copies,
+ * because two sandboxes could communicate through a file that both can write.
  */
 #pragma once
 
@@ -9,7 +9,10 @@
 /* Where the variables expect the folder to be mounted. */
 #define HANDOUT_MOUNT "/run/postern"
 
-/* Writes those that are missing or differ. Those that do not may be mounted, and are left alone. */
+/*
+ * Writes the files that are missing or differ. Unchanged files are not replaced, because they may
+ * be mounted.
+ */
 MUST_USE bool guest_files_write(struct sandbox *sandbox, struct error *error);
 /* Brings the environment file up to date. */
 MUST_USE bool guest_files_write_variables(struct sandbox *sandbox, struct error *error);

@@ -1,6 +1,6 @@
 /*
- * A sandbox's state.json. It is replaced whole on every change, and never waits for the disk: what
- * it describes does not outlive the running kernel either.
+ * A sandbox's state.json. It is replaced whole on every change, and is not synced to disk, because
+ * the namespaces that it describes do not survive a reboot either.
  */
 #pragma once
 

@@ -6,8 +6,8 @@
 #define FOLDER_DEPTH_MAX 64
 
 /*
- * Makes it if need be, checks that only we can write there, and locks it.
- * Returns the lock, or -1.
+ * Makes the folder if need be, checks that only this user can write there, and locks it. Returns
+ * the lock, or -1.
  */
 MUST_USE int state_dir_claim(const char *path, struct error *error);
 /* Follows no symbolic link, and enters no other file system. True if it is gone. */

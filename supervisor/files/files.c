@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 #define IDENTITY_SIZE_MAX (64 * 1024)
-/* A shorter run does not wait for the disk. */
+/* A run that ends sooner than this never syncs its manifest. */
 #define SYNC_DELAY_US 100000
 
 struct files {
@@ -449,7 +449,7 @@ static void answer_for(const struct files *files, struct files_answer *answer)
     answer->why = why;
 }
 
-/* Makes the very plan that a run would, and discards it. */
+/* Builds the same plan as a run would, and discards it. */
 bool files_explain(const struct files_run *run, const char *path, struct files_answer *answer,
                    struct error *error)
 {

@@ -430,7 +430,10 @@ static bool is_dir_only(UNUSED const char *path, UNUSED const char *below, bool 
     return is_dir;
 }
 
-/* These may hold the only copy of some work. */
+/*
+ * Submodules, linked work trees and LFS objects are set aside, because they may hold the only copy
+ * of some work.
+ */
 static bool keep_leftovers(struct import *import)
 {
     for (const char *const *name = GIT_WORDS("modules", "worktrees", "lfs"); *name; name++) {

@@ -33,7 +33,7 @@ void tree_permit(int dir, const char *name, const struct stat *status, mode_t wa
 /* Removes as much as it can. */
 void tree_remove(const char *top);
 
-/* Tells an inode from a later one with the same number, also after a reboot. */
+/* Distinguishes an inode from a later one with the same number, even after a reboot. */
 struct identity {
     char text[64]; /* empty if there is no such file */
 };

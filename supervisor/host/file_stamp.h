@@ -1,9 +1,12 @@
-/* Tells whether what a path leads to has changed: in place, by renaming or by a swapped link. */
+/*
+ * Detects that the file at a path was changed: in place, by a rename, or by replacing a symbolic
+ * link.
+ */
 #pragma once
 
 #include "base/common.h"
 
-/* Zeroed, it stands for a file that does not exist. */
+/* A zeroed stamp stands for a file that does not exist. */
 struct file_stamp {
     uint64_t device, inode, size, changed_seconds, changed_nanoseconds;
 };

@@ -9,7 +9,7 @@
 /* A non-blocking TCP listener, or -1. If the port is 0, *endpoint gets the one chosen. */
 MUST_USE int listener_open(struct endpoint *endpoint, struct error *error);
 
-/* Zeroed, it is stopped. */
+/* A zeroed acceptor is stopped. */
 struct acceptor {
     struct ev_loop *loop;
     ev_io readable;

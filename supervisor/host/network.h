@@ -6,8 +6,8 @@
 #include <jansson.h>
 
 /*
- * Configures them now and on every change. `resolvers` replace those of resolv.conf unless there
- * are none; `listeners` are Postern's own. Both are arrays of "ADDR:PORT", and are retained.
+ * Configures the monitors now and on every change. `resolvers`, unless empty, replace those of
+ * resolv.conf; `listeners` are Postern's own. Both are arrays of "ADDR:PORT", and are retained.
  */
 MUST_USE struct host_network *host_network_watch(struct ev_loop *loop, struct monitors *monitors,
                                                  json_t *resolvers, json_t *listeners,

@@ -22,7 +22,7 @@ struct credentials_place {
 
 struct credentials_place parent_credentials_place(const struct parent_settings *settings);
 
-/* Zeroed, it is empty. */
+/* A zeroed configuration has no parent proxy. */
 struct parent_config {
     json_t *credentials; /* USER:PASSWORD, or NULL */
     struct buffer authorization, exceptions;

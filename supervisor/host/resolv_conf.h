@@ -1,4 +1,4 @@
-/* What Postern takes from a resolv.conf (resolv.conf(5)). Free of I/O. */
+/* Parses the parts of resolv.conf(5) that Postern uses. No I/O. */
 #pragma once
 
 #include "base/address.h"
@@ -13,5 +13,5 @@ struct resolv_conf {
     bool tcp_only;
 };
 
-/* Skips what makes no sense, and with no server names 127.0.0.1, as the C library does. */
+/* Skips invalid lines. With no server it uses 127.0.0.1, as the C library does. */
 struct resolv_conf resolv_conf_parse(struct text content);

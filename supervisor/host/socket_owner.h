@@ -9,7 +9,7 @@
 
 #include <sys/types.h>
 
-/* Zeroed, it is closed. While it is open it keeps the namespace alive. */
+/* A zeroed structure is closed. While open, it keeps the namespace alive. */
 struct socket_owners {
     struct mnl_socket *diag;
     char namespace[32]; /* as /proc/PID/ns/net reads */

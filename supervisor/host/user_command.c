@@ -136,7 +136,10 @@ static bool collect(const struct user_process *process, unsigned timeout_ms, int
             continue;
         if (waits[2].revents)
             return error_set(error, "the command was cancelled");
-        /* The process may have written and exited between poll's looks at the two. */
+        /*
+         * The process may have written and exited between poll()'s checks of the pipe and the
+         * pidfd.
+         */
         if (!waits[0].revents && poll(waits, 1, 0) == 0)
             return true;
         size_t room = buffer_room(output);

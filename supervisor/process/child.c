@@ -147,7 +147,10 @@ void child_send(struct child *child, struct ipc_command *command, struct child_c
             call.waitgroup->interrupted = true;
         return;
     }
-    /* A child that is dying gets tickets too, because its flows may be open until it is reaped. */
+    /*
+     * A child that has been killed also gets tickets, because its flows may stay open until it is
+     * reaped.
+     */
     struct ticket *ticket = call.answer ? ticket_new(&child->tickets, call.waitgroup) : NULL;
     command->ticket = ticket ? ++child->last_ticket : 0;
     if (ticket) {
@@ -210,7 +213,10 @@ static void on_closed(void *owner, const char *fault)
         ev_timer_again(child->loop, &child->watchdog);
 }
 
-/* Returns a waitgroup that should wait no longer. Its ticket stays, for the answer. */
+/*
+ * Returns a waitgroup whose wait is overdue, or NULL. Its ticket stays listed, to match the late
+ * answer.
+ */
 static struct waitgroup *take_overdue(struct child *child, bool blocked)
 {
     LIST_EACH (link, &child->tickets) {
@@ -285,7 +291,10 @@ struct child *child_start(struct ev_loop *loop, const struct program *program, i
     list_init(&child->tickets);
     list_init(&child->exit_waiters);
     ev_timer_init(&child->watchdog, on_watchdog, 0, 1.0 / TICKS_PER_SECOND);
-    /* After the supervisor was itself stopped or busy, a waiting answer is read first. */
+    /*
+     * If the supervisor was itself stopped or busy, a pending answer is read before the watchdog
+     * fires.
+     */
     ev_set_priority(&child->watchdog, EV_MINPRI);
     int channel = launch(child, program, fourth_fd);
     if (channel < 0 || !(child->channel = channel_new(loop, channel, &options, child))) {
@@ -300,7 +309,7 @@ struct child *child_start(struct ev_loop *loop, const struct program *program, i
     return child;
 }
 
-/* A process that a disk blocks cannot even be killed, so every wait here is bounded. */
+/* A process that is blocked on a disk cannot be killed, so every wait here has a time limit. */
 static void reap(struct child *child, int grace_ms)
 {
     struct pollfd exited = {.fd = child->exit.fd, .events = POLLIN};

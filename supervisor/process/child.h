@@ -1,7 +1,8 @@
 /*
- * A monitor or a proxy, as its supervisor sees it. The supervisor's state is the truth: a child
- * that refuses a command, falls silent or breaks the protocol is killed, and its successor is told
- * everything anew. So a waitgroup that ends `interrupted` has still taken effect.
+ * The supervisor's handle on a monitor or a proxy. The supervisor's state is authoritative: a child
+ * that refuses a command, stops answering or breaks the protocol is killed, and its replacement is
+ * sent the whole state again. So a command whose waitgroup ends `interrupted` has still taken
+ * effect.
  */
 #pragma once
 
@@ -29,7 +30,10 @@ struct child_handlers {
     void (*on_exit)(void *owner, const char *why);
     /* May be NULL. True while a disk blocks the child, which is then neither killed nor awaited. */
     bool (*is_blocked)(void *owner);
-    /* Otherwise its stderr is a socket, which is shown only after it has failed. */
+    /*
+     * If false, the child's stderr is a socket, whose content is shown only after the child has
+     * failed.
+     */
     bool shares_stderr;
 };
 
@@ -37,7 +41,8 @@ enum answer_mode {
     ANSWER_NONE,
     ANSWER_REQUIRED, /* an error kills the child */
     ANSWER_CHECKED,  /* an error fails the waitgroup */
-    ANSWER_FROM_LOG, /* the same, and so does waiting CHILD_SILENCE_SECONDS, which kills nobody */
+    /* As ANSWER_CHECKED; CHILD_SILENCE_SECONDS also fails it, but kills no child. */
+    ANSWER_FROM_LOG,
 };
 
 struct child_call {

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-/* A write that takes this long is taken for a disk that does not answer. */
+/* A write that takes this long is treated as a stalled disk. */
 #define BLOCKED_US 300000
 #define EXIT_GRACE_MS 2000
 

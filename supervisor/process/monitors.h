@@ -6,7 +6,7 @@
 
 #define MONITORS_MAX 256
 
-/* One monitor, across the processes that it lives in. */
+/* One monitor. The handle stays the same when its process is replaced. */
 struct monitor_handle {
     struct monitors *all;
     struct child *child; /* NULL between processes */
@@ -20,7 +20,7 @@ struct monitor_handle {
 };
 
 struct monitors_handlers {
-    /* A new process has the shared settings, and no sandbox. */
+    /* A new process has started. It has the shared settings, but no sandbox yet. */
     void (*on_restart)(void *owner, struct monitor_handle *monitor);
     /* The process is gone, or a new one could not be started. */
     void (*on_loss)(void *owner, struct monitor_handle *monitor);
@@ -36,7 +36,7 @@ enum monitor_setting {
     MONITOR_SETTING_COUNT,
 };
 
-/* Zeroed, it has no monitor. */
+/* A zeroed set has no monitor. */
 struct monitors {
     struct ev_loop *loop;
     struct program program;
@@ -55,26 +55,29 @@ struct monitors {
 MUST_USE bool monitors_start(struct monitors *all, struct ev_loop *loop, size_t count,
                              const struct monitors_handlers *handlers, void *owner,
                              struct error *error);
-/* Tells them to write their last records and exit, and does not wait. */
+/* Tells the monitors to write their last records and exit, and does not wait. */
 void monitors_dismiss(struct monitors *all);
 /* Waits a bounded time for the processes. */
 void monitors_free(struct monitors *all);
 
-/* Sends it now and to every later process. Copies `command` and `fds`, but not its strings. */
+/*
+ * Sends a setting to each monitor, and again after each restart. Copies `command` and `fds`, but
+ * not the command's strings.
+ */
 MUST_USE bool monitors_configure(struct monitors *all, enum monitor_setting setting,
                                  const struct ipc_command *command, const int *fds, size_t fd_count,
                                  struct error *error);
-/* Holds the waitgroup until each has handled all that it was sent. */
+/* Holds the waitgroup until each monitor has handled all earlier commands. */
 void monitors_sync(const struct monitors *all, struct waitgroup *waitgroup);
-/* Holds it until the log has every record, and fails it if the log does not take them. */
+/* Holds the waitgroup until the log has every record, and fails it if they cannot be written. */
 void monitors_flush(const struct monitors *all, struct waitgroup *waitgroup);
-/* The one with the fewest sandboxes. The caller keeps that count. */
+/* The monitor with the fewest sandboxes. The caller updates that count. */
 struct monitor_handle *monitors_choose(struct monitors *all);
 
 struct monitors_summary {
     size_t running;
     uint64_t restarts;
-    bool log_blocked; /* traffic is refused or held up for the log's sake */
+    bool log_blocked; /* traffic is refused or delayed because of the log */
 };
 
 struct monitors_summary monitors_summarize(const struct monitors *all);

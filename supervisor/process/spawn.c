@@ -13,7 +13,10 @@
 #define SHOWN_BYTES_MAX 8192
 #define SHOWN_LINES_MAX 20
 
-/* What loads and configures the libraries, and HOME for "file:~/" in a policy. */
+/*
+ * A child inherits only the variables that load and configure libraries, and HOME for "file:~/" in
+ * a policy.
+ */
 static bool is_inherited(const char *variable)
 {
     static const char *const prefixes[] = {

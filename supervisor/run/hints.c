@@ -20,10 +20,11 @@ struct hints {
     struct hint {
         struct buffer key, line;
         bool denied;
-    } items[HINTS_SHOWN_MAX + 1]; /* the last says that there are more */
+    } items[HINTS_SHOWN_MAX + 1]; /* the last item says that there are more */
     size_t count, shown;
-    bool any_denied;            /* routine denials, such as of apt's SRV look-ups, bring no hint */
-    const char *proxy_variable; /* one that the caller has set, until it has been mentioned */
+    bool any_denied; /* routine denials, such as of apt's SRV look-ups, bring no hint */
+    /* A proxy variable that the user has set, until a hint mentions it. */
+    const char *proxy_variable;
     const char *name, *control; /* by which `grant` reaches the run */
     ev_timer retry;
 };
@@ -93,7 +94,7 @@ void hints_free(struct hints *hints)
     free(hints);
 }
 
-/* A monitor has already escaped what it quotes, but is not trusted to. */
+/* The monitor has already escaped the text, but the supervisor does not trust it. */
 static struct buffer harmless(struct text text, size_t most)
 {
     struct buffer out = BUFFER(2 * HINT_LENGTH_MAX);

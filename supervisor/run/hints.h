@@ -16,7 +16,10 @@
 /* `direct` means that no parent proxy is in use. NULL if out of memory. */
 MUST_USE struct hints *hints_new(struct ev_loop *loop, bool direct);
 void hints_free(struct hints *hints);
-/* Has hints give a `grant` command. Borrows both; `control` is NULL for the usual socket. */
+/*
+ * Makes hints include a `grant` command. Borrows both strings; `control` is NULL for the default
+ * socket.
+ */
 void hints_offer_grants(struct hints *hints, const char *name, const char *control);
 /* The hint is untrusted. */
 void hints_add(struct hints *hints, const struct hint_report *report);

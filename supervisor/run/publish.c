@@ -179,7 +179,10 @@ static void close_listener(struct published_port *listener)
     free(listener);
 }
 
-/* A flow knows only its port inside, so flows stay while any host port still leads there. */
+/*
+ * A flow records only its port in the sandbox, so flows stay open while any host port still
+ * forwards to that port.
+ */
 static void close_unless_listed(struct published_port *listener, const struct published *ports,
                                 size_t count)
 {

@@ -9,8 +9,8 @@
 /* Borrows `namespace`. NULL for want of memory. */
 MUST_USE struct publisher *publisher_new(struct sandbox *sandbox, int namespace);
 /*
- * Listens at these ports and no others, and resets the connections of those that go. A failure
- * changes nothing.
+ * Listens on exactly these ports, and resets the connections of removed ports. A failure changes
+ * nothing.
  */
 MUST_USE bool publisher_set(struct publisher *publisher, const struct published *ports,
                             size_t count, struct error *error);

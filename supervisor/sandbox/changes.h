@@ -1,7 +1,7 @@
 /*
- * What can be done to a running sandbox. Each is logged with `uid`, the caller's. A failure changes
- * nothing. Success holds `job`, which may be NULL, until the processes have followed and the change
- * is saved.
+ * Changes to a running sandbox. Each is logged with the caller's `uid`. A failure changes nothing.
+ * On success `job`, which may be NULL, is held until the monitor and the proxy have applied the
+ * change and it is saved.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 
 #include <sys/types.h>
 
-/* For what Postern does of its own accord, or on a signal. */
+/* The caller of a change that Postern makes by itself, or on a signal. */
 #define UID_NONE ((uid_t)-1)
 
 #define CUT_NOT_SAVED \
@@ -21,7 +21,10 @@ struct caller {
     struct waitgroup *job;
 };
 
-/* These two work in any phase, and never fail; if saving the change does, so does the job. */
+/*
+ * These two work in any phase and always take effect. If the change cannot be saved, the caller's
+ * waitgroup fails.
+ */
 void change_cut(struct sandbox *sandbox, struct caller caller);
 void change_resume(struct sandbox *sandbox, struct caller caller);
 
@@ -30,10 +33,13 @@ void change_resume(struct sandbox *sandbox, struct caller caller);
  * sandbox retained.
  */
 
-/* Replaces its own layer, which becomes `previous`. */
+/* Replaces the sandbox's own layer, and keeps the old one as `previous`. */
 MUST_USE bool change_reload(struct sandbox *sandbox, struct policy_layer *own, const char *action,
                             struct caller caller, struct error *error);
-/* A new own layer, labels and id, with no grants, no flows and its counts at 0. */
+/*
+ * Gives the sandbox a new own layer, labels and id. Ends its grants and flows, and resets its
+ * counts.
+ */
 MUST_USE bool change_assign(struct sandbox *sandbox, struct policy_layer *own, json_t *labels,
                             struct caller caller, struct error *error);
 /*
@@ -59,15 +65,16 @@ MUST_USE bool change_restore_grants(struct sandbox *sandbox, json_t *grants,
                                     json_t *saved_deadlines, bool same_boot, struct error *error);
 
 /*
- * Reads the base policy and its secrets again, or goes back to the last, for all or for none.
- * `variables`, which may be NULL, has new values for variables that secrets come from.
+ * Rereads the base policy and its secrets, or returns to the previous base. Either every sandbox
+ * changes or none does. `variables`, which may be NULL, has new values for variables that secrets
+ * come from.
  */
 MUST_USE bool change_base(struct supervisor *supervisor, bool previous, json_t *variables,
                           struct caller caller, struct error *error);
-/* Reads it again with no caller to answer, and so says on stderr how that went. */
+/* Rereads the base policy when there is no API caller, and reports the result on stderr. */
 void change_base_unasked(struct supervisor *supervisor);
 
-/* For a loop with a BLOCKING_SCOPE in it: every sandbox, retained, and then NULL. */
+/* A NULL-terminated list of every sandbox, retained, for a loop that contains a BLOCKING_SCOPE. */
 MUST_USE struct sandbox **sandboxes_snapshot(const struct supervisor *supervisor,
                                              struct error *error);
 void sandboxes_snapshot_free(struct sandbox ***sandboxes);

@@ -193,7 +193,7 @@ bool change_grant(struct sandbox *sandbox, const char *rule, double seconds, str
     return keys && change_grant_keys(sandbox, keys, seconds, caller, error);
 }
 
-/* Like an expiry, it acts first and is stored afterwards. */
+/* As with an expiry, the change takes effect first and is stored afterwards. */
 bool change_revoke(struct sandbox *sandbox, json_t *keys, struct caller caller, struct error *error)
 {
     for (void *at = json_object_iter(keys); at; at = json_object_iter_next(keys, at))

@@ -1,6 +1,7 @@
 /*
- * A sandbox's dealings with its monitor, which numbers and writes all of its records. The monitor
- * is given the sandbox with its first record, and again after a restart.
+ * The supervisor's commands to a sandbox's monitor, which numbers and writes all of the sandbox's
+ * records. The sandbox is added to the monitor with its first record, and again after the monitor
+ * restarts.
  */
 #pragma once
 
@@ -18,14 +19,20 @@ void monitoring_record(struct sandbox *sandbox, enum log_event event, json_t *fi
                        bool await_log, struct waitgroup *waitgroup);
 /* Holds the waitgroup until the monitor and the proxy enforce the sandbox's present policy. */
 void monitoring_send_policy(struct sandbox *sandbox, struct waitgroup *waitgroup);
-/* Holds it until both follow `sandbox->cut`. After a cut, the proxy with the flows has exited. */
+/*
+ * Holds the waitgroup until the monitor and the proxy have applied `sandbox->cut`. After a cut, the
+ * proxy that held the flows has exited.
+ */
 void monitoring_send_cut(struct sandbox *sandbox, struct waitgroup *waitgroup);
-/* Takes the sandbox from its monitor, and sets its counts to 0. Then it ends, or is renewed. */
+/*
+ * Removes the sandbox from its monitor, and resets its counts. Call it before the sandbox ends or
+ * is renewed.
+ */
 void monitoring_remove(struct sandbox *sandbox, bool renewing);
 
-/* False if it has no network because a monitor is away, or because its start failed. */
+/* False if the sandbox has no network, because its monitor is not running or its start failed. */
 bool monitoring_is_online(const struct sandbox *sandbox);
-/* The sandbox's counts now. Its proxy and monitor wrote them, so they may be anything. */
+/* The sandbox's current counts. Its proxy and monitor wrote them, so they are untrusted. */
 struct ledger monitoring_totals(const struct sandbox *sandbox);
 /* For a sandbox of an earlier daemon, whose last cut may not have been saved. */
 void monitoring_recover_cut(struct sandbox *sandbox);

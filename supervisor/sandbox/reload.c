@@ -102,8 +102,8 @@ static bool run_store(struct job *job, struct error *error)
 
 void change_stack(struct sandbox *sandbox, struct policy_stack *stack)
 {
-    policy_stack_swap_locks(&sandbox->stack,
-                            stack); /* the old ones last until there are new ones */
+    /* Keep the old locks until the job has taken new ones. */
+    policy_stack_swap_locks(&sandbox->stack, stack);
     policy_stack_move(&sandbox->stack, stack);
     if (!sandbox->supervisor->archive)
         return;

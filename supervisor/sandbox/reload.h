@@ -19,7 +19,9 @@ MUST_USE bool change_store(struct sandbox *sandbox, const struct policy_stack *f
 /* Prepares a stack, and puts it in the sandbox and its ruleset. No process has been told yet. */
 MUST_USE bool change_layer(struct sandbox *sandbox, const struct policy_stack *from,
                            enum layer_index level, struct policy_layer *layer, struct error *error);
-/* Takes `stack` as the sandbox's, and starts a job that stores it and keeps it from being pruned.
+/*
+ * Moves `stack` into the sandbox, and starts a job that stores the stack and locks it against
+ * pruning.
  */
 void change_stack(struct sandbox *sandbox, struct policy_stack *stack);
 /* Writes a `policy` record. `more` has its other fields, is taken, and may be NULL. */

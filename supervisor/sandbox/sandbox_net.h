@@ -1,4 +1,7 @@
-/* A sandbox's gateway, kept in step with its policy, and the files that tell a sandbox of it. */
+/*
+ * A sandbox's gateway, which follows its policy, and the files and variables that configure the
+ * sandbox's network.
+ */
 #pragma once
 
 #include "certs/ca_bundle.h"
@@ -16,7 +19,7 @@ MUST_USE bool sandbox_net_set_policy(struct sandbox *sandbox, const struct polic
 
 struct network_file {
     const char *name;
-    const char *covers[2]; /* where it belongs, then NULL */
+    const char *covers[2]; /* its path in the sandbox, then NULL */
     char content[512];
 };
 

@@ -11,7 +11,7 @@ struct daemon_settings {
     size_t listen_count;
     struct address_range clients[CLIENT_RANGES_MAX];
     size_t client_count;
-    struct endpoint metrics; /* with no address if there are to be none */
+    struct endpoint metrics; /* has no address if metrics are off */
     size_t workers;
     double drain_seconds;
 };

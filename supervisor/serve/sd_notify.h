@@ -1,4 +1,4 @@
-/* Tells a service manager how the daemon is doing, as sd_notify(3) describes. */
+/* Reports the daemon's state to a service manager, as sd_notify(3) describes. */
 #pragma once
 
 /* Such as "READY=1". Does nothing unless $NOTIFY_SOCKET is set. */
