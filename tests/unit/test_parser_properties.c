@@ -102,6 +102,11 @@ static void the_messages_of_parents_the_kernel_and_our_processes_stay_in_bounds(
     check("ledger_names", property_ledger_names);
 }
 
+static void a_value_is_masked_however_the_stream_is_cut(void **state UNUSED)
+{
+    check("scrub", property_scrub);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -111,6 +116,7 @@ int main(void)
         cmocka_unit_test(names_are_read_faithfully),
         cmocka_unit_test(bodies_are_read_in_one_way_only),
         cmocka_unit_test(the_messages_of_parents_the_kernel_and_our_processes_stay_in_bounds),
+        cmocka_unit_test(a_value_is_masked_however_the_stream_is_cut),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -209,3 +209,16 @@ enum field_role field_role_of(struct text name)
     }
     return FIELD_ORDINARY;
 }
+
+void query_add_escaped(struct buffer *out, struct text bytes)
+{
+    if (!buffer_reserve(out, 3 * bytes.length + 1))
+        return;
+    for (size_t i = 0; i < bytes.length; i++) {
+        char byte = bytes.data[i];
+        if (ascii_is_letter(byte) || ascii_is_digit(byte) || text_has(TEXT("-._~"), byte))
+            buffer_add_byte(out, (uint8_t)byte);
+        else
+            buffer_format(out, "%%%02X", (uint8_t)byte);
+    }
+}

@@ -1,7 +1,7 @@
 /* The bytes that HTTP allows (RFC 9110 section 5), query parameters, and the known headers. */
 #pragma once
 
-#include "base/text.h"
+#include "base/buffer.h"
 
 /* How many bytes at the start of `text` could be in a token. */
 size_t syntax_token_length(struct text text);
@@ -49,3 +49,5 @@ enum field_role {
 
 /* Ignores case and punctuation: CGI servers read X_Host, and some read X.Host, as X-Host. */
 enum field_role field_role_of(struct text name);
+/* Percent-encodes all but RFC 3986's unreserved characters. The buffer grows at most once. */
+void query_add_escaped(struct buffer *out, struct text bytes);
