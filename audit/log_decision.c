@@ -86,6 +86,7 @@ void record_add_response(struct record *record, const struct log_response *respo
     if (response->status)
         record_number(record, "status", response->status);
     record_string(record, "error", response->error);
+    record_string(record, "scrubbed", response->scrubbed);
     record_number(record, "bytes_out", response->bytes_out);
     record_number(record, "bytes_in", response->bytes_in);
     record_number(record, "duration_ms", response->duration_ms);

@@ -52,8 +52,9 @@ struct log_close {
 /* A `response` record. */
 struct log_response {
     uint64_t flow, request_id;
-    unsigned status;   /* the origin's, or 0 if none came */
-    const char *error; /* a code, if the response is missing or incomplete */
+    unsigned status;      /* the origin's, or 0 if none came */
+    const char *error;    /* a code, if the response is missing or incomplete */
+    const char *scrubbed; /* the secrets whose values were masked in it, with commas between */
     uint64_t bytes_out, bytes_in, duration_ms;
 };
 

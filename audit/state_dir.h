@@ -4,6 +4,7 @@
  *   TIME-ID.jsonl   the default log of each run
  *   latest          the latest run's id, a newline, and the absolute path of its log
  *   runs, runs.old  an index of recent runs: a `start` record for each, whose `path` is its log
+ *   placeholder.key the key that secrets' placeholders are derived from
  *   policies/       the policies that logs refer to by hash
  *   daemon/         the default state directory of `postern serve`
  */
@@ -16,6 +17,7 @@
 
 #define RUN_ID_MAX 64
 #define STATE_IN_HOME ".local/state/postern"
+#define STATE_PLACEHOLDER_KEY "placeholder.key"
 #define STATE_RUN_INDEX "runs"
 #define STATE_RUN_INDEX_OLD "runs.old"
 /* At this size the index replaces the old index, and a new one begins. */

@@ -36,3 +36,11 @@ void pointer_free(void *address_of_pointer)
     memcpy(&pointer, address_of_pointer, sizeof pointer);
     free(pointer);
 }
+
+void string_wipe(char **string)
+{
+    if (*string)
+        explicit_bzero(*string, strlen(*string));
+    free(*string);
+    *string = NULL;
+}

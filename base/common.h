@@ -26,6 +26,8 @@ void fd_close(int *fd);
 MUST_USE int fd_take(int *fd);
 /* For CLEANUP(pointer_free): takes the address of any pointer from malloc. */
 void pointer_free(void *address_of_pointer);
+/* The same for a string that may hold a secret, which is zeroed first. */
+void string_wipe(char **string);
 
 static inline size_t size_min(size_t a, size_t b)
 {

@@ -1,7 +1,9 @@
 #include "base/json.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdio.h>
+#include <string.h>
 
 /* jansson has one allocator for all threads, and gives it no context. */
 static json_malloc_t allocate;
@@ -46,4 +48,16 @@ char *json_to_text(const json_t *value, size_t flags)
     char *text = json_dumps(value, flags);
     watching = false;
     return text;
+}
+
+static void wipe_and_free(void *memory)
+{
+    if (memory)
+        explicit_bzero(memory, malloc_usable_size(memory));
+    free(memory);
+}
+
+void json_wipe_on_free(void)
+{
+    json_set_alloc_funcs(malloc, wipe_and_free);
 }

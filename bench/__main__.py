@@ -12,7 +12,7 @@ import lab
 from . import chart, proxies, report, testbed
 from .figures import Failure, Table
 from .rows import (activation, calls, clients, cut, distance, files, fleet, latency, memory,
-                   offline, startup, traffic)
+                   offline, scrub, startup, traffic)
 from .testbed import Options
 
 ROWS: dict[str, Callable[[Options], list[Table]]] = {
@@ -32,6 +32,7 @@ ROWS: dict[str, Callable[[Options], list[Table]]] = {
     "http2": traffic.HTTP2,
     "connection": traffic.CONNECTION,
     "visit": traffic.VISIT,
+    "scrub": scrub.measure,
     "distance": distance.measure,
     "tunnel-memory": memory.per_tunnel,
     "idle-memory": memory.idle,

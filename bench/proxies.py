@@ -140,7 +140,11 @@ def _mitmproxy(launch: _Launch) -> Subject:
 def _postern_flags(launch: _Launch) -> Command:
     rule = f"GET,PUT https://*.{DOMAIN}/files/**" if launch.setup.inspects else f"*.{DOMAIN}"
     limits = {"connections": launch.setup.connections, "connections_per_second": 1_000_000}
-    policy = launch.user.write("policy.json", json.dumps({"allow": [rule], "limits": limits}))
+    document: dict[str, object] = {"allow": [rule], "limits": limits}
+    if launch.setup.scrub is not None:
+        launch.user.env["TOKEN"] = "ghp_" + "4f9a1c7e5" * 4
+        document["secrets"] = {"TOKEN": {"to": [rule], "scrub": launch.setup.scrub}}
+    policy = launch.user.write("policy.json", json.dumps(document))
     ca: Command = ["--ca", launch.ca] if launch.setup.inspects else []
     return ["--policy", policy, "--log", launch.log, *ca]
 

@@ -21,6 +21,7 @@ class Setup:
     web: bool = False  # the origin is nginx, as it always is for a proxy that inspects
     one_request: bool = False  # per client connection, so no origin connection may be kept
     unprivileged: bool = False
+    scrub: bool | None = None  # if not None, Postern has a secret with this `scrub`
     connections: int = 1024  # some proxies set memory aside for their limit
 
 

@@ -19,7 +19,7 @@ static bool nobody_there(const struct error *error)
            error->number == ENAMETOOLONG;
 }
 
-static bool find_daemon(const struct arguments *arguments, struct path *socket, struct error *error)
+bool api_find_daemon(const struct arguments *arguments, struct path *socket, struct error *error)
 {
     const char *chosen = arguments_value(arguments, "control");
     return chosen ? path_absolute(socket, chosen, error) : default_daemon_socket(socket, error);
@@ -34,7 +34,7 @@ static json_t *ask_daemon(const struct arguments *arguments, const struct contro
                           struct error *error)
 {
     struct path socket;
-    if (!find_daemon(arguments, &socket, error))
+    if (!api_find_daemon(arguments, &socket, error))
         return NULL;
     json_t *reply = control_ask(&socket, call, error);
     if (!reply && nobody_there(error))
@@ -109,7 +109,7 @@ void api_visit_all(const struct arguments *arguments, struct api_visitor *visito
 {
     struct path socket;
     struct error error;
-    if (find_daemon(arguments, &socket, &error))
+    if (api_find_daemon(arguments, &socket, &error))
         visit(visitor, &socket, &error);
     else
         visitor->failed = api_failed(&error);
@@ -198,21 +198,25 @@ json_t *api_selection(const struct arguments *arguments, struct error *error)
 }
 
 static json_t *read_secrets(const struct policy *policy, enum api_variables variables,
-                            struct error *error)
+                            struct renewer_task *task, struct error *error)
 {
+    CLEANUP(json_release) json_t *given = NULL;
+    if (task && !(given = renewer_task_prepare(task, policy, error)))
+        return NULL;
     for (size_t i = 0; variables == API_VARIABLES_IGNORED && i < policy_secret_count(policy); i++)
         if (policy_secret(policy, i).source == SECRET_FROM_ENVIRONMENT)
             (void)unsetenv(policy_secret(policy, i).location);
-    return secrets_read(policy, variables != API_VARIABLES_REQUIRED, error);
+    return secrets_read(policy, given, variables != API_VARIABLES_REQUIRED, error);
 }
 
 bool api_add_policy(json_t *body, json_t *sources, enum api_variables variables,
-                    struct error *error)
+                    struct renewer_task *task, struct error *error)
 {
     CLEANUP(policy_cleanup) struct policy *policy = policy_from_sources(sources, error);
     if (policy && policy_has_optional_secrets(policy))
         return error_set(error, OPTIONAL_SECRETS_REFUSAL);
-    CLEANUP(json_release) json_t *secrets = policy ? read_secrets(policy, variables, error) : NULL;
+    CLEANUP(json_release)
+    json_t *secrets = policy ? read_secrets(policy, variables, task, error) : NULL;
     CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);
     if (!secrets)
         return false;
@@ -222,8 +226,11 @@ bool api_add_policy(json_t *body, json_t *sources, enum api_variables variables,
            error_memory(error);
 }
 
-json_t *api_sandbox_body(const struct arguments *arguments, struct error *error)
+json_t *api_sandbox_body(const struct arguments *arguments, struct renewer_task *task,
+                         struct error *error)
 {
+    if (!(task->commands = secret_command_flags(arguments, error)))
+        return NULL;
     CLEANUP(json_release) json_t *sources = policy_flags_sources(arguments, error);
     json_t *labels = sources ? flag_labels(arguments, error) : NULL;
     if (!labels)
@@ -231,8 +238,8 @@ json_t *api_sandbox_body(const struct arguments *arguments, struct error *error)
     json_t *body = json_pack("{so}", "labels", labels);
     if (!body)
         error_memory(error);
-    else if (json_object_size(sources) &&
-             !api_add_policy(body, sources, API_VARIABLES_REQUIRED, error))
+    else if ((json_object_size(sources) || json_object_size(task->commands)) &&
+             !api_add_policy(body, sources, API_VARIABLES_REQUIRED, task, error))
         json_release(&body);
     return body;
 }

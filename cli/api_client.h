@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
+#include "cli/renewer.h"
 #include "supervisor/control/client.h"
 
 #define CONTROL_FLAG \
@@ -9,6 +10,10 @@
         "control", "SOCKET", false, \
             "the daemon's socket (default: $POSTERN_CONTROL, or the usual one)" \
     }
+
+/* The socket of --control, or else the usual one. */
+MUST_USE bool api_find_daemon(const struct arguments *arguments, struct path *socket,
+                              struct error *error);
 
 /* For a command with no other flags. */
 extern const struct flag_group api_groups[];
@@ -59,11 +64,13 @@ enum api_variables {
     API_VARIABLES_IGNORED,  /* only secrets from files are read */
 };
 
-/* Reads a policy and its secrets here, where the caller's files and variables are, into `body`. */
+/* Reads a policy and its secrets here, where the caller's files and variables are, into `body`.
+ * `task` may be NULL. */
 MUST_USE bool api_add_policy(json_t *body, json_t *sources, enum api_variables variables,
-                             struct error *error);
-/* A body with the labels and the policy that the flags give. */
-MUST_USE json_t *api_sandbox_body(const struct arguments *arguments, struct error *error);
+                             struct renewer_task *task, struct error *error);
+/* A body with the labels and the policy that the flags give. Fills in `task`. */
+MUST_USE json_t *api_sandbox_body(const struct arguments *arguments, struct renewer_task *task,
+                                  struct error *error);
 
 /* Says in a line what was done, if standard output is a terminal. */
 void api_confirm(const char *format, ...) PRINTF_LIKE(1, 2);

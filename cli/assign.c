@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 static const struct flag flags[] = {
+    SECRET_COMMAND_FLAG,
     LABEL_FLAG,
     {"json", NULL, false, "print the sandbox, with its new id and variables"},
     CONTROL_FLAG,
@@ -16,11 +17,13 @@ static const struct flag flags[] = {
 static int run(const struct arguments *arguments)
 {
     struct error error;
-    CLEANUP(json_release) json_t *body = api_sandbox_body(arguments, &error);
+    CLEANUP(renewer_task_free) struct renewer_task task = {0};
+    CLEANUP(json_release) json_t *body = api_sandbox_body(arguments, &task, &error);
     struct control_call call = {"POST", arguments->operands[0], "/assign", body};
     CLEANUP(json_release) json_t *sandbox = body ? api_ask(arguments, &call, &error) : NULL;
     if (!sandbox)
         return api_failed(&error);
+    renewer_task_start(&task, arguments, sandbox);
     return arguments_has(arguments, "json") ? api_print(sandbox) : EXIT_SUCCESS;
 }
 

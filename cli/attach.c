@@ -11,6 +11,9 @@ static const struct flag flags[] = {
     {"pid", "PID", false, "attach the network namespace of this process"},
     {"tap", "IFNAME", false, "add a tap device for a virtual machine"},
     {"tap-user", "UID", false, "who may open that device (default: the daemon's user)"},
+    {"clone-of", "TEMPLATE", false,
+     "give it the stand-in addresses and placeholders of this sandbox"},
+    SECRET_COMMAND_FLAG,
     LABEL_FLAG,
     {"json", NULL, false, "print the files and variables for the runtime too"},
     CONTROL_FLAG,
@@ -43,10 +46,12 @@ static json_t *read_target(const struct arguments *arguments, struct error *erro
         json_put(&target, "pid", json_integer((json_int_t)number));
     if (arguments_has(arguments, "tap"))
         json_put(&target, "tap", json_string(arguments_value(arguments, "tap")));
+    if (arguments_has(arguments, "clone-of"))
+        json_put(&target, "clone_of", json_string(arguments_value(arguments, "clone-of")));
     if (tap_user)
         json_put(&target, "tap_user", json_integer((json_int_t)uid));
     if (!target)
-        error_set(error, "--netns and --tap must be UTF-8");
+        error_set(error, "--netns, --tap and --clone-of must be UTF-8");
     return target;
 }
 
@@ -56,7 +61,8 @@ static int run(const struct arguments *arguments)
     CLEANUP(json_release) json_t *target = read_target(arguments, &error);
     if (!target)
         return arguments_misuse(arguments, "%s", error.message);
-    CLEANUP(json_release) json_t *body = api_sandbox_body(arguments, &error);
+    CLEANUP(renewer_task_free) struct renewer_task task = {0};
+    CLEANUP(json_release) json_t *body = api_sandbox_body(arguments, &task, &error);
     if (!body || (json_object_update(body, target) != 0 && !error_memory(&error)))
         return api_failed(&error);
     CLEANUP(json_release)
@@ -64,6 +70,7 @@ static int run(const struct arguments *arguments)
         api_ask(arguments, &(struct control_call){"POST", NULL, "/sandboxes", body}, &error);
     if (!sandbox)
         return api_failed(&error);
+    renewer_task_start(&task, arguments, sandbox);
     if (arguments_has(arguments, "json"))
         return api_print(sandbox);
     printf("%.*s\n", TEXT_ARGUMENTS(text_of(json_member_string(sandbox, "netns"))));

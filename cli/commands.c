@@ -8,6 +8,9 @@ extern const struct command command_serve, command_attach, command_assign, comma
     command_revoke, command_detach, command_ls, command_reload, command_cut, command_resume,
     command_verify, command_metrics_server;
 
+/* Secrets. */
+extern const struct command command_renewer;
+
 /* Policies. */
 extern const struct command command_check, command_explain, command_presets;
 
@@ -40,6 +43,8 @@ const struct command *const commands[] = {
     &command_cut,
     &command_resume,
     &command_verify,
+    /* Secrets. */
+    &command_renewer,
     /* Policies. */
     &command_check,
     &command_explain,

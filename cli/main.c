@@ -1,3 +1,4 @@
+#include "base/json.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/commands.h"
@@ -66,6 +67,7 @@ int main(int argc, char **argv)
 {
     if (argc < 1 || !standard_descriptors_open())
         return EXIT_USAGE;
+    json_wipe_on_free();
     int status = dispatch(argc - 1, argv + 1);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_SUCCESS) {
         warn_user("cannot write the output; check the disk or the pipe that it goes to");

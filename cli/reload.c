@@ -40,7 +40,7 @@ static bool add_inputs(json_t *body, const json_t *target, enum api_variables va
 {
     json_t *sources = json_object_get(target, "sources");
     bool read = sources ? sources_check_lasting(sources, error) &&
-                              api_add_policy(body, sources, variables, error)
+                              api_add_policy(body, sources, variables, NULL, error)
                         : variables == API_VARIABLES_IGNORED ||
                               add_variables(body, json_object_get(target, "variables"), error);
     return read || error_prefix(error, "the old policy stays");

@@ -116,6 +116,7 @@ static int run(const struct arguments *arguments)
         read_workers(arguments, &settings, &error) &&
         (!metrics || parse_listen_address("metrics", metrics, &settings.metrics, &error)) &&
         flag_duration(arguments, "drain", &settings.drain_seconds, &error);
+    settings.shared.watches_files = settings.cluster != NULL;
     int status = valid ? daemon_main(&settings) : arguments_misuse(arguments, "%s", error.message);
     settings_free(&settings.shared);
     return status;

@@ -2,6 +2,7 @@
 
 #include "cli/flag_values.h"
 #include "cli/policy_flags.h"
+#include "cli/renewer.h"
 #include "rules/addr_class.h"
 #include "supervisor/host/resolv_conf.h"
 #include "supervisor/json_util.h"
@@ -10,6 +11,7 @@
 #include <string.h>
 
 const struct flag upstream_flags[] = {
+    SECRET_COMMAND_FLAG,
     {"resolver", "ADDR[:PORT]", true, "use this DNS server instead of those in /etc/resolv.conf"},
     {"ca", "DIR", false, "inspect with this CA, from 'postern ca init'"},
     {"upstream-ca", "FILE", true, "also trust origins that this CA signed"},
@@ -94,6 +96,7 @@ bool settings_read(const struct arguments *arguments, struct settings *settings,
         .log_programs = arguments_has(arguments, "log-programs"),
     };
     return (settings->sources = policy_flags_sources(arguments, error)) &&
+           (settings->secret_commands = secret_command_flags(arguments, error)) &&
            (settings->labels = flag_labels(arguments, error)) &&
            (settings->upstream_cas = flag_values(arguments, "upstream-ca", error)) &&
            read_resolvers(arguments, &settings->resolvers, error) &&
@@ -104,6 +107,7 @@ bool settings_read(const struct arguments *arguments, struct settings *settings,
 void settings_free(struct settings *settings)
 {
     json_decref(settings->sources);
+    json_decref(settings->secret_commands);
     json_decref(settings->labels);
     json_decref(settings->resolvers);
     free(settings->upstream_cas);

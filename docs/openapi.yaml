@@ -5,7 +5,8 @@ info:
   description: |
     HTTP/1.1 on the control socket of `postern serve` or of a named `postern run`, one request a
     connection. A reply comes once the change is in force. A request's unknown members are an
-    error; ignore those of a reply.
+    error; ignore those of a reply. `POST /v1/sandboxes/{name}/renewer` is only for Postern's own
+    process that renews secrets, and may change.
 
         curl --unix-socket /run/postern/control.sock http://postern/v1/sandboxes
 paths:
@@ -44,6 +45,9 @@ paths:
                   type: integer
                   minimum: 1
                   description: The uid that may open it; by default, the daemon's
+                clone_of:
+                  type: string
+                  description: An attached sandbox whose stand-in addresses and placeholders it gets
                 labels: {$ref: "#/components/schemas/Strings"}
                 pod:
                   type: object

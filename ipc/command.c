@@ -7,6 +7,7 @@
 
 /* The supervisor has limited whatever it sends, so its texts need no limit of their own. */
 #define ANY CHANNEL_MESSAGE_MAX
+#define FAILURE_MAX 512
 
 static void code_parent(struct codec *codec, struct parent_command *parent)
 {
@@ -55,6 +56,18 @@ static void code_policy(struct codec *codec, struct policy_command *policy)
     }
 }
 
+static void code_renewals(struct codec *codec, struct renewals_command *renewals)
+{
+    CODEC_RAW(codec, renewals->answers);
+    CODEC_ENUM(codec, renewals->count, ARRAY_LENGTH(renewals->secrets) + 1);
+    for (size_t i = 0; i < renewals->count; i++) {
+        codec_string(codec, &renewals->secrets[i].name, ANY);
+        codec_string(codec, &renewals->secrets[i].failure, FAILURE_MAX);
+        CODEC_RAW(codec, renewals->secrets[i].expires_ms);
+        codec_bool(codec, &renewals->secrets[i].awaited);
+    }
+}
+
 static void code_start(struct codec *codec, struct start_command *start)
 {
     CODEC_RAW(codec, start->subnet);
@@ -100,6 +113,12 @@ static void code_command(struct codec *codec, struct ipc_command *command)
     case COMMAND_POLICY:
         code_policy(codec, &command->policy);
         break;
+    case COMMAND_RETIRED:
+        codec_text(codec, &command->retired, ANY);
+        break;
+    case COMMAND_RENEWALS:
+        code_renewals(codec, &command->renewals);
+        break;
     case COMMAND_START:
         code_start(codec, &command->start);
         break;
@@ -137,6 +156,8 @@ static void code_report(struct codec *codec, struct ipc_report *report)
         codec_host(codec, &report->sign.name);
         codec->failed |= !report->sign.to.host.length || !report->sign.name.length;
         CODEC_RAW(codec, report->sign.key);
+    } else if (report->type == REPORT_RENEW) {
+        codec_text(codec, &report->secret, HINT_TEXT_MAX);
     }
 }
 

@@ -44,6 +44,8 @@ enum command_type {
     COMMAND_LEAF,      /* Answers REPORT_SIGN. */
     COMMAND_PUBLISH,   /* [a connection from the host; a connection into the sandbox] */
     COMMAND_UNPUBLISH, /* Resets the flows that came by COMMAND_PUBLISH for this port. */
+    COMMAND_RETIRED,   /* Secrets' earlier values, which go with the next COMMAND_POLICY. */
+    COMMAND_RENEWALS,  /* Also answers REPORT_RENEW. */
     COMMAND_HOLD,      /* Handles commands but moves no traffic, until COMMAND_RELEASE. */
     COMMAND_RELEASE,
     COMMAND_DRAIN, /* Stops accepting, and exits when the last flow has ended. */
@@ -117,6 +119,18 @@ struct policy_command {
     } secrets[SECRETS_MAX];
 };
 
+/* The secrets that are renewed, or that expire. */
+struct renewals_command {
+    uint32_t answers; /* how many more of the proxy's REPORT_RENEW have been acted on */
+    size_t count;
+    struct renewal_status {
+        const char *name;
+        const char *failure; /* why the latest renewal failed, or NULL */
+        uint64_t expires_ms; /* by the wall clock, or 0 */
+        bool awaited;        /* requests wait for a new value */
+    } secrets[SECRETS_MAX];
+};
+
 enum listener_role {
     LISTENER_GATEWAY,   /* transparent TCP: all that nftables sends to the proxy */
     LISTENER_DNS,       /* transparent UDP on port 53, with IP_PKTINFO or IPV6_RECVPKTINFO */
@@ -136,10 +150,12 @@ struct ipc_command {
     enum command_type type;
     uint64_t ticket, handle;
     union {
-        bool torn;          /* LOG: the file's last line lacks its end */
-        bool cut;           /* CUT; STOP: a cut is the cause */
-        bool workload_gone; /* DRAIN: deliver what the sandbox sent, and await no answer */
-        uint16_t port;      /* PUBLISH, UNPUBLISH */
+        bool torn;           /* LOG: the file's last line lacks its end */
+        bool cut;            /* CUT; STOP: a cut is the cause */
+        bool workload_gone;  /* DRAIN: deliver what the sandbox sent, and await no answer */
+        uint16_t port;       /* PUBLISH, UNPUBLISH */
+        struct text retired; /* RETIRED: lines of NAME=VALUE */
+        struct renewals_command renewals;
         struct network_command network;
         struct parent_command parent;
         struct add_command add;
@@ -165,6 +181,8 @@ enum report_type {
     REPORT_SEARCH,    /* Asks which process holds `socket`. */
     /* From a proxy, one at a time. */
     REPORT_SIGN,
+    /* From a proxy: an origin refused the value of `secret`, or it has expired. */
+    REPORT_RENEW,
     REPORT_TYPE_COUNT,
 };
 
@@ -195,6 +213,7 @@ struct ipc_report {
     struct hint_report hint;
     struct sign_report sign;
     struct client_socket socket;
+    struct text secret;
 };
 
 /* Both send at once, and fail as channel_end does. */

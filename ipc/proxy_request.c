@@ -66,6 +66,7 @@ static void code_response(struct codec *codec, struct log_response *response)
     CODEC_RAW(codec, response->request_id);
     CODEC_RAW(codec, response->status);
     codec_string(codec, &response->error, WORD_MAX);
+    codec_string(codec, &response->scrubbed, WORD_MAX);
     CODEC_RAW(codec, response->bytes_out);
     CODEC_RAW(codec, response->bytes_in);
     CODEC_RAW(codec, response->duration_ms);

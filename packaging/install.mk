@@ -13,7 +13,7 @@ MANDIR := $(DATADIR)/man/man1
 DOCDIR := $(DATADIR)/doc/postern
 
 LINKED_FROM_DOCS := LICENSE packaging/alerts.yaml \
-	packaging/example-policy.yaml packaging/kubernetes/*
+	packaging/example-policy.yaml packaging/github-app-token packaging/kubernetes/*
 
 # SOURCE:TARGET. In a source that ends in .in, the folders above are filled in.
 INSTALLED_PROGRAMS := \

@@ -17,6 +17,7 @@
 struct proxy_process {
     struct proxy proxy;
     ev_prepare hold;
+    struct buffer retired; /* from COMMAND_RETIRED, until the policy comes */
     bool exits_when_idle, has_stopped;
 };
 
@@ -47,9 +48,10 @@ static void keep_house(struct task *task)
     }
 }
 
-static bool set_policy(struct proxy *proxy, const struct policy_command *command,
+static bool set_policy(struct proxy_process *process, const struct policy_command *command,
                        const struct channel_message *message, struct error *error)
 {
+    struct proxy *proxy = &process->proxy;
     CLEANUP(policy_cleanup)
     struct policy *policy = policy_from_fds(message->fds, message->fd_count, error);
     if (!policy)
@@ -57,7 +59,9 @@ static bool set_policy(struct proxy *proxy, const struct policy_command *command
     struct policy_limits limits = policy_limits(policy);
     if (!memory_set_limit(&proxy->memory, &limits, error))
         return false;
-    struct secrets *secrets = secrets_new(command, policy, error);
+    struct secrets *secrets =
+        secrets_new(command, buffer_text(&process->retired), policy, proxy->http->secrets, error);
+    buffer_wipe(&process->retired);
     if (!secrets)
         return false;
     secrets_free(proxy->http->secrets);
@@ -106,7 +110,13 @@ static bool perform(struct proxy_process *process, const struct ipc_command *com
         return error_set(error, OUT_OF_DESCRIPTORS "; raise `ulimit -Hn`");
     switch (command->type) {
     case COMMAND_POLICY:
-        return set_policy(proxy, &command->policy, message, error);
+        return set_policy(process, &command->policy, message, error);
+    case COMMAND_RETIRED:
+        buffer_add(&process->retired, command->retired);
+        return !process->retired.failed || error_memory(error);
+    case COMMAND_RENEWALS:
+        flows_wake(proxy);
+        return renewal_wait_update(&proxy->http->renewals, &command->renewals, error);
     case COMMAND_TRUST:
         return tls_contexts_set_roots(&proxy->tls, message->fds[0], error);
     case COMMAND_START:
@@ -197,7 +207,7 @@ static bool process_open(struct proxy_process *process, struct error *error)
     list_init(&proxy->listeners);
     list_init(&proxy->flows);
     list_init(&proxy->dns_queries);
-    proxy->clients = BUFFER(CHANNEL_MESSAGE_MAX);
+    proxy->clients = process->retired = BUFFER(CHANNEL_MESSAGE_MAX);
     task_init(&proxy->housekeeping, &proxy->scheduler, keep_house);
     deadline_init(&proxy->quiet, &proxy->housekeeping);
     deadline_init(&proxy->stop, &proxy->housekeeping);

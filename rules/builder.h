@@ -13,9 +13,10 @@ struct source_loc {
 
 /* A secret while it is defined. Its strings are offsets in the image. */
 struct secret_draft {
-    uint32_t name, location;
+    uint32_t name, location, prefix, query;
     uint32_t headers[SECRET_HEADERS_MAX + 1];
     struct buffer to; /* as for rule_set_stage */
+    bool skips_scrub;
     enum secret_source source;
     bool exclusive, exclusive_is_set;
     bool optional, required; /* by the key `optional`, and by --secret, which overrides it */
@@ -59,6 +60,11 @@ MUST_USE struct secret_draft *builder_secret_named(struct policy_builder *builde
 /* env:NAME or file:PATH. A relative path is taken from the folder of the builder's source. */
 MUST_USE bool builder_secret_from(struct policy_builder *builder, struct secret_draft *secret,
                                   struct text from, struct error *error);
+MUST_USE bool builder_secret_placeholder(struct policy_builder *builder,
+                                         struct secret_draft *secret, struct text prefix,
+                                         struct error *error);
+MUST_USE bool builder_secret_query(struct policy_builder *builder, struct secret_draft *secret,
+                                   struct text name, struct error *error);
 MUST_USE bool builder_secret_to(struct policy_builder *builder, struct secret_draft *secret,
                                 struct text rule, struct error *error);
 MUST_USE bool builder_secret_header(struct policy_builder *builder, struct secret_draft *secret,

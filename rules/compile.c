@@ -31,6 +31,11 @@ static bool compile_secrets(struct policy_builder *builder)
         image_link(&secret->name, image_at(image, draft->name));
         image_link(&secret->location, image_at(image, draft->location));
         image_link(&secret->to, image_at(image, to));
+        if (draft->prefix)
+            image_link(&secret->prefix, image_at(image, draft->prefix));
+        if (draft->query)
+            image_link(&secret->query, image_at(image, draft->query));
+        secret->skips_scrub = draft->skips_scrub;
         for (size_t j = 0; draft->headers[j]; j++)
             image_link(&secret->headers[j], image_at(image, draft->headers[j]));
     }

@@ -18,7 +18,8 @@ enum rule_list {
 };
 
 struct layer_secret {
-    image_ref name, location;
+    image_ref name, location, prefix, query;
+    bool skips_scrub;
     image_ref headers[SECRET_HEADERS_MAX + 1]; /* sorted; none means the defaults */
     image_ref to;                              /* a rule set */
     enum secret_source source;

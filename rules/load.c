@@ -230,6 +230,25 @@ bool builder_secret_from(struct policy_builder *builder, struct secret_draft *se
     return secret->location != 0;
 }
 
+bool builder_secret_placeholder(struct policy_builder *builder, struct secret_draft *secret,
+                                struct text prefix, struct error *error)
+{
+    if (!is_word(prefix, "-_.") || prefix.length > SECRET_PREFIX_MAX)
+        return error_set(error,
+                         "this is not a placeholder's prefix; write up to %d letters, digits, -, _ "
+                         "and ., as in ghp_",
+                         SECRET_PREFIX_MAX);
+    return (secret->prefix = builder_keep(builder, prefix, error)) != 0;
+}
+
+bool builder_secret_query(struct policy_builder *builder, struct secret_draft *secret,
+                          struct text name, struct error *error)
+{
+    if (!is_word(name, "-_."))
+        return error_set(error, "this is not a parameter's name; write the name alone, as in key");
+    return (secret->query = builder_keep(builder, name, error)) != 0;
+}
+
 bool builder_secret_to(struct policy_builder *builder, struct secret_draft *secret,
                        struct text rule, struct error *error)
 {

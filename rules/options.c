@@ -42,7 +42,8 @@ static const struct {
 static const enum reason cutting_reasons[] = {
     REASON_METADATA,      REASON_INTERNAL,         REASON_DENY_RULE,      REASON_NO_RULE,
     REASON_NAME_MISMATCH, REASON_BAD_REQUEST,      REASON_WRONG_PROTOCOL, REASON_UNSUPPORTED,
-    REASON_LIMIT,         REASON_SECRET_MISPLACED, REASON_OWN_CREDENTIAL, REASON_LOOP,
+    REASON_LIMIT,         REASON_SECRET_MISPLACED, REASON_OWN_CREDENTIAL, REASON_STALE_PLACEHOLDER,
+    REASON_LOOP,
 };
 
 uint64_t options_get(const struct policy_options *options, enum policy_option option)

@@ -29,6 +29,9 @@ enum secret_key {
     KEY_HEADER,
     KEY_OPTIONAL,
     KEY_EXCLUSIVE,
+    KEY_PLACEHOLDER,
+    KEY_QUERY,
+    KEY_SCRUB,
 };
 
 struct policy_file {
@@ -119,6 +122,17 @@ static bool read_secret_field(struct yaml_reader *reader, size_t key, void *cont
         file->builder->has_optional_secrets |= file->secret->optional;
         return true;
     }
+    if (key == KEY_PLACEHOLDER)
+        return builder_secret_placeholder(file->builder, file->secret, value, reader->error);
+    if (key == KEY_QUERY)
+        return builder_secret_query(file->builder, file->secret, value, reader->error);
+    if (key == KEY_SCRUB) {
+        bool scrub;
+        if (!options_parse_bool(value, &scrub))
+            return error_set(reader->error, "scrub is neither true nor false; write one of them");
+        file->secret->skips_scrub = !scrub;
+        return true;
+    }
     if (key == KEY_FROM)
         return builder_secret_from(file->builder, file->secret, value, reader->error);
     file->secret->exclusive_is_set = true;
@@ -128,7 +142,8 @@ static bool read_secret_field(struct yaml_reader *reader, size_t key, void *cont
 
 static bool read_secret(struct yaml_reader *reader, struct text name, void *context)
 {
-    static const char *const keys[] = {"to", "from", "header", "optional", "exclusive"};
+    static const char *const keys[] = {"to",        "from",        "header", "optional",
+                                       "exclusive", "placeholder", "query",  "scrub"};
     static const struct yaml_fields fields = {keys, ARRAY_LENGTH(keys), read_secret_field};
     struct policy_file *file = context;
     size_t line = reader->line, column = reader->column;

@@ -37,6 +37,9 @@ struct secret policy_secret(const struct policy *policy, size_t index)
     const struct layer_secret *defined = policy_layer_secret(policy, index, &layer);
     struct secret secret = {
         .name = image_follow(&defined->name),
+        .prefix = defined->prefix ? image_follow(&defined->prefix) : NULL,
+        .query = defined->query ? image_follow(&defined->query) : NULL,
+        .scrub = !defined->skips_scrub,
         .source = defined->source,
         .location = image_follow(&defined->location),
         .exclusive = defined->exclusive,

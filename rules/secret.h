@@ -5,6 +5,7 @@
 
 #define SECRETS_MAX 64 /* in all layers together */
 #define SECRET_HEADERS_MAX 16
+#define SECRET_PREFIX_MAX 64
 
 enum secret_source {
     SECRET_FROM_ENVIRONMENT,
@@ -13,7 +14,10 @@ enum secret_source {
 
 /* The pointers are valid as long as the policy is. */
 struct secret {
-    const char *name; /* the variable that holds the placeholder in the sandbox */
+    const char *name;   /* the variable that holds the placeholder in the sandbox */
+    const char *prefix; /* of the placeholder, or NULL to follow the value's */
+    const char *query;  /* the parameter that may hold the placeholder, or NULL */
+    bool scrub;
     enum secret_source source;
     const char *location; /* a variable's name, or a path */
     /* Lower case, ends in NULL; the defaults if none was given. */

@@ -93,6 +93,13 @@ static void add_secret(struct buffer *out, const struct policy *policy,
     buffer_add(out, TEXT("\"\n"));
     const struct rule_set *to = image_follow(&secret->to);
     add_rules(out, "    ", "to", (struct rule_merge){.sets = &to, .count = 1});
+    if (secret->prefix)
+        buffer_format(out, "    placeholder: \"%s\"\n",
+                      (const char *)image_follow(&secret->prefix));
+    if (secret->query)
+        buffer_format(out, "    query: \"%s\"\n", (const char *)image_follow(&secret->query));
+    if (secret->skips_scrub)
+        buffer_add(out, TEXT("    scrub: false\n"));
     if (secret->headers[0])
         buffer_add(out, TEXT("    header:\n"));
     for (const image_ref *header = secret->headers; *header; header++)

@@ -25,6 +25,7 @@ static const char *const reasons[REASON_COUNT] = {
     [REASON_HOST_PORT] = "host-port",
     [REASON_PUBLISH] = "publish",
     [REASON_PROVIDER_FETCH] = "provider-fetch",
+    [REASON_STALE_PLACEHOLDER] = "stale-placeholder",
 };
 
 static const char *const protocols[] = {

@@ -25,13 +25,14 @@ enum reason {
     REASON_UNSUPPORTED,    /* UDP, ICMP and the like, which no rule can allow */
     REASON_LIMIT,
     REASON_CUT,
-    REASON_SECRET_MISPLACED, /* a placeholder on its way to somewhere else */
-    REASON_OWN_CREDENTIAL,   /* a credential of the sandbox's own, to an exclusive secret's host */
-    REASON_LOOP,             /* one of Postern's own ports */
-    REASON_CLIENT,           /* a client of the explicit proxy outside --clients */
-    REASON_HOST_PORT,        /* allowed by --host-port */
-    REASON_PUBLISH,          /* allowed by --publish */
-    REASON_PROVIDER_FETCH,   /* it would make a model's provider connect somewhere */
+    REASON_SECRET_MISPLACED,  /* a placeholder on its way to somewhere else */
+    REASON_OWN_CREDENTIAL,    /* a credential of the sandbox's own, to an exclusive secret's host */
+    REASON_LOOP,              /* one of Postern's own ports */
+    REASON_CLIENT,            /* a client of the explicit proxy outside --clients */
+    REASON_HOST_PORT,         /* allowed by --host-port */
+    REASON_PUBLISH,           /* allowed by --publish */
+    REASON_PROVIDER_FETCH,    /* it would make a model's provider connect somewhere */
+    REASON_STALE_PLACEHOLDER, /* a placeholder that is not this sandbox's, to a secret's host */
     REASON_COUNT,
 };
 

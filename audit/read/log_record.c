@@ -59,6 +59,7 @@ static const struct record_field {
     FIELD("tool", TEXT, tool),
     FIELD("mcp_method", TEXT, mcp_method),
     FIELD("secret", TEXT, secret),
+    FIELD("scrubbed", TEXT, scrubbed),
     FIELD("sni", TEXT, sni),
     FIELD("via", TEXT, via),
     FIELD("detail", TEXT, detail),

@@ -22,8 +22,8 @@ struct log_record {
     enum reason reason;     /* an unknown reason is read as REASON_COUNT */
     struct request_info request;
     struct text time, event_name, decision_name, reason_name;
-    struct text sandbox, id, host, addr, proto, sni, rule, detail, error, via, secret, why, mode,
-        action, policy_sha256;
+    struct text sandbox, id, host, addr, proto, sni, rule, detail, error, via, secret, scrubbed,
+        why, mode, action, policy_sha256;
     uint64_t version, flow, request_number, port, status, bytes_out, bytes_in, duration_ms, run_ms,
         exit_status;
     struct text api, ref, tool, mcp_method; /* see `request` */

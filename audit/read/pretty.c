@@ -80,6 +80,7 @@ static void add_summary(const struct log_record *record, struct buffer *out)
         if (record->status)
             buffer_format(out, "  status %" PRIu64, record->status);
         add_transfer(record, out);
+        add_note(out, "scrubbed: ", record->scrubbed);
         break;
     case EVENT_CLOSE:
         log_record_describe_destination(record, out);

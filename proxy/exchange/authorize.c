@@ -10,8 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define SECRET_NAMES_MAX (64 * 1024)
-
 struct http_request *http_request_new(void)
 {
     struct http_request *request = calloc(1, sizeof *request);
@@ -132,6 +130,11 @@ static struct verdict judge_secrets(struct http_session *session, struct http_re
         secrets_apply(session->shared->secrets, &query, &request->secrets, head);
     request->exclusive = result.exclusive;
     *detail = result.detail;
+    if (result.hint && !result.detail && !head) {
+        free(request->note);
+        request->note = text_copy(text_of(result.hint));
+        session_warn(session, "placeholder", "%s", result.hint);
+    }
     return result.detail ? verdict_deny(result.reason) : verdict;
 }
 

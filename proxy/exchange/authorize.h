@@ -13,7 +13,7 @@ struct http_request {
     struct host host;                  /* that the request names */
     struct authority_string authority; /* the same, as it is forwarded */
     struct buffer secrets;             /* the names of those that it uses, with commas between */
-    char *note;                        /* for its record, if a header was removed; or NULL */
+    char *note;                        /* for its record, if the user is warned; or NULL */
     bool exclusive;                    /* the host takes no credential but a secret */
     bool body_is_unknown;              /* judged as having no body, which is not yet certain */
     uint64_t held_us;

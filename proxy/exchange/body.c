@@ -1,5 +1,7 @@
 #include "proxy/exchange/body.h"
 
+#include "proxy/exchange/reply_filter.h"
+
 #define QUEUE_MAX (BODY_WINDOW_MAX + BODY_WINDOW_MAX / 4)
 
 void body_start(struct body *body, const struct message *head)
@@ -21,12 +23,25 @@ void body_free(struct body *body)
     message_free(&body->trailers);
 }
 
+/* A filter may give more or fewer bytes than it got, so the sender is held back by what is queued.
+ */
+static void body_filter(struct body *body, struct text bytes)
+{
+    if (!body->failed && !body->discards)
+        body->failed = !reply_filter_add(body->filter, bytes, body->ended, &body->bytes);
+    size_t owed = body->filtered + bytes.length;
+    body->filtered = size_min(owed, body_peek(body).length + reply_filter_backlog(body->filter));
+    body->window.credit += owed - body->filtered;
+}
+
 void body_add(struct body *body, struct text bytes)
 {
     if (bytes.length && (body->ended || (body->has_length && bytes.length > body->remaining)))
         body->failed = true;
     if (body->failed || body->discards)
         body->window.credit += bytes.length;
+    else if (body->filter)
+        body_filter(body, bytes);
     else
         buffer_add(&body->bytes, bytes);
     body->failed |= body->bytes.failed;
@@ -39,6 +54,10 @@ void body_end(struct body *body)
     body->ended = true;
     if (body->drops_trailers)
         message_free(&body->trailers);
+    if (!body->filter)
+        return;
+    reply_filter_fields(body->filter, &body->trailers);
+    body_filter(body, (struct text){0});
 }
 
 struct text body_peek(const struct body *body)
@@ -50,8 +69,11 @@ void body_take(struct body *body, size_t count)
 {
     size_t credited = size_min(count, body->held);
     body->held -= credited;
-    body->window.credit += count - credited;
     buffer_consume(&body->bytes, count);
+    if (body->filter)
+        body_filter(body, (struct text){0});
+    else
+        body->window.credit += count - credited;
     buffer_release_if_empty(&body->bytes);
 }
 

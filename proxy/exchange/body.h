@@ -20,8 +20,10 @@ struct body {
     struct buffer bytes;
     struct message trailers;
     struct body_window window;
-    size_t held;        /* of `bytes`: those that no longer hold the sender back */
-    uint64_t remaining; /* of a declared length */
+    struct reply_filter *filter; /* borrowed, or NULL; `bytes` is then what it gave */
+    size_t filtered;             /* bytes that went into it, and that are not yet credit */
+    size_t held;                 /* of `bytes`: those that no longer hold the sender back */
+    uint64_t remaining;          /* of a declared length */
     bool has_length, discards, drops_trailers;
     bool ends_connection; /* no request may follow it on an HTTP/1 connection to an origin */
     bool ended;

@@ -43,16 +43,19 @@ static struct text parameter_letters(struct text name, char letters[WORD_MAX])
     return (struct text){letters, length};
 }
 
-bool credential_in_query(struct text target)
+bool credential_in_query(const struct secret *secret, struct text query)
 {
     static const char *const names[] = {
         "accesstoken", "apikey",    "apitoken",   "authtoken",     "clientsecret",
         "jobtoken",    "key",       "oauthtoken", "password",      "privatetoken",
         "sig",         "signature", "token",      "xamzsignature", "xgoogsignature"};
-    struct text query = query_of(target);
+    char own_letters[WORD_MAX];
+    struct text own = parameter_letters(text_of(secret->query), own_letters);
     for (struct text given, value; query_next(&query, &given, &value);) {
         char letters[WORD_MAX];
         struct text name = parameter_letters(given, letters);
+        if (secret->query && text_equal(name, own))
+            return true;
         for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
             if (text_equal(name, text_of(names[i])))
                 return true;

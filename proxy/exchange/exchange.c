@@ -4,6 +4,7 @@
 #include "proxy/exchange/authorize.h"
 #include "proxy/exchange/held_body.h"
 #include "proxy/exchange/local_reply.h"
+#include "proxy/exchange/reply_filter.h"
 #include "proxy/exchange/upstream.h"
 #include "rules/method.h"
 
@@ -36,6 +37,7 @@ struct exchange {
     struct buffer late_reply; /* Postern's own, while the client finishes its upload */
     struct stream client, origin;
     struct upstream *upstream;
+    struct reply_filter *filter; /* from when it is sent, if the host is a secret's */
 
     /* Set by exchange_decide alone. */
     struct verdict verdict;
@@ -45,7 +47,7 @@ struct exchange {
     struct address address;
     enum parent_dial parent;
     struct log_response summary;
-    uint64_t began_us;
+    uint64_t began_us, sent_us;
     unsigned retries, interims;
     bool has_response;
 };
@@ -300,6 +302,24 @@ static bool exchange_log_actions(struct exchange *exchange)
     return true;
 }
 
+/* False while a secret of the request's is being renewed, and if the exchange has ended. */
+static bool exchange_prepare_secrets(struct exchange *exchange)
+{
+    struct http_request *request = exchange->request;
+    struct error error;
+    enum parse_result result =
+        session_check_secrets(exchange->session, buffer_text(&request->secrets), &error);
+    if (result == PARSE_BAD)
+        exchange_error(exchange, "secret-expired", error.message);
+    if (result != PARSE_DONE)
+        return false;
+    if (exchange->filter ||
+        session_filter_reply(exchange->session, &request->host, &exchange->filter))
+        return true;
+    exchange_reject(exchange, HTTP_FAULT_MEMORY);
+    return false;
+}
+
 bool exchange_release(struct exchange *exchange, struct outgoing_head *head)
 {
     if (exchange->state != EXCHANGE_LOGGING || exchange->log_call.state != CALL_ANSWERED)
@@ -313,7 +333,7 @@ bool exchange_release(struct exchange *exchange, struct outgoing_head *head)
         exchange_abort(exchange, exchange_record(exchange, NULL, reply->detail), 403);
         return false;
     }
-    if (exchange_log_actions(exchange))
+    if (exchange_log_actions(exchange) || !exchange_prepare_secrets(exchange))
         return false;
     struct http_fault fault = {0};
     struct verdict verdict =
@@ -322,6 +342,9 @@ bool exchange_release(struct exchange *exchange, struct outgoing_head *head)
         exchange_deny(exchange, verdict, fault);
         return false;
     }
+    if (exchange->filter)
+        reply_filter_request(exchange->filter, head);
+    exchange->sent_us = clock_monotonic_us();
     exchange->state = EXCHANGE_SENT;
     return true;
 }
@@ -343,10 +366,32 @@ bool exchange_charge(struct exchange *exchange, enum direction direction, size_t
 }
 
 /* Response filters. The parser has already removed Alt-Svc and the hop-by-hop headers. */
-static void filter_response(const struct http_request *request, struct message *response)
+static void filter_response(struct exchange *exchange, struct message *response)
 {
-    if (request->exclusive)
+    if (exchange->request->exclusive)
         message_remove_named(response, TEXT("set-cookie"));
+    if (exchange->filter)
+        reply_filter_fields(exchange->filter, response);
+}
+
+/* Takes the final head. If its content could not be searched, ends the exchange instead. */
+static bool start_download(struct exchange *exchange, struct message *response)
+{
+    struct error error;
+    struct body download;
+    body_start(&download, response);
+    if (response->status == 401)
+        session_renew_secrets(exchange->session, buffer_text(&exchange->request->secrets),
+                              exchange->sent_us);
+    if (exchange->filter && !reply_filter_start(exchange->filter, response, &error)) {
+        exchange_error(exchange, "unsearchable", error.message);
+        return false;
+    }
+    exchange->download = download;
+    exchange->download.filter = download.ended ? NULL : exchange->filter;
+    exchange->has_response = true;
+    exchange->summary.status = response->status;
+    return true;
 }
 
 void exchange_respond(struct exchange *exchange, struct message *response)
@@ -358,17 +403,14 @@ void exchange_respond(struct exchange *exchange, struct message *response)
                        "the origin switched to a protocol that was not asked for");
         return;
     }
-    filter_response(exchange->request, response);
     if (upgrades) {
         response->framing = FRAMING_TO_CLOSE;
         body_free(&exchange->upload);
         body_start(&exchange->upload, response);
     }
-    if (upgrades || response->status >= 200) {
-        exchange->has_response = true;
-        exchange->summary.status = response->status;
-        body_start(&exchange->download, response);
-    }
+    if ((upgrades || response->status >= 200) && !start_download(exchange, response))
+        return;
+    filter_response(exchange, response);
     if (exchange->has_response || ++exchange->interims <= INTERIMS_MAX)
         session_send_head(exchange->session, exchange, response);
 }
@@ -419,6 +461,18 @@ bool exchange_retry(struct exchange *exchange)
     return true;
 }
 
+static void summarize_filter(struct exchange *exchange)
+{
+    struct log_response *summary = &exchange->summary;
+    if (reply_filter_has_refused(exchange->filter))
+        summary->error = "unsearchable";
+    summary->scrubbed = reply_filter_scrubbed(exchange->filter);
+    if (summary->scrubbed)
+        session_warn(exchange->session, "scrubbed",
+                     "a reply held the value of the secret %s, which was masked",
+                     summary->scrubbed);
+}
+
 void exchange_free(struct exchange *exchange)
 {
     if (!exchange)
@@ -428,6 +482,8 @@ void exchange_free(struct exchange *exchange)
         exchange_end_with(exchange, "abandoned", NULL, 0);
     if (!summary->error && !exchange->download.ended && summary->status != 101)
         summary->error = "abandoned";
+    if (exchange->filter)
+        summarize_filter(exchange);
     summary->duration_ms = (clock_monotonic_us() - exchange->began_us) / 1000;
     exchange_finish(exchange);
     session_remove(exchange->session, exchange, exchange->passed ? summary : NULL);
@@ -435,6 +491,7 @@ void exchange_free(struct exchange *exchange)
     body_free(&exchange->upload);
     body_free(&exchange->download);
     buffer_free(&exchange->late_reply);
+    reply_filter_free(exchange->filter);
     free(exchange);
 }
 

@@ -5,7 +5,8 @@
  *   head      exchange_new, and the client's side parses the head into exchange_request
  *   verdict   exchange_begin asks the policy; if that depends on the body, exchange_advance does
  *   log       exchange_connected queues the record, which names the origin's address
- *   send      exchange_release gives out the head once the log has the record
+ *   send      exchange_release gives out the head once the log has the record, and no secret
+ *             in it is being renewed
  *
  * A denial or a failure at any step ends the exchange. The client then gets a reply of Postern's
  * own or, if the origin's response has begun, a broken one.

@@ -4,21 +4,11 @@
 #include "proxy/exchange/credential.h"
 #include "wire/http/method_override.h"
 #include "wire/http/syntax.h"
+#include "wire/placeholder.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-struct secret_value {
-    struct secret secret;
-    char *placeholder, *value; /* both NULL if the supervisor gave none */
-};
-
-struct secrets {
-    size_t count;
-    struct secret_value all[];
-};
-
-/* The search of one request's headers. */
+/* The search of one request's target and headers. */
 struct secret_search {
     const struct secrets *secrets;
     const struct secret_query *query;
@@ -26,49 +16,6 @@ struct secret_search {
     size_t placeholders;
     struct secret_result result;
 };
-
-_Static_assert(SECRETS_MAX <= 64, "`used` has a bit for each secret");
-
-void secrets_free(struct secrets *secrets)
-{
-    for (size_t i = 0; secrets && i < secrets->count; i++) {
-        if (secrets->all[i].value)
-            explicit_bzero(secrets->all[i].value, strlen(secrets->all[i].value));
-        free(secrets->all[i].value);
-        free(secrets->all[i].placeholder);
-    }
-    free(secrets);
-}
-
-static bool load_value(struct secret_value *each, const struct policy_command *values)
-{
-    for (size_t i = 0; i < values->secret_count; i++) {
-        const struct secret_binding *given = &values->secrets[i];
-        if (strcmp(given->name, each->secret.name) != 0 || !*given->placeholder)
-            continue;
-        each->placeholder = strdup(given->placeholder);
-        each->value = strdup(given->value);
-        return each->placeholder && each->value;
-    }
-    return true;
-}
-
-struct secrets *secrets_new(const struct policy_command *values, const struct policy *policy,
-                            struct error *error)
-{
-    size_t count = policy_secret_count(policy);
-    struct secrets *secrets = calloc(1, sizeof *secrets + count * sizeof secrets->all[0]);
-    bool loaded = secrets != NULL;
-    for (size_t i = 0; loaded && i < count; i++) {
-        secrets->all[secrets->count++].secret = policy_secret(policy, i);
-        loaded = load_value(&secrets->all[i], values);
-    }
-    if (loaded)
-        return secrets;
-    secrets_free(secrets);
-    error_memory(error);
-    return NULL;
-}
 
 void outgoing_head_start(struct outgoing_head *head, const struct message *request)
 {
@@ -109,6 +56,7 @@ static const struct secret_value *first_placeholder(const struct secrets *secret
     return first;
 }
 
+/* `header` is empty for the secret's own query parameter. */
 static bool may_use(struct secret_search *search, const struct secret_value *each,
                     struct text header)
 {
@@ -123,7 +71,7 @@ static bool may_use(struct secret_search *search, const struct secret_value *eac
         detail = "the secret is not for this destination";
     else if (query->is_alias)
         detail = "the secret is not for another site at this address";
-    else if (!secret_uses_header(&each->secret, header))
+    else if (header.length && !secret_uses_header(&each->secret, header))
         detail = "the secret is not for this header";
     else if (request_is_trace(query->request))
         detail = "this method would send the secret back";
@@ -183,16 +131,41 @@ static bool is_credential_header(const struct secret_search *search, struct text
     return false;
 }
 
+/* Does a client send its credential in this header? */
+static bool is_sign_in_header(const struct secrets *secrets, struct text header)
+{
+    for (size_t i = 0; i < secrets->count; i++)
+        if (secret_uses_header(&secrets->all[i].secret, header))
+            return true;
+    return header_is_credential(header);
+}
+
+/* A secret's host would answer 401, and hide the cause. Another may be a second gateway's. */
+static void note_stale(struct secret_search *search)
+{
+    if (secrets_for_host(search->secrets, search->query->to))
+        deny(search, REASON_STALE_PLACEHOLDER, "the credential is a stale placeholder");
+    else
+        search->result.hint = "the credential is a stale placeholder, which is not replaced; give "
+                              "this sandbox the secret, or remove the client's stored login";
+}
+
 static void search_field(struct secret_search *search, size_t index, struct outgoing_head *head)
 {
     CLEANUP(buffer_free) struct buffer decoded = BUFFER(MESSAGE_HEAD_MAX);
     struct field field = search->query->request->fields[index];
     size_t at;
+    if (search->secrets->count == 0 && !header_is_credential(field.name))
+        return;
     bool basic = text_starts_nocase(field.value, TEXT("Basic ")) &&
                  !first_placeholder(search->secrets, field.value, &at) &&
                  base64_decode(&decoded, text_trim(text_skip(field.value, strlen("Basic "))));
     struct text text = basic ? buffer_text(&decoded) : field.value;
     const struct secret_value *first = first_placeholder(search->secrets, text, &at);
+    if (!first && is_sign_in_header(search->secrets, field.name) && placeholder_form_in(text))
+        note_stale(search);
+    if (search->result.detail)
+        return;
     if (decoded.failed)
         deny(search, REASON_LIMIT, "the proxy is out of memory");
     else if (is_credential_header(search, field.name) &&
@@ -204,23 +177,85 @@ static void search_field(struct secret_search *search, size_t index, struct outg
         replace_all(search, field.name, text, NULL);
 }
 
+/* The secret that `parameter`, which is NAME=VALUE, asks for. */
+static const struct secret_value *secret_in_parameter(const struct secrets *secrets,
+                                                      struct text parameter)
+{
+    struct text name = text_split(&parameter, '=');
+    for (size_t i = 0; i < secrets->count; i++) {
+        const struct secret_value *each = &secrets->all[i];
+        if (each->secret.query && each->placeholder &&
+            text_equal(name, text_of(each->secret.query)) &&
+            text_equal(parameter, text_of(each->placeholder)))
+            return each;
+    }
+    return NULL;
+}
+
+/* For the path, or a parameter, that goes out as it is. */
+static void note_placeholder(struct secret_search *search, struct text text)
+{
+    size_t at;
+    if (first_placeholder(search->secrets, text, &at) || placeholder_form_in(text))
+        search->result.hint = "a placeholder in the path or query is not replaced; send it in a "
+                              "header, or name the parameter in the secret's `query` key";
+}
+
+static void check_parameter(struct secret_search *search, struct text parameter)
+{
+    note_placeholder(search, parameter);
+    for (size_t i = 0; search->result.exclusive && i < search->secrets->count; i++) {
+        const struct secret *secret = &search->secrets->all[i].secret;
+        if (credential_in_query(secret, parameter) &&
+            secret_is_exclusive_at(secret, search->query->to))
+            deny(search, REASON_OWN_CREDENTIAL, "the query holds a credential");
+    }
+}
+
+/* Only & ends a parameter here. After a semicolon, many servers would see the value in another. */
+static void search_target(struct secret_search *search, struct outgoing_head *head)
+{
+    struct text target = search->query->request->target, rest = query_of(target);
+    CLEANUP(buffer_wipe) struct buffer changed = BUFFER(MESSAGE_HEAD_MAX);
+    size_t copied = 0;
+    note_placeholder(search, message_path(search->query->request));
+    while (rest.length && !search->result.detail) {
+        size_t start = target.length - rest.length;
+        struct text parameter = text_split(&rest, '&');
+        const struct secret_value *each = secret_in_parameter(search->secrets, parameter);
+        if (!each) {
+            check_parameter(search, parameter);
+        } else if (may_use(search, each, (struct text){0}) && head) {
+            buffer_add(
+                &changed,
+                text_skip(text_head(target, start + strlen(each->secret.query) + 1), copied));
+            query_add_escaped(&changed, text_of(each->value));
+            copied = start + parameter.length;
+        }
+    }
+    if (!copied || search->result.detail)
+        return;
+    buffer_add(&changed, text_skip(target, copied));
+    if (changed.failed) {
+        deny(search, REASON_LIMIT, "the secret does not fit in the query");
+        return;
+    }
+    head->message.target = buffer_text(&changed);
+    head->values[head->value_count++] = changed;
+    changed = BUFFER(0);
+}
+
 struct secret_result secrets_apply(const struct secrets *secrets, const struct secret_query *query,
                                    struct buffer *names, struct outgoing_head *head)
 {
     struct secret_search search = {.secrets = secrets, .query = query};
     buffer_free(names);
-    if (secrets->count == 0)
-        return search.result;
     for (size_t i = 0; i < secrets->count; i++)
         search.result.exclusive |= secret_is_exclusive_at(&secrets->all[i].secret, query->to);
-    if (search.result.exclusive && credential_in_query(query->request->target))
-        deny(&search, REASON_OWN_CREDENTIAL, "the query holds a credential");
+    search_target(&search, head);
     for (size_t i = 0; i < query->request->field_count && !search.result.detail; i++)
         search_field(&search, i, head);
-    for (size_t i = 0; i < secrets->count; i++)
-        if (search.used >> i & 1)
-            buffer_format(names, "%s%s", buffer_length(names) ? "," : "",
-                          secrets->all[i].secret.name);
+    secrets_add_names(secrets, search.used, names);
     if (names->failed)
         deny(&search, REASON_LIMIT, "the proxy is out of memory");
     return search.result;

@@ -1,25 +1,19 @@
-/* A sandbox's secrets: where a placeholder may go, and replacing it with the value. */
+/* Where in a request a placeholder may go, and replacing it with the value. */
 #pragma once
 
-#include "base/error.h"
+#include "proxy/exchange/secret_store.h"
 #include "rules/eval.h"
 #include "wire/http/message.h"
 
-#include "ipc/command.h"
-
 /* Each placeholder in a request costs another search of the rest of its header. */
 #define PLACEHOLDERS_MAX 16
-
-/* Lasts no longer than `policy`. NULL on failure. */
-MUST_USE struct secrets *secrets_new(const struct policy_command *values,
-                                     const struct policy *policy, struct error *error);
-void secrets_free(struct secrets *secrets);
+#define SECRET_NAMES_MAX (64 * 1024)
 
 /* A request's head as it is written to the origin. It borrows from the head that was judged. */
 struct outgoing_head {
     struct message message;
     struct field fields[MESSAGE_FIELDS_MAX];
-    struct buffer values[PLACEHOLDERS_MAX]; /* of the headers that hold a secret */
+    struct buffer values[PLACEHOLDERS_MAX]; /* the target and headers that hold a secret */
     size_t value_count;
 };
 
@@ -37,7 +31,8 @@ struct secret_query {
 struct secret_result {
     const char *detail; /* why the request is denied, as a constant; NULL if it is not */
     enum reason reason;
-    bool exclusive; /* the host takes no credential but a secret */
+    const char *hint; /* a constant, if a placeholder goes out as it is */
+    bool exclusive;   /* the host takes no credential but a secret */
 };
 
 /*

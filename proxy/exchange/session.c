@@ -1,6 +1,7 @@
 #include "proxy/exchange/session.h"
 
 #include "audit/deny_message.h"
+#include "proxy/exchange/reply_filter.h"
 #include "proxy/exchange/upstream.h"
 #include "proxy/flow/host_check.h"
 
@@ -160,6 +161,25 @@ void session_send_head(struct http_session *session, struct exchange *exchange,
 void session_wake_after(struct http_session *session, double seconds)
 {
     deadline_set(&session->wake, seconds);
+}
+
+bool session_filter_reply(struct http_session *session, const struct host *named,
+                          struct reply_filter **filter)
+{
+    return reply_filter_new(filter, &session->shared->secrets, flow_to(session->flow), named);
+}
+
+enum parse_result session_check_secrets(struct http_session *session, struct text names,
+                                        struct error *error)
+{
+    return renewal_wait_check(&session->shared->renewals, flow_proxy(session->flow)->supervisor,
+                              names, error);
+}
+
+void session_renew_secrets(struct http_session *session, struct text names, uint64_t sent_us)
+{
+    renewal_wait_refused(&session->shared->renewals, flow_proxy(session->flow)->supervisor, names,
+                         sent_us);
 }
 
 void session_complete_record(const struct http_session *session, struct log_decision *record)

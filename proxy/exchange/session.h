@@ -15,6 +15,7 @@
 
 #include "base/hashmap.h"
 #include "proxy/exchange/exchange.h"
+#include "proxy/exchange/renewal_wait.h"
 #include "proxy/flow/flow.h"
 
 /* Requests at once on one HTTP/2 connection. */
@@ -23,6 +24,7 @@
 /* What the sessions of one sandbox share. It comes from calloc. */
 struct http_shared {
     struct secrets *secrets;
+    struct renewal_wait renewals;
     struct tls_sessions *tls_sessions;
     struct hashmap alpn_fallbacks; /* see upstream.c */
     size_t exchange_count;
@@ -107,6 +109,12 @@ MUST_USE struct upstream *session_attach(struct http_session *session, struct ex
 void session_send_head(struct http_session *session, struct exchange *exchange,
                        const struct message *head);
 void session_wake_after(struct http_session *session, double seconds);
+/* As reply_filter_new, renewal_wait_check and renewal_wait_refused. */
+MUST_USE bool session_filter_reply(struct http_session *session, const struct host *named,
+                                   struct reply_filter **filter);
+MUST_USE enum parse_result session_check_secrets(struct http_session *session, struct text names,
+                                                 struct error *error);
+void session_renew_secrets(struct http_session *session, struct text names, uint64_t sent_us);
 /* Adds the flow's part to a request's record. */
 void session_complete_record(const struct http_session *session, struct log_decision *record);
 /* Completes the record, and logs it as flow_log_request does. */

@@ -49,7 +49,7 @@ static struct policy_layer *watch_read(struct file_watch *watch, json_t *sources
         if (secret.source == SECRET_FROM_FILE)
             watch_add(watch, secret.location);
     }
-    if (layer && !policy_layer_read_secrets(layer, error))
+    if (layer && !policy_layer_read_secrets(layer, NULL, error))
         policy_layer_release(&layer);
     return layer;
 }

@@ -15,7 +15,7 @@
 
 static bool compose(const struct control_call *call, struct buffer *out)
 {
-    CLEANUP(pointer_free) char *body = call->body ? json_to_text(call->body, JSON_COMPACT) : NULL;
+    CLEANUP(string_wipe) char *body = call->body ? json_to_text(call->body, JSON_COMPACT) : NULL;
     buffer_format(out,
                   "%s /v1%s%s%s HTTP/1.1\r\nHost: postern\r\nContent-Type: application/json\r\n"
                   "Content-Length: %zu\r\n\r\n",

@@ -8,6 +8,7 @@
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/changes.h"
 #include "supervisor/sandbox/policy_diff.h"
+#include "supervisor/sandbox/renewal.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -254,6 +255,7 @@ static bool do_attach(struct operation_task *task)
         .pid = (pid_t)json_member_number(task->body, "pid"),
         .tap = json_member_string(task->body, "tap"),
         .tap_user = (uid_t)json_member_number(task->body, "tap_user"),
+        .clone_of = json_member_string(task->body, "clone_of"),
         .labels = labels,
         .own = own,
         .pod = pod,
@@ -301,7 +303,10 @@ static bool reread_own(struct operation_task *task, struct policy_layer **own)
         return error_set(&task->error, "its policy came as text, so send the new text");
     if (!brings_policy(task))
         json_put(&wanted, "sources", json_incref(present->sources));
-    if (!wanted)
+    /* A variable that happens to be set where `reload` runs does not replace a command. */
+    CLEANUP(json_release) json_t *kept = renewal_kept_values(task->sandbox->renewal, present);
+    json_t *given = json_object_get(wanted, "secrets");
+    if (!wanted || !kept || (given && json_object_update_existing(given, kept) != 0))
         return error_memory(&task->error);
     *own = policy_layer_import(wanted, present, &task->error);
     return *own != NULL;
@@ -377,6 +382,25 @@ static bool do_resume(struct operation_task *task)
     return reply_with_subject(task);
 }
 
+static bool do_renewer(struct operation_task *task)
+{
+    struct sandbox *sandbox = task->sandbox;
+    if (!text_equal(text_of(json_member_string(task->body, "id")), text_of(sandbox->identity.id))) {
+        error_set(&task->error, "%s has another `id` now", sandbox->name);
+        call_fail(task->call, 404, &task->error);
+        return true;
+    }
+    if (renewal_is_connected(sandbox->renewal)) {
+        error_set(&task->error, "%s already has a process that renews its secrets", sandbox->name);
+        task->error.number = EEXIST;
+        return false;
+    }
+    if (!renewal_restore(sandbox, json_object_get(task->body, "states"), &task->error))
+        return false;
+    renewal_connect(sandbox->renewal, call_take_connection(task->call));
+    return true;
+}
+
 enum need {
     NEED_NOTHING,
     NEED_SERVICE,  /* Postern is not stopping */
@@ -413,6 +437,7 @@ static const struct {
     [OPERATION_REVOKE] = {do_revoke, NEED_RUNNING, IN_CHANGES},
     [OPERATION_CUT] = {do_cut, NEED_NOTHING, AT_ONCE},
     [OPERATION_RESUME] = {do_resume, NEED_RUNNING, IN_CHANGES},
+    [OPERATION_RENEWER] = {do_renewer, NEED_ATTACHED, AT_ONCE},
 };
 
 /* Finds the sandbox. Returns 0, or a status with `task->error`. */

@@ -73,7 +73,7 @@ static const struct route_spec {
     const char *method;
     bool of_sandbox; /* then `path` is what follows the name */
     const char *path;
-    const char *members[11];
+    const char *members[12];
 } routes[OPERATION_COUNT] = {
     [OPERATION_HEALTH] = {"GET", false, "/healthz", {NULL}},
     [OPERATION_METRICS] = {"GET", false, "/metrics", {NULL}},
@@ -86,7 +86,7 @@ static const struct route_spec {
     [OPERATION_ATTACH] = {"POST",
                           false,
                           "/v1/sandboxes",
-                          {"name", "netns", "pid", "tap", "tap_user", "labels", "pod",
+                          {"name", "netns", "pid", "tap", "tap_user", "labels", "pod", "clone_of",
                            POLICY_MEMBERS}},
     [OPERATION_SHOW] = {"GET", true, "", {NULL}},
     [OPERATION_DETACH] = {"DELETE", true, "", {NULL}},
@@ -97,6 +97,7 @@ static const struct route_spec {
     [OPERATION_REVOKE] = {"POST", true, "/revoke", {GRANT_MEMBERS}},
     [OPERATION_CUT] = {"POST", true, "/cut", {NULL}},
     [OPERATION_RESUME] = {"POST", true, "/resume", {NULL}},
+    [OPERATION_RENEWER] = {"POST", true, "/renewer", {"id", "states"}},
 };
 
 enum member_type {
@@ -106,7 +107,7 @@ enum member_type {
     MEMBER_POSITIVE,
     MEMBER_STRINGS,
     MEMBER_STRING_MAP,
-    MEMBER_SOURCES,
+    MEMBER_OBJECT,
 };
 
 static const char *const type_names[] = {
@@ -116,7 +117,7 @@ static const char *const type_names[] = {
     [MEMBER_POSITIVE] = "a number above 0, and at most 2147483647",
     [MEMBER_STRINGS] = "an array of strings",
     [MEMBER_STRING_MAP] = "an object whose values are strings",
-    [MEMBER_SOURCES] = "an object",
+    [MEMBER_OBJECT] = "an object",
 };
 
 /* A member has the same type in every request. Members that are not listed are strings. */
@@ -126,11 +127,12 @@ static const struct {
 } member_types[] = {
     {"previous", MEMBER_BOOLEAN},  {"rules", MEMBER_STRINGS},        {"presets", MEMBER_STRINGS},
     {"publish", MEMBER_STRINGS},   {"pid", MEMBER_INTEGER},          {"seconds", MEMBER_POSITIVE},
-    {"labels", MEMBER_STRING_MAP}, {"secrets", MEMBER_STRING_MAP},   {"sources", MEMBER_SOURCES},
+    {"labels", MEMBER_STRING_MAP}, {"secrets", MEMBER_STRING_MAP},   {"sources", MEMBER_OBJECT},
     {"allow", MEMBER_STRINGS},     {"deny", MEMBER_STRINGS},         {"allow-file", MEMBER_STRINGS},
     {"preset", MEMBER_STRINGS},    {"internal", MEMBER_STRINGS},     {"secret", MEMBER_STRINGS},
     {"pod", MEMBER_STRING_MAP},    {"audit", MEMBER_BOOLEAN},        {"inspect", MEMBER_BOOLEAN},
     {"tap_user", MEMBER_INTEGER},  {"variables", MEMBER_STRING_MAP}, {"hold", MEMBER_BOOLEAN},
+    {"states", MEMBER_OBJECT},
 };
 
 static enum member_type type_of(const char *name)
@@ -170,7 +172,7 @@ static bool has_type(json_t *value, enum member_type type)
         return json_is_array(value) && holds_only_strings(value);
     case MEMBER_STRING_MAP:
         return json_is_object(value) && holds_only_strings(value);
-    case MEMBER_SOURCES:
+    case MEMBER_OBJECT:
         return json_is_object(value);
     }
     return false;

@@ -120,7 +120,7 @@ static void on_finished(struct waitgroup *job)
                   buffer_length(&call->reply));
     if (text_equal(call->request.head.method, TEXT("HEAD")))
         buffer_free(&call->reply);
-    if (client->head.failed)
+    if (client->head.failed || client->io.fd < 0)
         client_free(client);
     else
         client_watch(client, on_writable, client->io.fd, EV_WRITE);
@@ -218,6 +218,11 @@ void server_free(struct server *server)
     LIST_EACH (link, &server->clients)
         client_free(CONTAINER_OF(link, struct server_client, link));
     free(server);
+}
+
+int call_take_connection(struct call *call)
+{
+    return fd_take(&CONTAINER_OF(call, struct server_client, call)->io.fd);
 }
 
 void call_reply(struct call *call, json_t *value)

@@ -41,6 +41,8 @@ MUST_USE struct server *server_new(struct ev_loop *loop, int listener,
 /* Stops accepting, and turns the loop until every call's job is finished. */
 void server_free(struct server *server);
 
+/* For a call that changes the protocol. The server sends no reply. */
+MUST_USE int call_take_connection(struct call *call);
 /* Takes `value`; NULL fails the call as out of memory. */
 void call_reply(struct call *call, json_t *value);
 void call_fail(struct call *call, unsigned status, const struct error *error);

@@ -14,6 +14,7 @@
 #include "supervisor/sandbox/sandbox_net.h"
 #include "supervisor/warn_nonblock.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -218,6 +219,30 @@ static int open_target(const struct sandbox *sandbox, const struct attach_reques
                             : namespace_make(error);
 }
 
+/*
+ * A restored snapshot remembers its template's addresses and placeholders. The CA is the same for
+ * all of a daemon's sandboxes.
+ */
+static bool copy_template(struct sandbox *sandbox, const char *name, struct error *error)
+{
+    const struct sandbox *template = sandbox_by_name(sandbox->supervisor, text_of(name));
+    if (!template || template->kind != SANDBOX_ATTACHED || template->phase != SANDBOX_RUNNING)
+        return error_set(error,
+                         "there is no attached sandbox named %.*s to clone; keep a template "
+                         "attached for as long as its snapshot is used",
+                         SANDBOX_NAME_MAX, name);
+    sandbox->plan = template->plan;
+    if (json_object_update(sandbox->placeholders, template->placeholders) != 0)
+        return error_memory(error);
+    CLEANUP(fd_close) int from = fcntl(template->ledger, F_DUPFD_CLOEXEC, 0);
+    if (from < 0)
+        return error_system(error, "cannot read the ledger of %s", name);
+    if ((sandbox->ledger = make_folder_and_ledger(sandbox, error)) < 0)
+        return false;
+    BLOCKING_SCOPE;
+    return ledger_copy_names(from, sandbox->ledger, error);
+}
+
 static bool build(struct sandbox *sandbox, const struct attach_request *request,
                   struct error *error)
 {
@@ -227,6 +252,8 @@ static bool build(struct sandbox *sandbox, const struct attach_request *request,
         return false;
     if (!clear_folder(&folder))
         return error_set(error, "%s is left from an earlier sandbox; remove it", folder.text);
+    if (request->clone_of && !copy_template(sandbox, request->clone_of, error))
+        return false;
     bool ours = !attachment->netns;
     CLEANUP(fd_close) int namespace = open_target(sandbox, request, error);
     struct gateway_options options = {

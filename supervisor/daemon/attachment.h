@@ -43,6 +43,7 @@ struct attachment {
 
 struct attach_request {
     const char *name, *netns, *tap;
+    const char *clone_of; /* the name of a template, or NULL */
     pid_t pid;
     uid_t tap_user;
     json_t *labels;

@@ -5,6 +5,7 @@
 #include "netns-setup/gateway/gateway.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/changes.h"
+#include "supervisor/sandbox/renewal.h"
 
 #include <unistd.h>
 
@@ -36,6 +37,10 @@ bool persist_write(struct sandbox *sandbox, struct error *error)
         json_put(&saved, "tap_user", json_integer(attachment->tap_user));
     if (sandbox->grant_deadlines)
         json_put(&saved, "grant_deadlines", json_incref(sandbox->grant_deadlines));
+    if (sandbox->renewal)
+        json_put(&saved, "renewed", renewal_save(sandbox->renewal));
+    if (sandbox->retired_values)
+        json_put(&saved, "retired_values", json_incref(sandbox->retired_values));
     json_put(&saved, "pod", json_boolean(sandbox->pod));
     const char *archive = sandbox->supervisor->archive;
     struct path path = attachment_path(sandbox, SAVED_NAME);
@@ -50,7 +55,7 @@ bool persist_write(struct sandbox *sandbox, struct error *error)
     if (!add_layer(&saved, "own", own, archive, error) ||
         !add_layer(&saved, "previous", previous, archive, error))
         return false;
-    CLEANUP(pointer_free) char *text = saved ? json_to_text(saved, JSON_COMPACT) : NULL;
+    CLEANUP(string_wipe) char *text = saved ? json_to_text(saved, JSON_COMPACT) : NULL;
     if (!text)
         return error_memory(error);
     return file_replace(path.text, text_of(text), 0600, false, error);
@@ -100,6 +105,10 @@ bool persist_restore(struct sandbox *sandbox, const json_t *saved, struct error 
     sandbox->has_previous = json_is_true(json_object_get(saved, "has_previous"));
     if (json_object_update(sandbox->placeholders, json_object_get(saved, "placeholders")) != 0)
         return error_set(error, "its saved placeholders cannot be read");
+    json_t *renewed = json_object_get(saved, "renewed");
+    if (renewed && !renewal_restore(sandbox, renewed, error))
+        return false;
+    sandbox->retired_values = json_incref(json_object_get(saved, "retired_values"));
     return persist_layer(saved, "previous", sandbox->supervisor->archive, &sandbox->previous,
                          error) &&
            change_restore_grants(sandbox, json_object_get(saved, "grants"),

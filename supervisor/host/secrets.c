@@ -1,6 +1,8 @@
 #include "supervisor/host/secrets.h"
 
+#include "audit/state_dir.h"
 #include "base/file.h"
+#include "base/random.h"
 #include "base/safe_open.h"
 #include "base/utf8.h"
 #include "rules/charset.h"
@@ -9,8 +11,19 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
-static bool check_value(struct text value, struct error *error)
+/* A core file that goes to a pipe ignores the limit, so the filter leaves it no memory to hold. */
+void secrets_forbid_core_files(void)
+{
+    CLEANUP(fd_close) int filter = open("/proc/self/coredump_filter", O_WRONLY | O_CLOEXEC);
+    bool filtered UNUSED = filter >= 0 && file_write_fd(filter, TEXT("0"));
+    (void)setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+}
+
+bool secret_check_value(struct text value, struct error *error)
 {
     if (value.length == 0)
         return error_set(error, "it is empty; give it a value");
@@ -93,7 +106,7 @@ static json_t *value_make(struct text raw, const char *name, const char *locatio
     if (text_has(raw, '\0') && !text_has(buffer_text(&utf8), '\0'))
         warn_user("the secret in %s is UTF-16 text, and is used as UTF-8", location);
     struct text value = text_trim(buffer_text(&utf8));
-    if (!check_bare(value, name, location, from_file, error) || !check_value(value, error))
+    if (!check_bare(value, name, location, from_file, error) || !secret_check_value(value, error))
         return NULL;
     json_t *string = json_stringn(value.data, value.length);
     if (!string && utf8_valid(value))
@@ -109,10 +122,10 @@ static bool read_file(const char *path, struct buffer *content, struct error *er
     return fd >= 0 && (file_read_fd(fd, content, error) || error_prefix(error, "%s", path));
 }
 
-/* `name` may be NULL. */
-static json_t *read_named(const char *name, enum secret_source source, const char *location,
+json_t *secret_read_named(const char *name, enum secret_source source, const char *location,
                           struct error *error)
 {
+    secrets_forbid_core_files();
     CLEANUP(buffer_wipe) struct buffer content = BUFFER(4 * SECRET_VALUE_MAX);
     bool from_file = source == SECRET_FROM_FILE;
     if (from_file && !read_file(location, &content, error))
@@ -132,7 +145,20 @@ static json_t *read_named(const char *name, enum secret_source source, const cha
 
 json_t *secret_read(enum secret_source source, const char *location, struct error *error)
 {
-    return read_named(NULL, source, location, error);
+    return secret_read_named(NULL, source, location, error);
+}
+
+json_t *secret_from_output(struct text output, struct error *error)
+{
+    json_t *value = NULL;
+    if (is_quoted(output))
+        error_set(error, "it is in quotes; print the value alone, as `jq -r` does");
+    else if (secret_check_value(output, error) &&
+             !(value = json_stringn(output.data, output.length)))
+        error_set(error, "it is not UTF-8 text");
+    if (!value)
+        error_prefix(error, "the command's output");
+    return value;
 }
 
 /* Takes `values`, which is NULL if memory ran out. */
@@ -148,13 +174,15 @@ static json_t *check_total(json_t *values, struct error *error)
     return values;
 }
 
-json_t *secrets_read(const struct policy *policy, bool pass_over, struct error *error)
+json_t *secrets_read(const struct policy *policy, const json_t *given, bool pass_over,
+                     struct error *error)
 {
     CLEANUP(json_release) json_t *values = json_object();
     for (size_t i = 0; i < policy_secret_count(policy); i++) {
         struct secret secret = policy_secret(policy, i);
-        json_t *value = read_named(secret.name, secret.source, secret.location, error);
-        if (value) {
+        json_t *value = json_incref(json_object_get(given, secret.name));
+        if (value ||
+            (value = secret_read_named(secret.name, secret.source, secret.location, error))) {
             json_put(&values, secret.name, value);
         } else if (!pass_over || secret.source == SECRET_FROM_FILE || getenv(secret.location)) {
             error_prefix(error, "cannot read the secret %s", secret.name);
@@ -179,11 +207,40 @@ json_t *secrets_choose(const struct policy *policy, const json_t *given, const j
                       name);
             return NULL;
         }
-        if (!check_value(text_of(value), error)) {
+        if (!secret_check_value(text_of(value), error)) {
             error_prefix(error, "the secret %s", name);
             return NULL;
         }
         json_put(&values, name, json_string(value));
     }
     return check_total(json_incref(values), error);
+}
+
+/* Reads the key in `dir`, or stores *key there. The lock keeps two first runs from disagreeing. */
+static bool keep_key(const char *dir, struct digest *key)
+{
+    const ssize_t size = sizeof key->hex - 1;
+    struct digest stored = {""};
+    struct path path;
+    struct error error;
+    if (!dir_make(dir, 0700, &error) ||
+        !path_format(&path, &error, "%s/" STATE_PLACEHOLDER_KEY, dir))
+        return false;
+    CLEANUP(fd_close) int fd = open(path.text, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd < 0 || !file_lock(fd, LOCK_EX))
+        return false;
+    if (pread(fd, stored.hex, size, 0) != size || strlen(stored.hex) != (size_t)size)
+        return pwrite(fd, key->hex, size, 0) == size;
+    *key = stored;
+    return true;
+}
+
+struct digest secrets_placeholder_key(const char *other_dir)
+{
+    struct digest key;
+    struct path own;
+    random_hex(key.hex, sizeof key.hex);
+    if (!(state_dir_path(own.text, &(struct error){0}) && keep_key(own.text, &key)) && other_dir)
+        keep_key(other_dir, &key);
+    return key;
 }

@@ -2,13 +2,16 @@
 
 #include "audit/state_dir.h"
 #include "base/file.h"
+#include "netns-setup/workload/paths.h"
 #include "rules/load.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/sandbox_net.h"
+#include "supervisor/sandbox/secret_bindings.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 /* A NULL-terminated list of borrowed strings. Only string_list_end reports a failure. */
 struct string_list {
@@ -49,6 +52,27 @@ static void add_secret_sources(struct string_list *strings, const struct setting
     struct credentials_place parent = parent_credentials_place(&settings->parent);
     if (parent.source == source)
         string_list_add(strings, parent.location);
+}
+
+/*
+ * The kubelet rotates a file by making a new folder, named ..TIME, for the link ..data to lead to.
+ * Only hiding the whole volume hides that one too.
+ */
+static void find_secret_volumes(struct path_list *volumes, const struct policy *policy)
+{
+    for (size_t i = 0; i < policy_secret_count(policy); i++) {
+        struct secret secret = policy_secret(policy, i);
+        struct path real, link;
+        char *version = secret.source == SECRET_FROM_FILE && realpath(secret.location, real.text)
+                            ? strstr(real.text, "/..")
+                            : NULL;
+        if (!version || version == real.text)
+            continue;
+        *version = '\0';
+        if (path_format(&link, &(struct error){0}, "%s/..data", real.text) &&
+            access(link.text, F_OK) == 0)
+            path_list_add(volumes, "%s", real.text);
+    }
 }
 
 struct own_paths {
@@ -102,6 +126,10 @@ struct workload *launch_prepare(const struct run_settings *settings,
     string_list_add(&hidden, settings->shared.control);
     string_list_add(&hidden, settings->shared.ca_folder);
     add_secret_sources(&hidden, &settings->shared, supervisor->base.policy, SECRET_FROM_FILE);
+    CLEANUP(path_list_free) struct path_list volumes = {0};
+    find_secret_volumes(&volumes, supervisor->base.policy);
+    for (size_t i = 0; i < volumes.count; i++)
+        string_list_add(&hidden, volumes.items[i]);
 
     string_list_add(&read_only, log);
     string_list_add(&read_only, settings->learn);
@@ -127,7 +155,7 @@ struct workload *launch_prepare(const struct run_settings *settings,
         .descriptor_limit = &supervisor->descriptor_limit,
         .may_stop = hooks.may_stop,
     };
-    if (!spec.hidden || !spec.read_only || !spec.policies) {
+    if (!spec.hidden || !spec.read_only || !spec.policies || volumes.failed) {
         error_memory(error);
         return NULL;
     }

@@ -11,11 +11,13 @@
 #include "netns-setup/gateway/namespace.h"
 #include "supervisor/hold.h"
 #include "supervisor/host/network.h"
+#include "supervisor/host/secrets.h"
 #include "supervisor/json_util.h"
 #include "supervisor/run/hints.h"
 #include "supervisor/run/launch.h"
 #include "supervisor/run/sockets.h"
 #include "supervisor/sandbox/counters.h"
+#include "supervisor/sandbox/renewal.h"
 #include "supervisor/sandbox/sandbox_net.h"
 #include "supervisor/warn_nonblock.h"
 
@@ -212,6 +214,13 @@ static bool fork_children(struct run *run, struct error *error)
     return run->workload != NULL;
 }
 
+static bool open_secrets(struct supervisor *supervisor, struct error *error)
+{
+    if (policy_secret_count(supervisor->base.policy))
+        supervisor->placeholder_key = secrets_placeholder_key(NULL);
+    return renewal_open_base(supervisor, supervisor->base.layers[LAYER_BASE], error);
+}
+
 static bool make_sandbox(struct run *run, struct error *error)
 {
     static const struct sandbox_hooks quiet = {
@@ -319,8 +328,7 @@ static bool start_sandbox(struct run *run, struct error *error)
 bool setup_before_start(struct run *run, struct error *error)
 {
     run->supervisor.is_run = true;
-    if (!fork_children(run, error) ||
-        !policy_layer_read_secrets(run->supervisor.base.layers[LAYER_BASE], error) ||
+    if (!fork_children(run, error) || !open_secrets(&run->supervisor, error) ||
         !make_sandbox(run, error) || !wire_up(run, error) || !prepare_trust(run, error) ||
         !start_sandbox(run, error) || !control_serve(&run->control, &run->supervisor, NULL, error))
         return false;

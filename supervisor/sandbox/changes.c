@@ -4,6 +4,7 @@
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/monitoring.h"
 #include "supervisor/sandbox/reload.h"
+#include "supervisor/sandbox/renewal.h"
 
 #include <stdlib.h>
 
@@ -43,6 +44,7 @@ bool change_reload(struct sandbox *sandbox, struct policy_layer *own, const char
         policy_layer_replace(&sandbox->previous, old);
         sandbox->has_previous = true;
     }
+    renewal_follow_reload(sandbox->renewal, old, own);
     change_announce(sandbox, action, change_rotated_secrets(old, own), caller);
     return true;
 }
@@ -61,6 +63,9 @@ bool change_assign(struct sandbox *sandbox, struct policy_layer *own, json_t *la
     ev_timer_stop(sandbox->supervisor->loop, &sandbox->expiry);
     policy_layer_release(&sandbox->previous);
     sandbox->has_previous = false;
+    renewal_free(&sandbox->renewal);
+    json_release(&sandbox->last_secrets);
+    json_release(&sandbox->retired_values);
     change_log(sandbox, "assign", caller.uid, json_pack("{ss}", "next_id", identity.id));
     sandbox_renew(sandbox, identity, caller.job);
     return true;

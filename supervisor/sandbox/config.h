@@ -8,7 +8,9 @@
 #include "supervisor/host/parent.h"
 
 struct settings {
-    json_t *sources; /* of the policy, as rules/load.h describes them */
+    json_t *sources;         /* of the policy, as rules/load.h describes them */
+    json_t *secret_commands; /* {NAME: COMMAND} */
+    bool watches_files;      /* --cluster reloads the policy when a secret's file changes */
     json_t *labels;
     json_t *resolvers;         /* "ADDR:PORT"; empty to follow resolv.conf */
     const char **upstream_cas; /* ends in NULL */

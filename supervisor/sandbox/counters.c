@@ -47,6 +47,18 @@ bool ledger_claim(int fd)
     return flock(fd, LOCK_EX | LOCK_NB) == 0;
 }
 
+/* A last line that the monitor is still writing has no end, and fake_ips_load passes over it. */
+bool ledger_copy_names(int from, int to, struct error *error)
+{
+    char piece[16 * 1024];
+    ssize_t got;
+    for (off_t at = LEDGER_NAMES_OFFSET; (got = pread(from, piece, sizeof piece, at)) > 0;
+         at += got)
+        if (pwrite(to, piece, (size_t)got, at) != got)
+            break;
+    return got == 0 || error_system(error, "cannot copy the stand-in addresses");
+}
+
 struct ledger ledger_read(int fd)
 {
     struct ledger ledger;

@@ -18,3 +18,5 @@ struct ledger ledger_read(int fd);
 void ledger_add(struct ledger *sum, const struct ledger *ledger);
 /* The counts, as the `stop` record and the control API give them. NULL for want of memory. */
 MUST_USE json_t *ledger_totals(const struct ledger *ledger);
+/* Gives a new ledger the stand-in addresses of another, and none of its counts. */
+MUST_USE bool ledger_copy_names(int from, int to, struct error *error);

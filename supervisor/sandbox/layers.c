@@ -150,10 +150,10 @@ bool sources_check_lasting(const json_t *sources, struct error *error)
     return true;
 }
 
-bool policy_layer_read_secrets(struct policy_layer *layer, struct error *error)
+bool policy_layer_read_secrets(struct policy_layer *layer, const json_t *given, struct error *error)
 {
     BLOCKING_SCOPE;
-    json_replace(&layer->secrets, secrets_read(layer->policy, false, error));
+    json_replace(&layer->secrets, secrets_read(layer->policy, given, false, error));
     return layer->secrets != NULL;
 }
 
@@ -378,17 +378,6 @@ void policy_stack_swap_locks(struct policy_stack *a, struct policy_stack *b)
         a->archive_locks[i] = b->archive_locks[i];
         b->archive_locks[i] = lock;
     }
-}
-
-json_t *policy_stack_secrets(const struct policy_stack *stack)
-{
-    json_t *all = json_object();
-    for (size_t i = 0; i < LAYER_COUNT; i++) {
-        const struct policy_layer *layer = stack->layers[i];
-        if (layer && layer->secrets && json_object_update(all, layer->secrets) != 0)
-            json_release(&all);
-    }
-    return all;
 }
 
 size_t policy_stack_fds(const struct policy_stack *stack, int fds[LAYER_COUNT])

@@ -25,8 +25,9 @@ MUST_USE struct policy_layer *policy_layer_new(struct policy *policy, json_t *so
 MUST_USE struct policy_layer *policy_layer_from_sources(json_t *sources, struct error *error);
 /* Fails if a file of theirs could only be read once, like a pipe, or might keep us waiting. */
 MUST_USE bool sources_check_lasting(const json_t *sources, struct error *error);
-/* Reads the values of its secrets from this process's environment and files. */
-MUST_USE bool policy_layer_read_secrets(struct policy_layer *layer, struct error *error);
+/* Reads its secrets from this process's environment and files, but for those in `given`. */
+MUST_USE bool policy_layer_read_secrets(struct policy_layer *layer, const json_t *given,
+                                        struct error *error);
 /* All four take NULL. policy_layer_release also serves CLEANUP, and sets *layer to NULL. */
 struct policy_layer *policy_layer_retain(struct policy_layer *layer);
 void policy_layer_release(struct policy_layer **layer);
@@ -77,7 +78,5 @@ void policy_stack_free(struct policy_stack *stack);
 /* Frees `to`, and leaves `from` empty. */
 void policy_stack_move(struct policy_stack *to, struct policy_stack *from);
 void policy_stack_swap_locks(struct policy_stack *a, struct policy_stack *b);
-/* {NAME: VALUE} over all layers, or NULL for want of memory. */
-MUST_USE json_t *policy_stack_secrets(const struct policy_stack *stack);
 /* The compiled layers, which stay the stack's. Returns how many. */
 size_t policy_stack_fds(const struct policy_stack *stack, int fds[LAYER_COUNT]);

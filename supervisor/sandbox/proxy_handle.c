@@ -5,6 +5,8 @@
 #include "rules/gates.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/monitoring.h"
+#include "supervisor/sandbox/renewal.h"
+#include "supervisor/sandbox/secret_bindings.h"
 #include "supervisor/warn_nonblock.h"
 
 #include <fcntl.h>
@@ -109,12 +111,26 @@ static void sign_leaf(struct task *task)
     child_send(sandbox->proxy.child, &command, (struct child_call){0});
 }
 
+static void renew_secret(struct sandbox *sandbox, struct text name)
+{
+    const struct policy_layer *base = sandbox->stack.layers[LAYER_BASE];
+    bool is_base = json_object_getn(base->secrets, name.data, name.length) != NULL;
+    renewal_request(is_base ? sandbox->supervisor->renewal : sandbox->renewal, name);
+    proxy_handle_send_renewals(sandbox, 1);
+}
+
 /* A proxy that asks again before it has read the last leaf is flooding. */
 static bool on_report(void *owner, const struct ipc_report *report)
 {
     struct proxy_handle *proxy = &((struct sandbox *)owner)->proxy;
+    if (child_backlog(proxy->child) > 4 * CHANNEL_MESSAGE_MAX)
+        return false;
+    if (report->type == REPORT_RENEW && proxy->started) {
+        if (!proxy->stopping)
+            renew_secret(owner, report->secret);
+        return true;
+    }
     if (report->type != REPORT_SIGN || proxy->unsigned_leaf ||
-        child_backlog(proxy->child) > 4 * CHANNEL_MESSAGE_MAX ||
         !(proxy->unsigned_leaf = malloc(sizeof report->sign)))
         return false;
     *proxy->unsigned_leaf = report->sign;
@@ -181,12 +197,34 @@ bool proxy_handle_preload(struct sandbox *sandbox, struct error *error)
     return proxy->child != NULL;
 }
 
+void proxy_handle_send_renewals(struct sandbox *sandbox, uint32_t answers)
+{
+    if (!is_serving(&sandbox->proxy) || sandbox->proxy.stopping ||
+        !(sandbox->renewal || sandbox->supervisor->renewal || answers))
+        return;
+    struct ipc_command command = {.type = COMMAND_RENEWALS, .renewals.answers = answers};
+    sandbox_renewals(sandbox, &command.renewals);
+    child_send(sandbox->proxy.child, &command, (struct child_call){.answer = ANSWER_REQUIRED});
+}
+
+static bool send_retired(struct sandbox *sandbox)
+{
+    CLEANUP(buffer_wipe) struct buffer lines = BUFFER(RETIRED_BYTES_MAX);
+    sandbox_list_retired(sandbox, &lines);
+    if (buffer_length(&lines))
+        child_send(sandbox->proxy.child,
+                   &(struct ipc_command){.type = COMMAND_RETIRED, .retired = buffer_text(&lines)},
+                   (struct child_call){.answer = ANSWER_REQUIRED});
+    return !lines.failed;
+}
+
 void proxy_handle_send_policy(struct sandbox *sandbox, struct waitgroup *waitgroup)
 {
+    CLEANUP(json_release) json_t *secrets = sandbox_secrets(sandbox);
+    bool has_memory = secrets && sandbox_retire_values(sandbox, secrets);
     /* After `assign`, the policy and the secrets are the next job's. */
     if (!is_serving(&sandbox->proxy) || sandbox->proxy.stopping)
         return;
-    CLEANUP(json_release) json_t *secrets = sandbox_secrets(sandbox);
     struct ipc_command command = {.type = COMMAND_POLICY,
                                   .policy.secret_count = json_array_size(secrets)};
     INVARIANT(command.policy.secret_count <= SECRETS_MAX);
@@ -196,12 +234,13 @@ void proxy_handle_send_policy(struct sandbox *sandbox, struct waitgroup *waitgro
             json_member_string(secret, "name"), json_member_string(secret, "placeholder"),
             json_member_string(secret, "value")};
     }
-    if (!secrets)
+    if (!has_memory || !send_retired(sandbox))
         proxy_handle_kill(sandbox, "there is no memory for its secrets");
     int fds[LAYER_COUNT];
     size_t fd_count = policy_stack_fds(&sandbox->stack, fds);
     child_send(sandbox->proxy.child, &command,
                (struct child_call){ANSWER_REQUIRED, waitgroup, fds, fd_count});
+    proxy_handle_send_renewals(sandbox, 0);
 }
 
 void proxy_handle_send_roots(struct sandbox *sandbox)
@@ -268,6 +307,8 @@ void proxy_handle_enable(struct sandbox *sandbox, struct waitgroup *waitgroup)
 {
     struct error error;
     sandbox->proxy.enabled = true;
+    if (!sandbox->last_secrets)
+        sandbox->last_secrets = sandbox_secrets(sandbox);
     if (sandbox->kind == SANDBOX_RUN && !may_start(sandbox))
         waitgroup->interrupted = true;
     else if (sandbox->kind == SANDBOX_RUN && !start_serving(sandbox, waitgroup, &error))

@@ -53,7 +53,9 @@ void proxy_handle_drain(struct sandbox *sandbox, bool workload_gone, struct wait
 void proxy_handle_follow_cut(struct sandbox *sandbox, struct waitgroup *waitgroup);
 void proxy_handle_kill(struct sandbox *sandbox, const char *why);
 
+/* With the secrets. Call it after any change of a value, also while there is no proxy. */
 void proxy_handle_send_policy(struct sandbox *sandbox, struct waitgroup *waitgroup);
+void proxy_handle_send_renewals(struct sandbox *sandbox, uint32_t answers);
 void proxy_handle_send_roots(struct sandbox *sandbox);
 /* Borrows both connections. With no proxy they are dropped. */
 void proxy_handle_publish(struct sandbox *sandbox, uint16_t port, int outside_fd, int inside_fd);

@@ -3,6 +3,7 @@
 #include "supervisor/host/secrets.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/reload.h"
+#include "supervisor/sandbox/renewal.h"
 #include "supervisor/sandbox/sandbox_net.h"
 #include "supervisor/warn_nonblock.h"
 
@@ -68,6 +69,7 @@ static bool rebase(struct supervisor *supervisor, struct policy_layer *base, con
         return false;
     if (!policy_layer_same_rules(supervisor->base.layers[LAYER_BASE], base))
         policy_layer_replace(&supervisor->previous_base, supervisor->base.layers[LAYER_BASE]);
+    renewal_follow_reload(supervisor->renewal, supervisor->base.layers[LAYER_BASE], base);
     policy_stack_move(&supervisor->base, &alone);
     for (struct sandbox **each = sandboxes; *each; each++) {
         if ((*each)->phase != SANDBOX_ENDING)
@@ -109,16 +111,18 @@ static bool check_no_writers(const json_t *sources, struct error *error)
     return true;
 }
 
-static json_t *read_secrets(const struct policy *policy, const json_t *variables,
-                            struct error *error)
+/* `kept` has the values of the secrets that come from commands. */
+static json_t *read_secrets(const struct policy *policy, const json_t *kept,
+                            const json_t *variables, struct error *error)
 {
     BLOCKING_SCOPE;
     CLEANUP(json_release) json_t *values = json_object();
     for (size_t i = 0; i < policy_secret_count(policy); i++) {
         struct secret secret = policy_secret(policy, i);
-        json_t *value = secret.source == SECRET_FROM_ENVIRONMENT
-                            ? json_incref(json_object_get(variables, secret.location))
-                            : NULL;
+        json_t *value = NULL;
+        if (secret.source == SECRET_FROM_ENVIRONMENT &&
+            !(value = json_incref(json_object_get(kept, secret.name))))
+            value = json_incref(json_object_get(variables, secret.location));
         if (!value && !(value = secret_read(secret.source, secret.location, error))) {
             error_prefix(error, "cannot read the secret %s", secret.name);
             return NULL;
@@ -136,14 +140,16 @@ static bool reread(struct supervisor *supervisor, json_t *given, struct caller c
     json_t *sources = supervisor->settings->sources;
     CLEANUP(json_release)
     json_t *variables = supervisor->variables ? json_copy(supervisor->variables) : json_object();
-    if (!variables || (given && json_object_update(variables, given) != 0))
+    CLEANUP(json_release)
+    json_t *kept = renewal_kept_values(supervisor->renewal, supervisor->base.layers[LAYER_BASE]);
+    if (!variables || !kept || (given && json_object_update(variables, given) != 0))
         return error_memory(error);
     if (!sources_check_lasting(sources, error) ||
         (supervisor->is_run && !check_no_writers(sources, error)))
         return false;
     CLEANUP(policy_layer_release)
     struct policy_layer *base = policy_layer_from_sources(sources, error);
-    if (!base || !(base->secrets = read_secrets(base->policy, variables, error)) ||
+    if (!base || !(base->secrets = read_secrets(base->policy, kept, variables, error)) ||
         !rebase(supervisor, base, "reload", caller, error))
         return false;
     json_replace(&supervisor->variables, json_incref(variables));

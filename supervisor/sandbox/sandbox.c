@@ -6,14 +6,13 @@
 #include "base/random.h"
 #include "netns-setup/gateway/gateway.h"
 #include "supervisor/json_util.h"
+#include "supervisor/sandbox/renewal.h"
 #include "supervisor/warn_nonblock.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-
-#define PLACEHOLDER_DIGITS 32
 
 static struct text handle_key(const uint64_t *handle)
 {
@@ -123,31 +122,6 @@ struct sandbox *sandbox_new(struct supervisor *supervisor, const struct sandbox_
     return NULL;
 }
 
-/* Nothing can hand a pod its variables, so its placeholders are ones that a manifest can hold. */
-static json_t *placeholder_for(struct sandbox *sandbox, const char *name)
-{
-    if (!json_object_get(sandbox->placeholders, name)) {
-        char digits[PLACEHOLDER_DIGITS + 1];
-        random_hex(digits, sizeof digits);
-        (void)json_object_set_new(sandbox->placeholders, name,
-                                  sandbox->pod ? json_sprintf("postern.%s.placeholder", name)
-                                               : json_sprintf("postern_%s", digits));
-    }
-    return json_object_get(sandbox->placeholders, name);
-}
-
-json_t *sandbox_secrets(struct sandbox *sandbox)
-{
-    CLEANUP(json_release) json_t *values = policy_stack_secrets(&sandbox->stack);
-    json_t *list = values ? json_array() : NULL;
-    const char *name;
-    json_t *value;
-    json_object_foreach (values, name, value)
-        json_collect(&list, json_pack("{ss sO sO}", "name", name, "placeholder",
-                                      placeholder_for(sandbox, name), "value", value));
-    return list;
-}
-
 const char *sandbox_policy_file(const struct sandbox *sandbox)
 {
     const struct policy_layer *layer =
@@ -165,6 +139,7 @@ void sandbox_remove(struct sandbox *sandbox)
     sandbox->monitor->sandboxes--;
     ev_timer_stop(supervisor->loop, &sandbox->expiry);
     nflog_pump_stop(&sandbox->refusals);
+    renewal_free(&sandbox->renewal);
     if (sandbox->gateway)
         gateway_close(sandbox->gateway);
     sandbox->gateway = NULL;
@@ -190,7 +165,8 @@ void sandbox_release(struct sandbox *sandbox)
     policy_layer_release(&sandbox->previous);
     json_t *values[] = {sandbox->identity.labels, sandbox->next_identity.labels,
                         sandbox->grants,          sandbox->placeholders,
-                        sandbox->ending,          sandbox->grant_deadlines};
+                        sandbox->ending,          sandbox->grant_deadlines,
+                        sandbox->last_secrets,    sandbox->retired_values};
     for (size_t i = 0; i < ARRAY_LENGTH(values); i++)
         json_decref(values[i]);
     free(sandbox);

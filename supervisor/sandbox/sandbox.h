@@ -75,7 +75,9 @@ struct sandbox {
     json_t *grants;                /* {KEY: when it expires, in milliseconds since 1970, or 0} */
     json_t *grant_deadlines; /* {KEY: the same by clock_boot_ms}; NULL before the first grant */
     ev_timer expiry;
-    json_t *placeholders; /* {NAME: PLACEHOLDER} */
+    json_t *placeholders;                  /* {NAME: PLACEHOLDER} */
+    struct renewal *renewal;               /* of its own layer's secrets, or NULL */
+    json_t *last_secrets, *retired_values; /* see secret_bindings.h; both may be NULL */
     bool has_previous, cut;
     bool stopped;    /* its last record has been made */
     uid_t cut_by;    /* of the last `cut` command */
@@ -116,8 +118,6 @@ struct sandbox_spec {
 /* Fails with EEXIST if the name is taken. Then: give it a `ledger`, and listeners or a gateway. */
 MUST_USE struct sandbox *sandbox_new(struct supervisor *supervisor, const struct sandbox_spec *spec,
                                      struct error *error);
-/* [{name, placeholder, value}], or NULL for want of memory. Makes the missing placeholders. */
-MUST_USE json_t *sandbox_secrets(struct sandbox *sandbox);
 /* The file that holds its own rules and no other sandbox's, or NULL. */
 const char *sandbox_policy_file(const struct sandbox *sandbox);
 /* Checks the labels and makes a new id. */

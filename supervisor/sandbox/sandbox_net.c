@@ -2,6 +2,7 @@
 
 #include "rules/host.h"
 #include "supervisor/json_util.h"
+#include "supervisor/sandbox/secret_bindings.h"
 
 #include <stdio.h>
 

@@ -6,6 +6,7 @@
 #include "ipc/child.h"
 #include "supervisor/host/network.h"
 #include "supervisor/sandbox/monitoring.h"
+#include "supervisor/sandbox/renewal.h"
 #include "supervisor/warn_nonblock.h"
 
 #include <signal.h>
@@ -183,6 +184,7 @@ void supervisor_close(struct supervisor *supervisor)
     job_queue_close(&supervisor->log_jobs);
     job_queue_close(&supervisor->changes);
     job_queue_close(&supervisor->saves);
+    renewal_free(&supervisor->renewal);
     monitors_free(&supervisor->monitors);
     warn_nonblock_close();
     fd_close(&supervisor->proxy_program.fd);

@@ -36,6 +36,8 @@ struct supervisor {
     struct policy_stack base; /* the base layer alone */
     struct policy_layer *previous_base;
     json_t *variables; /* {VARIABLE: VALUE} from reloads, which override the environment; or NULL */
+    struct renewal *renewal; /* of the base layer's secrets, or NULL */
+    struct digest placeholder_key;
     const char *archive; /* the folder that keeps each policy's text, or NULL */
 
     struct list sandboxes; /* oldest first */

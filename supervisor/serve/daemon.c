@@ -9,8 +9,10 @@
 #include "supervisor/daemon/state_dir.h"
 #include "supervisor/hold.h"
 #include "supervisor/host/listener.h"
+#include "supervisor/host/secrets.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/changes.h"
+#include "supervisor/sandbox/renewal.h"
 #include "supervisor/serve/sd_notify.h"
 #include "supervisor/warn_nonblock.h"
 
@@ -129,7 +131,7 @@ static bool load_policy(struct daemon *daemon, struct error *error)
     struct supervisor *supervisor = &daemon->supervisor;
     CLEANUP(policy_layer_release)
     struct policy_layer *base = policy_layer_from_sources(supervisor->settings->sources, error);
-    return base && policy_layer_read_secrets(base, error) && settle(daemon, error) &&
+    return base && renewal_open_base(supervisor, base, error) && settle(daemon, error) &&
            policy_stack_derive(&supervisor->base, &(struct policy_stack){0}, LAYER_BASE, base,
                                error) &&
            policy_stack_store(&supervisor->base, supervisor->archive, error);
@@ -218,6 +220,7 @@ static bool start_sandboxes(struct daemon *daemon, struct error *error)
 {
     struct supervisor *supervisor = &daemon->supervisor;
     struct attachments *all = attachments_of(daemon);
+    supervisor->placeholder_key = secrets_placeholder_key(all ? daemon->state.text : NULL);
     supervisor->held = all && is_held(daemon);
     if (supervisor->held)
         warn_user(HOLD_WARNING);
@@ -323,6 +326,7 @@ int daemon_main(const struct daemon_settings *settings)
                             .serving = 1,
                             .patient = 1};
     struct error error;
+    secrets_forbid_core_files();
     supervisor_init(&daemon.supervisor, &settings->shared);
     bool well = start(&daemon, &error);
     if (well) {

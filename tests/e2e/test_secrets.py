@@ -118,8 +118,8 @@ def test_exclusive_knows_a_header_however_it_is_spelled_or_placed(postern, world
 @pytest.mark.only_as("user")
 def test_only_headers_are_swapped(postern, world):
     origin = world.origin("api.test")
-    run = postern.run(FLAGS, "printf $TOKEN >&2; curl -s -d $TOKEN https://api.test/?q=$TOKEN",
-                      env=ENV)
+    run = postern.run(f"{FLAGS} --quiet",
+                      "printf $TOKEN >&2; curl -s -d $TOKEN https://api.test/?q=$TOKEN", env=ENV)
     assert origin.requests[0].body.decode() == run.stderr
     assert VALUE.encode() not in origin.received
 

@@ -186,7 +186,7 @@ static inline void fixture_set_policy(struct policy *policy)
 {
     struct error error;
     secrets_free(fixture.http.secrets);
-    fixture.http.secrets = secrets_new(&(struct policy_command){0}, policy, &error);
+    fixture.http.secrets = secrets_new(&(struct policy_command){0}, TEXT(""), policy, NULL, &error);
     INVARIANT(fixture.http.secrets);
     fixture.proxy.policy = policy;
     fixture.proxy.limits = policy_limits(policy);

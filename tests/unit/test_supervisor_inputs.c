@@ -56,7 +56,7 @@ static void secrets_have_limits(void **state UNUSED)
         for (size_t i = 0; i < count; i++)
             buffer_format(&text, "  S%zu: {from: 'env:A', to: [a.test]}\n", i);
         CLEANUP(policy_cleanup) struct policy *policy = policy_parse(buffer_text(&text), &error);
-        CLEANUP(json_release) json_t *values = secrets_read(policy, false, &error);
+        CLEANUP(json_release) json_t *values = secrets_read(policy, NULL, false, &error);
         assert_int_equal(json_object_size(values), count == 2 ? 2 : 0);
     }
 }
