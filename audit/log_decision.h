@@ -33,7 +33,7 @@ struct log_decision {
     const char *detail; /* for people; never holds a header's value */
     struct text sni;
     struct client_socket socket;        /* is not logged, but leads to `process` */
-    const struct process_info *process; /* monitor_log_decision sets it */
+    const struct process_info *process; /* if NULL, monitor_log_decision looks it up */
     bool inspected, ech;
     uint32_t count;  /* identical attempts, if more than one */
     bool uncounted;  /* part of an attempt that another record counts */

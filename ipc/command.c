@@ -44,6 +44,7 @@ static void code_packet(struct codec *codec, struct packet_command *packet)
     codec_string(codec, &packet->protocol, ANY);
     CODEC_ENUM(codec, packet->match, REFUSAL_SET_COUNT);
     CODEC_RAW(codec, packet->count);
+    codec_process(codec, &packet->process);
 }
 
 static void code_policy(struct codec *codec, struct policy_command *policy)

@@ -19,6 +19,9 @@
 #define LISTENERS_MAX 140
 #define HOST_PORTS_MAX 64
 #define PROCESS_SEARCHES_MAX 256 /* unanswered, for each sandbox */
+#define PROCESS_WAIT_US 250000   /* of a record, for its search */
+/* The same for a denial that cuts: less than the time that a proxy then has to tell the client. */
+#define PROCESS_CUT_WAIT_US 5000
 
 enum command_type {
     /* To a monitor. */
@@ -104,6 +107,7 @@ struct packet_command {
     const char *protocol;
     enum refusal_set match;
     uint32_t count;
+    struct process_info process;
 };
 
 struct process_command {

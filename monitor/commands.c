@@ -216,7 +216,8 @@ static bool do_packet(struct monitor_job *job)
     const struct packet_command *packet = &job->command->packet;
     struct log_decision decision = {
         .to = {.port = packet->to.port, .protocol = protocol_of_port(packet->to.port)},
-        .count = packet->count};
+        .count = packet->count,
+        .process = packet->process.pid ? &packet->process : NULL};
     if (!fake_ips_find(&sandbox->fake_ips, &packet->to.address, &decision.to.host))
         host_from_address(&packet->to.address, &decision.to.host);
     decision.verdict = packet_verdict(sandbox->policy, &decision.to, packet);

@@ -8,8 +8,6 @@
 
 #define HELD_MAX 512
 #define HELD_BYTES_MAX (1024 * 1024)
-/* Less than the time that a proxy has, after cut_on, to tell the client of the denial. */
-#define CUT_WAIT_US 5000
 
 struct held_request {
     struct list link;
@@ -151,7 +149,7 @@ bool held_requests_submit(struct monitor_sandbox *sandbox, struct proxy_request 
     held->count++;
     held->bytes += bytes.length;
     if (cuts && !held->cut_us)
-        held->cut_us = clock_monotonic_us() + CUT_WAIT_US;
+        held->cut_us = clock_monotonic_us() + PROCESS_CUT_WAIT_US;
     while (held->count > HELD_MAX || held->bytes > HELD_BYTES_MAX)
         serve_oldest(sandbox);
     task_schedule(&held->release);

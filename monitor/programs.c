@@ -5,7 +5,6 @@
 
 #include <stdlib.h>
 
-#define WAIT_US 250000
 #define REMEMBERED_MAX 2048
 #define SEARCHES_PER_SECOND 500
 #define SEARCHES_BURST 4000
@@ -76,7 +75,7 @@ uint64_t programs_search(struct monitor_sandbox *sandbox, const struct client_so
         return 0;
     if (programs->by_socket.count >= REMEMBERED_MAX)
         forget_oldest(programs);
-    *search = (struct remembered_search){.socket = *socket, .due_us = now + WAIT_US};
+    *search = (struct remembered_search){.socket = *socket, .due_us = now + PROCESS_WAIT_US};
     struct ipc_report report = {
         .type = REPORT_SEARCH, .handle = sandbox->handle, .socket = *socket};
     if (!ipc_report_send(supervisor, &report) ||

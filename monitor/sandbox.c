@@ -145,7 +145,7 @@ bool monitor_log_decision(struct monitor_sandbox *sandbox, const struct log_deci
 {
     struct log_decision attributed = *judged;
     const struct log_decision *decision = &attributed;
-    if (programs_wanted(sandbox, decision->verdict))
+    if (!decision->process && programs_wanted(sandbox, decision->verdict))
         attributed.process = programs_get(sandbox, &decision->socket);
     bool passes = verdict_passes(decision->verdict);
     struct log_decision expected;

@@ -35,21 +35,26 @@ struct protocol_string refusal_protocol_name(const struct refused_packet *refusa
     return number;
 }
 
-static bool read_destination(struct cursor *packet, int family, struct refused_packet *refusal)
+static bool read_addresses(struct cursor *packet, int family, struct refused_packet *refusal)
 {
     size_t size = family == AF_INET ? 4 : 16;
-    struct text bytes;
-    if (!cursor_skip(packet, size) || !cursor_bytes(packet, size, &bytes))
+    struct text from;
+    struct text to;
+    if (!cursor_bytes(packet, size, &from) || !cursor_bytes(packet, size, &to))
         return false;
-    refusal->to.address = address_from_bytes(family, bytes.data);
+    refusal->from.address = address_from_bytes(family, from.data);
+    refusal->to.address = address_from_bytes(family, to.data);
     return true;
 }
 
 static void read_port(struct cursor *transport, struct refused_packet *refusal)
 {
     bool has_ports = refusal->protocol == IPPROTO_TCP || refusal->protocol == IPPROTO_UDP;
-    if (!has_ports || !cursor_skip(transport, 2) || !cursor_u16(transport, &refusal->to.port))
+    if (!has_ports || !cursor_u16(transport, &refusal->from.port) ||
+        !cursor_u16(transport, &refusal->to.port))
         refusal->to.port = 0;
+    else if (refusal->protocol == IPPROTO_TCP && !cursor_u32(transport, &refusal->tcp_sequence))
+        refusal->tcp_sequence = 0;
 }
 
 /* RFC 791, section 3.1. The first byte has been read. */
@@ -58,7 +63,7 @@ static bool read_ipv4(struct cursor *packet, size_t header_words, struct refused
     uint16_t fragment;
     if (header_words < 5 || !cursor_skip(packet, 5) || !cursor_u16(packet, &fragment) ||
         !cursor_skip(packet, 1) || !cursor_u8(packet, &refusal->protocol) ||
-        !cursor_skip(packet, 2) || !read_destination(packet, AF_INET, refusal))
+        !cursor_skip(packet, 2) || !read_addresses(packet, AF_INET, refusal))
         return false;
     if ((fragment & 0x1fff) == 0 && cursor_skip(packet, (header_words - 5) * 4))
         read_port(packet, refusal);
@@ -87,7 +92,7 @@ static bool skip_extension(struct cursor *packet, uint8_t *protocol)
 static bool read_ipv6(struct cursor *packet, struct refused_packet *refusal)
 {
     if (!cursor_skip(packet, 5) || !cursor_u8(packet, &refusal->protocol) ||
-        !cursor_skip(packet, 1) || !read_destination(packet, AF_INET6, refusal))
+        !cursor_skip(packet, 1) || !read_addresses(packet, AF_INET6, refusal))
         return false;
     while (skip_extension(packet, &refusal->protocol))
         continue;
@@ -127,8 +132,10 @@ bool nflog_parse(struct text datagram, struct nflog_entry *entry)
     struct text attributes =
         text_skip(text_head(datagram, header.nlmsg_len), sizeof header + sizeof(struct nfgenmsg));
     struct cursor sequence = cursor_over(netlink_find(attributes, NFULA_SEQ));
+    struct text prefix = netlink_find_string(attributes, NFULA_PREFIX);
+    bool is_held = text_ends(prefix, TEXT(REFUSAL_HELD_SUFFIX));
     *entry = (struct nflog_entry){
-        .refusal = {.set = set_named(netlink_find_string(attributes, NFULA_PREFIX)), .count = 1}};
+        .refusal = {.set = set_named(text_split(&prefix, '-')), .count = 1, .is_held = is_held}};
     return cursor_u32(&sequence, &entry->sequence) &&
            read_packet(netlink_find(attributes, NFULA_PAYLOAD), &entry->refusal);
 }

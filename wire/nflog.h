@@ -13,11 +13,18 @@ enum refusal_set {
     REFUSAL_SET_COUNT,
 };
 
+/* Follows that name in the log prefix of a held SYN. */
+#define REFUSAL_HELD_SUFFIX "-held"
+
 struct refused_packet {
     struct endpoint to; /* port 0 unless TCP or UDP */
     uint8_t protocol;   /* IPPROTO_* */
     enum refusal_set set;
     uint32_t count;
+    /* A SYN that the ruleset dropped, and has left for Postern to answer. */
+    bool is_held;
+    struct endpoint from;
+    uint32_t tcp_sequence;
 };
 
 struct nflog_entry {

@@ -6,6 +6,7 @@
 #include "netns-setup/gateway/nft.h"
 #include "netns-setup/gateway/ns_call.h"
 #include "netns-setup/gateway/verify.h"
+#include "wire/tcp_reset.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -32,6 +33,7 @@ struct gateway {
     struct mnl_socket *route, *nftables;
     struct nflog_reader logs[REFUSAL_QUEUE_COUNT];
     struct tproxy_sockets listeners;
+    int raw4, raw6; /* for resets, if the ruleset holds SYNs; they receive nothing */
     struct veth veth;
     struct nft_ruleset ruleset;
     uint64_t sandbox_identity;
@@ -186,6 +188,14 @@ static bool sandbox_ns_check_identity(const struct sandbox_ns *inside, uint64_t 
     return false;
 }
 
+/* Root in a container may lack CAP_NET_RAW. Its refusals then name no program. */
+static bool open_raw_sockets(struct gateway *gateway)
+{
+    const int type = SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC;
+    return (gateway->raw4 = socket(AF_INET, type, IPPROTO_RAW)) >= 0 &&
+           ((gateway->raw6 = socket(AF_INET6, type, IPPROTO_RAW)) >= 0 || errno == EAFNOSUPPORT);
+}
+
 /* Runs in the gateway's new namespace. */
 static bool open_sockets(void *context, struct error *error)
 {
@@ -198,6 +208,7 @@ static bool open_sockets(void *context, struct error *error)
         error_system(error, "cannot open a netlink socket in the gateway");
         return diagnose_modules(error, NFT_MODULES);
     }
+    gateway->ruleset.holds_syns = gateway->ruleset.holds_syns && open_raw_sockets(gateway);
     return tproxy_open(&gateway->listeners, error);
 }
 
@@ -206,6 +217,7 @@ static bool make_namespace(struct gateway *gateway, const struct gateway_options
 {
     if (!ruleset_make(&gateway->ruleset, &options->plan, options->policy))
         return error_memory(error);
+    gateway->ruleset.holds_syns = options->holds_syns;
     if (!ns_call_new(false, open_sockets, gateway, error))
         return false;
     for (enum refusal_queue queue = 0; queue < REFUSAL_QUEUE_COUNT; queue++)
@@ -258,6 +270,7 @@ struct gateway *gateway_open(int sandbox, const struct gateway_options *options,
         return NULL;
     }
     gateway->listeners = (struct tproxy_sockets){-1, -1, -1};
+    gateway->raw4 = gateway->raw6 = -1;
     gateway->alone = options->alone;
     if (build(gateway, sandbox, options, error))
         return gateway;
@@ -270,6 +283,8 @@ void gateway_close(struct gateway *gateway)
     if (!gateway)
         return;
     tproxy_close(&gateway->listeners);
+    fd_close(&gateway->raw4);
+    fd_close(&gateway->raw6);
     for (enum refusal_queue queue = 0; queue < REFUSAL_QUEUE_COUNT; queue++)
         netlink_close(&gateway->logs[queue].socket);
     netlink_close(&gateway->nftables);
@@ -302,6 +317,7 @@ bool gateway_set_policy(struct gateway *gateway, const struct policy *policy, st
     CLEANUP(ruleset_free) struct nft_ruleset other;
     if (!ruleset_make(&other, &gateway->ruleset.plan, policy))
         return error_memory(error);
+    other.holds_syns = gateway->ruleset.holds_syns;
     if (!nft_update(gateway->nftables, &gateway->ruleset, &other, error))
         return false;
     struct nft_ruleset replaced = gateway->ruleset;
@@ -322,6 +338,18 @@ bool gateway_read_refusals(struct gateway *gateway, struct refusal_batch *batch)
     for (enum refusal_queue queue = 0; queue < REFUSAL_QUEUE_COUNT; queue++)
         more |= nflog_read(&gateway->logs[queue], batch);
     return more;
+}
+
+void gateway_reset(const struct gateway *gateway, const struct refused_packet *syn)
+{
+    CLEANUP(buffer_free) struct buffer reset = BUFFER(TCP_RESET_SIZE_MAX);
+    struct sockaddr_storage to;
+    socklen_t size = endpoint_to_socket(&(struct endpoint){.address = syn->from.address}, &to);
+    tcp_reset_write(syn, &reset);
+    if (!reset.failed)
+        (void)sendto(to.ss_family == AF_INET ? gateway->raw4 : gateway->raw6,
+                     buffer_text(&reset).data, buffer_length(&reset), 0, (struct sockaddr *)&to,
+                     size);
 }
 
 bool gateway_sandbox_gone(const struct gateway *gateway)
@@ -351,7 +379,7 @@ bool gateway_probe(struct error *error)
     CLEANUP(policy_cleanup) struct policy *policy = policy_parse(TEXT(""), error);
     if (!policy)
         return false;
-    struct gateway_options options = {.policy = policy};
+    struct gateway_options options = {.policy = policy, .holds_syns = true};
     INVARIANT(subnet_parse(TEXT(ADDRESS_PLAN_DEFAULT), &options.plan));
     CLEANUP(fd_close) int sandbox = namespace_make(error);
     struct gateway *gateway = sandbox < 0 ? NULL : gateway_open(sandbox, &options, error);

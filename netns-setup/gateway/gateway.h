@@ -42,6 +42,8 @@ struct gateway_options {
     /* This process makes only one gateway, so it skips the private /proc that speeds up hundreds.
      */
     bool alone;
+    /* Some refused SYNs are left for gateway_reset to answer, if raw sockets can be made. */
+    bool holds_syns;
 };
 
 struct gateway_socket {
@@ -75,6 +77,8 @@ MUST_USE bool gateway_set_policy(struct gateway *gateway, const struct policy *p
 int gateway_refusal_fd(const struct gateway *gateway, enum refusal_queue queue);
 /* Fills `batch` with a bounded amount of work. True if more may wait: to drain, call again. */
 bool gateway_read_refusals(struct gateway *gateway, struct refusal_batch *batch);
+/* Answers a held SYN. If that fails, the sandbox sends its SYN again. */
+void gateway_reset(const struct gateway *gateway, const struct refused_packet *syn);
 
 /*
  * True once the sandbox's namespace, or its end of the link, is gone. One cheap system call,

@@ -57,10 +57,11 @@ static uint32_t report_up_to(struct nflog_reader *log, uint32_t total)
 
 void refusal_batch_add(struct refusal_batch *batch, const struct refused_packet *refusal)
 {
-    for (size_t i = 0; i < batch->count; i++) {
+    for (size_t i = 0; i < batch->count && !refusal->is_held; i++) {
         struct refused_packet *item = &batch->items[i];
-        if (item->to.port == refusal->to.port && item->protocol == refusal->protocol &&
-            item->set == refusal->set && address_equal(&item->to.address, &refusal->to.address)) {
+        if (!item->is_held && item->to.port == refusal->to.port &&
+            item->protocol == refusal->protocol && item->set == refusal->set &&
+            address_equal(&item->to.address, &refusal->to.address)) {
             item->count += refusal->count;
             return;
         }

@@ -6,7 +6,9 @@
 
 #define REFUSAL_BATCH_MAX 64
 
-/* Packets to metadata addresses have their own queue, read first, so that a flood cannot hide one.
+/*
+ * Packets to metadata addresses have their own queue, read first, so that a flood cannot hide one.
+ * Held SYNs use it too.
  */
 enum refusal_queue {
     REFUSAL_QUEUE_METADATA,
@@ -31,5 +33,6 @@ struct nflog_reader {
 MUST_USE bool nflog_subscribe(struct nflog_reader *log, uint16_t group, struct error *error);
 /* As gateway_read_refusals, but adds to what `batch` has. */
 bool nflog_read(struct nflog_reader *log, struct refusal_batch *batch);
-/* Adds to an equal item's count, or appends. The batch must not be full. */
+/* Adds to an equal item's count, or appends, as always for a held SYN. The batch must not be full.
+ */
 void refusal_batch_add(struct refusal_batch *batch, const struct refused_packet *refusal);

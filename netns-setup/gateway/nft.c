@@ -1,6 +1,7 @@
 #include "netns-setup/gateway/nft.h"
 
 #include "netns-setup/diagnose.h"
+#include "wire/nflog.h"
 
 #include <libnftnl/common.h>
 #include <libnftnl/expr.h>
@@ -11,6 +12,7 @@
 #include <netinet/ip6.h>
 #include <netinet/tcp.h>
 #include <netinet/udp.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* No element takes more than 32 bytes, and an interval is two. */
@@ -200,6 +202,19 @@ static void add_log(struct rule_compiler *compiler, const char *prefix, uint16_t
     set_string(compiler, NFTNL_EXPR_LOG_PREFIX, prefix);
 }
 
+static void add_hold(struct rule_compiler *compiler, const char *chain, uint16_t group)
+{
+    char prefix[32];
+    (void)snprintf(prefix, sizeof prefix, "%s" REFUSAL_HELD_SUFFIX, chain);
+    match_syn(compiler);
+    begin(compiler, "limit");
+    set(compiler, NFTNL_EXPR_LIMIT_RATE, &(uint64_t){HELD_SYNS_PER_SECOND}, sizeof(uint64_t));
+    set(compiler, NFTNL_EXPR_LIMIT_UNIT, &(uint64_t){1}, sizeof(uint64_t));
+    set_u32(compiler, NFTNL_EXPR_LIMIT_BURST, HELD_SYNS_BURST);
+    add_log(compiler, prefix, group);
+    add_verdict(compiler, NF_DROP, NULL);
+}
+
 static void add_reject(struct rule_compiler *compiler, uint32_t type, uint8_t code)
 {
     begin(compiler, "reject");
@@ -228,6 +243,9 @@ static void add_action(struct rule_compiler *compiler, const struct chain_rule *
         break;
     case ACTION_LOG:
         add_log(compiler, chain, spec->log_group);
+        break;
+    case ACTION_HOLD:
+        add_hold(compiler, chain, spec->log_group);
         break;
     case ACTION_RESET:
         add_reject(compiler, NFT_REJECT_TCP_RST, 0);

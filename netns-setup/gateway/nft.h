@@ -7,7 +7,7 @@
 #include <libnftnl/rule.h>
 #include <netinet/in.h> /* before any linux/netfilter.h, which would otherwise clash with it */
 
-#define NFT_MODULES "nf_tables nft_tproxy nft_log nft_reject_inet nfnetlink_log"
+#define NFT_MODULES "nf_tables nft_tproxy nft_log nft_limit nft_reject_inet nfnetlink_log"
 
 /* Only adds: after a deletion, closing the socket would wait for an RCU grace period. */
 MUST_USE bool nft_install(struct mnl_socket *socket, const struct nft_ruleset *ruleset,

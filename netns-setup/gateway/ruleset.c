@@ -173,7 +173,7 @@ static struct chain proxy_chain(void)
     return chain;
 }
 
-static struct chain refusing_chain(enum refusal_set set)
+static struct chain refusing_chain(const struct nft_ruleset *ruleset, enum refusal_set set)
 {
     const struct chain_rule rules[] = {
         {.action = ACTION_LOG,
@@ -182,6 +182,9 @@ static struct chain refusing_chain(enum refusal_set set)
         {.action = ACTION_UNREACHABLE},
     };
     struct chain chain = {.name = refusal_set_name(set)};
+    const struct chain_rule hold = {
+        .protocol = IPPROTO_TCP, .action = ACTION_HOLD, .log_group = REFUSAL_QUEUE_METADATA};
+    append(&chain, &hold, ruleset->holds_syns);
     append(&chain, rules, ARRAY_LENGTH(rules));
     return chain;
 }
@@ -190,13 +193,13 @@ struct chain ruleset_chain(const struct nft_ruleset *ruleset, enum chain_id whic
 {
     switch (which) {
     case CHAIN_METADATA:
-        return refusing_chain(REFUSAL_METADATA);
+        return refusing_chain(ruleset, REFUSAL_METADATA);
     case CHAIN_INTERNAL:
-        return refusing_chain(REFUSAL_INTERNAL);
+        return refusing_chain(ruleset, REFUSAL_INTERNAL);
     case CHAIN_OTHER:
-        return refusing_chain(REFUSAL_OTHER);
+        return refusing_chain(ruleset, REFUSAL_OTHER);
     case CHAIN_PORT:
-        return refusing_chain(REFUSAL_PORT);
+        return refusing_chain(ruleset, REFUSAL_PORT);
     case CHAIN_PROXY:
         return proxy_chain();
     case CHAIN_AUDIT:

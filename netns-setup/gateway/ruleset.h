@@ -7,6 +7,8 @@
 #define RULESET_TABLE "postern"
 #define RULESET_PRIORITY (-150) /* "mangle": after fragments are put together */
 #define CHAIN_RULES_MAX 24
+#define HELD_SYNS_PER_SECOND 10 /* in each refusing chain */
+#define HELD_SYNS_BURST 20
 
 enum chain_action {
     ACTION_DROP,
@@ -14,7 +16,8 @@ enum chain_action {
     ACTION_PROXY, /* to the transparent listener; on to the next rule if there is none */
     ACTION_JUMP,
     ACTION_GOTO,
-    ACTION_LOG, /* with the chain's name as the prefix */
+    ACTION_LOG,  /* with the chain's name as the prefix */
+    ACTION_HOLD, /* logs and drops a few SYNs a second; others go on to the next rule */
     ACTION_RESET,
     ACTION_UNREACHABLE,
 };
@@ -66,6 +69,7 @@ struct nft_ruleset {
     struct subnet plan;
     struct intervals sets[SET_COUNT];
     bool audit;
+    bool holds_syns;
 };
 
 struct chain {

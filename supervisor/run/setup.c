@@ -284,8 +284,10 @@ static bool wire_up(struct run *run, struct error *error)
     if (!listeners)
         return error_memory(error);
     return supervisor_configure(&run->supervisor, listeners, error) &&
-           sandbox_net_open(run->sandbox, namespace,
-                            (struct gateway_options){.allow_ping = true, .alone = true}, error) &&
+           sandbox_net_open(
+               run->sandbox, namespace,
+               (struct gateway_options){.allow_ping = true, .alone = true, .holds_syns = true},
+               error) &&
            open_host_ports(run, error);
 }
 

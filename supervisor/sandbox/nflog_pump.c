@@ -4,6 +4,10 @@
 #include "netns-setup/gateway/gateway.h"
 #include "supervisor/sandbox/monitoring.h"
 
+#include <netinet/in.h>
+#include <stdlib.h>
+#include <string.h>
+
 #define PAUSE_SECONDS_LEAST 0.005
 /* With this much unsent, the monitor is behind, and its `cut` must not queue after a flood. */
 #define BACKLOG_MAX (16 * 1024)
@@ -12,13 +16,103 @@
 #define DRAIN_BATCHES_TOLD 32
 #define DRAIN_BATCHES_MAX 1024
 
-static void tell(struct sandbox *sandbox, const struct refused_packet *refusal)
+/* The monitor's channel need not wait for these, since the ruleset limits their rate. */
+struct held_syn {
+    struct list link;
+    struct sandbox *sandbox;
+    struct refused_packet syn;
+    ev_timer deadline;
+};
+
+static void tell(struct sandbox *sandbox, const struct refused_packet *refusal,
+                 const struct process_info *process)
 {
     struct protocol_string protocol = refusal_protocol_name(refusal);
     struct ipc_command command = {
         .type = COMMAND_PACKET,
-        .packet = {refusal->to, protocol.text, refusal->set, refusal->count}};
+        .packet = {refusal->to, protocol.text, refusal->set, .count = refusal->count}};
+    if (process)
+        command.packet.process = *process;
     monitoring_send(sandbox, &command, (struct child_call){0});
+    if (refusal->is_held)
+        gateway_reset(sandbox->gateway, refusal);
+}
+
+static void release(struct held_syn *held, const struct process_info *process)
+{
+    held->sandbox->refusals.lost += !held->sandbox->monitored;
+    tell(held->sandbox, &held->syn, process);
+    ev_timer_stop(held->sandbox->supervisor->loop, &held->deadline);
+    list_remove(&held->link);
+    free(held);
+}
+
+static void release_all(struct nflog_pump *refusals)
+{
+    LIST_EACH (link, &refusals->held)
+        release(CONTAINER_OF(link, struct held_syn, link), NULL);
+}
+
+static void on_deadline(struct ev_loop *loop UNUSED, ev_timer *timer, int events UNUSED)
+{
+    release(CONTAINER_OF(timer, struct held_syn, deadline), NULL);
+}
+
+/* No flow or query has this serial, so the monitor ignores an answer that comes too late. */
+static struct client_socket socket_of(const struct refused_packet *syn)
+{
+    return (struct client_socket){UINT64_MAX,        syn->from.port,  syn->to.port,
+                                  syn->from.address, syn->to.address, IPPROTO_TCP};
+}
+
+static struct held_syn *find_held(const struct nflog_pump *refusals,
+                                  const struct client_socket *socket)
+{
+    LIST_EACH (link, &refusals->held) {
+        struct held_syn *held = CONTAINER_OF(link, struct held_syn, link);
+        struct client_socket own = socket_of(&held->syn);
+        if (memcmp(&own, socket, sizeof own) == 0)
+            return held;
+    }
+    return NULL;
+}
+
+/* The monitor chooses the reason. Only a packet to a metadata address has that one. */
+static bool may_cut(const struct policy *policy, const struct refused_packet *syn)
+{
+    for (enum reason reason = 0; reason < REASON_COUNT; reason++)
+        if ((reason == REASON_METADATA) == (syn->set == REFUSAL_METADATA) &&
+            policy_cuts_on(policy, reason))
+            return true;
+    return false;
+}
+
+/* The client waits in connect() meanwhile, so its socket and process can be found. */
+static void hold(struct nflog_pump *refusals, const struct refused_packet *syn)
+{
+    struct sandbox *sandbox = refusals->sandbox;
+    struct client_socket socket = socket_of(syn);
+    if (find_held(refusals, &socket)) /* it was sent again */
+        return;
+    struct held_syn *held = malloc(sizeof *held);
+    if (!held) {
+        tell(sandbox, syn, NULL);
+        return;
+    }
+    *held = (struct held_syn){.sandbox = sandbox, .syn = *syn};
+    double wait_us = may_cut(sandbox->stack.policy, syn) ? PROCESS_CUT_WAIT_US : PROCESS_WAIT_US;
+    ev_timer_init(&held->deadline, on_deadline, wait_us / 1e6, 0);
+    ev_timer_start(sandbox->supervisor->loop, &held->deadline);
+    list_append(&refusals->held, &held->link);
+    process_search_add(sandbox, &socket);
+}
+
+bool nflog_pump_take_answer(struct nflog_pump *refusals, const struct process_command *answer)
+{
+    struct held_syn *held = refusals->sandbox ? find_held(refusals, &answer->socket) : NULL;
+    if (held)
+        release(held, &answer->process);
+    return held != NULL;
 }
 
 /* Returns whether more may wait. *count is how many were read. */
@@ -28,8 +122,10 @@ static bool pass_batch(struct nflog_pump *refusals, bool describe, size_t *count
     bool more = gateway_read_refusals(refusals->sandbox->gateway, &batch);
     refusals->lost += batch.lost;
     for (size_t i = 0; i < batch.count; i++) {
-        if (describe)
-            tell(refusals->sandbox, &batch.items[i]);
+        if (describe && batch.items[i].is_held)
+            hold(refusals, &batch.items[i]);
+        else if (describe)
+            tell(refusals->sandbox, &batch.items[i], NULL);
         else
             refusals->lost += batch.items[i].count;
     }
@@ -85,6 +181,7 @@ static void on_pause_over(struct ev_loop *loop, ev_timer *timer, int events UNUS
 void nflog_pump_start(struct nflog_pump *refusals, struct sandbox *sandbox)
 {
     *refusals = (struct nflog_pump){.sandbox = sandbox};
+    list_init(&refusals->held);
     for (enum refusal_queue queue = 0; queue < REFUSAL_QUEUE_COUNT; queue++) {
         ev_io_init(&refusals->readable[queue], on_readable,
                    gateway_refusal_fd(sandbox->gateway, queue), EV_READ);
@@ -103,6 +200,7 @@ void nflog_pump_drain(struct nflog_pump *refusals)
     for (int i = 0; i < DRAIN_BATCHES_MAX; i++)
         if (!pass_batch(refusals, held && i < DRAIN_BATCHES_TOLD, &count))
             break;
+    release_all(refusals);
     report_lost(refusals);
 }
 
@@ -110,6 +208,7 @@ void nflog_pump_stop(struct nflog_pump *refusals)
 {
     if (!refusals->sandbox)
         return;
+    release_all(refusals);
     watch(refusals, false);
     ev_timer_stop(refusals->sandbox->supervisor->loop, &refusals->pause);
     refusals->sandbox = NULL;

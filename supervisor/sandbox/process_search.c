@@ -34,8 +34,9 @@ static void charge(uint64_t *paid_us, uint64_t cost_us)
 
 static void answer(struct sandbox *sandbox, const struct process_command *search)
 {
-    monitoring_send(sandbox, &(struct ipc_command){.type = COMMAND_PROCESS, .process = *search},
-                    (struct child_call){0});
+    if (!nflog_pump_take_answer(&sandbox->refusals, search))
+        monitoring_send(sandbox, &(struct ipc_command){.type = COMMAND_PROCESS, .process = *search},
+                        (struct child_call){0});
 }
 
 static void on_close(struct ev_loop *loop, ev_timer *timer, int events UNUSED)

@@ -1,6 +1,7 @@
 /*
- * Answers a monitor that asks which process holds a socket. The searches run off the loop, in
- * batches, and within a budget of CPU time. Beyond that the answer is that no process was found.
+ * Finds the process that holds a socket, for a monitor or for a held SYN. The searches run off the
+ * loop, in batches, and within a budget of CPU time. Beyond that the answer is that no process was
+ * found.
  */
 #pragma once
 

@@ -58,6 +58,25 @@ def test_every_kind_of_judgement_names_it(postern, world, flags, command, at, ev
     assert who(run.find(event, decision=decision)) == {(words[0],)}
 
 
+@pytest.mark.parametrize("at, url, event", [
+    (lab.PUBLIC, "{}", "packet"), (lab.PUBLIC6, "{}", "packet"), (lab.INTERNAL, "{}", "packet"),
+    (lab.METADATA, "{}", "packet"), (lab.PUBLIC, "a.test:8080", "connect")])
+def test_a_connection_that_the_ruleset_refuses_names_it(postern, world, at, url, event):
+    url = url.format(lab.bracketed(world.origin("a.test", at=at).address))
+    run = postern.run("--allow a.test", ["curl", "-gsv", "-m", "10", url])
+    assert run.status == 7 and "Connection refused" in run.stderr
+    assert who([run.one(event, decision="deny")]) == {("curl",)}
+
+
+def test_a_refused_connection_that_nothing_waits_for_is_logged(postern, world):
+    run = postern.run("", lab.python(f"""
+import os, socket
+link = socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+link.connect_ex(("{lab.DEAD}", 443))
+os._exit(0)"""))
+    assert run.one("packet", addr=lab.DEAD)
+
+
 @pytest.mark.only_as("user")
 def test_allowed_traffic_names_none_by_default(postern, world):
     world.origin("a.test")

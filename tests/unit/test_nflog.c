@@ -88,11 +88,11 @@ static void what_has_no_whole_header_is_not_described(UNUSED void **state)
 static void only_equal_refusals_are_folded(UNUSED void **state)
 {
     const struct refused_packet refusals[] = {
-        {{address_from_u32(1), 80}, IPPROTO_TCP, REFUSAL_OTHER, 1},
-        {{address_from_u32(2), 80}, IPPROTO_TCP, REFUSAL_OTHER, 1},
-        {{address_from_u32(1), 81}, IPPROTO_TCP, REFUSAL_OTHER, 1},
-        {{address_from_u32(1), 80}, IPPROTO_UDP, REFUSAL_OTHER, 1},
-        {{address_from_u32(1), 80}, IPPROTO_TCP, REFUSAL_INTERNAL, 1},
+        {{address_from_u32(1), 80}, IPPROTO_TCP, REFUSAL_OTHER, .count = 1},
+        {{address_from_u32(2), 80}, IPPROTO_TCP, REFUSAL_OTHER, .count = 1},
+        {{address_from_u32(1), 81}, IPPROTO_TCP, REFUSAL_OTHER, .count = 1},
+        {{address_from_u32(1), 80}, IPPROTO_UDP, REFUSAL_OTHER, .count = 1},
+        {{address_from_u32(1), 80}, IPPROTO_TCP, REFUSAL_INTERNAL, .count = 1},
     };
     struct refusal_batch batch = {0};
     for (size_t i = 0; i < 3 * ARRAY_LENGTH(refusals); i++)
