@@ -125,6 +125,7 @@ static bool do_add(struct monitor_job *job)
         return error_memory(&job->error);
     *sandbox = (struct monitor_sandbox){.monitor = job->monitor,
                                         .handle = job->command->handle,
+                                        .subnet = add->subnet.whole,
                                         .cut = add->cut,
                                         .wants_hints = add->wants_hints,
                                         .ledger_fd = fd_take(&job->message->fds[0])};
@@ -225,6 +226,11 @@ static bool do_packet(struct monitor_job *job)
     if (packet->match == REFUSAL_PORT) {
         decision.event = EVENT_CONNECT;
         decision.flow = ++sandbox->traffic->flows;
+        if (decision.to.host.address.version &&
+            range_contains(&sandbox->subnet, &packet->to.address)) {
+            decision.verdict = verdict_deny(REASON_NO_RULE);
+            decision.detail = "no look-up gave this address";
+        }
     } else {
         decision.event = EVENT_PACKET;
         decision.address = packet->to.address;

@@ -34,6 +34,7 @@ struct monitor_sandbox {
     struct monitor *monitor;
     uint64_t handle;
     struct policy *policy;
+    struct address_range subnet;
     uint16_t host_ports[HOST_PORTS_MAX];
     bool cut, wants_hints;
 
