@@ -3,6 +3,8 @@
 #include "base/hashmap.h"
 #include "rules/layer.h"
 
+#include <string.h>
+
 #define NAMED_MAX 8 /* in one list */
 
 /* A list with commas that is being appended to `out`. */
@@ -40,7 +42,7 @@ static void add_values(struct buffer *out, const char *before, const struct poli
     struct name_list list = {.out = out, .before = before};
     const char *value;
     for (size_t i = 0; (value = policy_run_value(policy, key, i)); i++)
-        name_list_add(&list, text_of(value));
+        name_list_add(&list, text_of(strcmp(value, RUN_PROJECT) == 0 ? "the project" : value));
     name_list_end(&list);
 }
 

@@ -7,6 +7,7 @@
 #include "rules/policy.h"
 
 #define RUN_VALUES_MAX 256 /* in each list */
+#define RUN_PROJECT ":/"   /* in a path, as in git: the top of the work tree */
 #define RUN_NAME_MAX 64
 #define RUN_VALUE_LENGTH_MAX (32 * 1024)
 

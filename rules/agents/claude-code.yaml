@@ -1,4 +1,4 @@
-# Anthropic's Claude Code, in the working folder
+# Anthropic's Claude Code
 presets:
   - anthropic:inference
 allow:
@@ -20,7 +20,7 @@ login:
   - GET https://api.anthropic.com/api/oauth/profile
   - GET https://api.anthropic.com/api/oauth/claude_cli/roles
 files:
-  write: [.]
+  write: [":/"]  # the top of the repository, or else the working folder
 run:
   name: claude-code
   private_home: claude-code
@@ -34,10 +34,15 @@ run:
   setup: |
     mkdir -p ~/.claude
     # Postern limits the hosts, so Claude Code's sandbox and WebFetch need not.
+    # For uid 0, that sandbox cannot mount a /proc of its own.
     [ -e ~/.claude/settings.json ] || cat > ~/.claude/settings.json <<END
     {
       "skipWebFetchPreflight": true,
-      "sandbox": {"network": {"allowedDomains": ["*"]}, "filesystem": {"allowWrite": ["~"]}}
+      "sandbox": {
+        "network": {"allowedDomains": ["*"]},
+        "filesystem": {"allowWrite": ["~"]},
+        "enableWeakerNestedSandbox": $([ "$(id -u)" = 0 ] && echo true || echo false)
+      }
     }
     END
     if [ -z "$ANTHROPIC_API_KEY$CLAUDE_CODE_OAUTH_TOKEN" ]; then
@@ -48,12 +53,21 @@ run:
     Or log in here. That login is kept for this project, and all that the agent runs can read it.
     END
     elif ! grep -qs '"hasCompletedOnboarding": *true' ~/.claude.json; then
-      # Answers the first start's questions about the key and the folder.
+      # Answers the first start's questions.
+      project=$(git rev-parse --show-toplevel 2>/dev/null || pwd -P)
       cat > ~/.claude.json <<END
     {
       "hasCompletedOnboarding": true,
-      "customApiKeyResponses": {"approved": ["$(printf %s "$ANTHROPIC_API_KEY" | tail -c 20)"]},
-      "projects": {"$(pwd -P | sed 's/["\\]/\\&/g')": {"hasTrustDialogAccepted": true}}
+      "projects": {
+        "$(printf %s "$project" | sed 's/["\\]/\\&/g')": {"hasTrustDialogAccepted": true}
+      }
     }
     END
+    fi
+    # It asks whether to use each new key, and the answer that it recommends is no.
+    ending=$(printf %s "$ANTHROPIC_API_KEY" | tail -c 20)
+    if [ -n "$ending" ] && ! grep -q -e "\"$ending\"" ~/.claude.json; then
+      grep -q '"customApiKeyResponses"' ~/.claude.json ||
+        sed -i '1s/{/{"customApiKeyResponses": {"approved": []},/' ~/.claude.json
+      sed -i "s/\"approved\": \[/&\"$ending\",/; s/\"$ending\",\]/\"$ending\"]/" ~/.claude.json
     fi

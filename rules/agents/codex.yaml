@@ -1,4 +1,4 @@
-# OpenAI's Codex, in the working folder
+# OpenAI's Codex
 presets:
   - openai:inference
 secrets:
@@ -13,11 +13,15 @@ login:
   - POST https://chatgpt.com/backend-api/codex/responses tool=none
   - POST https://chatgpt.com/backend-api/codex/responses/compact tool=none
   - GET https://chatgpt.com/backend-api/codex/models
+  - GET https://chatgpt.com/backend-api/wham/accounts/check
+  - GET https://chatgpt.com/backend-api/wham/config/bundle
+  - GET https://chatgpt.com/backend-api/wham/usage
 quiet:
-  # No setting turns this off.
+  # No setting turns these off.
+  - GET https://chatgpt.com/backend-api/wham/**
   - GET https://raw.githubusercontent.com/openai/codex/main/announcement_tip.toml
 files:
-  write: [.]
+  write: [":/"]  # the top of the repository, or else the working folder
 run:
   name: codex
   private_home: codex
@@ -46,13 +50,12 @@ run:
 
     [sandbox_workspace_write]
     network_access = true
-    writable_roots = [$({ echo ~
-      git rev-parse --path-format=absolute --git-dir --git-common-dir 2>/dev/null || echo "$PWD/.git"
-    } | quoted | uniq | paste -sd,)]
-
-    [projects.$(pwd -P | quoted)]
-    trust_level = "trusted"
+    writable_roots = [$({ echo ~; git rev-parse --path-format=absolute --show-toplevel --git-dir \
+      --git-common-dir 2>/dev/null || echo "$PWD/.git"; } | quoted | uniq | paste -sd,)]
     END
+    heading="[projects.$(pwd -P | quoted)]"
+    grep -qF -e "$heading" ~/.codex/config.toml ||
+      printf '\n%s\ntrust_level = "trusted"\n' "$heading" >> ~/.codex/config.toml
     # In a terminal, Codex takes a key only from this file. A login made inside is put aside.
     auth=~/.codex/auth.json
     if grep -qs '"postern": true' "$auth"; then rm "$auth"; fi

@@ -51,6 +51,7 @@ static void add_environment(struct path_list *variables, const struct manifest *
     path_list_add(variables, "GIT_WORK_TREE=.");
     path_list_add(variables, "GIT_ALLOW_PROTOCOL=");
     path_list_add(variables, "GIT_NO_REPLACE_OBJECTS=1");
+    path_list_add(variables, "GIT_NO_LAZY_FETCH=1");
     if (call->index)
         path_list_add(variables, "GIT_INDEX_FILE=%s", call->index);
     if (!call->user_settings)

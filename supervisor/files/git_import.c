@@ -28,6 +28,7 @@
 
 /* If git refuses the changed refs together, this many are tried one by one. */
 #define SINGLE_REFS_MAX 1000
+#define SHALLOW_SIZE_MAX (256 * 1024)
 #define STASH_LOG_MAX (1024 * 1024)
 #define STASH_MESSAGE_MAX 1024
 #define EMPTY_PACK_MAX 44
@@ -90,6 +91,13 @@ static bool export_files(struct import *import)
     return import->exported || error_system(import->error, "cannot read the run's objects");
 }
 
+static bool is_partial_clone(const struct import *import)
+{
+    CLEANUP(path_list_free) struct path_list marks = {0};
+    path_list_add_matches(&marks, import->common_dir, "objects/pack/*.promisor");
+    return marks.count > 0;
+}
+
 /* `wanted` has an object id on each line. */
 static bool import_objects(struct import *import, struct text wanted)
 {
@@ -113,13 +121,86 @@ static bool import_objects(struct import *import, struct text wanted)
                                   .input = buffer_text(&input),
                                   .output_fd = pack};
     const struct git_call receive = {.git_dir = import->git_dir, .input_fd = pack};
+    /* What a partial clone fetched refers to objects that only its remote has. */
+    bool partial = is_partial_clone(import);
     return export_files(import) &&
            git_run(import->manifest, &send,
-                   GIT_WORDS("pack-objects", "--revs", "--local", "--stdout", "--quiet"),
+                   GIT_WORDS("pack-objects", "--revs", "--local", "--stdout", "--quiet",
+                             partial ? "--missing=allow-any" : "--missing=error"),
                    import->error) &&
            (lseek(pack, 0, SEEK_END) <= EMPTY_PACK_MAX ||
-            git_run(import->manifest, &receive, GIT_WORDS("index-pack", "--stdin", "--strict"),
+            git_run(import->manifest, &receive,
+                    partial ? GIT_WORDS("index-pack", "--stdin", "--fsck-objects", "--promisor")
+                            : GIT_WORDS("index-pack", "--stdin", "--strict"),
                     import->error));
+}
+
+/* Appends to `chosen` those ids in `ids`, one a line, for which git's answer is `kind`. */
+static bool choose_objects(const struct import *import, struct git_call call, struct text ids,
+                           const char *kind, struct buffer *chosen)
+{
+    CLEANUP(buffer_free) struct buffer answers = BUFFER(4 * SHALLOW_SIZE_MAX);
+    call.input = ids;
+    call.output = &answers;
+    if (!git_run(import->manifest, &call,
+                 GIT_WORDS("cat-file", "--batch-check=%(objectname) %(objecttype)"), import->error))
+        return false;
+    for (struct text rest = buffer_text(&answers); rest.length;) {
+        struct text answer = text_split(&rest, '\n');
+        struct text id = text_split(&answer, ' ');
+        if (git_is_object_id(id) && text_equal(answer, text_of(kind)))
+            buffer_format(chosen, "%.*s\n", TEXT_ARGUMENTS(id));
+    }
+    return !chosen->failed || error_memory(import->error);
+}
+
+/* Appends to the user's list the commits in the run's that the user lacks. */
+static bool add_shallow(struct import *import, struct text listed, struct buffer *list)
+{
+    CLEANUP(buffer_free) struct buffer ids = BUFFER(SHALLOW_SIZE_MAX + 1);
+    CLEANUP(buffer_free) struct buffer commits = BUFFER(SHALLOW_SIZE_MAX + 1);
+    size_t id_length = text_find(buffer_text(list), '\n');
+    while (listed.length) {
+        struct text id = text_split(&listed, '\n');
+        if (git_is_object_id(id) && id.length == id_length)
+            buffer_format(&ids, "%.*s\n", TEXT_ARGUMENTS(id));
+    }
+    const struct git_call of_run = {.git_dir = import->export_dir.text, .untrusted = true};
+    const struct git_call of_user = {.git_dir = import->git_dir};
+    bool done = export_files(import) &&
+                choose_objects(import, of_run, buffer_text(&ids), "commit", &commits) &&
+                choose_objects(import, of_user, buffer_text(&commits), "missing", list);
+    import->exported = false; /* the export has the old list */
+    return done;
+}
+
+/*
+ * `git fetch --depth` brings commits without their parents. Only a repository that is shallow
+ * already takes such marks, and only for commits that it lacks, so that none of its history is cut.
+ */
+static bool import_shallow(struct import *import)
+{
+    CLEANUP(buffer_free) struct buffer run = BUFFER(SHALLOW_SIZE_MAX);
+    CLEANUP(buffer_free) struct buffer user = BUFFER(2 * SHALLOW_SIZE_MAX);
+    struct path path = path_in(import->common_dir, "shallow");
+    struct path lock = path_in(import->common_dir, "shallow.lock");
+    if (!tree_read(path.text, &user) ||
+        !tree_read(path_in(import->private_dir.text, "shallow").text, &run) ||
+        text_equal(buffer_text(&run), buffer_text(&user)))
+        return true;
+    CLEANUP(fd_close) int fd = open_no_links(lock.text, O_WRONLY | O_CREAT | O_EXCL);
+    if (fd < 0)
+        return error_system(import->error, "cannot make %s", lock.text);
+    buffer_free(&user);
+    bool done =
+        (tree_read(path.text, &user) || error_system(import->error, "cannot read %s", path.text)) &&
+        add_shallow(import, buffer_text(&run), &user) &&
+        ((file_write_fd(fd, buffer_text(&user)) && fsync(fd) == 0 &&
+          rename(lock.text, path.text) == 0) ||
+         error_system(import->error, "cannot write %s", path.text));
+    if (!done)
+        (void)unlink(lock.text);
+    return done;
 }
 
 /* `commands` are lines for `git update-ref --stdin`, which applies all or none. */
@@ -457,8 +538,8 @@ static bool import_all(struct import *import)
         return false;
     find_checked_out(import);
     /* Every step is tried, and the first failure is reported. Deleting frees names for new refs. */
-    bool (*const steps[])(struct import *) = {import_deletions, import_refs, import_head,
-                                              import_stashes, import_index};
+    bool (*const steps[])(struct import *) = {import_shallow, import_deletions, import_refs,
+                                              import_head,    import_stashes,   import_index};
     struct error first = {0};
     for (size_t i = 0; i < ARRAY_LENGTH(steps); i++)
         if (!steps[i](import) && !first.message[0])

@@ -278,6 +278,47 @@ static bool ignore_hidden(const struct manifest *manifest, const char *top, cons
     return true;
 }
 
+/* Only from settings that lie outside the repository, since they can name any file. */
+static struct path user_excludes(const struct manifest *manifest,
+                                 const struct repository *repository)
+{
+    const char *home = manifest->user->home ? manifest->user->home : "";
+    const char *config = manifest->user->other_user ? NULL : getenv("XDG_CONFIG_HOME");
+    struct path file = config && config[0] == '/' ? path_in(config, "git/ignore")
+                                                  : path_in(home, ".config/git/ignore");
+    struct setting setting;
+    for (struct text rest = buffer_text(&repository->settings); settings_next(&rest, &setting);) {
+        if (!text_equal(setting.key, TEXT("core.excludesfile")))
+            continue;
+        const char *origin = setting.origin.data, *value = setting.value.data;
+        if (origin[0] != '/' || path_within(origin, repository->top) ||
+            path_within(origin, repository->common_dir.text))
+            file.text[0] = '\0';
+        else
+            file = text_starts(setting.value, TEXT("~/")) ? path_in(home, value + 2)
+                                                          : path_from(repository->top, value);
+    }
+    return file;
+}
+
+/* The home folder is hidden, and without these patterns `git add .` would take the likes of .env.
+ */
+static bool copy_user_excludes(const struct manifest *manifest, const struct repository *repository,
+                               const char *private_dir)
+{
+    struct path given = user_excludes(manifest, repository), real;
+    CLEANUP(buffer_free) struct buffer patterns = BUFFER(SETTINGS_SIZE_MAX);
+    CLEANUP(buffer_free) struct buffer setting = BUFFER(3 * PATH_MAX);
+    if (path_list_containing(&manifest->lists[MANIFEST_WRITE], given.text) ||
+        !realpath(given.text, real.text) || !tree_read(real.text, &patterns))
+        return true;
+    buffer_add(&setting, TEXT("[core]\n\texcludesFile = \""));
+    add_escaped(&setting, repository->git_dir.text, "\"\\");
+    buffer_add(&setting, TEXT("/info/user-exclude\"\n"));
+    return tree_append(path_in(private_dir, "info/user-exclude").text, buffer_text(&patterns)) &&
+           tree_append(path_in(private_dir, "config").text, buffer_text(&setting));
+}
+
 static bool make_private(struct manifest *manifest, struct file_view *view,
                          const struct repository *repository, struct error *error)
 {
@@ -290,7 +331,8 @@ static bool make_private(struct manifest *manifest, struct file_view *view,
     if (tree_exists(path_in(repository->common_dir.text, "reftable").text))
         return error_set(error, "its refs are in the reftable format, which Postern cannot read; "
                                 "run 'git refs migrate --ref-format=files'");
-    if (mkdir(dir.text, 0700) != 0 || !copy_files(repository, dir.text, private_dir.text))
+    if (mkdir(dir.text, 0700) != 0 || !copy_files(repository, dir.text, private_dir.text) ||
+        !copy_user_excludes(manifest, repository, private_dir.text))
         return error_system(error, "cannot copy it to %s", dir.text);
     if (!copy_refs(repository, dir.text, private_dir.text, error) ||
         !ignore_hidden(manifest, repository->top, private_dir.text, error))

@@ -34,11 +34,37 @@ bool layout_conceals(const struct layout *layout, const char *path)
     return is_empty_kind(file_view_find(&layout->view, path));
 }
 
+/*
+ * The top of the repository that holds the working folder, or else that folder. A repository of
+ * dotfiles at the home folder does not count, nor one in /tmp or of another owner.
+ */
+static bool find_project(const char *home, struct path *project, struct error *error)
+{
+    struct stat own, dir, git;
+    if (!getcwd(project->text, sizeof project->text) || stat(".", &own) != 0)
+        return error_system(error, "cannot find the working folder");
+    for (struct path at = *project;
+         at.text[0] && at.text[1] && !(home && path_within(home, at.text)) &&
+         stat(at.text, &dir) == 0 && dir.st_uid == own.st_uid && !(dir.st_mode & S_ISVTX);
+         at = path_parent(&at)) {
+        if (lstat(path_in(at.text, ".git").text, &git) == 0) {
+            *project = at;
+            break;
+        }
+    }
+    return true;
+}
+
 static bool make_absolute(const char *given, const char *home, struct path *path,
                           struct error *error)
 {
     if (!given[0])
         return error_set(error, "the path is empty");
+    if (text_starts(text_of(given), TEXT(RUN_PROJECT))) {
+        struct path project;
+        return find_project(home, &project, error) &&
+               path_format(path, error, "%s%s", project.text, given[2] ? given + 1 : "");
+    }
     if (given[0] != '~' || (given[1] && given[1] != '/'))
         return path_absolute(path, given, error);
     return home ? path_format(path, error, "%s%s", home, given + 1)
@@ -371,7 +397,7 @@ static bool add_lasting_home(struct layout *layout, const char *given, struct er
     return true;
 }
 
-/* A profile makes the working folder writable, wherever its user happens to be. */
+/* A profile makes the project writable, wherever its user happens to be. */
 static bool check_project(const struct layout *layout, struct error *error)
 {
     const char *writable =
@@ -387,9 +413,7 @@ static bool add_private_home(struct layout *layout, const char *name,
                              const struct workload_user *user, struct error *error)
 {
     struct path state, project, dir;
-    if (!getcwd(project.text, sizeof project.text))
-        return error_system(error, "cannot find the working folder");
-    return manifest_state_dir(user, &state, error) &&
+    return find_project(layout->home, &project, error) && manifest_state_dir(user, &state, error) &&
            path_format(&dir, error, "%s/homes/%s/%.100s-%.16s", state.text, name,
                        strrchr(project.text, '/') + 1, digest_of(text_of(project.text)).hex) &&
            add_lasting_home(layout, dir.text, error);

@@ -31,6 +31,6 @@ void layout_free(struct layout *layout);
 bool layout_find_work_tree(const struct layout *layout, const char *dir, char top[PATH_MAX]);
 /* Whether the view shows an empty folder in place of the host's `path`. */
 bool layout_conceals(const struct layout *layout, const char *path);
-/* Resolves `~`, a relative path and symbolic links. The end of the path need not exist. */
+/* Resolves `~`, `:/`, a relative path and symbolic links. The end of the path need not exist. */
 MUST_USE bool layout_resolve(const char *given, const char *home, char real[PATH_MAX],
                              struct error *error);

@@ -207,7 +207,9 @@ static void add_command(struct string_list *words, struct buffer *script,
     for (size_t i = 0; (part = policy_run_value(policy, RUN_SETUP, i)); i++)
         buffer_format(script, "set -e\n%s\n", part);
     if (policy_run_last(policy, RUN_SETUP)) {
-        buffer_add(script, TEXT("exec \"$@\""));
+        buffer_add(script, TEXT("command -v -- \"$1\" >/dev/null || [ -e \"$1\" ] || { echo >&2 "
+                                "\"postern: $1: command not found; check its spelling and PATH\"; "
+                                "exit 127; }\nexec \"$@\""));
         string_list_add(words, "/bin/sh");
         string_list_add(words, "-c");
         string_list_add(words, buffer_string(script));

@@ -66,8 +66,7 @@ class ClaudeCode:
             terminal.wait_for(text)
             terminal.press("Enter")
         terminal.wait_for("Paste code")
-        state = re.search(r"state=([\w-]+)", re.sub(r"\n(?=\S)", "", terminal.screen()))[1]
-        terminal.tmux("send-keys", "-l", f"code#{state}")
+        terminal.tmux("send-keys", "-l", "code#state")
         time.sleep(0.5)
         terminal.press("Enter")
         for text in ("Login successful", "Security notes"):
@@ -100,6 +99,9 @@ class Codex:
             "/v1/responses": self.api,
             "/backend-api/codex/responses": self.api,
             "/backend-api/codex/models": reply_json({"models": []}),
+            "/backend-api/wham/accounts/check": reply_json({"accounts": [{
+                "id": "a", "workspace_backend_origin": "https://chatgpt.com",
+                "account_routing_override": "NO_CONSTRAINT"}]}),
             "/api/accounts/deviceauth/usercode": reply_json(
                 {"device_auth_id": "d", "user_code": "CODE", "interval": "1"}),
             "/api/accounts/deviceauth/token": reply_json(
@@ -166,7 +168,7 @@ def do_the_job(developer, agent, launch, env):
     assert developer.outside("git rev-parse HEAD^") == before
     assert developer.outside("git show HEAD:./installed").endswith("1.0.0")
     assert developer.outside("git rev-parse HEAD") in developer.outside("git ls-remote origin")
-    left = developer.outside("git status --porcelain --ignored .").split("\n")
+    left = developer.outside("git status --porcelain --ignored").split("\n")
     assert {line.rstrip("/").split("/")[-1].split()[-1] for line in left} <= {
         "job", "node_modules", "package.json", "package-lock.json"}
 
@@ -194,7 +196,7 @@ def test_it_works_in_a_subfolder_and_a_linked_work_tree(developer, agent, place)
     developer.outside("mkdir src; touch src/a; git add src; git commit -qm src;"
                       "git worktree add -qb linked '../linked \"tree\"'")
     developer.project = developer.postern.home / place
-    do_the_job(developer, agent, without_a_terminal, {agent.variable: agent.key})
+    do_the_job(developer, agent, in_a_terminal, {agent.variable: agent.key})
 
 
 @as_user

@@ -48,10 +48,11 @@ def test_a_printed_profile_is_the_whole_profile(postern, path):
 def test_each_agent_and_project_has_a_lasting_home_that_no_other_run_sees(postern):
     project = Project(postern)
     project.inside("echo kept > ~/note; test ! -e ~/.ssh", "--agent codex")
-    assert project.inside("cat ~/note", "--agent codex").stdout == "kept\n"
+    assert project.inside("cat ~/note; touch ../top", "--agent codex",
+                          cwd=project.path / "src").stdout == "kept\n"
     search = "test -z \"$(find ~ -name note)\""
     project.inside(search, "--agent claude-code")
-    project.inside(search, "--agent codex", cwd=project.path / "src")
+    project.inside(search, "--agent codex", cwd=postern.write("other/file", "").parent)
     project.inside(search, "")
     assert not (postern.home / "note").exists()
 
@@ -151,7 +152,8 @@ def test_a_timeout_a_failed_setup_and_the_commands_own_words(postern):
     assert (run.status, run.stdout) == (1, "")
     flags = policy(postern, "run: {setup: 'true'}")
     assert postern.run(flags, ["printf", "[%s]", "a b", "$HOME", ""]).stdout == "[a b][$HOME][]"
-    assert postern.run(flags, ["no-such-program"]).status == 127
+    run = postern.run(flags, ["no-such-program"])
+    assert run.status == 127 and "no-such-program: command not found" in run.stderr
 
 
 @pytest.mark.parametrize("flags, text, message", [

@@ -252,3 +252,60 @@ def test_a_submodule_cloned_inside_is_set_aside_with_its_commits(postern):
     project.inside("git -c protocol.file.allow=always submodule -q add ../lib lib;"
                    "git commit -qm added", "--write . --read ../lib")
     assert project.set_aside() == [".git", "modules"] and project.subjects()[0] == "added"
+
+
+@only_user
+@pytest.mark.parametrize("setup", [
+    "mkdir -p ~/.config/git; echo .env > ~/.config/git/ignore",
+    "echo .env > ~/real; ln -s real ~/ignore; git config --global core.excludesFile '~/ignore'",
+])
+def test_what_the_user_ignores_everywhere_is_not_committed(postern, setup):
+    project = Project(postern, f"echo key > .env; {setup}")
+    project.inside("touch new; git add .; git commit -qm second")
+    assert project.outside("git ls-files").split() == ["new", "src/a", "top"]
+
+
+@only_user
+def test_a_repositorys_settings_bring_in_no_file_of_the_home(postern):
+    project = Project(postern, "git config core.excludesFile '~/.ssh/id'")
+    project.inside("! grep -r 'private key' .")
+
+
+@only_user
+@pytest.mark.parametrize("clone, fetch", [("--depth 1", "--depth 1"), ("--filter=blob:none", "")])
+def test_a_fetch_into_a_shallow_or_partial_clone_comes_back(postern, clone, fetch):
+    project = Project(postern, f"""
+        git config uploadpack.allowFilter true; git clone -q {clone} file://$PWD ../clone
+        for text in two three; do echo $text > top; git commit -qam $text; done""")
+    path = postern.home / "clone"
+    project.inside(f"git fetch -q {fetch};"
+                   "git switch -qc new origin/main; git commit -q --allow-empty -m mine",
+                   "--write . --read ../project", cwd=path)
+    assert project.subjects(cwd=path)[:2] == ["mine", "three"]
+    assert project.outside("git fsck --no-dangling; git gc -q; git status -s; git show HEAD:top",
+                           path) == "three"
+
+
+@only_user
+@pytest.mark.parametrize("depth", ["", "--depth 3"])
+def test_a_run_cannot_cut_the_users_history(postern, depth):
+    project = Project(postern, "for n in 2 3 4; do git commit -q --allow-empty -m $n; done;"
+                               f"git clone -q {depth} file://$PWD ../clone")
+    path = postern.home / "clone"
+    before = project.subjects(cwd=path)
+    project.inside("""ids=$(git rev-parse HEAD HEAD:top; git rev-parse HEAD | tr a-f A-F)
+                      printf '%s\\n' $ids $(printf %064d 1) nonsense >> .git/shallow""", cwd=path)
+    assert project.subjects(cwd=path) == before
+    assert project.outside("git fsck; cat .git/shallow 2>/dev/null | wc -l", path) == (
+        "1" if depth else "0")
+
+
+@only_user
+def test_the_whole_project_can_be_named_from_a_subfolder(postern):
+    project = Project(postern, "git switch -qc other; echo new > top; git commit -qam other;"
+                               "git switch -q main; git init -q ~; mkdir ~/plain")
+    postern.write("project/.env", "key")
+    project.inside("echo two > a; git commit -qam second; git rebase -q other; ! cat ../.env",
+                   "--write :/ --hide :/.env", cwd=project.path / "src")
+    assert project.subjects() == ["second", "other", "first"]
+    project.inside("touch made; test ! -e ~/.ssh", "--write :/", cwd=postern.home / "plain")
