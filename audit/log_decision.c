@@ -42,7 +42,9 @@ void record_add_decision(struct record *record, const struct log_decision *decis
         record_number(record, "flow", decision->flow);
     if (decision->request_id)
         record_number(record, "request", decision->request_id);
-    record_string(record, "decision", decision_name(decision->verdict.decision));
+    record_string(record, "decision",
+                  decision->is_deferred ? LOG_DECISION_DEFERRED
+                                        : decision_name(decision->verdict.decision));
     record_string(record, "reason", reason_name(decision->verdict.reason));
     add_destination(record, decision);
     record_string(record, "via", decision->via);

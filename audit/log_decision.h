@@ -35,10 +35,11 @@ struct log_decision {
     struct client_socket socket;        /* is not logged, but leads to `process` */
     const struct process_info *process; /* if NULL, monitor_log_decision looks it up */
     bool inspected, ech;
-    uint32_t count;  /* identical attempts, if more than one */
-    bool uncounted;  /* part of an attempt that another record counts */
-    bool whole_host; /* no request is allowed there, so the hint names the host */
-    bool quiet;      /* gives no hint */
+    uint32_t count;   /* identical attempts, if more than one */
+    bool uncounted;   /* part of an attempt that another record counts */
+    bool whole_host;  /* no request is allowed there, so the hint names the host */
+    bool is_deferred; /* a look-up that got a stand-in, and waits for a yes to a connection */
+    bool quiet;       /* gives no hint */
 };
 
 /* A `close` record. */

@@ -1,10 +1,10 @@
 #include "audit/log_event.h"
 
 static const char *const names[EVENT_COUNT] = {
-    [EVENT_START] = "start",     [EVENT_STOP] = "stop",       [EVENT_DNS] = "dns",
-    [EVENT_CONNECT] = "connect", [EVENT_REQUEST] = "request", [EVENT_RESPONSE] = "response",
-    [EVENT_PACKET] = "packet",   [EVENT_CLOSE] = "close",     [EVENT_POLICY] = "policy",
-    [EVENT_LOST] = "lost",
+    [EVENT_START] = "start",     [EVENT_STOP] = "stop",         [EVENT_DNS] = "dns",
+    [EVENT_CONNECT] = "connect", [EVENT_REQUEST] = "request",   [EVENT_RESPONSE] = "response",
+    [EVENT_PACKET] = "packet",   [EVENT_CLOSE] = "close",       [EVENT_POLICY] = "policy",
+    [EVENT_LOST] = "lost",       [EVENT_QUESTION] = "question", [EVENT_ANSWER] = "answer",
 };
 
 const char *log_event_name(enum log_event event)

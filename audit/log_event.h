@@ -3,6 +3,9 @@
 
 #include "base/text.h"
 
+/* The `decision` of a `dns` record that neither allows nor denies. */
+#define LOG_DECISION_DEFERRED "ask"
+
 enum log_event {
     EVENT_OTHER, /* never written: how a reader sees an event of a later version */
     EVENT_START,
@@ -15,6 +18,8 @@ enum log_event {
     EVENT_CLOSE,
     EVENT_POLICY,
     EVENT_LOST,
+    EVENT_QUESTION,
+    EVENT_ANSWER,
     EVENT_COUNT,
 };
 

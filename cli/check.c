@@ -20,11 +20,12 @@ static bool summarize(const struct policy *policy, size_t warnings, struct buffe
     struct digest digest;
     if (!policy_digest(policy, &digest))
         return false;
-    buffer_format(out,
-                  "valid: mode %s, allow rules %zu, deny rules %zu, secrets %zu, warnings %zu\n"
-                  "sha256: %s\n",
-                  policy_mode_name(policy_mode(policy)), counts[0], counts[1],
-                  policy_secret_count(policy), warnings, digest.hex);
+    buffer_format(out, "valid: mode %s, allow rules %zu, deny rules %zu, ",
+                  policy_mode_name(policy_mode(policy)), counts[0], counts[1]);
+    if (policy_ask_rule_count(policy))
+        buffer_format(out, "ask rules %zu, ", policy_ask_rule_count(policy));
+    buffer_format(out, "secrets %zu, warnings %zu\nsha256: %s\n", policy_secret_count(policy),
+                  warnings, digest.hex);
     return true;
 }
 

@@ -4,9 +4,9 @@
 extern const struct command command_run, command_recover;
 
 /* The daemon and its clients. */
-extern const struct command command_serve, command_attach, command_assign, command_grant,
-    command_revoke, command_detach, command_ls, command_reload, command_cut, command_resume,
-    command_verify, command_metrics_server;
+extern const struct command command_serve, command_attach, command_assign, command_ask,
+    command_grant, command_revoke, command_detach, command_ls, command_reload, command_cut,
+    command_resume, command_verify, command_metrics_server;
 
 /* Secrets. */
 extern const struct command command_renewer;
@@ -35,6 +35,7 @@ const struct command *const commands[] = {
     &command_metrics_server,
     &command_attach,
     &command_assign,
+    &command_ask,
     &command_grant,
     &command_revoke,
     &command_detach,

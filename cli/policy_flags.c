@@ -16,6 +16,7 @@ const struct flag policy_flags[] = {
     {"internal", "NAME=CIDR", true, "let NAME resolve to these internal addresses"},
     {"secret", "VAR=RULE", true, "keep $VAR outside, and put it into requests that match RULE"},
     {"audit", NULL, false, "let through what no rule allows, and log it"},
+    {"ask", NULL, false, "hold what no rule allows until a person answers; see postern ask"},
     {"inspect", NULL, false, "open all TLS, so that every request is logged"},
     {NULL, NULL, false, NULL},
 };

@@ -99,6 +99,7 @@ const struct command command_run = {
                                           {"The run", run_flags},
                                           {"The command", workload_flags},
                                           {"Files", files_flags},
+                                          {"Asking", asking_flags},
                                           {"Upstream", upstream_flags},
                                           {0}},
     .operands_least = 1,

@@ -135,6 +135,7 @@ const struct command command_serve = {
                 "postern serve --listen 3128 --allow pypi.org",
     .groups = (const struct flag_group[]){{"Policy", policy_flags},
                                           {"The daemon", serve_flags},
+                                          {"Asking", asking_flags},
                                           {"Upstream", upstream_flags},
                                           {0}},
     .run = run,

@@ -4,11 +4,20 @@
 #include "cli/policy_flags.h"
 #include "cli/renewer.h"
 #include "rules/addr_class.h"
+#include "supervisor/host/ask_command.h"
 #include "supervisor/host/resolv_conf.h"
 #include "supervisor/json_util.h"
+#include "supervisor/sandbox/questions.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+const struct flag asking_flags[] = {
+    {"ask-command", "PROGRAM", false, "have this program answer each question; implies --ask"},
+    {"ask-timeout", "DURATION", false,
+     "refuse what has waited this long for an answer (default: 60s)"},
+    {0},
+};
 
 const struct flag upstream_flags[] = {
     SECRET_COMMAND_FLAG,
@@ -86,6 +95,17 @@ static bool read_plan(const struct arguments *arguments, struct subnet *plan, st
     return true;
 }
 
+static bool read_asking(const struct arguments *arguments, struct settings *settings,
+                        struct error *error)
+{
+    const char *program = arguments_value(arguments, "ask-command");
+    settings->ask_timeout = ASK_TIMEOUT_DEFAULT;
+    if (program && json_object_set_new(settings->sources, "ask", json_true()) != 0)
+        return error_memory(error);
+    return (!program || (settings->ask_command = ask_command_find(program, error))) &&
+           flag_duration(arguments, "ask-timeout", &settings->ask_timeout, error);
+}
+
 bool settings_read(const struct arguments *arguments, struct settings *settings,
                    struct error *error)
 {
@@ -99,6 +119,7 @@ bool settings_read(const struct arguments *arguments, struct settings *settings,
            (settings->secret_commands = secret_command_flags(arguments, error)) &&
            (settings->labels = flag_labels(arguments, error)) &&
            (settings->upstream_cas = flag_values(arguments, "upstream-ca", error)) &&
+           read_asking(arguments, settings, error) &&
            read_resolvers(arguments, &settings->resolvers, error) &&
            read_parent(arguments, &settings->parent, error) &&
            read_plan(arguments, &settings->plan, error);
@@ -110,6 +131,7 @@ void settings_free(struct settings *settings)
     json_decref(settings->secret_commands);
     json_decref(settings->labels);
     json_decref(settings->resolvers);
+    free(settings->ask_command);
     free(settings->upstream_cas);
     free(settings->parent.exceptions);
 }

@@ -5,6 +5,7 @@
 #include "supervisor/sandbox/config.h"
 
 /* For a command's groups: {"Upstream", upstream_flags}. */
+extern const struct flag asking_flags[];
 extern const struct flag upstream_flags[];
 
 /* Also reads the policy flags, --label, --log and --control. Call settings_free even on failure. */

@@ -153,6 +153,52 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Sandbox"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/questions:
+    get:
+      operationId: listQuestions
+      summary: List the questions that wait for an answer, oldest first
+      responses:
+        "200":
+          description: The questions of every sandbox
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [questions]
+                properties:
+                  questions: {type: array, items: {$ref: "#/components/schemas/Question"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/sandboxes/{name}/answer:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    post:
+      operationId: answer
+      summary: Answer a question. 404 if it has been answered or withdrawn
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [question, answer]
+              properties:
+                question: {type: string}
+                answer: {enum: [once, run, always, deny]}
+            example: {question: 5f0c2a7be1d94c36, answer: once}
+      responses:
+        "200":
+          description: The answer is in force
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [question, answer, rule]
+                properties:
+                  question: {type: string}
+                  answer: {type: string}
+                  rule: {type: string}
+                  policy_file: {type: string, description: Where `always` saved the rule}
+                  warning: {type: string, description: "Why `always` did not save it, and acted as `run`"}
+        default: {$ref: "#/components/responses/Error"}
   /v1/sandboxes/{name}/cut:
     parameters: [{$ref: "#/components/parameters/Name"}]
     post:
@@ -320,7 +366,7 @@ components:
     Name: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$"}
     Strings: {type: object, additionalProperties: {type: string}}
     List: {type: array, items: {type: string}}
-    Mode: {enum: [enforce, audit]}
+    Mode: {enum: [enforce, audit, ask]}
     Hash: {type: string, pattern: "^[0-9a-f]{64}$"}
     Held: {type: boolean, description: Whether new sandboxes start cut}
     Variables:
@@ -364,6 +410,7 @@ components:
         internal: {$ref: "#/components/schemas/List"}
         secret: {$ref: "#/components/schemas/List"}
         audit: {type: boolean}
+        ask: {type: boolean}
         inspect: {type: boolean}
     Ports:
       type: array
@@ -430,6 +477,28 @@ components:
             address: {type: string}
             gateway: {type: string}
             dns: {type: string}
+    Question:
+      type: object
+      required: [question, sandbox, labels, time, host, port, proto, reason, rule, waiting]
+      properties:
+        question: {type: string, description: Its id}
+        sandbox: {$ref: "#/components/schemas/Name"}
+        labels: {$ref: "#/components/schemas/Strings"}
+        time: {type: string, description: "When it was asked, as in the log"}
+        host: {type: string}
+        port: {type: integer}
+        proto: {enum: [tcp, tls, http]}
+        method: {type: string, description: If it is about a request}
+        path: {type: string}
+        reason: {type: string, description: "Why it would be denied, as in the log"}
+        rule: {type: string, description: The narrowest rule that would allow it}
+        ask_rule: {type: string, description: The ask rule that covers it}
+        policy_file: {type: string, description: Where `always` would save the rule}
+        waiting: {type: integer, description: Attempts that are held now}
+        program: {type: string}
+        pid: {type: integer}
+        host_pid: {type: integer}
+        parents: {$ref: "#/components/schemas/List"}
     Status:
       type: object
       required: [version, pid, mode, policy_sha256, sandboxes, workers]

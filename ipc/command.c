@@ -1,7 +1,6 @@
 #include "ipc/command.h"
 
 #include "ipc/codec.h"
-#include "ipc/proxy_request.h"
 
 #include <string.h>
 
@@ -111,6 +110,11 @@ static void code_command(struct codec *codec, struct ipc_command *command)
         codec_client_socket(codec, &command->process.socket);
         codec_process(codec, &command->process.process);
         break;
+    case COMMAND_ANSWER:
+        CODEC_RAW(codec, command->answer.wait);
+        CODEC_ENUM(codec, command->answer.outcome, WAIT_OUTCOME_COUNT);
+        codec_string(codec, &command->answer.detail, ANY);
+        break;
     case COMMAND_POLICY:
         code_policy(codec, &command->policy);
         break;
@@ -152,6 +156,12 @@ static void code_report(struct codec *codec, struct ipc_report *report)
         codec_text(codec, &report->hint.grant, HINT_TEXT_MAX);
     } else if (report->type == REPORT_SEARCH) {
         codec_client_socket(codec, &report->socket);
+    } else if (report->type == REPORT_ASK) {
+        CODEC_RAW(codec, report->wait);
+        codec_ask_request(codec, &report->ask);
+        codec_process(codec, &report->process);
+    } else if (report->type == REPORT_WAIT_ENDED) {
+        CODEC_RAW(codec, report->wait);
     } else if (report->type == REPORT_SIGN) {
         codec_destination(codec, &report->sign.to);
         codec_host(codec, &report->sign.name);

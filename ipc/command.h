@@ -10,7 +10,7 @@
 #include "audit/log_decision.h"
 #include "base/subnet.h"
 #include "certs/leaf.h"
-#include "ipc/channel.h"
+#include "ipc/proxy_request.h"
 #include "rules/secret.h"
 #include "wire/nflog.h"
 
@@ -22,6 +22,10 @@
 #define PROCESS_WAIT_US 250000   /* of a record, for its search */
 /* The same for a denial that cuts: less than the time that a proxy then has to tell the client. */
 #define PROCESS_CUT_WAIT_US 5000
+/* A sandbox's attempts that wait for an answer. */
+#define ASK_WAITS_MAX 1024
+/* How long an approved connection has to get its leaf and to dial. */
+#define APPROVAL_SECONDS 120
 
 enum command_type {
     /* To a monitor. */
@@ -39,6 +43,7 @@ enum command_type {
     COMMAND_SETTLE,  /* The proxy has exited: logs its last requests, and saves the counters. */
     COMMAND_PROCESS, /* Answers REPORT_SEARCH. */
     COMMAND_REMOVE,
+    COMMAND_ANSWER, /* Ends a wait that REPORT_ASK began. */
     /* To both. */
     COMMAND_POLICY, /* [the layers] A proxy ends the flows that the new policy does not allow. */
     /* To a proxy. */
@@ -115,6 +120,19 @@ struct process_command {
     struct process_info process;
 };
 
+enum wait_outcome {
+    WAIT_REFUSED,
+    WAIT_APPROVED,
+    WAIT_JUDGE_AGAIN, /* the policy no longer asks about it */
+    WAIT_OUTCOME_COUNT,
+};
+
+struct answer_command {
+    uint64_t wait;
+    enum wait_outcome outcome;
+    const char *detail; /* of a refusal */
+};
+
 /* Only a proxy gets secrets. */
 struct policy_command {
     size_t secret_count;
@@ -166,6 +184,7 @@ struct ipc_command {
         struct record_command record;
         struct packet_command packet;
         struct process_command process;
+        struct answer_command answer;
         struct policy_command policy;
         struct start_command start;
         struct {
@@ -179,10 +198,12 @@ enum report_type {
     REPORT_DONE,
     /* From a monitor. */
     REPORT_HINT,
-    REPORT_CUT,       /* The policy's cut_on has cut the sandbox, and that is logged. */
-    REPORT_BAD_PROXY, /* The sandbox's proxy broke the protocol, and must be killed. */
-    REPORT_LOG_STATE, /* `error` says why traffic is refused for the log's sake, or is NULL. */
-    REPORT_SEARCH,    /* Asks which process holds `socket`. */
+    REPORT_CUT,        /* The policy's cut_on has cut the sandbox, and that is logged. */
+    REPORT_BAD_PROXY,  /* The sandbox's proxy broke the protocol, and must be killed. */
+    REPORT_LOG_STATE,  /* `error` says why traffic is refused for the log's sake, or is NULL. */
+    REPORT_SEARCH,     /* Asks which process holds `socket`. */
+    REPORT_ASK,        /* An attempt waits for a person's answer. */
+    REPORT_WAIT_ENDED, /* It has left without one. */
     /* From a proxy, one at a time. */
     REPORT_SIGN,
     /* From a proxy: an origin refused the value of `secret`, or it has expired. */
@@ -218,6 +239,9 @@ struct ipc_report {
     struct sign_report sign;
     struct client_socket socket;
     struct text secret;
+    uint64_t wait; /* the monitor's number for an attempt that waits */
+    struct ask_request ask;
+    struct process_info process; /* behind `ask`, if it is known */
 };
 
 /* Both send at once, and fail as channel_end does. */

@@ -96,6 +96,14 @@ static void code_dial(struct codec *codec, struct dial_request *dial)
     codec_client_socket(codec, &dial->socket);
 }
 
+void codec_ask_request(struct codec *codec, struct ask_request *ask)
+{
+    CODEC_RAW(codec, ask->flow);
+    codec_destination(codec, &ask->to);
+    code_request_info(codec, &ask->request);
+    codec_client_socket(codec, &ask->socket);
+}
+
 static void code_request(struct codec *codec, struct proxy_request *request)
 {
     CODEC_ENUM(codec, request->type, REQUEST_TYPE_COUNT);
@@ -127,6 +135,9 @@ static void code_request(struct codec *codec, struct proxy_request *request)
     case REQUEST_WARNING:
         codec_string(codec, &request->warning.key, HINT_TEXT_MAX);
         codec_string(codec, &request->warning.text, HINT_TEXT_MAX);
+        break;
+    case REQUEST_ASK:
+        codec_ask_request(codec, &request->ask);
         break;
     case REQUEST_CANCEL:
     case REQUEST_TYPE_COUNT:

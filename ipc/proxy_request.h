@@ -28,12 +28,18 @@ enum request_type {
     REQUEST_DIAL,
     /* A call that continues a dial of DIAL_HTTP, under its id. The reply brings the socket. */
     REQUEST_LINE,
-    /* Ends the dial with this id early. */
+    /* Ends the dial, or the wait for an answer, with this id early. */
     REQUEST_CANCEL,
     /* Has later dials try this address of the host last. */
     REQUEST_DEMOTE,
     /* For the user of `postern run`. */
     REQUEST_WARNING,
+    /*
+     * A call, about an attempt that needs a person's yes. The reply is a denial; or
+     * REASON_APPROVED; or another pass, which says that the policy has changed and the attempt must
+     * be judged again.
+     */
+    REQUEST_ASK,
     REQUEST_TYPE_COUNT,
 };
 
@@ -68,6 +74,22 @@ struct dial_request {
     struct client_socket socket;
 };
 
+/* A connection, or a request on it if `request` has a method. */
+struct ask_request {
+    uint64_t flow;
+    struct destination to;
+    struct request_info request;
+    struct client_socket socket;
+};
+
+static inline const struct request_info *ask_request_info(const struct ask_request *ask)
+{
+    return ask->request.method.length ? &ask->request : NULL;
+}
+
+struct codec;
+void codec_ask_request(struct codec *codec, struct ask_request *ask);
+
 struct proxy_request {
     enum request_type type;
     uint32_t id;
@@ -77,6 +99,7 @@ struct proxy_request {
         struct log_response response;
         struct lookup_request lookup;
         struct dial_request dial;
+        struct ask_request ask;
         struct {
             struct text method, target;
         } line;

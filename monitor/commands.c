@@ -134,6 +134,7 @@ static bool do_add(struct monitor_job *job)
     list_init(&sandbox->waiting_dialers);
     programs_init(&sandbox->programs, add->programs);
     requests_init(sandbox);
+    asking_init(&sandbox->asking);
     task_init(&sandbox->log_window, &job->monitor->scheduler, on_log_window);
     dns_cache_init(&sandbox->dns_cache, &job->monitor->network);
     monitor_begin_writing(job->monitor);
@@ -254,6 +255,12 @@ static bool do_proxy(struct monitor_job *job)
     return true;
 }
 
+static bool do_answer(struct monitor_job *job)
+{
+    asking_take_answer(job->sandbox, &job->command->answer);
+    return true;
+}
+
 static bool do_settle(struct monitor_job *job)
 {
     settle(job->sandbox);
@@ -279,6 +286,7 @@ static const struct {
     [COMMAND_PROCESS] = {do_process, 0, true, false},
     [COMMAND_PROXY] = {do_proxy, 1, true, false},
     [COMMAND_SETTLE] = {do_settle, 0, true, false},
+    [COMMAND_ANSWER] = {do_answer, 0, true, false},
     [COMMAND_REMOVE] = {do_remove, 0, true, false},
 };
 

@@ -226,7 +226,10 @@ static bool judge(struct dialer *dialer)
         record->verdict = judge_host_port(dialer);
         return monitor_admit(sandbox, record);
     }
-    record->verdict = record->to.port ? policy_judge_connection(dialer->policy, &record->to)
+    const struct policy *policy = dialer->policy;
+    if (asking_is_approved(&sandbox->asking, record->flow, &record->to))
+        policy = policy_approve_connection(policy, record->to.protocol);
+    record->verdict = record->to.port ? policy_judge_connection(policy, &record->to)
                                       : verdict_deny(REASON_BAD_REQUEST);
     if (verdict_passes(record->verdict) && record->address.version) {
         struct verdict vetted = vet_address(dialer, &record->address);
@@ -243,8 +246,10 @@ static bool pass_socket(struct dialer *dialer)
         deadline_set(&dialer->retry, BACKLOG_RETRY_SECONDS);
         return false;
     }
-    if ((sandbox->cut || dialer->policy != sandbox->policy) && !judge(dialer))
+    bool is_approved = dialer->record.verdict.reason == REASON_APPROVED;
+    if ((sandbox->cut || is_approved || dialer->policy != sandbox->policy) && !judge(dialer))
         return give_up(dialer);
+    asking_end_approval(&sandbox->asking, dialer->record.flow);
     reply(dialer, dialer->fd);
     dialer_free(dialer);
     return false;
@@ -516,6 +521,7 @@ static bool choose_route(struct dialer *dialer)
 static bool await_lookup(struct dialer *dialer)
 {
     const struct host *name = &dialer->record.to.host;
+    dialer->lookup.is_approved = dialer->record.verdict.reason == REASON_APPROVED;
     const struct dns_result *result = lookup_step(&dialer->lookup, &dialer->call, name);
     if (!result)
         return false;

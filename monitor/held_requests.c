@@ -26,6 +26,8 @@ static uint64_t flow_of(const struct proxy_request *request)
         return request->decision.flow;
     case REQUEST_DIAL:
         return request->dial.flow;
+    case REQUEST_ASK:
+        return request->ask.flow;
     case REQUEST_CLOSE:
         return request->close.flow;
     case REQUEST_RESPONSE:
@@ -52,6 +54,9 @@ static const struct client_socket *subject_of(const struct monitor_sandbox *sand
                        ? (struct verdict){DECISION_ALLOW, REASON_HOST_PORT, NULL}
                        : policy_judge_connection(sandbox->policy, &request->dial.to);
         return &request->dial.socket;
+    case REQUEST_ASK:
+        *verdict = verdict_deny(REASON_ASK_RULE);
+        return &request->ask.socket;
     default:
         return NULL;
     }

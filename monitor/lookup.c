@@ -1,11 +1,14 @@
 #include "monitor/lookup.h"
 
 #include "monitor/dns_attempts.h"
+#include "rules/gates.h"
 #include "rules/loopback.h"
 
 #include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#define NO_STAND_IN "no stand-in address is left, or none can be saved"
 
 /* A fixed list, so that a sandbox cannot put a label of its own in a query. */
 static const char *const services[] = {
@@ -53,6 +56,14 @@ static void ask_records(struct lookup *lookup, struct monitor_sandbox *sandbox,
         lookup_fail(lookup, "the look-up is no longer allowed");
 }
 
+static struct verdict lookup_judge(const struct lookup *lookup,
+                                   const struct monitor_sandbox *sandbox, const struct host *name)
+{
+    const struct policy *policy = sandbox->policy;
+    return policy_judge_name(
+        lookup->is_approved ? policy_approve_connection(policy, PROTOCOL_TCP) : policy, name);
+}
+
 /* The only way to the resolver for a sandbox's name. */
 static const struct dns_result *lookup_ask(struct lookup *lookup, struct proxy_call *call,
                                            const struct host *name, const char *records_prefix)
@@ -63,7 +74,7 @@ static const struct dns_result *lookup_ask(struct lookup *lookup, struct proxy_c
             return NULL;
         if (call->log_wait.progress != LOG_DONE)
             return lookup_fail(lookup, "the log cannot be written");
-        if (sandbox->cut || !verdict_passes(policy_judge_name(sandbox->policy, name)))
+        if (sandbox->cut || !verdict_passes(lookup_judge(lookup, sandbox, name)))
             return lookup_fail(lookup, "the look-up is no longer allowed");
         lookup->state = LOOKUP_ASKING;
         lookup->request.owner = &call->task;
@@ -94,7 +105,8 @@ const struct dns_result *lookup_step(struct lookup *lookup, struct proxy_call *c
         lookup->state = LOOKUP_ASKING;
         return &lookup->request.result;
     }
-    struct log_decision decision = judge_name(sandbox, name);
+    struct log_decision decision = {
+        .event = EVENT_DNS, .verdict = lookup_judge(lookup, sandbox, name), .to.host = *name};
     decision.socket = call->socket;
     if (!monitor_log_decision(sandbox, &decision))
         return lookup_fail(lookup, "the look-up was not allowed");
@@ -211,7 +223,7 @@ static void conclude(struct lookup_call *served, const struct dns_result *result
             monitor_log_decision(sandbox, &decision);
     } else if (served->type == DNS_TYPE_A && !assign_fake_ip(served)) {
         decision.verdict = verdict_deny(REASON_LIMIT);
-        decision.detail = "no stand-in address is left, or none can be saved";
+        decision.detail = NO_STAND_IN;
         monitor_log_decision(sandbox, &decision);
     }
     answer_after_log(served, decision.verdict, decision.error);
@@ -253,6 +265,24 @@ static struct verdict judge_and_log(struct lookup_call *served, struct monitor_s
     return passes || !admitted ? decision.verdict : verdict_deny(REASON_LIMIT);
 }
 
+/* The client gets a stand-in and connects, and the connection is what a person is asked about. */
+static void defer(struct lookup_call *served, const struct lookup_request *request)
+{
+    struct monitor_sandbox *sandbox = served->call.sandbox;
+    struct log_decision decision = judge_name(sandbox, &served->name);
+    struct log_decision admission = {
+        .event = EVENT_DNS, .verdict.decision = DECISION_ALLOW, .to = decision.to};
+    if (monitor_admit(sandbox, &admission) && served->type == DNS_TYPE_A &&
+        !assign_fake_ip(served)) {
+        admission.verdict = verdict_deny(REASON_LIMIT);
+        admission.detail = NO_STAND_IN;
+    }
+    decision.socket = admission.socket = request->socket;
+    decision.is_deferred = decision.uncounted = decision.quiet = true;
+    monitor_log_decision(sandbox, verdict_passes(admission.verdict) ? &decision : &admission);
+    answer_after_log(served, admission.verdict, request->prefix.length ? "not-found" : NULL);
+}
+
 void lookup_serve(struct monitor_sandbox *sandbox, uint32_t id,
                   const struct lookup_request *request)
 {
@@ -269,6 +299,10 @@ void lookup_serve(struct monitor_sandbox *sandbox, uint32_t id,
                                                        NULL) == PARENT_UNRESOLVED;
         proxy_call_begin(&served->call, sandbox, id, lookup_call_run, lookup_call_end);
         served->call.socket = request->socket;
+    }
+    if (served && gates_name_needs_yes(sandbox->policy, &request->name)) {
+        defer(served, request);
+        return;
     }
     struct verdict verdict = judge_and_log(served, sandbox, request);
     if (!served)

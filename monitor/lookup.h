@@ -18,7 +18,8 @@ struct lookup {
         LOOKUP_LOGGING,
         LOOKUP_ASKING,
     } state;
-    bool by_parent; /* the parent proxy resolves the name: the result is found, and empty */
+    bool is_approved; /* it is for a connection that a person has approved */
+    bool by_parent;   /* the parent proxy resolves the name: the result is found, and empty */
 };
 
 /* For a dial. NULL until there is a result; the call's task is then scheduled. */

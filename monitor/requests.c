@@ -62,7 +62,8 @@ static void on_decision(struct monitor_sandbox *sandbox, uint32_t id, struct log
 static bool is_call(const struct proxy_request *request)
 {
     return request->type == REQUEST_LOOKUP || request->type == REQUEST_DIAL ||
-           request->type == REQUEST_LINE || (request->type == REQUEST_DECISION && request->id);
+           request->type == REQUEST_LINE || request->type == REQUEST_ASK ||
+           (request->type == REQUEST_DECISION && request->id);
 }
 
 static bool serve(struct monitor_sandbox *sandbox, struct proxy_request *request)
@@ -73,6 +74,7 @@ static bool serve(struct monitor_sandbox *sandbox, struct proxy_request *request
         on_decision(sandbox, request->id, &request->decision);
         return true;
     case REQUEST_CLOSE:
+        asking_end_approval(&sandbox->asking, request->close.flow);
         sandbox_log_close(&sandbox->log, &request->close);
         return true;
     case REQUEST_RESPONSE:
@@ -87,6 +89,10 @@ static bool serve(struct monitor_sandbox *sandbox, struct proxy_request *request
         return dialer_send_line(sandbox, request->id, request->line.method, request->line.target);
     case REQUEST_CANCEL:
         dialer_cancel(sandbox, request->id);
+        asking_cancel(sandbox, request->id);
+        return true;
+    case REQUEST_ASK:
+        asking_serve(sandbox, request->id, &request->ask);
         return true;
     case REQUEST_DEMOTE:
         dns_cache_demote(&sandbox->dns_cache, &request->demote.host, &request->demote.address);
@@ -141,6 +147,7 @@ void requests_detach_proxy(struct monitor_sandbox *sandbox)
         struct proxy_call *call = CONTAINER_OF(sandbox->calls.next, struct proxy_call, link);
         call->abandon(call);
     }
+    asking_end_approvals(&sandbox->asking);
     hashmap_free(&sandbox->dialers, NULL);
     programs_clear(&sandbox->programs);
     free(sandbox->dns_attempts);

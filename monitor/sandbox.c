@@ -159,7 +159,8 @@ bool monitor_log_decision(struct monitor_sandbox *sandbox, const struct log_deci
     monitor_note_change(sandbox);
     if (outcome == RECORD_QUEUED)
         give_hint(sandbox, decision);
-    if (!passes && !sandbox->cut && policy_cuts_on(sandbox->policy, decision->verdict.reason))
+    if (!passes && !decision->is_deferred && !sandbox->cut &&
+        policy_cuts_on(sandbox->policy, decision->verdict.reason))
         cut_by_policy(sandbox, decision->verdict.reason);
     return passes && outcome != RECORD_LOST;
 }

@@ -7,6 +7,7 @@
 #include "base/subnet.h"
 #include "ipc/fake_ip.h"
 #include "ipc/proxy_request.h"
+#include "monitor/asking.h"
 #include "monitor/dns_cache.h"
 #include "monitor/held_requests.h"
 #include "monitor/programs.h"
@@ -28,6 +29,7 @@ struct monitor {
     ev_timer save_traffic;
     struct list acks; /* commands that are done but for the log */
     size_t dialers_active, dialers_max;
+    uint64_t last_wait;
 };
 
 struct monitor_sandbox {
@@ -57,6 +59,7 @@ struct monitor_sandbox {
     struct hashmap dialers; /* by call id */
     struct list waiting_dialers;
     size_t dialers_active;
+    struct asking asking;
 
     struct list changed_link, proxy_link;
 };

@@ -50,7 +50,12 @@ static void take_destination(struct flow *flow, struct greeting *greeting, const
     enum gates_route route = flow_route(flow);
     const char *detail = NULL;
     struct verdict verdict = proxy_admit(flow_proxy(flow), flow_verdict(flow), &detail);
-    if (!verdict_passes(verdict)) {
+    if (route == ROUTE_ASK) {
+        /* Nothing is looked up, so there is nothing to vet. The first bytes shape the question. */
+        reply(flow, NULL);
+        conn_flush(flow_client(flow));
+        sniff_start(flow);
+    } else if (!verdict_passes(verdict)) {
         flow_deny(flow, verdict, detail);
         tunnel_fail(flow, &(struct monitor_reply){.verdict = verdict, .detail = detail}, reply);
     } else if (route == ROUTE_RAW) {

@@ -149,7 +149,8 @@ static int compile(struct policy_builder *builder, struct error *error)
     choose_credentials(builder);
     if (!compile_list(builder, LIST_ALLOW) || !compile_list(builder, LIST_DENY) ||
         !compile_list(builder, LIST_INTERNAL) || !compile_list(builder, LIST_QUIET) ||
-        !compile_secrets(builder) || !compile_ports(image) || !compile_run_values(builder, error)) {
+        !compile_list(builder, LIST_ASK) || !compile_secrets(builder) || !compile_ports(image) ||
+        !compile_run_values(builder, error)) {
         error_memory(error);
         return -1;
     }

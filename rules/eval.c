@@ -54,16 +54,48 @@ static struct verdict unallowed(const struct policy_query *query, struct verdict
     return enforced;
 }
 
-/* A deny rule for the port with no method or path. Port 0 finds only a rule for all ports. */
-static const struct rule *find_whole_deny(struct policy_query *query, const struct host *host,
-                                          uint16_t port)
+/* The ask rules, read as allow rules: those that name an attempt, which a yes then allows. */
+static struct host_search search_naming_asks(struct policy_query *query, const struct host *host)
 {
-    struct host_search search = search_in(query, LIST_DENY, host);
+    struct host_search search = search_in(query, LIST_ASK, host);
+    search.broad = false;
+    return search;
+}
+
+static bool is_connection_approved(const struct policy_query *query, enum protocol protocol)
+{
+    return (query->policy->approval & ~APPROVAL_REQUEST) == protocol + 1U;
+}
+
+static bool is_in_ask_mode(const struct policy_query *query)
+{
+    return policy_mode(query->policy) == MODE_ASK;
+}
+
+/* The verdict on an attempt that the ask rule covers. With no rule, ask mode covers it. */
+static struct verdict needs_yes(const struct rule *ask, bool is_approved, struct verdict unasked)
+{
+    if (is_approved)
+        return (struct verdict){DECISION_ALLOW, REASON_APPROVED, ask ? ask->text : NULL};
+    return ask ? (struct verdict){DECISION_DENY, REASON_ASK_RULE, ask->text} : unasked;
+}
+
+/* A deny or ask rule for the port with no method or path. Port 0 finds only one for all ports. */
+static const struct rule *find_whole_rule(struct policy_query *query, enum rule_list list,
+                                          const struct host *host, uint16_t port)
+{
+    struct host_search search = search_in(query, list, host);
     for (const struct rule *bucket; (bucket = host_search_next(&search));) {
         if (!rule_is_l7(bucket) && rule_denies_port(bucket, port))
             return bucket;
     }
     return NULL;
+}
+
+static const struct rule *find_whole_deny(struct policy_query *query, const struct host *host,
+                                          uint16_t port)
+{
+    return find_whole_rule(query, LIST_DENY, host, port);
 }
 
 /*
@@ -82,23 +114,33 @@ static const struct rule *find_secondary_deny(struct policy_query *query,
     return NULL;
 }
 
+static const struct rule *find_l7_rule(struct policy_query *query, enum rule_list list,
+                                       const struct destination *to)
+{
+    struct host_search search = search_in(query, list, &to->host);
+    for (const struct rule *bucket; (bucket = host_search_next(&search));) {
+        if (rule_is_l7(bucket) &&
+            (to->protocol == PROTOCOL_TCP ? rule_has_port(bucket, to->port)
+                                          : rule_denies_port(bucket, to->port)))
+            return bucket;
+    }
+    return NULL;
+}
+
 /*
- * A deny rule or a secret's rule that needs to see the requests on this port. For a flow of any
+ * A deny, ask or secret's rule that needs to see the requests on this port. For a flow of any
  * bytes, a rule with no port counts only on ports 80 and 443, so that ssh to the same host works.
  */
 static const struct rule *find_inspect_rule(struct policy_query *query,
                                             const struct destination *to)
 {
     bool is_raw = to->protocol == PROTOCOL_TCP;
-    struct host_search search = search_in(query, LIST_DENY, &to->host);
-    for (const struct rule *bucket; (bucket = host_search_next(&search));) {
-        if (rule_is_l7(bucket) &&
-            (is_raw ? rule_has_port(bucket, to->port) : rule_denies_port(bucket, to->port)))
-            return bucket;
-    }
+    const struct rule *rule = find_l7_rule(query, LIST_DENY, to);
+    if (rule || (query->policy->ask_rule_count && (rule = find_l7_rule(query, LIST_ASK, to))))
+        return rule;
     for (size_t i = 0, count = policy_secret_count(query->policy); i < count; i++) {
         struct secret secret = policy_secret(query->policy, i);
-        search = secret_search(&secret, &to->host, &query->budget);
+        struct host_search search = secret_search(&secret, &to->host, &query->budget);
         for (const struct rule *bucket; (bucket = host_search_next(&search));) {
             bool is_web = !is_raw || protocol_of_port(to->port) != PROTOCOL_TCP;
             if (rule_has_port(bucket, to->port) || (is_web && secret_is_exclusive_at(&secret, to)))
@@ -121,11 +163,37 @@ static const struct rule *find_closing_deny(struct policy_query *query, const st
     return deny;
 }
 
-static struct verdict judge_name(struct policy_query *query, const struct host *name)
+/*
+ * Applies ask mode and the ask rules to the allow rules' `verdict` on a name, or with `to` on a
+ * connection. An ask rule with a method or path passes both, as only a request can meet it.
+ */
+static struct verdict apply_asks(struct policy_query *query, const struct host *host,
+                                 const struct destination *to, struct verdict verdict)
 {
-    const struct rule *deny = find_whole_deny(query, name, 0);
-    if (deny)
-        return denied_by(deny);
+    const struct rule *naming = NULL;
+    struct host_search search = search_naming_asks(query, host);
+    for (const struct rule *bucket;
+         !verdict_passes(verdict) && (bucket = host_search_next(&search));) {
+        if (to && !rule_speaks(bucket, to->port, to->protocol))
+            continue;
+        if (rule_is_l7(bucket))
+            verdict = allowed_by(bucket);
+        else
+            naming = bucket;
+    }
+    if (!verdict_passes(verdict) && !naming && !is_in_ask_mode(query))
+        return verdict;
+    const struct rule *ask = find_whole_rule(query, LIST_ASK, host, to ? to->port : 0);
+    if (verdict_passes(verdict) && !ask)
+        return verdict;
+    return needs_yes(
+        ask ? ask : naming,
+        to ? is_connection_approved(query, to->protocol) : query->policy->approval != 0, verdict);
+}
+
+static struct verdict judge_name_by_allows(struct policy_query *query, const struct host *name)
+{
+    const struct rule *deny = NULL;
     struct host_search search = search_allows(query, name);
     for (const struct rule *bucket; (bucket = host_search_next(&search));) {
         deny = find_closing_deny(query, name, bucket);
@@ -133,6 +201,15 @@ static struct verdict judge_name(struct policy_query *query, const struct host *
             return allowed_by(bucket);
     }
     return unallowed(query, deny ? denied_by(deny) : verdict_deny(REASON_NO_RULE));
+}
+
+static struct verdict judge_name(struct policy_query *query, const struct host *name)
+{
+    const struct rule *deny = find_whole_deny(query, name, 0);
+    if (deny)
+        return denied_by(deny);
+    struct verdict verdict = judge_name_by_allows(query, name);
+    return policy_asks(query->policy) ? apply_asks(query, name, NULL, verdict) : verdict;
 }
 
 /* The allow rule, or `internal` entry, that lets `to` be dialled at an internal address. */
@@ -219,6 +296,8 @@ static struct verdict judge_connection(struct policy_query *query, const struct 
         verdict = allowed_by(allow);
     else
         verdict = unallowed(query, other ? wrong_protocol(other) : verdict_deny(REASON_NO_RULE));
+    if (policy_asks(query->policy))
+        verdict = apply_asks(query, &to->host, to, verdict);
     if (!verdict_passes(verdict) || to->protocol != PROTOCOL_TCP)
         return verdict;
     const struct rule *inspect_rule = find_inspect_rule(query, to);
@@ -253,6 +332,42 @@ static struct verdict deny_request(struct policy_query *query, const struct dest
     return verdict_deny(allow.api == API_INFERENCE ? REASON_UNSUPPORTED : REASON_NO_RULE);
 }
 
+/* A push or an MCP session has steps that do nothing, and lead to the action that is asked about.
+ */
+static bool is_preliminary(enum request_api api, const struct request_info *request)
+{
+    return (api == API_GIT || api == API_MCP) &&
+           (request->action.kind == ACTION_NONE || action_is_housekeeping(request->action));
+}
+
+/* As apply_asks, for a request. `whole_host_counts` unless it needs a rule that names it. */
+static struct verdict apply_request_asks(struct policy_query *query, const struct destination *to,
+                                         const struct request_info *request, bool whole_host_counts,
+                                         struct verdict verdict)
+{
+    bool is_approved = query->policy->approval & APPROVAL_REQUEST;
+    struct http_match naming = {0};
+    if (verdict.reason == REASON_UNSUPPORTED)
+        return verdict;
+    if (!verdict_passes(verdict) && whole_host_counts &&
+        is_connection_approved(query, to->protocol))
+        verdict = needs_yes(NULL, true, verdict);
+    if (!verdict_passes(verdict))
+        naming = match_http_allow(search_naming_asks(query, &to->host), to, request, MATCH_L7);
+    if (naming.rule && is_preliminary(naming.api, request))
+        verdict = allowed_by(naming.rule);
+    if (!verdict_passes(verdict) && !naming.rule && !is_in_ask_mode(query))
+        return verdict;
+    struct http_match ask =
+        match_http_deny(search_in(query, LIST_ASK, &to->host), to, request, MATCH_L7);
+    if (ask.bad_path)
+        return verdict_deny(REASON_BAD_REQUEST);
+    bool is_housekeeping = ask.api == API_MCP && action_is_housekeeping(request->action);
+    if (verdict_passes(verdict) && (!ask.rule || is_housekeeping))
+        return verdict;
+    return needs_yes(ask.rule ? ask.rule : naming.rule, is_approved, verdict);
+}
+
 static struct verdict judge_request(struct policy_query *query, const struct destination *to,
                                     const struct request_info *request)
 {
@@ -269,12 +384,16 @@ static struct verdict judge_request(struct policy_query *query, const struct des
         return verdict_deny(REASON_BAD_REQUEST);
     /* Deny rules cannot see inside a WebSocket, so where one applies, a WebSocket needs a rule that
      * names it. */
+    enum match_filter filter = request->websocket && deny.has_l7_deny ? MATCH_L7 : MATCH_ALL;
     struct http_match allow =
-        match_http_allow(search_allows(query, &to->host), to, request,
-                         request->websocket && deny.has_l7_deny ? MATCH_L7 : MATCH_ALL);
+        match_http_allow(search_allows(query, &to->host), to, request, filter);
     if (allow.bad_path)
         return verdict_deny(REASON_BAD_REQUEST);
-    return allow.rule ? allowed_by(allow.rule) : unallowed(query, deny_request(query, to, request));
+    struct verdict verdict =
+        allow.rule ? allowed_by(allow.rule) : unallowed(query, deny_request(query, to, request));
+    return policy_asks(query->policy)
+               ? apply_request_asks(query, to, request, filter == MATCH_ALL, verdict)
+               : verdict;
 }
 
 struct verdict policy_judge_name(const struct policy *policy, const struct host *name)
@@ -313,11 +432,26 @@ bool policy_inspects(const struct policy *policy, const struct destination *to)
     return inspects(&query, to) || budget_exhausted(&query.budget);
 }
 
+/* As find_secondary_deny. The yes to a connection stands for the rules about a whole host. */
+static const struct rule *find_secondary_ask(struct policy_query *query,
+                                             const struct destination *seen)
+{
+    struct host_search search = search_in(query, LIST_ASK, &seen->host);
+    for (const struct rule *bucket; (bucket = host_search_next(&search));) {
+        if (rule_denies_port(bucket, seen->port) &&
+            (rule_is_l7(bucket) ? bucket->kind != HOST_ANY : !query->policy->approval))
+            return bucket;
+    }
+    return NULL;
+}
+
 struct verdict policy_judge_seen_name(const struct policy *policy, const struct destination *seen)
 {
     struct policy_query query = query_begin(policy);
     const struct rule *deny = find_secondary_deny(&query, &seen->host, seen->port);
-    return conclude(&query, deny ? denied_by(deny) : allowed_by(NULL));
+    return conclude(&query,
+                    deny ? denied_by(deny)
+                         : needs_yes(find_secondary_ask(&query, seen), false, allowed_by(NULL)));
 }
 
 struct verdict policy_judge_request(const struct policy *policy, const struct destination *to,
@@ -333,6 +467,9 @@ static enum request_api body_api(struct policy_query *query, const struct destin
     struct host_search allows = search_allows(query, &to->host);
     struct http_match deny =
         match_http_deny(search_in(query, LIST_DENY, &to->host), to, request, MATCH_ANY_ACTION);
+    if (!deny.rule)
+        deny =
+            match_http_deny(search_in(query, LIST_ASK, &to->host), to, request, MATCH_ANY_ACTION);
     if (deny.rule && request->has_body)
         return deny.api;
     if (!text_equal(request->method, TEXT("POST")) ||

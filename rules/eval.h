@@ -2,6 +2,9 @@
  * The questions that the gates ask of a policy. None allocates, and none costs more as rules for
  * other hosts are added. In audit mode what no rule allows is DECISION_AUDIT, REASON_NO_RULE. A
  * question that takes more than VERDICT_STEPS_MAX steps is denied with REASON_LIMIT in either mode.
+ *
+ * What needs a person's yes is a denial here. It passes only under policy_approve_connection or
+ * policy_approve_request, as DECISION_ALLOW, REASON_APPROVED.
  */
 #pragma once
 

@@ -1,5 +1,8 @@
 #include "rules/gates.h"
 
+#include "rules/loopback.h"
+#include "rules/policy.h"
+
 const char *gate_name(enum gate gate)
 {
     static const char *const names[] = {"name", "connection", "request", "address"};
@@ -32,6 +35,12 @@ enum gates_route gates_route(const struct policy *policy, struct destination *to
         }
         if (verdict_passes(verdicts[i]) && !verdict_passes(verdicts[chosen]))
             chosen = i;
+    }
+    for (size_t i = 0; !verdict_passes(verdicts[chosen]) && i < ARRAY_LENGTH(protocols); i++) {
+        to->protocol = protocols[i];
+        *verdict = verdicts[i];
+        if (gates_needs_yes(policy, to, NULL))
+            return ROUTE_ASK;
     }
     to->protocol = protocols[chosen];
     *verdict = verdicts[chosen];
@@ -88,4 +97,40 @@ struct gates_result gates_judge(const struct policy *policy, const struct gates_
         apply_denial(&result, GATE_ADDRESS,
                      policy_judge_address(policy, to, input->address, input->address_is_own));
     return result;
+}
+
+struct verdict gates_judge_unasked(const struct policy *policy, const struct destination *to,
+                                   const struct request_info *request)
+{
+    struct verdict verdict = policy_judge_connection(policy, to);
+    if (request && !verdict_passes(verdict)) {
+        policy = policy_approve_connection(policy, to->protocol);
+        verdict = policy_judge_connection(policy, to);
+    }
+    return request && verdict_passes(verdict) ? policy_judge_request(policy, to, request) : verdict;
+}
+
+bool gates_needs_yes(const struct policy *policy, const struct destination *to,
+                     const struct request_info *request)
+{
+    if (!policy_asks(policy) || !to->host.length || !to->port ||
+        (request && to->protocol == PROTOCOL_TCP))
+        return false;
+    struct verdict verdict = gates_judge_unasked(policy, to, request);
+    if (verdict_passes(verdict) || policy_is_quiet(policy, verdict, to, request) ||
+        (host_is_loopback(&to->host) && !request && verdict.reason != REASON_ASK_RULE))
+        return false;
+    policy =
+        request ? policy_approve_request(policy) : policy_approve_connection(policy, to->protocol);
+    return verdict_passes(gates_judge_unasked(policy, to, request));
+}
+
+bool gates_name_needs_yes(const struct policy *policy, const struct host *name)
+{
+    if (!policy_asks(policy))
+        return false;
+    struct verdict verdict = policy_judge_name(policy, name);
+    return !verdict_passes(verdict) &&
+           !policy_is_quiet(policy, verdict, &(struct destination){.host = *name}, NULL) &&
+           verdict_passes(policy_judge_name(policy_approve_connection(policy, PROTOCOL_TCP), name));
 }

@@ -45,6 +45,7 @@ enum gates_route {
     ROUTE_REFUSED,
     ROUTE_RAW,  /* any bytes are allowed, so the origin is dialled at once */
     ROUTE_READ, /* it depends on what the client sends first */
+    ROUTE_ASK,  /* likewise, but no protocol passes without a person's yes */
 };
 
 /*
@@ -53,3 +54,16 @@ enum gates_route {
  */
 MUST_USE enum gates_route gates_route(const struct policy *policy, struct destination *to,
                                       struct verdict *verdict);
+
+/*
+ * Is this denied only for want of a person's yes? The attempt is the connection, or with `request`
+ * that request on a connection that passes or has been approved.
+ */
+MUST_USE bool gates_needs_yes(const struct policy *policy, const struct destination *to,
+                              const struct request_info *request);
+/* The verdict on that attempt without the yes. */
+MUST_USE struct verdict gates_judge_unasked(const struct policy *policy,
+                                            const struct destination *to,
+                                            const struct request_info *request);
+/* Might a connection to the name get a yes? Then the name is not looked up before one has. */
+MUST_USE bool gates_name_needs_yes(const struct policy *policy, const struct host *name);

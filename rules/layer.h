@@ -14,6 +14,7 @@ enum rule_list {
     LIST_DENY,
     LIST_INTERNAL,
     LIST_QUIET,
+    LIST_ASK,
     LIST_COUNT,
 };
 
@@ -48,13 +49,19 @@ struct layer_mapping {
     int fd; /* -1 unless this process compiled the image */
 };
 
+/* `approval` is 0 or an enum protocol plus 1, and may have this bit too. */
+#define APPROVAL_REQUEST 4U
+#define APPROVAL_COUNT 8U
+
+/* A policy that asks is the first of APPROVAL_COUNT copies, which differ only in `approval`. */
 struct policy {
     size_t references;
     struct policy_options options; /* of all layers together */
     size_t layer_count;
     size_t
         unlocked_count; /* how many layers may open internal addresses: none above a locked one */
-    size_t secret_count;
+    size_t secret_count, ask_rule_count;
+    unsigned approval;
     unsigned apis; /* as in the image, of all layers */
     struct layer_mapping *layers[POLICY_LAYERS_MAX];
     const struct rule_set *lists[LIST_COUNT][POLICY_LAYERS_MAX];
@@ -68,7 +75,7 @@ static inline struct host_search policy_search(const struct policy *policy, enum
                                 .set_count = policy->layer_count,
                                 .host = host,
                                 .budget = budget,
-                                .broad = list == LIST_DENY};
+                                .broad = list == LIST_DENY || list == LIST_ASK};
 }
 
 static inline struct host_search secret_search(const struct secret *secret, const struct host *host,

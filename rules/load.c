@@ -110,6 +110,31 @@ bool builder_deny(struct policy_builder *builder, struct text rule, struct error
     return builder_add(builder, &builder->lists[LIST_DENY], rule, NULL, error);
 }
 
+static bool add_ask(struct policy_builder *builder, struct text rule, const char *conditions,
+                    struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer whole = BUFFER(POLICY_TEXT_MAX);
+    buffer_add(&whole, rule);
+    buffer_add(&whole, text_of(conditions));
+    if (whole.failed)
+        return error_memory(error);
+    return builder_add(builder, &builder->lists[LIST_ASK], buffer_text(&whole), NULL, error);
+}
+
+/* Elsewhere such a rule names an HTTP method, and here that would let every push go unasked. */
+bool builder_ask(struct policy_builder *builder, struct text typed, struct error *error)
+{
+    struct text rule = text_trim(typed), words = rule;
+    enum request_api api = conditions_api(text_split(&words, ' '));
+    if (conditions_find(rule) < rule.length || !words.length || (api != API_GIT && api != API_MCP))
+        return add_ask(builder, rule, "", error);
+    if (api == API_MCP)
+        return add_ask(builder, rule, " tool=* method=*", error);
+    /* The first alone would hold a deletion, but not let a yes allow one. */
+    return add_ask(builder, rule, " ref=refs/**", error) &&
+           add_ask(builder, rule, " ref=refs/** delete=true", error);
+}
+
 bool builder_internal(struct policy_builder *builder, struct text assignment, struct error *error)
 {
     if (!text_has(assignment, '='))
@@ -392,7 +417,8 @@ static bool add_sources(struct policy_builder *builder, const json_t *sources, s
 {
     const json_t *audit = json_object_get(sources, "audit");
     const json_t *inspect = json_object_get(sources, "inspect");
-    size_t known = (size_t)json_is_boolean(audit) + json_is_boolean(inspect);
+    const json_t *ask = json_object_get(sources, "ask");
+    size_t known = (size_t)json_is_boolean(audit) + json_is_boolean(ask) + json_is_boolean(inspect);
     for (size_t i = 0; i < ARRAY_LENGTH(source_kinds); i++) {
         const json_t *values = json_object_get(sources, source_kinds[i].key);
         known += values != NULL;
@@ -405,6 +431,11 @@ static bool add_sources(struct policy_builder *builder, const json_t *sources, s
         return false;
     if (json_is_true(audit))
         builder_set_mode(builder, MODE_AUDIT);
+    if (json_is_true(ask) && json_is_true(audit))
+        return error_set(error,
+                         "--audit and --learn let through what --ask would hold; choose one");
+    if (json_is_true(ask))
+        builder_set_mode(builder, MODE_ASK);
     if (json_is_true(inspect))
         builder_set_inspect(builder, true);
     return (json_is_object(sources) && known == json_object_size(sources)) ||

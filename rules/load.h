@@ -19,6 +19,8 @@ void builder_free(struct policy_builder **builder);
 
 MUST_USE bool builder_allow(struct policy_builder *builder, struct text rule, struct error *error);
 MUST_USE bool builder_deny(struct policy_builder *builder, struct text rule, struct error *error);
+/* A PUSH or MCP rule with no condition stands for every ref, or every tool and method. */
+MUST_USE bool builder_ask(struct policy_builder *builder, struct text rule, struct error *error);
 /* NAME[:NARROWING][@URL] */
 MUST_USE bool builder_preset(struct policy_builder *builder, struct text preset,
                              struct error *error);
@@ -51,7 +53,7 @@ MUST_USE struct policy *policy_from_rules(const char *const *rules, size_t count
  *
  *   {"policy": PATH, "allow-file": [PATH], "allow": [RULE], "deny": [RULE], "preset": [NAME],
  *    "internal": ["NAME=CIDR"], "secret": ["VAR=RULE"], "audit": true, "inspect": true,
- *    "agent": NAME, "agent-file": PATH}
+ *    "ask": true, "agent": NAME, "agent-file": PATH}
  *
  * and any of run_key_names, with a list of strings. An optional secret is left out if this process
  * lacks its variable.

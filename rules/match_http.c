@@ -55,6 +55,8 @@ static bool rule_denies(const struct rule *rule, const struct http_query *query)
 {
     const struct request_info *request = query->request;
     struct conditions conditions = rule_conditions(rule);
+    if (!rule_is_l7(rule) && query->filter == MATCH_L7)
+        return false;
     if (conditions.api == API_NONE)
         return methods_deny(rule_part(rule, rule->methods), request);
     if (request->websocket || query->filter == MATCH_ANY_ACTION)

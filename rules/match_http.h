@@ -13,7 +13,7 @@ struct http_match {
 /* Which rules take part in a match. */
 enum match_filter {
     MATCH_ALL,
-    MATCH_L7,            /* allow rules for a whole host do not */
+    MATCH_L7,            /* rules for a whole host do not */
     MATCH_UNCONDITIONAL, /* allow rules with conditions do not */
     MATCH_ANY_ACTION,    /* only deny rules with conditions do, whatever the body holds */
 };

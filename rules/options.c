@@ -110,8 +110,12 @@ static bool size_parse(struct text text, uint64_t *size)
 /* Returns NULL on success, or else a description of the valid values. */
 static const char *value_parse(enum policy_option option, struct text text, uint64_t *value)
 {
+    if (option == OPTION_MODE && text_equal_nocase(text, TEXT("ask"))) {
+        *value = MODE_ASK;
+        return NULL;
+    }
     if (option == OPTION_MODE)
-        return choice_parse(text, "enforce", "audit", value) ? NULL : "enforce or audit";
+        return choice_parse(text, "enforce", "audit", value) ? NULL : "ask, enforce or audit";
     if (option < OPTION_CONNECTIONS) {
         bool truth;
         bool parsed = options_parse_bool(text, &truth);
@@ -163,8 +167,11 @@ bool options_parse_cut_on(struct policy_options *options, struct text reason, st
     return error_remedy(error, "write one as the log spells it, such as metadata or internal");
 }
 
+/* A yes in ask mode allows no more than an allow rule would, which a lock does not forbid. */
 static bool loosens(enum policy_option option, uint64_t from, uint64_t to)
 {
+    if (option == OPTION_MODE)
+        return to == MODE_AUDIT && from != MODE_AUDIT;
     return option == OPTION_INSPECT || option == OPTION_LOCKED ? to < from : to > from;
 }
 

@@ -55,6 +55,7 @@ static bool policy_push(struct policy *policy, struct layer_mapping *layer, stru
     policy->layers[policy->layer_count++] = layer;
     policy->unlocked_count += !locked;
     policy->secret_count += image->secret_count;
+    policy->ask_rule_count += policy->lists[LIST_ASK][policy->layer_count - 1]->count;
     policy->apis |= image->apis;
     return true;
 }
@@ -62,12 +63,16 @@ static bool policy_push(struct policy *policy, struct layer_mapping *layer, stru
 /* Moves a finished policy to the heap, and retains its layers. */
 static struct policy *policy_keep(const struct policy *stacked, struct error *error)
 {
-    struct policy *policy = malloc(sizeof *policy);
+    unsigned copies = policy_asks(stacked) ? APPROVAL_COUNT : 1;
+    struct policy *policy = malloc(copies * sizeof *policy);
     if (!policy) {
         error_memory(error);
         return NULL;
     }
-    *policy = *stacked;
+    for (unsigned i = 0; i < copies; i++) {
+        policy[i] = *stacked;
+        policy[i].approval = i;
+    }
     policy->references = 1;
     for (size_t i = 0; i < policy->layer_count; i++)
         policy->layers[i]->references++;
@@ -167,7 +172,32 @@ enum policy_mode policy_mode(const struct policy *policy)
 
 const char *policy_mode_name(enum policy_mode mode)
 {
-    return mode == MODE_AUDIT ? "audit" : "enforce";
+    return mode == MODE_AUDIT ? "audit" : mode == MODE_ASK ? "ask" : "enforce";
+}
+
+bool policy_asks(const struct policy *policy)
+{
+    return policy->ask_rule_count > 0 || policy_mode(policy) == MODE_ASK;
+}
+
+size_t policy_ask_rule_count(const struct policy *policy)
+{
+    return policy->ask_rule_count;
+}
+
+static const struct policy *with_approval(const struct policy *policy, unsigned approval)
+{
+    return policy_asks(policy) ? policy - policy->approval + approval : policy;
+}
+
+const struct policy *policy_approve_connection(const struct policy *policy, enum protocol protocol)
+{
+    return with_approval(policy, (policy->approval & APPROVAL_REQUEST) | (protocol + 1U));
+}
+
+const struct policy *policy_approve_request(const struct policy *policy)
+{
+    return with_approval(policy, policy->approval | APPROVAL_REQUEST);
 }
 
 bool policy_inspects_all(const struct policy *policy)

@@ -21,6 +21,7 @@ struct policy;
 enum policy_mode {
     MODE_ENFORCE,
     MODE_AUDIT,
+    MODE_ASK, /* enforces, but a person may approve what no rule allows */
 };
 
 /* Inclusive. */
@@ -82,6 +83,16 @@ MUST_USE struct policy *policy_layer(const struct policy *base, const struct pol
 
 enum policy_mode policy_mode(const struct policy *policy);
 const char *policy_mode_name(enum policy_mode mode);
+/* Is it in ask mode, or has it an ask rule? */
+bool policy_asks(const struct policy *policy);
+/*
+ * The policy as it stands for one attempt that a person has approved: a connection in that
+ * protocol, or one action of a request. Ask rules then pass it, and in ask mode it needs no allow
+ * rule. The two combine. The result lasts as `policy` does, and can only be given to rules/eval.h
+ * and gates.h.
+ */
+const struct policy *policy_approve_connection(const struct policy *policy, enum protocol protocol);
+const struct policy *policy_approve_request(const struct policy *policy);
 /* `inspect: true` or --inspect. For one host, ask policy_inspects. */
 bool policy_inspects_all(const struct policy *policy);
 /* Could any TLS be opened under this policy? */
@@ -102,6 +113,8 @@ struct rule_summary {
 
 /* Every allow and deny rule of every layer. Start *position at 0. */
 bool policy_next_rule(const struct policy *policy, size_t *position, struct rule_summary *rule);
+
+size_t policy_ask_rule_count(const struct policy *policy);
 
 /*
  * The addresses that allow rules name: TCP to them belongs with the proxy, which judges it again.

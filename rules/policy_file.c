@@ -11,6 +11,7 @@ enum policy_key {
     KEY_PRESETS,
     KEY_ALLOW,
     KEY_DENY,
+    KEY_ASK,
     KEY_INTERNAL,
     KEY_SECRETS,
     KEY_LIMITS,
@@ -36,7 +37,7 @@ enum secret_key {
 
 struct policy_file {
     struct policy_builder *builder;
-    enum rule_list list;         /* under allow or deny */
+    enum rule_list list;         /* under allow, deny or ask */
     struct text names;           /* under internal */
     struct secret_draft *secret; /* under secrets */
     enum run_key run_key;        /* under files or run */
@@ -51,6 +52,8 @@ static struct policy_builder *builder_at(const struct yaml_reader *reader, struc
 static bool read_rule(struct yaml_reader *reader, struct text item, void *context)
 {
     struct policy_file *file = context;
+    if (file->list == LIST_ASK)
+        return builder_ask(builder_at(reader, file), item, reader->error);
     return (file->list == LIST_DENY ? builder_deny : builder_allow)(builder_at(reader, file), item,
                                                                     reader->error);
 }
@@ -229,7 +232,8 @@ static bool read_field(struct yaml_reader *reader, size_t key, void *context)
         return yaml_read_list(reader, read_preset, file);
     case KEY_ALLOW:
     case KEY_DENY:
-        file->list = key == KEY_DENY ? LIST_DENY : LIST_ALLOW;
+    case KEY_ASK:
+        file->list = key == KEY_DENY ? LIST_DENY : key == KEY_ASK ? LIST_ASK : LIST_ALLOW;
         return yaml_read_list(reader, read_rule, file);
     case KEY_INTERNAL:
         return yaml_read_entries(reader, read_internal, file);
@@ -259,9 +263,8 @@ bool builder_yaml(struct policy_builder *builder, struct text content, const cha
                   struct error *error)
 {
     static const char *const keys[] = {
-        "version", "mode",     "inspect", "locked", "presets", "allow",
-        "deny",    "internal", "secrets", "limits", "cut_on",  "files",
-        "run",     "agent",    "login",   "quiet",  "$schema",
+        "version", "mode",   "inspect", "locked", "presets", "allow", "deny",  "ask",   "internal",
+        "secrets", "limits", "cut_on",  "files",  "run",     "agent", "login", "quiet", "$schema",
     };
     static const struct yaml_fields fields = {keys, ARRAY_LENGTH(keys), read_field};
     CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);

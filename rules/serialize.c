@@ -147,6 +147,7 @@ void policy_serialize(const struct policy *policy, struct buffer *out)
     add_rules(out, "", "allow", merge_of(policy, LIST_ALLOW));
     add_rules(out, "", "deny", merge_of(policy, LIST_DENY));
     add_rules(out, "", "quiet", merge_of(policy, LIST_QUIET));
+    add_rules(out, "", "ask", merge_of(policy, LIST_ASK));
     add_internal(out, merge_of(policy, LIST_INTERNAL));
     add_run_keys(out, policy, "files:\n", RUN_WRITE, RUN_NAME);
     add_run_keys(out, policy, "run:\n", RUN_NAME, RUN_KEY_COUNT);

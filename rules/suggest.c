@@ -30,6 +30,8 @@ static const char *const explanations[REASON_COUNT] = {
     [REASON_LOOP] = "it is one of Postern's own ports",
     [REASON_CLIENT] = "the client's address is outside --clients",
     [REASON_HOST_PORT] = "--host-port allows it",
+    [REASON_ASK_RULE] = "an ask rule covers it, so it needs a person's yes",
+    [REASON_APPROVED] = "a person allowed it",
     [REASON_PUBLISH] = "--publish allows it",
     [REASON_PROVIDER_FETCH] = "it would make the model's provider connect somewhere",
 };
@@ -189,6 +191,10 @@ static void add_cause(const struct refusal *refusal, struct buffer *out)
         buffer_add(out, TEXT("' forbids it"));
     } else if (reason == REASON_UNSUPPORTED && request && request->websocket) {
         buffer_add(out, TEXT("the messages of a WebSocket to a model cannot be checked; use HTTP"));
+    } else if (reason == REASON_ASK_RULE && refusal->verdict.rule) {
+        buffer_add(out, TEXT("the ask rule '"));
+        buffer_add_printable(out, text_of(refusal->verdict.rule));
+        buffer_add(out, TEXT("' needs a person's yes"));
     } else if (reason == REASON_INTERNAL && refusal->address) {
         buffer_format(out, "%s is an internal address", address_format(refusal->address).text);
     } else {

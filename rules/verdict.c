@@ -24,6 +24,8 @@ static const char *const reasons[REASON_COUNT] = {
     [REASON_CLIENT] = "client",
     [REASON_HOST_PORT] = "host-port",
     [REASON_PUBLISH] = "publish",
+    [REASON_ASK_RULE] = "ask-rule",
+    [REASON_APPROVED] = "approved",
     [REASON_PROVIDER_FETCH] = "provider-fetch",
     [REASON_STALE_PLACEHOLDER] = "stale-placeholder",
 };

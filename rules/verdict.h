@@ -33,6 +33,8 @@ enum reason {
     REASON_PUBLISH,           /* allowed by --publish */
     REASON_PROVIDER_FETCH,    /* it would make a model's provider connect somewhere */
     REASON_STALE_PLACEHOLDER, /* a placeholder that is not this sandbox's, to a secret's host */
+    REASON_ASK_RULE,          /* it needs a person's yes, and has none */
+    REASON_APPROVED,          /* allowed by a person's yes */
     REASON_COUNT,
 };
 

@@ -120,7 +120,8 @@ static void record_interpret(struct log_record *record)
     record->event = log_event_parse(record->event_name);
     if (!rfc3339_parse(record->time, &record->time_ms))
         record->time_ms = 0;
-    record->judged = record->decision_name.length > 0;
+    record->judged = record->decision_name.length > 0 &&
+                     !text_equal(record->decision_name, TEXT(LOG_DECISION_DEFERRED));
     if (!decision_parse(record->decision_name, &record->decision))
         record->decision = DECISION_DENY;
     if (!record->judged || !reason_parse(record->reason_name, &record->reason))

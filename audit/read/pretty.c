@@ -90,6 +90,14 @@ static void add_summary(const struct log_record *record, struct buffer *out)
     case EVENT_LOST:
         buffer_format(out, "%s", humanize_count(record->count, "record").text);
         break;
+    case EVENT_QUESTION:
+    case EVENT_ANSWER:
+        buffer_add_printable(out,
+                             text_of(json_string_value(json_object_get(record->json, "question"))));
+        add_note(out, "", text_of(json_string_value(json_object_get(record->json, "answer"))));
+        add_note(out, "by: ", text_of(json_string_value(json_object_get(record->json, "by"))));
+        add_note(out, "rule: ", record->rule);
+        break;
     case EVENT_POLICY:
     case EVENT_OTHER:
         buffer_add_printable(out, record->action);

@@ -51,6 +51,7 @@ bool log_record_depends_on_policy(const struct log_record *record)
     case REASON_NO_RULE:
     case REASON_RULE:
     case REASON_DENY_RULE:
+    case REASON_ASK_RULE:
     case REASON_METADATA:
     case REASON_INTERNAL:
     case REASON_WRONG_PROTOCOL:

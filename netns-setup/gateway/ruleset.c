@@ -51,11 +51,17 @@ static bool make_named(struct intervals sets[2], const struct policy *policy)
     return made;
 }
 
+/* Does the proxy have to see TCP that no allow rule names? */
+static bool passes_all_to_proxy(const struct policy *policy)
+{
+    return policy_mode(policy) == MODE_AUDIT || policy_asks(policy);
+}
+
 /* Port 80 is always in the set, so that the proxy can explain a denial in a 403. */
 static bool make_ports(struct intervals *set, const struct policy *policy)
 {
     struct port_range range = {1, UINT16_MAX};
-    if (policy_mode(policy) == MODE_AUDIT)
+    if (passes_all_to_proxy(policy))
         return intervals_of_ports(set, &range, 1);
     size_t count = 1;
     for (size_t position = 0; policy_next_ports(policy, &position, &range);)
@@ -74,7 +80,7 @@ static bool make_ports(struct intervals *set, const struct policy *policy)
 bool ruleset_make(struct nft_ruleset *ruleset, const struct subnet *plan,
                   const struct policy *policy)
 {
-    *ruleset = (struct nft_ruleset){.plan = *plan, .audit = policy_mode(policy) == MODE_AUDIT};
+    *ruleset = (struct nft_ruleset){.plan = *plan, .audit = passes_all_to_proxy(policy)};
     return make_pair(&ruleset->sets[SET_METADATA4], ranges_metadata()) &&
            make_internal(&ruleset->sets[SET_INTERNAL4]) &&
            make_named(&ruleset->sets[SET_NAMED4], policy) &&

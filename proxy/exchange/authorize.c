@@ -13,8 +13,10 @@
 struct http_request *http_request_new(void)
 {
     struct http_request *request = calloc(1, sizeof *request);
-    if (request)
-        request->secrets = BUFFER(SECRET_NAMES_MAX);
+    if (!request)
+        return NULL;
+    request->secrets = BUFFER(SECRET_NAMES_MAX);
+    request->approved_actions = BUFFER(APPROVED_ACTIONS_MAX * sizeof(const char *));
     return request;
 }
 
@@ -25,8 +27,33 @@ void http_request_free(struct http_request *request)
     message_free(&request->head);
     buffer_free(&request->secrets);
     held_body_free(request->held);
+    buffer_free(&request->approved_actions);
     free(request->note);
     free(request);
+}
+
+bool authorize_note_yes(struct http_request *request)
+{
+    const char *name = request->info.action.name.data;
+    if (request->info.action.kind == ACTION_NONE) {
+        request->is_head_approved = true;
+        request->is_body_approved = request->info.has_body;
+    } else {
+        buffer_add(&request->approved_actions, (struct text){(const char *)&name, sizeof name});
+    }
+    return !request->approved_actions.failed;
+}
+
+const struct policy *authorize_policy(const struct http_session *session,
+                                      const struct http_request *request, struct action action)
+{
+    const char *const *names = (const void *)request->approved_actions.data;
+    bool is_approved = action.kind == ACTION_NONE && request->is_head_approved &&
+                       (request->is_body_approved || !request->info.has_body);
+    for (size_t i = 0; i < buffer_length(&request->approved_actions) / sizeof *names; i++)
+        is_approved |= names[i] == action.name.data;
+    const struct policy *policy = flow_policy(session->flow);
+    return is_approved ? policy_approve_request(policy) : policy;
 }
 
 static struct verdict deny_malformed(struct http_session *session, struct http_fault *fault,
@@ -71,7 +98,7 @@ static struct verdict judge_host(struct http_session *session, struct http_reque
         return deny_malformed(session, fault, "the request's host is malformed");
     if (names_any_host)
         set_destination(flow, &named);
-    if (!verdict_passes(flow_verdict(flow)))
+    if (!verdict_passes(flow_verdict(flow)) && !flow_needs_yes(flow, flow_verdict(flow), NULL))
         return flow_verdict(flow);
     if (named.port != flow_to(flow)->port || named.protocol != flow_to(flow)->protocol) {
         fault->detail = "the request names another port or scheme";
@@ -91,8 +118,8 @@ static bool may_upgrade(const struct flow *flow, const struct http_request *requ
 {
     struct request_info as_websocket = {
         .method = TEXT("GET"), .path = request->info.path, .websocket = true};
-    return request->head.websocket || verdict_passes(policy_judge_request(
-                                          flow_proxy(flow)->policy, flow_to(flow), &as_websocket));
+    return request->head.websocket ||
+           verdict_passes(policy_judge_request(flow_policy(flow), flow_to(flow), &as_websocket));
 }
 
 /* Removes the headers that depend on the flow, and tells the user of any that was removed. */
@@ -112,6 +139,7 @@ static void remove_headers(struct http_session *session, struct http_request *re
         return;
     struct error note;
     error_set(&note, "the %.*s header was removed", TEXT_ARGUMENTS(text_head(head->removed, 64)));
+    free(request->note);
     request->note = text_copy(text_of(note.message));
     session_warn(session, "removed-header",
                  "%s from a request; see \"Differences from a tunnel\" in docs/inspection.md",
@@ -158,7 +186,8 @@ struct verdict authorize_request(struct http_session *session, struct http_reque
     };
     struct verdict verdict = judge_host(session, request, fault);
     if (verdict_passes(verdict))
-        verdict = policy_judge_request(proxy->policy, flow_to(flow), &request->info);
+        verdict = policy_judge_request(authorize_policy(session, request, request->info.action),
+                                       flow_to(flow), &request->info);
     verdict = proxy_admit(proxy, verdict, &fault->detail);
     if (!verdict_passes(verdict))
         return verdict;

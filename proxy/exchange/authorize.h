@@ -3,6 +3,8 @@
 
 #include "proxy/exchange/secrets.h"
 
+#define APPROVED_ACTIONS_MAX 256
+
 struct http_session;
 
 /* A request's head, and what was found in judging it. The destination is the flow's. */
@@ -17,7 +19,10 @@ struct http_request {
     bool exclusive;                    /* the host takes no credential but a secret */
     bool body_is_unknown;              /* judged as having no body, which is not yet certain */
     uint64_t held_us;
-    struct held_body *held; /* if its body is read; see proxy/exchange/held_body.h */
+    bool is_head_approved,
+        is_body_approved;           /* by a person; the second, for a head that has a body */
+    struct buffer approved_actions; /* an array of pointers to their names */
+    struct held_body *held;         /* if its body is read; see proxy/exchange/held_body.h */
 };
 
 MUST_USE struct http_request *http_request_new(void);
@@ -29,6 +34,11 @@ void http_request_free(struct http_request *request);
  */
 MUST_USE struct verdict authorize_request(struct http_session *session,
                                           struct http_request *request, struct http_fault *fault);
+/* Notes a person's yes to `request->info` as it stands. Fails past APPROVED_ACTIONS_MAX. */
+MUST_USE bool authorize_note_yes(struct http_request *request);
+/* The policy that judges this action of the request, or its head. */
+const struct policy *authorize_policy(const struct http_session *session,
+                                      const struct http_request *request, struct action action);
 /* For a request that has passed before, after a change of the policy or of `info`. */
 MUST_USE struct verdict authorize_again(struct http_session *session, struct http_request *request);
 /* If it passes, `head` is the request's with the secrets' values put in. */

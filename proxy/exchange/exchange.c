@@ -23,6 +23,7 @@ enum exchange_state {
     EXCHANGE_HEAD,       /* the head is arriving */
     EXCHANGE_HELD,       /* the verdict depends on something that has not come yet */
     EXCHANGE_READING,    /* it depends on what the body holds */
+    EXCHANGE_ASKING,     /* it depends on a person's answer; then it is judged again */
     EXCHANGE_CONNECTING, /* the policy allows it, and it waits for a connection */
     EXCHANGE_LOGGING,    /* its record is queued */
     EXCHANGE_SENT,       /* its bytes may go to the origin */
@@ -38,6 +39,8 @@ struct exchange {
     struct stream client, origin;
     struct upstream *upstream;
     struct reply_filter *filter; /* from when it is sent, if the host is a secret's */
+    struct monitor_call question;
+    bool asks_for_connection;
 
     /* Set by exchange_decide alone. */
     struct verdict verdict;
@@ -77,6 +80,7 @@ static void exchange_detach(struct exchange *exchange)
 void exchange_finish(struct exchange *exchange)
 {
     exchange_detach(exchange);
+    flow_stop_asking(exchange->session->flow, &exchange->question);
     exchange->state = EXCHANGE_DONE;
     body_discard(&exchange->upload);
     http_request_free(exchange->request);
@@ -181,13 +185,32 @@ static void exchange_connect(struct exchange *exchange)
         exchange_reject(exchange, HTTP_FAULT_MEMORY);
 }
 
+static const struct request_info *asked_request(const struct exchange *exchange)
+{
+    return exchange->asks_for_connection ? NULL : &exchange->request->info;
+}
+
+/* Asks a person, if a yes is all that the request's verdict lacks. */
+static bool exchange_ask(struct exchange *exchange)
+{
+    struct flow *flow = exchange->session->flow;
+    exchange->asks_for_connection = !verdict_passes(flow_verdict(flow));
+    if (!flow_needs_yes(flow, exchange->request->verdict, asked_request(exchange)))
+        return false;
+    exchange->state = EXCHANGE_ASKING;
+    flow_ask(flow, &exchange->question, asked_request(exchange));
+    return true;
+}
+
+/* With no `detail`, the request is not under way yet, and so may wait for an answer. */
 static bool exchange_judge_again(struct exchange *exchange, const char *detail)
 {
     struct http_request *request = exchange->request;
     request->verdict = authorize_again(exchange->session, request);
     if (verdict_passes(request->verdict))
         return true;
-    exchange_deny(exchange, request->verdict, (struct http_fault){0, detail});
+    if (detail || !exchange_ask(exchange))
+        exchange_deny(exchange, request->verdict, (struct http_fault){0, detail});
     return false;
 }
 
@@ -208,19 +231,18 @@ static void exchange_read_body(struct exchange *exchange)
         exchange_connect(exchange);
 }
 
-void exchange_begin(struct exchange *exchange)
+static void exchange_judge_head(struct exchange *exchange)
 {
-    INVARIANT(exchange->state == EXCHANGE_HEAD);
     struct http_request *request = exchange->request;
     struct http_fault fault = {0};
-    body_start(&exchange->upload, &request->head);
     request->verdict = authorize_request(exchange->session, request, &fault);
     /* Some servers merge trailers into the head, and trailers come after the verdict. */
     exchange->upload.drops_trailers = request->exclusive;
     if (request->verdict.reason == REASON_UNSUPPORTED && request->info.websocket)
         fault.status = UPGRADE_REQUIRED;
     if (!verdict_passes(request->verdict)) {
-        exchange_deny(exchange, request->verdict, fault);
+        if (!exchange_ask(exchange))
+            exchange_deny(exchange, request->verdict, fault);
     } else if (request->body_is_unknown) {
         exchange->state = EXCHANGE_HELD;
         exchange->request->held_us = clock_monotonic_us();
@@ -230,8 +252,47 @@ void exchange_begin(struct exchange *exchange)
     }
 }
 
+void exchange_begin(struct exchange *exchange)
+{
+    INVARIANT(exchange->state == EXCHANGE_HEAD);
+    body_start(&exchange->upload, &exchange->request->head);
+    exchange_judge_head(exchange);
+}
+
+static void exchange_deny_stale(struct exchange *exchange)
+{
+    exchange_deny(exchange, verdict_deny(REASON_NO_RULE),
+                  (struct http_fault){0, "the policy has changed, and now needs the body read"});
+}
+
+static void exchange_await_answer(struct exchange *exchange)
+{
+    struct http_session *session = exchange->session;
+    struct http_request *request = exchange->request;
+    const struct monitor_reply *reply = &exchange->question.reply;
+    enum ask_state state =
+        flow_await_answer(session->flow, &exchange->question, asked_request(exchange));
+    if (state == ASK_WAITING) {
+        if (session->client->ended || flow_proxy(session->flow)->workload_gone)
+            exchange_deny(exchange, request->verdict, (struct http_fault){0, ASK_CLIENT_LEFT});
+    } else if (state == ASK_REFUSED) {
+        exchange_deny(exchange, reply->verdict, (struct http_fault){0, reply->detail});
+    } else if (state == ASK_APPROVED && asked_request(exchange) && !authorize_note_yes(request)) {
+        exchange_deny(exchange, verdict_deny(REASON_LIMIT),
+                      (struct http_fault){0, "too many of its actions need a person's yes"});
+    } else if (!request->held) {
+        exchange_judge_head(exchange);
+    } else if (held_body_is_stale(session, request)) {
+        exchange_deny_stale(exchange);
+    } else if (exchange_judge_again(exchange, NULL)) {
+        exchange_connect(exchange);
+    }
+}
+
 void exchange_advance(struct exchange *exchange)
 {
+    if (exchange->state == EXCHANGE_ASKING)
+        exchange_await_answer(exchange);
     if (exchange->late_reply.data && (exchange->upload.ended || exchange->upload.failed)) {
         exchange->download.bytes = exchange->late_reply;
         exchange->download.ended = true;
@@ -256,13 +317,15 @@ void exchange_advance(struct exchange *exchange)
 bool exchange_rejudge(struct exchange *exchange)
 {
     exchange->verdict.rule = NULL; /* it belongs to the previous policy */
-    if (exchange->state == EXCHANGE_HEAD || exchange->state == EXCHANGE_DONE)
+    if (exchange->state == EXCHANGE_ASKING)
+        exchange->request->verdict.rule = NULL;
+    if (exchange->state == EXCHANGE_HEAD || exchange->state == EXCHANGE_ASKING ||
+        exchange->state == EXCHANGE_DONE)
         return true;
     if (exchange->state == EXCHANGE_HELD ||
         !held_body_is_stale(exchange->session, exchange->request))
         return exchange_judge_again(exchange, "the policy has changed");
-    exchange_deny(exchange, verdict_deny(REASON_NO_RULE),
-                  (struct http_fault){0, "the policy has changed, and now needs the body read"});
+    exchange_deny_stale(exchange);
     return false;
 }
 
@@ -518,6 +581,11 @@ struct body *exchange_upload(struct exchange *exchange)
 struct body *exchange_download(struct exchange *exchange)
 {
     return &exchange->download;
+}
+
+bool exchange_is_asking(const struct exchange *exchange)
+{
+    return exchange->state == EXCHANGE_ASKING;
 }
 
 bool exchange_is_sent(const struct exchange *exchange)

@@ -4,6 +4,7 @@
  *
  *   head      exchange_new, and the client's side parses the head into exchange_request
  *   verdict   exchange_begin asks the policy; if that depends on the body, exchange_advance does
+ *             or for a person's answer
  *   log       exchange_connected queues the record, which names the origin's address
  *   send      exchange_release gives out the head once the log has the record, and no secret
  *             in it is being renewed
@@ -45,6 +46,8 @@ struct message *exchange_request(struct exchange *exchange);
 struct body *exchange_upload(struct exchange *exchange);
 struct body *exchange_download(struct exchange *exchange);
 
+/* Does it wait for a person's answer? */
+bool exchange_is_asking(const struct exchange *exchange);
 /* Has exchange_release given out the head? */
 bool exchange_is_sent(const struct exchange *exchange);
 /* Has the client's side been given a final response head? */

@@ -34,7 +34,7 @@ void held_body_free(struct held_body *held)
 
 static const struct policy *policy_of(const struct http_session *session)
 {
-    return flow_proxy(session->flow)->policy;
+    return flow_policy(session->flow);
 }
 
 static enum request_api required_api(const struct http_session *session,
@@ -138,7 +138,16 @@ static struct verdict judge_action(const struct http_session *session,
 {
     struct request_info info = request->info;
     info.action = action;
-    return policy_judge_request(policy_of(session), flow_to(session->flow), &info);
+    return policy_judge_request(authorize_policy(session, request, action), flow_to(session->flow),
+                                &info);
+}
+
+static bool action_needs_yes(const struct http_session *session, const struct http_request *request,
+                             struct action action, struct verdict verdict)
+{
+    struct request_info info = request->info;
+    info.action = action;
+    return flow_needs_yes(session->flow, verdict, &info);
 }
 
 static bool is_overdue(uint64_t began_us)
@@ -154,10 +163,15 @@ struct verdict held_body_judge(const struct http_session *session, struct http_r
     next_action(request, &position, &action);
     request->info.action = action;
     struct verdict least = judge_action(session, request, action);
-    while (verdict_passes(least) && next_action(request, &position, &action)) {
+    bool asks = action_needs_yes(session, request, action, least);
+    while ((verdict_passes(least) || asks) && next_action(request, &position, &action)) {
         struct verdict verdict = is_overdue(began_us) ? verdict_deny(REASON_LIMIT)
                                                       : judge_action(session, request, action);
-        if (verdict.decision != DECISION_ALLOW && verdict.decision != least.decision) {
+        /* Nobody is asked about one action if another is denied anyway. */
+        bool asks_now = action_needs_yes(session, request, action, verdict);
+        if (asks ? !verdict_passes(verdict) && !asks_now
+                 : verdict.decision != DECISION_ALLOW && verdict.decision != least.decision) {
+            asks = asks_now;
             least = verdict;
             request->info.action = action;
         }

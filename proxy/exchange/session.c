@@ -44,7 +44,10 @@ static bool session_rejudge(struct flow *flow)
     struct http_session *session = flow_stage_state(flow);
     if (!flow_to(flow)->host.length)
         return true;
-    bool passes = flow_rejudge(flow);
+    bool was_passing = verdict_passes(flow_verdict(flow)), passes = flow_rejudge(flow);
+    /* A connection that waits for an answer is judged again when it has one. */
+    LIST_EACH (link, &session->exchanges)
+        passes |= !was_passing && exchange_is_asking(exchange_at(link));
     /* Over HTTP/1, only the end of the connection can end a request. */
     LIST_EACH (link, &session->exchanges)
         passes &= exchange_rejudge(exchange_at(link)) || session->client_is_http2;

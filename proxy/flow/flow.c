@@ -30,6 +30,8 @@ struct flow {
     enum flow_state state;
     struct verdict verdict;
     struct destination to;
+    bool is_approved; /* by a person, in `approved_protocol` */
+    enum protocol approved_protocol;
     char *claimed_host;
     struct flow_notes notes;
     uint64_t id, began_us, bytes[2];  /* by enum direction */
@@ -194,13 +196,13 @@ void flow_set_destination(struct flow *flow, const struct host *host, uint16_t p
 
 enum gates_route flow_route(struct flow *flow)
 {
-    return gates_route(flow->proxy->policy, &flow->to, &flow->verdict);
+    return gates_route(flow_policy(flow), &flow->to, &flow->verdict);
 }
 
 struct verdict flow_judge(struct flow *flow, enum protocol protocol)
 {
     flow->to.protocol = protocol;
-    flow->verdict = policy_judge_connection(flow->proxy->policy, &flow->to);
+    flow->verdict = policy_judge_connection(flow_policy(flow), &flow->to);
     return flow->verdict;
 }
 
@@ -223,8 +225,70 @@ bool flow_rejudge(struct flow *flow)
     if (flow->claimed_host && !host_parse(text_of(flow->claimed_host), &claimed))
         return false;
     struct gates_input input = {&flow->to, .seen = flow->claimed_host ? &claimed : NULL};
-    flow->verdict = gates_judge(flow->proxy->policy, &input).verdict;
+    flow->verdict = gates_judge(flow_policy(flow), &input).verdict;
     return verdict_passes(flow->verdict);
+}
+
+const struct policy *flow_policy(const struct flow *flow)
+{
+    const struct policy *policy = flow->proxy->policy;
+    return flow->is_approved ? policy_approve_connection(policy, flow->approved_protocol) : policy;
+}
+
+bool flow_needs_yes(const struct flow *flow, struct verdict verdict,
+                    const struct request_info *request)
+{
+    const struct policy *policy = flow->proxy->policy;
+    return !verdict_passes(verdict) && verdict_passes(flow->verdict) == (request != NULL) &&
+           gates_needs_yes(policy, &flow->to, request) &&
+           gates_judge_unasked(policy, &flow->to, request).reason == verdict.reason;
+}
+
+void flow_ask(struct flow *flow, struct monitor_call *call, const struct request_info *request)
+{
+    struct proxy_request ask = {
+        .type = REQUEST_ASK,
+        .ask = {.flow = flow->id, .to = flow->to, .socket = flow->notes.socket}};
+    if (request)
+        ask.ask.request = *request;
+    call->owner = &flow->task;
+    monitor_call(&flow->proxy->monitor, call, &ask);
+}
+
+enum ask_state flow_await_answer(struct flow *flow, struct monitor_call *call,
+                                 const struct request_info *request)
+{
+    struct verdict *answer = &call->reply.verdict;
+    if (call->state != CALL_ANSWERED)
+        return ASK_WAITING;
+    struct verdict unasked = gates_judge_unasked(flow->proxy->policy, &flow->to, request);
+    if (!verdict_passes(*answer)) {
+        if (!verdict_passes(unasked) &&
+            (answer->reason == REASON_NO_RULE || answer->reason == unasked.reason))
+            *answer = unasked;
+        return ASK_REFUSED;
+    }
+    bool is_approved = answer->reason == REASON_APPROVED;
+    if (!is_approved && gates_needs_yes(flow->proxy->policy, &flow->to, request)) {
+        /* The monitor's reply has overtaken the new policy. */
+        flow_ask(flow, call, request);
+        return ASK_WAITING;
+    }
+    if (is_approved && !request) {
+        flow->is_approved = true;
+        flow->approved_protocol = flow->to.protocol;
+    }
+    flow_judge(flow, flow->to.protocol);
+    return is_approved ? ASK_APPROVED : ASK_JUDGE_AGAIN;
+}
+
+void flow_stop_asking(struct flow *flow, struct monitor_call *call)
+{
+    if (call->state == CALL_PENDING) {
+        struct proxy_request cancel = {.type = REQUEST_CANCEL, .id = call->reply.id};
+        bool sent UNUSED = monitor_send(&flow->proxy->monitor, &cancel);
+    }
+    monitor_call_end(call);
 }
 
 struct log_decision flow_record(const struct flow *flow)
@@ -350,7 +414,7 @@ struct verdict flow_vet(const struct flow *flow, const struct monitor_reply *out
 {
     if (flow_is_loopback(flow) || !outcome->address.version)
         return flow->verdict;
-    struct verdict vetted = policy_judge_address(flow->proxy->policy, &flow->to, &outcome->address,
+    struct verdict vetted = policy_judge_address(flow_policy(flow), &flow->to, &outcome->address,
                                                  outcome->is_own_address);
     return verdict_passes(vetted) ? flow->verdict : vetted;
 }
@@ -499,6 +563,7 @@ void flow_restart(struct flow *flow)
     flow->state = FLOW_UNLOGGED;
     flow->verdict = verdict_deny(REASON_NO_RULE);
     flow->to = (struct destination){0};
+    flow->is_approved = false;
     flow->id = ++flow->proxy->traffic->flows;
     flow->began_us = clock_monotonic_us();
     flow->bytes[UPLOAD] = flow->bytes[DOWNLOAD] = 0;

@@ -72,6 +72,28 @@ MUST_USE bool flow_rejudge(struct flow *flow);
 /* Ends this flow in the log and forgets its host, for a forward proxy client's next one. */
 void flow_restart(struct flow *flow);
 
+/* Asking a person. `request` is NULL where the connection itself needs the yes. */
+
+#define ASK_CLIENT_LEFT "the client left before a person answered"
+
+enum ask_state {
+    ASK_WAITING,
+    ASK_REFUSED,     /* `call->reply` has the denial and its detail */
+    ASK_APPROVED,    /* for a connection, the flow's verdict now passes */
+    ASK_JUDGE_AGAIN, /* the policy has changed */
+};
+
+/* The proxy's policy, with the yes that the connection has had, if any. */
+const struct policy *flow_policy(const struct flow *flow);
+/* Is `verdict` a denial of that attempt that a yes would turn into a pass? */
+bool flow_needs_yes(const struct flow *flow, struct verdict verdict,
+                    const struct request_info *request);
+/* Then call flow_await_answer from the flow's task, and at last flow_stop_asking. */
+void flow_ask(struct flow *flow, struct monitor_call *call, const struct request_info *request);
+MUST_USE enum ask_state flow_await_answer(struct flow *flow, struct monitor_call *call,
+                                          const struct request_info *request);
+void flow_stop_asking(struct flow *flow, struct monitor_call *call);
+
 /* Records. */
 
 /* The flow's `connect` record as things stand. */

@@ -5,7 +5,7 @@
 static struct verdict judge_by_deny_rules(const struct flow *flow, const struct host *seen)
 {
     struct destination to = {*seen, flow_to(flow)->port, flow_to(flow)->protocol};
-    struct verdict verdict = policy_judge_seen_name(flow_proxy(flow)->policy, &to);
+    struct verdict verdict = policy_judge_seen_name(flow_policy(flow), &to);
     return verdict_passes(verdict) ? flow_verdict(flow) : verdict;
 }
 

@@ -87,7 +87,7 @@ static bool tunnel_rejudge(struct flow *flow)
                                     .is_own_address = tunnel->is_own_address};
     return flow_is_loopback(flow) ||
            (flow_rejudge(flow) && verdict_passes(flow_vet(flow, &dialled)) &&
-            !(to->protocol == PROTOCOL_TLS && policy_inspects(flow_proxy(flow)->policy, to)));
+            !(to->protocol == PROTOCOL_TLS && policy_inspects(flow_policy(flow), to)));
 }
 
 /* Returns NULL if it has refused the flow. */

@@ -27,7 +27,8 @@ struct operation_task {
     /* If set, makes the reply once the work is done. */
     json_t *(*describe)(struct operation_task *task);
     json_t *grant_keys;
-    char *changes; /* JSON text, for the reply's member of that name */
+    char *changes;   /* JSON text, for the reply's member of that name */
+    json_t *outcome; /* of an answer */
     struct error error;
 };
 
@@ -46,6 +47,7 @@ static void conclude(struct call *call)
         sandbox_release(task->sandbox);
     json_decref(task->route.body);
     json_decref(task->grant_keys);
+    json_decref(task->outcome);
     free(task->changes);
     free(task);
 }
@@ -368,6 +370,30 @@ static bool do_revoke(struct operation_task *task)
            change_revoke(task->sandbox, task->grant_keys, task->caller, &task->error);
 }
 
+static bool do_questions(struct operation_task *task)
+{
+    return reply(task, json_pack("{so}", "questions", questions_list(task->supervisor)));
+}
+
+static json_t *describe_outcome(struct operation_task *task)
+{
+    return json_incref(task->outcome);
+}
+
+static bool do_answer(struct operation_task *task)
+{
+    const char *id = json_member_string(task->body, "question");
+    enum answer answer;
+    if (!id || !answer_parse(text_of(json_member_string(task->body, "answer")), &answer))
+        return error_set(&task->error,
+                         "send the id as `question`, and once, run, always or deny as `answer`");
+    task->describe = describe_outcome;
+    if (!questions_answer(task->sandbox, id, answer, task->caller.uid, task->caller.job,
+                          &task->outcome, &task->error))
+        call_fail(task->call, task->error.number == ESRCH ? 404 : 500, &task->error);
+    return true;
+}
+
 static bool do_cut(struct operation_task *task)
 {
     change_cut(task->sandbox, task->caller);
@@ -435,6 +461,8 @@ static const struct {
     [OPERATION_RELOAD] = {do_reload, NEED_RUNNING, IN_CHANGES},
     [OPERATION_GRANT] = {do_grant, NEED_RUNNING, IN_CHANGES},
     [OPERATION_REVOKE] = {do_revoke, NEED_RUNNING, IN_CHANGES},
+    [OPERATION_QUESTIONS] = {do_questions, NEED_NOTHING, AT_ONCE},
+    [OPERATION_ANSWER] = {do_answer, NEED_RUNNING, AT_ONCE},
     [OPERATION_CUT] = {do_cut, NEED_NOTHING, AT_ONCE},
     [OPERATION_RESUME] = {do_resume, NEED_RUNNING, IN_CHANGES},
     [OPERATION_RENEWER] = {do_renewer, NEED_ATTACHED, AT_ONCE},

@@ -95,6 +95,8 @@ static const struct route_spec {
     [OPERATION_RELOAD] = {"POST", true, "/reload", {"previous", "variables", POLICY_MEMBERS}},
     [OPERATION_GRANT] = {"POST", true, "/grant", {GRANT_MEMBERS, "seconds"}},
     [OPERATION_REVOKE] = {"POST", true, "/revoke", {GRANT_MEMBERS}},
+    [OPERATION_QUESTIONS] = {"GET", false, "/v1/questions", {NULL}},
+    [OPERATION_ANSWER] = {"POST", true, "/answer", {"question", "answer"}},
     [OPERATION_CUT] = {"POST", true, "/cut", {NULL}},
     [OPERATION_RESUME] = {"POST", true, "/resume", {NULL}},
     [OPERATION_RENEWER] = {"POST", true, "/renewer", {"id", "states"}},
@@ -132,7 +134,7 @@ static const struct {
     {"preset", MEMBER_STRINGS},    {"internal", MEMBER_STRINGS},     {"secret", MEMBER_STRINGS},
     {"pod", MEMBER_STRING_MAP},    {"audit", MEMBER_BOOLEAN},        {"inspect", MEMBER_BOOLEAN},
     {"tap_user", MEMBER_INTEGER},  {"variables", MEMBER_STRING_MAP}, {"hold", MEMBER_BOOLEAN},
-    {"states", MEMBER_OBJECT},
+    {"states", MEMBER_OBJECT},     {"ask", MEMBER_BOOLEAN},
 };
 
 static enum member_type type_of(const char *name)
@@ -200,7 +202,7 @@ bool route_read_body(struct route *route, struct text body, struct error *error)
     const struct route_spec *spec = &routes[route->operation];
     static const char *const source_members[] = {"policy",  "allow-file", "allow",  "deny",
                                                  "preset",  "internal",   "secret", "audit",
-                                                 "inspect", NULL};
+                                                 "inspect", "ask",        NULL};
     route->body = json_parse_object(text_trim(body).length ? body : TEXT("{}"), error);
     if (route->body && check_members(route->body, spec->members, error) &&
         check_members(json_object_get(route->body, "sources"), source_members, error))

@@ -133,6 +133,7 @@ struct workload *launch_prepare(const struct run_settings *settings,
 
     string_list_add(&read_only, log);
     string_list_add(&read_only, settings->learn);
+    string_list_add(&read_only, settings->shared.ask_command);
     const char *file;
     for (size_t position = 0; (file = sources_next_file(settings->shared.sources, &position));) {
         string_list_add(&read_only, file);

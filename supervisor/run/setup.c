@@ -170,6 +170,11 @@ static bool claim_name(struct run *run, struct error *error)
     const char *chosen = run->settings->shared.control;
     struct path path;
     const char *stem = policy_run_last(run->supervisor.base.policy, RUN_NAME);
+    char by_id[SANDBOX_NAME_MAX + 1];
+    (void)snprintf(by_id, sizeof by_id, "run-%.8s", run->id);
+    /* `postern ask` must be able to reach a run that asks. */
+    if (!stem && policy_asks(run->supervisor.base.policy))
+        stem = by_id;
     if (!run->settings->name) {
         if (stem)
             claim_free_name(run, stem);

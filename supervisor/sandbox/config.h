@@ -17,6 +17,8 @@ struct settings {
     const char *ca_folder;
     const char *log;
     const char *control;
+    char *ask_command;  /* an absolute path, or NULL */
+    double ask_timeout; /* in seconds */
     struct parent_settings parent;
     struct subnet plan;
     bool log_programs;

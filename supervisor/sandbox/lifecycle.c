@@ -160,6 +160,7 @@ static void stop(struct sandbox *sandbox)
 {
     if (sandbox->ending_us <= sandbox->started_us)
         sandbox->ending_us = clock_monotonic_us();
+    questions_clear(sandbox);
     waitgroup_begin(&sandbox->step, on_proxy_stopped);
     proxy_handle_stop(sandbox, &sandbox->step);
     waitgroup_done(&sandbox->step);

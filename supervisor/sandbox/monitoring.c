@@ -204,6 +204,7 @@ void monitoring_send_policy(struct sandbox *sandbox, struct waitgroup *waitgroup
     monitoring_send(sandbox, &(struct ipc_command){.type = COMMAND_POLICY},
                     (struct child_call){ANSWER_REQUIRED, waitgroup, fds, fd_count});
     proxy_handle_send_policy(sandbox, waitgroup);
+    questions_review(sandbox);
     restore(sandbox);
 }
 
@@ -212,6 +213,7 @@ void monitoring_send_cut(struct sandbox *sandbox, struct waitgroup *waitgroup)
     proxy_handle_follow_cut(sandbox, waitgroup);
     monitoring_send(sandbox, &(struct ipc_command){.type = COMMAND_CUT, .cut = sandbox->cut},
                     (struct child_call){.answer = ANSWER_REQUIRED, .waitgroup = waitgroup});
+    questions_review(sandbox);
 }
 
 /* Gives up the records that no monitor has, if `losses` more monitors are too many for them. */
@@ -293,6 +295,7 @@ void monitoring_on_loss(struct sandbox *sandbox)
     sandbox_retain(sandbox);
     sandbox->monitored = false;
     proxy_handle_update(sandbox);
+    questions_drop_waits(sandbox);
     monitoring_recover_cut(sandbox);
     count_losses(sandbox, 1);
     sandbox_release(sandbox);
@@ -306,6 +309,8 @@ void monitoring_on_report(struct sandbox *sandbox, const struct ipc_report *repo
         proxy_handle_kill(sandbox, report->error ? report->error : "its monitor refused it");
     else if (report->type == REPORT_SEARCH)
         process_search_add(sandbox, &report->socket);
+    else if (report->type == REPORT_ASK || report->type == REPORT_WAIT_ENDED)
+        questions_on_report(sandbox, report);
     else if (report->type == REPORT_HINT && sandbox->hooks->hint)
         sandbox->hooks->hint(sandbox, &report->hint);
 }

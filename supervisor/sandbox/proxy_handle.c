@@ -77,8 +77,11 @@ void proxy_handle_update(struct sandbox *sandbox)
 }
 
 /* The leaf's name is the flow's host. A flow to a bare address may give another name as its SNI. */
-static bool may_have_leaf(const struct policy *policy, const struct sign_report *request)
+static bool may_have_leaf(struct sandbox *sandbox, const struct sign_report *request)
 {
+    const struct policy *policy = sandbox->stack.policy;
+    if (questions_have_approved(sandbox, &request->to))
+        policy = policy_approve_connection(policy, PROTOCOL_TLS);
     bool is_host = host_equal(&request->name, &request->to.host);
     struct gates_input input = {.to = &request->to, .seen = is_host ? NULL : &request->name};
     struct gates_result result = gates_judge(policy, &input);
@@ -102,7 +105,7 @@ static void sign_leaf(struct task *task)
     else if (!ca)
         command.leaf.error =
             "there is no CA to inspect it with; start again with --inspect or --ca";
-    else if (!may_have_leaf(sandbox->stack.policy, request))
+    else if (!may_have_leaf(sandbox, request))
         command.leaf.error = "the policy does not inspect that host";
     else if (ca_sign_leaf(ca, host_text(&request->name), &request->key, time(NULL), &chain, &error))
         command.leaf.chain = buffer_text(&chain);

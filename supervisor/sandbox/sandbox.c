@@ -115,6 +115,7 @@ struct sandbox *sandbox_new(struct supervisor *supervisor, const struct sandbox_
     sandbox->monitor->sandboxes++;
     list_init(&sandbox->records);
     proxy_handle_init(sandbox);
+    questions_init(sandbox);
     list_append(&supervisor->sandboxes, &sandbox->link);
     if (sandbox_fill(sandbox, spec, error))
         return sandbox;

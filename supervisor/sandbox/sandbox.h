@@ -11,6 +11,7 @@
 #include "supervisor/sandbox/nflog_pump.h"
 #include "supervisor/sandbox/process_search.h"
 #include "supervisor/sandbox/proxy_handle.h"
+#include "supervisor/sandbox/questions.h"
 #include "supervisor/sandbox/supervisor.h"
 
 #define SANDBOX_ID_LENGTH 16
@@ -83,6 +84,7 @@ struct sandbox {
     uid_t cut_by;    /* of the last `cut` command */
     uint64_t cut_us; /* likewise, by the monotonic clock */
     struct job save;
+    struct questions questions;
     bool pod; /* its own layer is the cluster's to choose */
 
     struct gateway *gateway; /* NULL for the explicit proxy */

@@ -4,6 +4,7 @@
 #include "certs/ca.h"
 #include "certs/ca_bundle.h"
 #include "ipc/child.h"
+#include "supervisor/host/ask_command.h"
 #include "supervisor/host/network.h"
 #include "supervisor/sandbox/monitoring.h"
 #include "supervisor/sandbox/renewal.h"
@@ -39,6 +40,7 @@ void supervisor_init(struct supervisor *supervisor, const struct settings *setti
 {
     *supervisor = (struct supervisor){.settings = settings, .proxy_program.fd = -1, .roots_fd = -1};
     list_init(&supervisor->sandboxes);
+    list_init(&supervisor->questions);
     (void)getrlimit(RLIMIT_NOFILE, &supervisor->descriptor_limit);
     rlim_t most = supervisor->descriptor_limit.rlim_max;
     (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
@@ -58,6 +60,10 @@ bool supervisor_open(struct supervisor *supervisor, size_t monitors, struct erro
     job_queue_init(&supervisor->log_jobs, supervisor->loop);
     job_queue_init(&supervisor->searches, supervisor->loop);
     warn_nonblock_open(supervisor->loop);
+    task_init(&supervisor->start_ask_commands, &supervisor->scheduler, questions_start_commands);
+    const char *program = supervisor->settings->ask_command;
+    if (program && !(supervisor->ask_command = ask_command_new(program, error)))
+        return false;
     return program_open(&supervisor->proxy_program, PROXY_PROGRAM, error) &&
            monitors_start(&supervisor->monitors, supervisor->loop, monitors, &handlers, supervisor,
                           error);
@@ -186,6 +192,7 @@ void supervisor_close(struct supervisor *supervisor)
     job_queue_close(&supervisor->saves);
     renewal_free(&supervisor->renewal);
     monitors_free(&supervisor->monitors);
+    ask_command_free(supervisor->ask_command);
     warn_nonblock_close();
     fd_close(&supervisor->proxy_program.fd);
     fd_close(&supervisor->roots_fd);

@@ -43,6 +43,10 @@ struct supervisor {
     struct list sandboxes; /* oldest first */
     struct hashmap by_name, by_handle;
     uint64_t last_handle;
+    struct list questions; /* that are pending, oldest first: see sandbox/questions.h */
+    struct ask_command *ask_command;
+    struct task start_ask_commands;
+    unsigned ask_commands; /* that are running */
     struct ledger retired; /* the counts of sandboxes that have ended */
     uint64_t lost;         /* refusals that the kernel could not describe */
     uint64_t reloads, failed_reloads;

@@ -63,12 +63,15 @@ def test_every_operation_is_as_described(postern):
 
     operations = [(method, path, operation) for path, item in spec["paths"].items()
                   for method, operation in item.items() if method != "parameters"]
-    assert len(operations) == 18
+    assert len(operations) == 20
     for method, path, operation in sorted(operations, key=lambda row: row[0] == "delete"):
         body = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
         if body:
             check(body["example"], body["schema"])
         status, reply = daemon.call(method.upper(), path.format(name="job"), body.get("example"))
+        if path.endswith("/answer"):  # test_asking.py has a question to answer
+            assert status == 404 and "question" in reply["error"]
+            continue
         assert status < 300, (path, reply)
         [content] = resolved(operation["responses"][str(status)])["content"].values()
         check(reply, content["schema"])

@@ -75,7 +75,8 @@ static struct monitor_model {
     struct monitor monitor;
     struct channel *supervisor, *proxy;
     bool policy_denies, is_cut, uses_parent;
-    unsigned bad_proxies;
+    unsigned bad_proxies, asks;
+    uint64_t last_wait;
 
     int log_fd, stalled[2];
     off_t log_read;
@@ -259,6 +260,8 @@ static bool on_report(void *owner UNUSED, struct channel_message *message)
     INVARIANT(report.type != REPORT_DONE || !report.error);
     INVARIANT(report.type != REPORT_BAD_PROXY || report.handle == SANDBOX_HANDLE);
     model.bad_proxies += report.type == REPORT_BAD_PROXY;
+    model.asks += report.type == REPORT_ASK;
+    model.last_wait = report.type == REPORT_ASK ? report.wait : model.last_wait;
     return true;
 }
 

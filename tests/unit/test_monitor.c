@@ -91,6 +91,84 @@ a_proxy_that_breaks_the_protocol_is_dropped_and_its_successor_served(void **stat
     assert_true(RUN(DO_RAW, 1, 0xff, DO_NEW_PROXY, 0, ALLOWED, RESOLVE, CONNECT));
 }
 
+static void open_in_ask_mode(void)
+{
+    CLEANUP(policy_cleanup)
+    struct policy *policy = policy_parse(TEXT("{mode: ask, deny: inner.test}"), &(struct error){0});
+    model_open(policy);
+}
+
+static void ask_about(uint64_t flow, const char *host)
+{
+    call((struct proxy_request){
+        REQUEST_ASK, ++model.last_id,
+        .ask = {.flow = flow, .to = {host_of(host), PORT_HTTPS, PROTOCOL_TLS}}});
+    model_run();
+}
+
+static void answer(enum wait_outcome outcome)
+{
+    command((struct ipc_command){COMMAND_ANSWER, .answer = {model.last_wait, outcome, NULL}}, NULL,
+            0);
+    model_run();
+}
+
+/* The model dials as flow 1. Returns how many sockets the dials got. */
+static unsigned dial_times(unsigned count, uint8_t argument)
+{
+    unsigned before = model.sockets;
+    for (unsigned i = 0; i < count; i++)
+        model_dial(argument);
+    for (model_run(); model.query_count || model.race_count; model_run())
+        (model.query_count ? model_resolve : model_connect)(false);
+    return model.sockets - before;
+}
+
+static void only_the_supervisors_yes_opens_and_only_one_socket(void **state UNUSED)
+{
+    const uint8_t asked = DIAL(TARGET_ALLOWED, AT_HTTPS, DIAL_STREAM);
+    open_in_ask_mode();
+    ask_about(1, "a.test");
+    assert_int_equal(dial_times(1, asked), 0);
+    answer(WAIT_JUDGE_AGAIN);
+    assert_int_equal(dial_times(1, asked), 0);
+    ask_about(2, "a.test");
+    answer(WAIT_APPROVED);
+    assert_int_equal(dial_times(1, asked) + model.queries_made, 0);
+
+    ask_about(1, "a.test");
+    answer(WAIT_APPROVED);
+    assert_int_equal(dial_times(1, DIAL(TARGET_ALLOWED, AT_HTTP, DIAL_STREAM)), 0);
+    assert_int_equal(dial_times(1, DIAL(TARGET_UNLISTED, AT_HTTPS, DIAL_STREAM)), 0);
+    assert_int_equal(dial_times(3, asked), 1);
+    answer(WAIT_APPROVED);
+    assert_int_equal(dial_times(1, asked), 0);
+
+    ask_about(1, "a.test");
+    answer(WAIT_APPROVED);
+    pass_time(model.monitor.scheduler.loop, APPROVAL_SECONDS + 1);
+    assert_int_equal(dial_times(1, asked), 0);
+    model_close();
+}
+
+static void the_monitor_passes_on_only_what_may_be_asked_and_not_without_end(void **state UNUSED)
+{
+    open_in_ask_mode();
+    ask_about(1, "inner.test");
+    expect_refusal(false, REASON_DENY_RULE);
+    ask_about(1, "10.0.0.1");
+    expect_refusal(false, REASON_INTERNAL);
+    assert_int_equal(model.asks, 0);
+    for (unsigned i = 0; i <= ASK_WAITS_MAX; i++) {
+        model.last_id = 0; /* the model has room for few ids */
+        ask_about(i, "a.test");
+    }
+    expect_refusal(false, REASON_LIMIT);
+    assert_int_equal(model.asks, ASK_WAITS_MAX);
+    model_new_proxy();
+    model_close();
+}
+
 static void no_order_of_events_breaks_an_invariant(void **state UNUSED)
 {
     run_random_scripts(property_monitor, SCRIPT(ALLOWED, RESOLVE, CONNECT, DO_RECORD, 0), 1500);
@@ -108,6 +186,8 @@ int main(void)
         cmocka_unit_test(a_stalled_log_does_not_delay_a_denial),
         cmocka_unit_test(a_socket_to_a_parent_comes_only_after_a_request_line),
         cmocka_unit_test(a_proxy_that_breaks_the_protocol_is_dropped_and_its_successor_served),
+        cmocka_unit_test(only_the_supervisors_yes_opens_and_only_one_socket),
+        cmocka_unit_test(the_monitor_passes_on_only_what_may_be_asked_and_not_without_end),
         cmocka_unit_test(no_order_of_events_breaks_an_invariant),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
