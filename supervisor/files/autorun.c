@@ -4,12 +4,14 @@
 #include "supervisor/files/tree.h"
 
 #include <fcntl.h>
+#include <fts.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define LINK_DEPTH_MAX 4
 #define ROUNDS_MAX 256
 #define CONTENTS_NAMED_MAX 4
 
@@ -25,6 +27,11 @@ static bool is_writable(const struct file_view *view, const char *path)
     return mount && mount->kind == VIEW_WRITE;
 }
 
+static bool allows_mounts(const struct manifest *manifest)
+{
+    return manifest_has(manifest, MANIFEST_FLAGS, MANIFEST_ALLOW_MOUNTS);
+}
+
 static void record(struct manifest *manifest, const char *path)
 {
     if (manifest_has(manifest, MANIFEST_PROTECTED, path))
@@ -33,24 +40,45 @@ static void record(struct manifest *manifest, const char *path)
     path_list_add(&manifest->lists[MANIFEST_IDENTITY], "%s", tree_identity(path).text);
 }
 
-/* What a symbolic link leads to runs just as well, and so does a linked file in a folder. */
+static void watch_target(struct manifest *manifest, const char *path)
+{
+    char target[PATH_MAX] = "";
+    struct path link = path_in("", path + 1), parent;
+    if (readlink(link.text, target, sizeof target - 1) <= 0 ||
+        !realpath(path_parent(&link).text, parent.text))
+        return;
+    link = target[0] == '/' ? path_in("", target + 1) : path_in(parent.text, target);
+    if (!manifest_has(manifest, MANIFEST_WATCHED, link.text))
+        path_list_add(&manifest->lists[MANIFEST_WATCHED], "%s", link.text);
+}
+
+/*
+ * What a symbolic link leads to runs just as well, and so does a linked file in a folder. A linked
+ * folder comes here in its turn, as a watched path.
+ */
 static void watch_links(struct manifest *manifest, const char *path)
 {
-    CLEANUP(path_list_free) struct path_list entries = {0};
-    path_list_add(&entries, "%s", path);
-    path_list_add_matches(&entries, path, "*");
-    path_list_add_matches(&entries, path, "*/*");
-    manifest->lists[MANIFEST_WATCHED].failed |= entries.failed;
-    for (size_t i = 0; i < entries.count; i++) {
-        char target[PATH_MAX] = "";
-        struct path link = path_in("", entries.items[i] + 1), parent;
-        if (readlink(link.text, target, sizeof target - 1) <= 0 ||
-            !realpath(path_parent(&link).text, parent.text))
-            continue;
-        link = target[0] == '/' ? path_in("", target + 1) : path_in(parent.text, target);
-        if (!manifest_has(manifest, MANIFEST_WATCHED, link.text))
-            path_list_add(&manifest->lists[MANIFEST_WATCHED], "%s", link.text);
+    FTS *walk = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    manifest->lists[MANIFEST_WATCHED].failed |= !walk;
+    for (FTSENT *entry; walk && (entry = fts_read(walk));) {
+        if (entry->fts_info == FTS_SL)
+            watch_target(manifest, entry->fts_path);
+        else if (entry->fts_level >= LINK_DEPTH_MAX || strcmp(entry->fts_name, "node_modules") == 0)
+            fts_set(walk, entry, FTS_SKIP);
     }
+    if (walk)
+        fts_close(walk);
+}
+
+/* For a folder outside the writable ones, which may be large, such as a toolchain. */
+static void watch_entries(struct manifest *manifest, const char *dir)
+{
+    CLEANUP(path_list_free) struct path_list entries = {0};
+    path_list_add_matches(&entries, dir, "*");
+    path_list_add_matches(&entries, dir, "*/*");
+    manifest->lists[MANIFEST_WATCHED].failed |= entries.failed;
+    for (size_t i = 0; i < entries.count; i++)
+        watch_target(manifest, entries.items[i]);
 }
 
 /* Keeps the command from renaming `path`, or a folder or symbolic link on the way to it. */
@@ -86,7 +114,10 @@ static void protect_watched(struct manifest *manifest, struct file_view *view)
             manifest_has(manifest, MANIFEST_WRITE, real))
             continue;
         pin(manifest, view, is_link(given.text) ? given.text : path_parent(&given).text);
-        watch_links(manifest, given.text);
+        if (is_link(given.text) || path_list_containing(&manifest->lists[MANIFEST_WRITE], real))
+            watch_links(manifest, given.text);
+        else
+            watch_entries(manifest, given.text);
         if (!is_writable(view, real))
             continue;
         path_list_add(&kept, "%s", real);
@@ -143,12 +174,14 @@ bool autorun_protect(struct manifest *manifest, struct file_view *view, const st
     for (size_t i = 0; i < hidden->count; i++)
         if (is_writable(view, hidden->items[i]) && tree_exists(hidden->items[i]))
             record(manifest, hidden->items[i]);
+    /* What --read names, and files with hard links outside. */
+    for (size_t i = 0; allows_mounts(manifest) && i < view->count; i++) {
+        const struct view_mount *mount = &view->mounts[i];
+        if (mount->kind == VIEW_READ && strcmp(mount->path, mount->source) == 0 &&
+            path_list_containing(&manifest->lists[MANIFEST_WRITE], mount->path))
+            record(manifest, mount->path);
+    }
     return true;
-}
-
-static bool allows_mounts(const struct manifest *manifest)
-{
-    return manifest_has(manifest, MANIFEST_FLAGS, MANIFEST_ALLOW_MOUNTS);
 }
 
 /*
@@ -183,19 +216,33 @@ static bool set_aside(struct manifest *manifest, const char *path, struct error 
     return manifest_set_aside(manifest, path, what.failed ? path : buffer_string(&what), error);
 }
 
+/* Follows no symbolic link. */
+static void make_parents(const char *path)
+{
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        struct path dir;
+        (void)snprintf(dir.text, sizeof dir.text, "%.*s", (int)(slash - path), path);
+        if (tree_exists(dir.text))
+            continue;
+        CLEANUP(fd_close) int parent = open_no_links(path_parent(&dir).text, O_PATH | O_DIRECTORY);
+        (void)mkdirat(parent, strrchr(dir.text, '/') + 1, 0777);
+    }
+}
+
 static bool move_back(struct manifest *manifest, const char *from, const char *to,
                       struct error *error)
 {
     struct path source = path_in("", from + 1), target = path_in("", to + 1);
+    make_parents(to);
     CLEANUP(fd_close) int old_dir = open_no_links(path_parent(&source).text, O_PATH);
     CLEANUP(fd_close) int new_dir = open_no_links(path_parent(&target).text, O_PATH);
     if (new_dir >= 0 && !path_within(from, to) && tree_exists(to) &&
         !set_aside(manifest, to, error))
         return false;
-    bool moved = renameat2(old_dir, strrchr(from, '/') + 1, new_dir, strrchr(to, '/') + 1,
-                           RENAME_NOREPLACE) == 0;
-    warn_user("%s was moved to %s during the run%s", to, from,
-              moved ? ", and has been moved back" : "; move it back before the next run");
+    if (renameat2(old_dir, strrchr(from, '/') + 1, new_dir, strrchr(to, '/') + 1,
+                  RENAME_NOREPLACE) != 0)
+        return error_set(error, "%s was moved to %s during the run; move it back", to, from);
+    warn_user("%s was moved to %s during the run, and has been moved back", to, from);
     return true;
 }
 
@@ -211,15 +258,54 @@ static bool restore_moved(struct manifest *manifest, struct error *error)
     for (size_t i = 0; i < paths->count; i++)
         if (strcmp(tree_identity(paths->items[i]).text, identities->items[i]) != 0)
             path_list_add(&lost, "%s", identities->items[i]);
-    CLEANUP(scan_free) struct scan scan = {.lost_identities = &lost};
+    CLEANUP(scan_free) struct scan scan = {.after_run = true, .lost_identities = &lost};
     if (lost.count && !scan_run(&scan, manifest, error))
         return false;
+    bool done = true;
     for (size_t found = 0; found < scan.found.count; found++)
         for (size_t i = 0; i < paths->count; i++)
             if (strcmp(identities->items[i], scan.found_identities.items[found]) == 0 &&
-                !move_back(manifest, scan.found.items[found], paths->items[i], error))
-                return false;
-    return true;
+                !manifest_is_unchanged(manifest, paths->items[i]) &&
+                !manifest_is_unchanged(manifest, scan.found.items[found]))
+                done &= move_back(manifest, scan.found.items[found], paths->items[i], error);
+    for (size_t i = 0; done && i < paths->count; i++)
+        if (path_list_containing(&manifest->lists[MANIFEST_WRITE], paths->items[i]) &&
+            !manifest_is_unchanged(manifest, paths->items[i]))
+            warn_user("%s was removed or replaced during the run; check it, unless you did that",
+                      paths->items[i]);
+    return done;
+}
+
+static void drop_within(struct path_list *paths, const char *dir)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < paths->count; i++) {
+        if (path_within(paths->items[i], dir))
+            free(paths->items[i]);
+        else
+            paths->items[kept++] = paths->items[i];
+    }
+    paths->count = kept;
+}
+
+/* After a kill, the user may have put a new clone there. A command cannot replace such a folder. */
+static void forget_replaced_folders(struct manifest *manifest)
+{
+    struct path_list *writable = &manifest->lists[MANIFEST_WRITE];
+    CLEANUP(path_list_free) struct path_list replaced = {0};
+    for (size_t i = 0; manifest->interrupted && i < writable->count; i++) {
+        struct path path = path_in("", writable->items[i] + 1);
+        if (!path_list_containing(writable, path_parent(&path).text) &&
+            strcmp(tree_identity(path.text).text,
+                   manifest->lists[MANIFEST_WRITE_IDENTITY].items[i]) != 0)
+            path_list_add(&replaced, "%s", path.text);
+    }
+    for (size_t i = 0; i < replaced.count; i++) {
+        warn_user("%s is no longer what run %s wrote to, so nothing is set aside there",
+                  replaced.items[i], manifest->id);
+        drop_within(writable, replaced.items[i]);
+        drop_within(&manifest->lists[MANIFEST_WATCHED], replaced.items[i]);
+    }
 }
 
 /* A watched path had no symbolic link on its way at the start, so any link there is new. */
@@ -250,10 +336,11 @@ static bool set_aside_new(struct manifest *manifest, const struct path_list *fou
 
 bool autorun_set_aside(struct manifest *manifest, struct error *error)
 {
+    forget_replaced_folders(manifest);
     bool done = !allows_mounts(manifest) || restore_moved(manifest, error);
     /* A folder that had to be set aside in place may hold more, so search until nothing is new. */
     for (size_t round = 0; round < ROUNDS_MAX; round++) {
-        CLEANUP(scan_free) struct scan scan = {0};
+        CLEANUP(scan_free) struct scan scan = {.after_run = true};
         size_t before = manifest->set_aside_count;
         done &= scan_run(&scan, manifest, error);
         for (size_t i = 0; i < manifest->lists[MANIFEST_WATCHED].count; i++)

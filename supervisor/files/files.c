@@ -153,12 +153,46 @@ bool files_probe_git(struct error *error)
            error_remedy(error, "without git there, a repository's .git is read-only in a run");
 }
 
+/* Whether the run protects `path`, or a folder above it, and that has not been replaced. */
+static bool guards(const struct manifest *manifest, const char *path)
+{
+    const char *protected = path_list_containing(&manifest->lists[MANIFEST_PROTECTED], path);
+    return protected && manifest_is_unchanged(manifest, protected);
+}
+
+/*
+ * Whether a run that is still going can have made or changed `path`. The import
+ * must not run git in a folder that a command can write.
+ */
+static bool is_open_to_another_run(const struct manifest *own, const char *path)
+{
+    CLEANUP(path_list_free) struct path_list dirs = {0};
+    path_list_add_matches(&dirs, own->state.text, "files/*");
+    for (size_t i = 0; i < dirs.count; i++) {
+        CLEANUP(manifest_close) struct manifest other = {.lock = -1};
+        if (manifest_read(&other, dirs.items[i]) && !manifest_is_marked(&other, "searched") &&
+            path_list_containing(&other.lists[MANIFEST_WRITE], path) && !guards(&other, path))
+            return true;
+    }
+    return dirs.failed;
+}
+
 static bool add_repository(struct files *files, const char *top, struct buffer *identity,
                            struct error *error)
 {
-    return manifest_has(&files->manifest, MANIFEST_WRITE, path_in(top, ".git").text) ||
-           manifest_has(&files->manifest, MANIFEST_GIT_DIR, path_in(top, ".git").text) ||
-           git_private_add(&files->manifest, &files->layout.view, top, identity, error);
+    struct path dot_git = path_in(top, ".git");
+    const struct view_mount *mount = file_view_find(&files->layout.view, dot_git.text);
+    if (manifest_has(&files->manifest, MANIFEST_WRITE, dot_git.text) ||
+        manifest_has(&files->manifest, MANIFEST_WORK_TREE, top))
+        return true;
+    if (is_open_to_another_run(&files->manifest, dot_git.text)) {
+        warn_user("%s is read-only, because another run can write to it", dot_git.text);
+        return true;
+    }
+    if (path_list_containing(&files->layout.named[FILE_READ], dot_git.text) &&
+        !(mount && mount->kind == VIEW_WRITE))
+        return git_private_watch(&files->manifest, top, error);
+    return git_private_add(&files->manifest, &files->layout.view, top, identity, error);
 }
 
 /* Those at or above a writable folder. */
@@ -169,21 +203,27 @@ static bool add_enclosing_repositories(struct files *files, struct buffer *ident
     for (size_t i = 0; i < layout->named[FILE_WRITE].count; i++) {
         char top[PATH_MAX];
         if (layout_find_work_tree(layout, layout->named[FILE_WRITE].items[i], top) &&
-            !path_list_containing(&layout->named[FILE_READ], path_in(top, ".git").text) &&
             !add_repository(files, top, identity, error))
             return false;
     }
     return true;
 }
 
+static bool is_enclosing(const struct files *files, const char *top)
+{
+    char found[PATH_MAX];
+    return manifest_has(&files->manifest, MANIFEST_WRITE, top) &&
+           layout_find_work_tree(&files->layout, top, found);
+}
+
 static bool add_found_repositories(struct files *files, const struct scan *scan,
                                    struct buffer *identity, struct error *error)
 {
     for (size_t i = 0; i < scan->autorun.count; i++) {
-        struct path found = path_in("", scan->autorun.items[i] + 1);
-        const struct view_mount *mount = file_view_find(&files->layout.view, found.text);
+        struct path found = path_in("", scan->autorun.items[i] + 1), top = path_parent(&found);
+        const struct view_mount *mount = file_view_find(&files->layout.view, top.text);
         if (text_ends(text_of(found.text), TEXT("/.git")) && mount && mount->kind == VIEW_WRITE &&
-            !add_repository(files, path_parent(&found).text, identity, error))
+            !is_enclosing(files, top.text) && !add_repository(files, top.text, identity, error))
             return false;
     }
     return true;
@@ -255,6 +295,9 @@ static bool plan(struct files *files, const struct files_run *run, struct error 
     struct manifest *manifest = &files->manifest;
     CLEANUP(scan_free) struct scan scan = {0};
     add_all(&manifest->lists[MANIFEST_WRITE], &layout->named[FILE_WRITE]);
+    for (size_t i = 0; i < layout->named[FILE_WRITE].count; i++)
+        path_list_add(&manifest->lists[MANIFEST_WRITE_IDENTITY], "%s",
+                      tree_identity(layout->named[FILE_WRITE].items[i]).text);
     /* A path that is missing is not hidden: the command could make it. */
     struct path_list *skipped = &manifest->lists[MANIFEST_SKIPPED];
     for (size_t i = 0; i < layout->named[FILE_HIDE].count; i++)
@@ -397,7 +440,7 @@ static bool is_new_autorun(const struct files *files, const char *path)
     const char *root = path_list_containing(&files->layout.named[FILE_WRITE], path);
     for (struct text rest = text_of(root ? path_within(path, root) : ""); rest.length;)
         if (scan_is_autorun_name(text_split(&rest, '/')))
-            return !scan_is_in_packages(path);
+            return !scan_is_in_packages(path_within(path, root));
     return path_list_containing(&files->manifest.lists[MANIFEST_WATCHED], path) != NULL;
 }
 
@@ -436,14 +479,14 @@ static void answer_for(const struct files *files, struct files_answer *answer)
         why = "it is named by --write";
     } else if (kind == VIEW_TOOLCHAIN) {
         why = "it belongs to a toolchain on PATH";
-    } else if (path_list_containing(&files->manifest.lists[MANIFEST_PROTECTED], path)) {
-        why = "it is an auto-run path; name it with --write to allow changes";
     } else if (path_list_containing(&files->linked, path)) {
         why = "it has a hard link outside the writable folders";
+    } else if (path_list_containing(&layout->named[FILE_READ], path)) {
+        why = "it is named by --read";
+    } else if (path_list_containing(&files->manifest.lists[MANIFEST_PROTECTED], path)) {
+        why = "it is an auto-run path; name it with --write to allow changes";
     } else if (mount) {
-        why = path_list_containing(&layout->named[FILE_READ], path)
-                  ? "it is named by --read"
-                  : "it is in the repository of a writable folder";
+        why = "it is in the repository of a writable folder";
     }
     answer->access = access;
     answer->why = why;

@@ -24,11 +24,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 /* If git refuses the changed refs together, this many are tried one by one. */
 #define SINGLE_REFS_MAX 1000
 #define SHALLOW_SIZE_MAX (256 * 1024)
+#define REFLOG_SIZE_MAX (16 * 1024 * 1024)
 #define STASH_LOG_MAX (1024 * 1024)
 #define STASH_MESSAGE_MAX 1024
 #define EMPTY_PACK_MAX 44
@@ -36,7 +38,7 @@
 
 struct import {
     struct manifest *manifest;
-    const char *git_dir, *common_dir;
+    const char *git_dir, *common_dir, *work_tree, *identity;
     struct path dir, private_dir, export_dir;
     struct git_table start, run, user; /* refs */
     struct path_list checked_out;      /* the HEADs of the user's other work trees */
@@ -139,7 +141,7 @@ static bool import_objects(struct import *import, struct text wanted)
 static bool choose_objects(const struct import *import, struct git_call call, struct text ids,
                            const char *kind, struct buffer *chosen)
 {
-    CLEANUP(buffer_free) struct buffer answers = BUFFER(4 * SHALLOW_SIZE_MAX);
+    CLEANUP(buffer_free) struct buffer answers = BUFFER(GIT_OUTPUT_MAX);
     call.input = ids;
     call.output = &answers;
     if (!git_run(import->manifest, &call,
@@ -296,6 +298,11 @@ static bool import_ref(struct import *import, const struct git_entry *ref)
     bool arrived = import_objects(import, buffer_text(&wanted));
     if (arrived && !why && update_refs(import, &command))
         return true;
+    if (!arrived && text_starts(ref->name, TEXT("refs/remotes/"))) {
+        warn_user("in %s, %.*s was not imported, as happens after 'fetch --depth'; fetch it again",
+                  import->git_dir, TEXT_ARGUMENTS(ref->name));
+        return true;
+    }
     import->head_kept |=
         text_equal(ref->name, git_symbolic_target(git_table_get(&import->run, HEAD)));
     return (arrived &&
@@ -341,12 +348,18 @@ static bool import_deletions(struct import *import)
     CLEANUP(buffer_free) struct buffer commands = BUFFER(GIT_OUTPUT_MAX);
     if (import->manifest->interrupted || !git_table_get(&import->run, HEAD).length)
         return true;
-    for (size_t i = 0; i < import->start.count; i++) {
+    for (size_t i = 0, kept = 0; i < import->start.count; i++) {
         const struct git_entry *ref = &import->start.entries[i];
         if (git_table_get(&import->run, ref->name).length || !is_changed(import, ref->name) ||
             obstacle(import, ref->name))
             continue;
-        if (!text_starts(ref->name, TEXT("refs/remotes/")) &&
+        bool is_own = !text_starts(ref->name, TEXT("refs/remotes/"));
+        if (is_own && ++kept > SINGLE_REFS_MAX) {
+            warn_user("in %s, only the first %d refs that the run deleted are deleted",
+                      import->git_dir, SINGLE_REFS_MAX);
+            break;
+        }
+        if (is_own &&
             !keep_ref(import, "deleted/", ref->name, ref->value, "was deleted by the run"))
             return false;
         buffer_format(&commands, "delete %.*s %.*s\n", TEXT_ARGUMENTS(ref->name),
@@ -382,7 +395,16 @@ static bool import_head(struct import *import)
                     GIT_WORDS("update-ref", "--no-deref", "-m", "postern run", "HEAD", word.text));
 }
 
-/* A line of the log is "OLD NEW WHO WHEN\tMESSAGE". Stashes are added, and never dropped. */
+/* Takes "OLD NEW WHO WHEN\tMESSAGE", and leaves the message. Returns NEW, if it is well formed. */
+static struct text reflog_id(struct text *line)
+{
+    struct text fields = text_split(line, '\t');
+    (void)text_split(&fields, ' ');
+    struct text id = text_split(&fields, ' ');
+    return git_is_object_id(id) ? id : TEXT("");
+}
+
+/* Stashes are added, and never dropped. */
 static bool import_stashes(struct import *import)
 {
     CLEANUP(buffer_free) struct buffer log = BUFFER(STASH_LOG_MAX);
@@ -391,14 +413,14 @@ static bool import_stashes(struct import *import)
         return errno == ENOENT || error_system(import->error, "cannot read the run's stashes");
     bool had UNUSED = tree_read(path_in(import->dir.text, "stash").text, &known);
     bool has UNUSED = tree_read(path_in(import->common_dir, "logs/refs/stash").text, &known);
+    size_t count = 0;
     for (struct text rest = buffer_text(&log); rest.length;) {
         struct text message = text_split(&rest, '\n');
-        struct text fields = text_split(&message, '\t');
-        (void)text_split(&fields, ' ');
-        struct text id = text_split(&fields, ' ');
-        if (!git_is_object_id(id) ||
-            text_find_text(buffer_text(&known), id) < buffer_length(&known))
+        struct text id = reflog_id(&message);
+        if (!id.length || text_find_text(buffer_text(&known), id) < buffer_length(&known))
             continue;
+        if (++count > SINGLE_REFS_MAX)
+            return error_set(import->error, "it made more than %d stashes", SINGLE_REFS_MAX);
         char word[65], reason[STASH_MESSAGE_MAX];
         (void)snprintf(word, sizeof word, "%.*s", TEXT_ARGUMENTS(id));
         (void)snprintf(reason, sizeof reason, "%.*s", TEXT_ARGUMENTS(message));
@@ -411,6 +433,74 @@ static bool import_stashes(struct import *import)
                                 "refs/stash", word)))
             return false;
     }
+    return true;
+}
+
+/* Appends to `entries` those lines of `log` whose ids are, in the same order, in `commits`. */
+static void add_reflog_entries(struct text log, struct text commits, struct buffer *entries)
+{
+    struct text previous = {0};
+    while (log.length && commits.length) {
+        struct text message = text_split(&log, '\n');
+        struct text id = reflog_id(&message), rest = commits;
+        if (!text_equal(id, text_split(&rest, '\n')))
+            continue;
+        commits = rest;
+        buffer_format(entries, "%.*s %.*s Postern <> %lld +0000\tpostern run: ",
+                      TEXT_ARGUMENTS(previous.length ? previous : id), TEXT_ARGUMENTS(id),
+                      (long long)time(NULL));
+        buffer_add_printable(entries, text_head(message, STASH_MESSAGE_MAX));
+        buffer_add_byte(entries, '\n');
+        previous = id;
+    }
+}
+
+/*
+ * A commit that no ref has any more, as after a reset or on a detached HEAD, can still be found
+ * with `git reflog`. The run's new work trees have logs of their own.
+ */
+static bool import_reflog(struct import *import)
+{
+    CLEANUP(path_list_free) struct path_list files = {0};
+    CLEANUP(buffer_free) struct buffer log = BUFFER(REFLOG_SIZE_MAX);
+    CLEANUP(buffer_free) struct buffer ids = BUFFER(REFLOG_SIZE_MAX);
+    CLEANUP(buffer_free) struct buffer commits = BUFFER(REFLOG_SIZE_MAX);
+    CLEANUP(buffer_free) struct buffer unreachable = BUFFER(REFLOG_SIZE_MAX);
+    CLEANUP(buffer_free) struct buffer entries = BUFFER(8 * REFLOG_SIZE_MAX);
+    path_list_add_matches(&files, import->private_dir.text, "worktrees/*/logs/HEAD");
+    path_list_add(&files, "%s/logs/HEAD", import->private_dir.text);
+    for (size_t i = 0; i < files.count; i++)
+        if (!tree_read(files.items[i], &log) && errno == EFBIG)
+            return error_system(import->error, "cannot read the run's reflog");
+    for (struct text rest = buffer_text(&log); rest.length;) {
+        struct text line = text_split(&rest, '\n');
+        struct text id = reflog_id(&line);
+        if (id.length)
+            buffer_format(&ids, "%.*s\n", TEXT_ARGUMENTS(id));
+    }
+    if (!buffer_length(&ids))
+        return true;
+    /* The refs' objects are there by now, and need not be sent again. */
+    git_table_free(&import->user);
+    import->user = (struct git_table){0};
+    const struct git_call of_run = {.git_dir = import->export_dir.text, .untrusted = true};
+    if (!git_refs_read(&import->user, import->common_dir, import->git_dir, import->error) ||
+        !export_files(import) ||
+        !choose_objects(import, of_run, buffer_text(&ids), "commit", &commits) ||
+        !import_objects(import, buffer_text(&commits)))
+        return false;
+    const struct git_call of_user = {
+        .git_dir = import->git_dir, .input = buffer_text(&commits), .output = &unreachable};
+    if (!git_run(import->manifest, &of_user,
+                 GIT_WORDS("rev-list", "-1", "--stdin", "--not", "--all"), import->error))
+        return false;
+    if (!buffer_length(&unreachable))
+        return true;
+    add_reflog_entries(buffer_text(&log), buffer_text(&commits), &entries);
+    struct path logs = path_in(import->git_dir, "logs");
+    (void)mkdir(logs.text, 0777);
+    if (entries.failed || !tree_append(path_in(logs.text, "HEAD").text, buffer_text(&entries)))
+        return error_system(import->error, "cannot write in %s", logs.text);
     return true;
 }
 
@@ -433,6 +523,25 @@ static void add_removal(struct buffer *records, struct text entry)
     buffer_add_byte(records, '0');
     buffer_add(records, text_skip(record, strlen("100644")));
     buffer_add_byte(records, 0);
+}
+
+/*
+ * In a sparse checkout, git would take a path that is not checked out for deleted. The run's own
+ * flags are not used, since a flag on a file that exists hides changes to it.
+ */
+static void add_if_absent(const struct import *import, const struct git_entry *entry,
+                          struct buffer *paths)
+{
+    struct text fields = text_head(entry->value, text_find(entry->value, '\t'));
+    struct path path;
+    struct stat status;
+    struct error too_long;
+    if (text_ends(fields, TEXT(" 0")) &&
+        path_format(&path, &too_long, "%s/%.*s", import->work_tree, TEXT_ARGUMENTS(entry->name)) &&
+        lstat(path.text, &status) != 0 && errno == ENOENT) {
+        buffer_add(paths, entry->name);
+        buffer_add_byte(paths, 0);
+    }
 }
 
 static bool index_is_untouched(const struct import *import)
@@ -458,6 +567,8 @@ static bool import_index(struct import *import)
     CLEANUP(git_table_free) struct git_table user = {0};
     CLEANUP(buffer_free) struct buffer wanted = BUFFER(GIT_OUTPUT_MAX);
     CLEANUP(buffer_free) struct buffer records = BUFFER(GIT_OUTPUT_MAX);
+    CLEANUP(buffer_free) struct buffer absent = BUFFER(GIT_OUTPUT_MAX);
+    bool is_sparse = tree_exists(path_in(import->git_dir, "info/sparse-checkout").text);
     struct path kept = path_in(import->dir.text, "index");
     const struct git_call of_start = {.git_dir = import->git_dir, .index = kept.text};
     const struct git_call of_run = {.git_dir = import->export_dir.text, .untrusted = true};
@@ -477,29 +588,44 @@ static bool import_index(struct import *import)
             text_equal(before, git_table_get(&user, entry->name))) {
             add_blobs(&wanted, entry->value);
             buffer_add(&records, entry->value);
+            if (is_sparse)
+                add_if_absent(import, entry, &absent);
         }
     }
-    if (wanted.failed || records.failed)
+    if (wanted.failed || records.failed || absent.failed)
         return error_memory(import->error);
-    return !buffer_length(&records) || (import_objects(import, buffer_text(&wanted)) &&
-                                        user_git(import, buffer_text(&records),
-                                                 GIT_WORDS("update-index", "-z", "--index-info")));
+    if (!buffer_length(&records))
+        return true;
+    return import_objects(import, buffer_text(&wanted)) &&
+           user_git(import, buffer_text(&records),
+                    GIT_WORDS("update-index", "-z", "--index-info")) &&
+           (!buffer_length(&absent) ||
+            user_git(import, buffer_text(&absent),
+                     GIT_WORDS("update-index", "--skip-worktree", "-z", "--stdin")));
 }
 
 /* An operation's files are never imported: a rebase's list of steps can hold commands. */
 static void close_operations(const struct import *import)
 {
-    bool unfinished = false;
+    bool unfinished = false, advanced = false;
+    bool moved =
+        !text_equal(git_table_get(&import->run, HEAD), git_table_get(&import->start, HEAD));
     for (const char *const *name = git_operation_names; *name; name++) {
         struct path users = path_in(import->git_dir, *name);
         bool in_run = tree_exists(path_in(import->private_dir.text, *name).text);
         bool at_start = tree_exists(path_in(import->dir.text, *name).text);
         unfinished |= in_run && !at_start && strcmp(*name, "REBASE_HEAD") != 0 &&
                       strcmp(*name, "MERGE_MSG") != 0;
+        advanced |= in_run && at_start && moved;
         if (at_start && !in_run && !import->head_kept && !import->manifest->interrupted)
             tree_remove(users.text);
     }
-    if (unfinished)
+    if (advanced)
+        warn_user("the run took the rebase in %s further, but did not finish it. git has only the "
+                  "steps from before the run, so do not continue; use 'git rebase --abort', or "
+                  "'git rebase --quit' to keep what is done",
+                  import->git_dir);
+    else if (unfinished)
         warn_user("the run left a merge or rebase unfinished in %s; its commits and index are "
                   "there, but git cannot continue it",
                   import->git_dir);
@@ -530,8 +656,8 @@ static bool keep_leftovers(struct import *import)
 static bool import_all(struct import *import)
 {
     const char *private_dir = import->private_dir.text;
-    if (!tree_exists(path_in(import->git_dir, "HEAD").text))
-        return error_set(import->error, "the repository is no longer there");
+    if (strcmp(tree_identity(import->git_dir).text, import->identity) != 0)
+        return error_set(import->error, "the repository is no longer there, or was replaced");
     if (!git_refs_load(&import->start, path_in(import->dir.text, "refs").text, import->error) ||
         !git_refs_read(&import->run, private_dir, private_dir, import->error) ||
         !git_refs_read(&import->user, import->common_dir, import->git_dir, import->error))
@@ -539,7 +665,8 @@ static bool import_all(struct import *import)
     find_checked_out(import);
     /* Every step is tried, and the first failure is reported. Deleting frees names for new refs. */
     bool (*const steps[])(struct import *) = {import_shallow, import_deletions, import_refs,
-                                              import_head,    import_stashes,   import_index};
+                                              import_head,    import_stashes,   import_index,
+                                              import_reflog};
     struct error first = {0};
     for (size_t i = 0; i < ARRAY_LENGTH(steps); i++)
         if (!steps[i](import) && !first.message[0])
@@ -556,6 +683,8 @@ bool git_import(struct manifest *manifest, size_t index, struct error *error)
     struct import import = {.manifest = manifest,
                             .git_dir = manifest->lists[MANIFEST_GIT_DIR].items[index],
                             .common_dir = manifest->lists[MANIFEST_COMMON_DIR].items[index],
+                            .work_tree = manifest->lists[MANIFEST_WORK_TREE].items[index],
+                            .identity = manifest->lists[MANIFEST_GIT_IDENTITY].items[index],
                             .dir = git_private_dir(manifest, index),
                             .error = error};
     import.private_dir = path_in(import.dir.text, "git");

@@ -20,6 +20,7 @@ const char *const git_operation_names[] = {
 
 /* Appended to the copy of the user's settings. By default git does not sync a commit to disk. */
 static const char private_settings[] = "\n[core]\n\tbare = false\n\tfsmonitor = false\n"
+                                       "\tlogAllRefUpdates = true\n"
                                        "\tfsync = objects,reference\n\tfsyncMethod = batch\n";
 
 /* In a linked work tree, the git folder has the HEAD and index, and the common folder the rest. */
@@ -319,6 +320,29 @@ static bool copy_user_excludes(const struct manifest *manifest, const struct rep
            tree_append(path_in(private_dir, "config").text, buffer_text(&setting));
 }
 
+/* The real git folder is in view as `host`, so what is hidden in it must be hidden there too. */
+static bool hide_in_host_dir(const struct manifest *manifest, struct file_view *view,
+                             const struct repository *repository, const char *dir,
+                             struct error *error)
+{
+    const struct path_list *hidden = &manifest->lists[MANIFEST_SKIPPED];
+    for (size_t i = 0; i < hidden->count; i++) {
+        const char *below = path_within(hidden->items[i], repository->common_dir.text);
+        struct stat status;
+        if (!below || lstat(hidden->items[i], &status) != 0)
+            continue;
+        bool is_dir = S_ISDIR(status.st_mode);
+        struct path path, empty = path_in(dir, is_dir ? "empty-dir" : "empty-file");
+        if (!path_format(&path, error, "%s/host%s", repository->git_dir.text, below))
+            return false;
+        if (is_dir ? mkdir(empty.text, 0555) != 0 && errno != EEXIST
+                   : !tree_append(empty.text, TEXT("")))
+            return error_system(error, "cannot write in %s", dir);
+        file_view_add(view, VIEW_READ, path.text, empty.text);
+    }
+    return true;
+}
+
 static bool make_private(struct manifest *manifest, struct file_view *view,
                          const struct repository *repository, struct error *error)
 {
@@ -338,6 +362,8 @@ static bool make_private(struct manifest *manifest, struct file_view *view,
         !ignore_hidden(manifest, repository->top, private_dir.text, error))
         return false;
     path_list_add(&manifest->lists[MANIFEST_GIT_DIR], "%s", git_dir);
+    path_list_add(&manifest->lists[MANIFEST_GIT_IDENTITY], "%s", tree_identity(git_dir).text);
+    path_list_add(&manifest->lists[MANIFEST_WORK_TREE], "%s", repository->top);
     path_list_add(&manifest->lists[MANIFEST_COMMON_DIR], "%s", repository->common_dir.text);
     file_view_add(view, VIEW_PRIVATE, git_dir, private_dir.text);
     file_view_add(view, VIEW_READ, path_in(git_dir, "host").text, repository->common_dir.text);
@@ -346,31 +372,47 @@ static bool make_private(struct manifest *manifest, struct file_view *view,
     if (!path_list_containing(&manifest->lists[MANIFEST_WRITE], repository->top) &&
         tree_exists(modules.text))
         file_view_add(view, VIEW_READ, modules.text, NULL);
-    return true;
+    return hide_in_host_dir(manifest, view, repository, dir.text, error);
+}
+
+/* Without git, nothing could be imported, and the git folder stays read-only. */
+static bool read_and_watch(struct manifest *manifest, struct repository *repository, bool *has_git,
+                           struct error *error)
+{
+    *has_git = settings_read(manifest, repository->git_dir.text, &repository->settings, error);
+    if (*has_git)
+        watch_settings(manifest, repository);
+    return *has_git || error->number == ENOENT;
+}
+
+bool git_private_watch(struct manifest *manifest, const char *top, struct error *error)
+{
+    struct repository repository = {.top = top};
+    bool needs_worktree_setting, has_git;
+    bool done = !locate(&repository, &needs_worktree_setting) ||
+                read_and_watch(manifest, &repository, &has_git, error);
+    buffer_free(&repository.settings);
+    return done || error_prefix(error, "the repository in %s", top);
 }
 
 bool git_private_add(struct manifest *manifest, struct file_view *view, const char *top,
                      struct buffer *identity, struct error *error)
 {
     struct repository repository = {.top = top};
-    bool needs_worktree_setting;
-    if (!locate(&repository, &needs_worktree_setting) ||
-        manifest_has(manifest, MANIFEST_GIT_DIR, repository.git_dir.text) ||
-        path_list_containing(&manifest->lists[MANIFEST_SKIPPED], repository.git_dir.text))
+    bool needs_worktree_setting, has_git;
+    if (!locate(&repository, &needs_worktree_setting))
         return true;
-    /* Without git, nothing could be imported. The git folder then stays read-only. */
-    bool done = settings_read(manifest, repository.git_dir.text, &repository.settings, error);
-    if (!done) {
-        done = error->number == ENOENT;
-    } else if (needs_worktree_setting &&
-               !resolves_to(repository.git_dir.text,
-                            settings_get(&repository.settings, "core.worktree"), top)) {
+    const char *git_dir = repository.git_dir.text;
+    bool done = read_and_watch(manifest, &repository, &has_git, error);
+    bool wanted = has_git && !manifest_has(manifest, MANIFEST_GIT_DIR, git_dir) &&
+                  !path_list_containing(&manifest->lists[MANIFEST_SKIPPED], git_dir);
+    if (wanted && needs_worktree_setting &&
+        !resolves_to(git_dir, settings_get(&repository.settings, "core.worktree"), top)) {
         warn_user("git cannot be used in %s, because %s does not name that folder as its work "
                   "tree; if it is, set core.worktree or run 'git worktree repair'",
-                  top, repository.git_dir.text);
-    } else {
+                  top, git_dir);
+    } else if (wanted) {
         identity_add(identity, &repository.settings);
-        watch_settings(manifest, &repository);
         done = make_private(manifest, view, &repository, error);
     }
     buffer_free(&repository.settings);

@@ -28,3 +28,5 @@ MUST_USE bool git_private_add(struct manifest *manifest, struct file_view *view,
                               struct buffer *identity, struct error *error);
 /* Fills `identity` from the user's own settings. */
 void git_private_identity(const struct manifest *manifest, struct buffer *identity);
+/* For a repository that stays read-only: only watches what its settings name, such as hooks. */
+MUST_USE bool git_private_watch(struct manifest *manifest, const char *top, struct error *error);

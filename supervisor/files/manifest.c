@@ -79,15 +79,12 @@ bool manifest_save(const struct manifest *manifest, struct error *error)
                                      buffer_text(&out), 0600, false, error);
 }
 
-bool manifest_resume(struct manifest *manifest, const char *dir)
+bool manifest_read(struct manifest *manifest, const char *dir)
 {
     CLEANUP(buffer_free) struct buffer content = BUFFER(MANIFEST_SIZE_MAX);
     (void)snprintf(manifest->dir.text, sizeof manifest->dir.text, "%s", dir);
     (void)snprintf(manifest->id, sizeof manifest->id, "%s", strrchr(dir, '/') + 1);
-    manifest->interrupted = true;
-    /* A run locks its folder before it writes the manifest. */
-    if (!manifest_is_marked(manifest, "manifest") || !lock(manifest) ||
-        !tree_read(path_in(dir, "manifest").text, &content))
+    if (!tree_read(path_in(dir, "manifest").text, &content))
         return false;
     struct path_list *lists = manifest->lists;
     for (struct text rest = buffer_text(&content); rest.length;) {
@@ -100,7 +97,19 @@ bool manifest_resume(struct manifest *manifest, const char *dir)
             return false;
     }
     return lists[MANIFEST_PROTECTED].count == lists[MANIFEST_IDENTITY].count &&
-           lists[MANIFEST_GIT_DIR].count == lists[MANIFEST_COMMON_DIR].count;
+           lists[MANIFEST_WRITE].count == lists[MANIFEST_WRITE_IDENTITY].count &&
+           lists[MANIFEST_GIT_DIR].count == lists[MANIFEST_COMMON_DIR].count &&
+           lists[MANIFEST_GIT_DIR].count == lists[MANIFEST_WORK_TREE].count &&
+           lists[MANIFEST_GIT_DIR].count == lists[MANIFEST_GIT_IDENTITY].count;
+}
+
+/* A run locks its folder before it writes the manifest, and removes the manifest when it is done.
+ */
+bool manifest_resume(struct manifest *manifest, const char *dir)
+{
+    manifest->interrupted = true;
+    return manifest_read(manifest, dir) && lock(manifest) &&
+           manifest_is_marked(manifest, "manifest");
 }
 
 void manifest_close(struct manifest *manifest)
@@ -125,6 +134,16 @@ bool manifest_has(const struct manifest *manifest, enum manifest_list list, cons
     for (size_t i = 0; i < manifest->lists[list].count; i++)
         if (strcmp(manifest->lists[list].items[i], path) == 0)
             return true;
+    return false;
+}
+
+bool manifest_is_unchanged(const struct manifest *manifest, const char *path)
+{
+    const struct path_list *paths = &manifest->lists[MANIFEST_PROTECTED];
+    for (size_t i = 0; i < paths->count; i++)
+        if (strcmp(paths->items[i], path) == 0)
+            return strcmp(manifest->lists[MANIFEST_IDENTITY].items[i], tree_identity(path).text) ==
+                   0;
     return false;
 }
 

@@ -17,11 +17,14 @@ enum manifest_list {
     MANIFEST_WRITE,   /* the paths named with --write */
     MANIFEST_SKIPPED, /* hidden paths, which are not searched */
     MANIFEST_WATCHED, /* auto-run paths that are not known by their names, such as core.hooksPath */
-    MANIFEST_PROTECTED, /* the auto-run and hidden paths that existed at the start */
+    MANIFEST_PROTECTED, /* what existed at the start in the writable folders, and was guarded */
     MANIFEST_IDENTITY,  /* of each protected path */
     MANIFEST_GIT_DIR,   /* of each repository */
     MANIFEST_COMMON_DIR,
-    MANIFEST_FLAGS, /* MANIFEST_ALLOW_MOUNTS, or nothing */
+    MANIFEST_FLAGS,          /* MANIFEST_ALLOW_MOUNTS, or nothing */
+    MANIFEST_WRITE_IDENTITY, /* of each path named with --write */
+    MANIFEST_WORK_TREE,      /* of each repository */
+    MANIFEST_GIT_IDENTITY,   /* of each repository's git folder */
     MANIFEST_LIST_COUNT,
 };
 
@@ -46,6 +49,8 @@ MUST_USE bool manifest_init(struct manifest *manifest, const struct workload_use
 /* Makes and locks the folder of a new run. */
 MUST_USE bool manifest_create(struct manifest *manifest, const char *id, struct error *error);
 MUST_USE bool manifest_save(const struct manifest *manifest, struct error *error);
+/* Reads the manifest in `dir`, even if its run is alive. False if it has none. */
+MUST_USE bool manifest_read(struct manifest *manifest, const char *dir);
 /* Locks and reads the manifest in `dir`. False if its run is alive or it has none. */
 MUST_USE bool manifest_resume(struct manifest *manifest, const char *dir);
 void manifest_close(struct manifest *manifest);
@@ -55,6 +60,8 @@ void manifest_mark(const struct manifest *manifest, const char *step);
 bool manifest_is_marked(const struct manifest *manifest, const char *step);
 /* Whether `path` is an item of the list. */
 bool manifest_has(const struct manifest *manifest, enum manifest_list list, const char *path);
+/* Whether `path` is protected, and is still the file that it was at the start. */
+bool manifest_is_unchanged(const struct manifest *manifest, const char *path);
 
 /* Moves `path` to where nothing runs it, and tells the user that `what` went there. */
 MUST_USE bool manifest_set_aside(struct manifest *manifest, const char *path, const char *what,

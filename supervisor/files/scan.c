@@ -186,9 +186,9 @@ static const char *packages_end(const char *path)
     return NULL;
 }
 
-bool scan_is_in_packages(const char *path)
+bool scan_is_in_packages(const char *below)
 {
-    return packages_end(path) != NULL;
+    return packages_end(below) != NULL;
 }
 
 static bool holds_named_path(const struct walk *walk)
@@ -198,6 +198,27 @@ static bool holds_named_path(const struct walk *walk)
         if (path_within(named->items[i], walk->path))
             return true;
     return false;
+}
+
+static bool is_skipped(const struct walk *walk)
+{
+    const struct manifest *manifest = walk->manifest;
+    return manifest_has(manifest, MANIFEST_SKIPPED, walk->path) &&
+           (!walk->scan->after_run || !manifest_has(manifest, MANIFEST_PROTECTED, walk->path) ||
+            manifest_is_unchanged(manifest, walk->path));
+}
+
+/* The project itself may lie in a folder of packages, so only the part below its top counts. */
+static const char *below_root(const struct walk *walk, const char *path)
+{
+    const struct path_list *roots = &walk->manifest->lists[MANIFEST_WRITE];
+    const char *below = path;
+    for (size_t i = 0; i < roots->count; i++) {
+        const char *rest = path_within(path, roots->items[i]);
+        if (rest && (below == path || rest < below))
+            below = rest;
+    }
+    return below;
 }
 
 static void note_linked(struct walk *walk, int dir, const char *name)
@@ -218,7 +239,7 @@ static bool visit_dir(struct walk *walk, int parent, const char *name, unsigned 
 static bool visit_entry(struct walk *walk, int dir, enum entry_kind kind, const char *name,
                         unsigned depth)
 {
-    if (manifest_has(walk->manifest, MANIFEST_SKIPPED, walk->path))
+    if (is_skipped(walk))
         return true;
     bool is_dir = kind == ENTRY_DIR || kind == ENTRY_AUTORUN_DIR;
     bool is_git = strcasecmp(name, ".git") == 0;
@@ -228,7 +249,7 @@ static bool visit_entry(struct walk *walk, int dir, enum entry_kind kind, const 
     }
     bool too_deep = is_dir && (depth >= DEPTH_MAX || strlen(walk->path) > PATH_LENGTH_MAX);
     if (kind != ENTRY_BARE && !too_deep) {
-        if (kind == ENTRY_DIR || (!is_git && packages_end(walk->path)) ||
+        if (kind == ENTRY_DIR || (!is_git && packages_end(below_root(walk, walk->path))) ||
             manifest_has(walk->manifest, MANIFEST_WRITE, walk->path))
             return !is_dir || is_git || visit_dir(walk, dir, name, depth + 1, false);
         if (is_dir && !is_git && holds_named_path(walk))
@@ -363,7 +384,7 @@ static int compare_inodes(const void *a, const void *b)
 /* pnpm and uv link thousands of files from a shared store, so their whole folder is listed. */
 static void add_linked(struct walk *walk, const char *path)
 {
-    const char *end = packages_end(path);
+    const char *end = packages_end(below_root(walk, path));
     (void)snprintf(walk->path, sizeof walk->path, "%.*s", end ? (int)(end - path) : PATH_MAX, path);
     if (!manifest_has(walk->manifest, MANIFEST_WRITE, walk->path))
         path_list_add(&walk->scan->linked, "%s", walk->path);

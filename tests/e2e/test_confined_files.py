@@ -238,3 +238,29 @@ def test_explain_answers_for_a_path_and_doctor_tries_the_mounts(postern):
     assert postern("explain", "/etc/passwd").stdout.startswith("write\n")
     report = postern("doctor").stdout
     assert "ok    confining files" in report and "ok    importing" in report
+
+
+@only_user
+def test_what_takes_the_place_of_a_hidden_or_read_only_path_is_noticed(postern):
+    """The host's namespace stands in for one that a command with --allow-mounts has made."""
+    project = Project(postern, "mkdir conf; echo mine | tee .envrc plain Makefile notes conf/key")
+    run = project.pause("", "--write . --allow-mounts --hide .envrc --hide plain --hide conf/key "
+                            "--read Makefile --read notes")
+    project.outside("""rm .envrc plain notes; mv Makefile old; mv conf conf2
+        echo planted | tee .envrc Makefile notes; git init -q plain""")
+    assert "notes was removed or replaced" in resume(run).stderr
+    assert project.set_aside() == [".envrc", ".git", "Makefile"]
+    assert project.outside("cat Makefile conf/key") == "mine\nmine"
+
+
+@only_user
+def test_links_deep_in_an_auto_run_folder_protect_their_targets(postern):
+    project = Project(postern, """mkdir -p .claude/skills/s .cursor; touch run.sh mcp
+        ln -s ../../../run.sh .claude/skills/s/run.sh; ln -s ../mcp .cursor/.mcp.json""")
+    project.inside(refused("echo >> run.sh", "echo >> mcp"))
+
+
+@only_user
+def test_a_project_inside_a_folder_of_packages_is_guarded(postern):
+    folder = postern.write("node_modules/app/.envrc", "").parent
+    assert postern.run("--write .", refused("echo >> .envrc"), cwd=folder).status == 0

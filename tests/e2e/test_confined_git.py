@@ -309,3 +309,94 @@ def test_the_whole_project_can_be_named_from_a_subfolder(postern):
                    "--write :/ --hide :/.env", cwd=project.path / "src")
     assert project.subjects() == ["second", "other", "first"]
     project.inside("touch made; test ! -e ~/.ssh", "--write :/", cwd=postern.home / "plain")
+
+
+@only_user
+@pytest.mark.parametrize("script", [
+    "git checkout -q --detach; git commit -qam lost; git checkout -q main",
+    "git commit -qam lost; git reset -q --hard HEAD^",
+    "git switch -qc side; git commit -qam lost; git switch -q main; git branch -qD side",
+    "git worktree add -q --detach /tmp/w; cp top /tmp/w; git -C /tmp/w commit -qam lost",
+])
+def test_a_commit_that_no_ref_has_is_in_the_reflog(postern, script):
+    project = Project(postern, "echo edited > top")
+    project.inside(script)
+    lost = project.outside("git log -g --format=%H --grep=lost").split()[0]
+    assert project.outside(f"git fsck --no-dangling; git gc -q; git show {lost}:top") == "edited"
+    assert project.subjects() == ["first"]
+
+
+@only_user
+def test_git_does_not_run_in_a_repository_that_another_run_made(postern):
+    project = Project(postern)
+    other = project.pause("""git init -q x; cd x; touch a; git add a; git commit -qm a
+        mkdir .git/logs/refs -p; ln -s ~/.ssh/id .git/logs/refs/stash""")
+    for folder in (".", "x"):
+        run = project.attempt("cd ~/project/x; echo b > a; git stash push -qm TEXT",
+                              cwd=project.path / folder)
+        assert run.status != 0 and "another run can write to it" in run.stderr
+    project.inside("git commit -qm own --allow-empty")
+    resume(other)
+    assert (postern.home / ".ssh/id").read_text() == "private key\n"
+    assert project.subjects() == ["own", "first"]
+
+
+@only_user
+@pytest.mark.parametrize("setup, flags", [
+    ("", "--read .git"), ("", "--hide .git"), ("git init -q --separate-git-dir ../apart", ""),
+])
+def test_hooks_in_the_tree_are_guarded_without_a_private_git_folder(postern, setup, flags):
+    project = Project(postern, f"git config core.hooksPath hk; {setup}")
+    project.inside(f"mkdir hk; echo '{PAYLOAD}' > hk/pre-commit; chmod +x hk/pre-commit",
+                   f"--write . {flags}")
+    assert not project.payload_runs() and project.set_aside() == ["hk"]
+
+
+@only_user
+def test_what_is_hidden_in_the_git_folder_is_hidden_by_every_path(postern):
+    project = Project(postern, "mkdir .git/crypt; echo hush | tee .git/crypt/key .git/token")
+    project.inside("! grep -rs hush .git; git commit -qm second --allow-empty",
+                   "--write . --hide .git/crypt --hide .git/token")
+    assert project.inside("grep -rs hush .git").stdout.count("hush") == 2
+
+
+@only_user
+def test_a_change_outside_a_sparse_checkout_is_no_deletion(postern):
+    project = Project(postern, """git switch -qc side; echo two | tee src/a src/b; git add .
+        git commit -qm side; git switch -q main; git sparse-checkout set other""")
+    project.inside("git merge -q side")
+    assert project.subjects()[0] == "side" and project.outside("git status -s") == ""
+
+
+@only_user
+def test_a_rebase_that_the_run_only_advanced_is_named(postern):
+    project = Project(postern, """git switch -qc side; echo a > top; git commit -qam a
+        echo b > src/a; git commit -qam b; git switch -q main; echo c | tee top src/a
+        git commit -qam c; git switch -q side; git rebase main || true""")
+    assert "rebase" not in project.inside("git status").stderr
+    run = project.inside("echo d > top; git add top; ! GIT_EDITOR=true git rebase --continue")
+    assert "so do not continue" in run.stderr
+
+
+@only_user
+def test_a_shallow_fetch_into_a_full_clone_costs_only_that_ref(postern):
+    project = Project(postern, """git clone -q file://$PWD ../clone
+        for text in two three; do echo $text > top; git commit -qam $text; done""")
+    path = postern.home / "clone"
+    run = project.inside("git fetch -q --depth 1; git commit -qm mine --allow-empty",
+                         "--write . --read ../project", cwd=path)
+    assert "fetch it again" in run.stderr and project.subjects(cwd=path) == ["mine", "first"]
+
+
+@only_user
+def test_a_new_clone_in_the_place_of_a_killed_runs_project_is_left_alone(postern):
+    project = Project(postern, "git clone -q . ../origin")
+    run = project.pause("git commit -qm second --allow-empty")
+    processes = run.descendants()
+    run.signal(signal.SIGKILL)
+    run.wait()
+    wait_until(lambda: not any(_is_alive(pid) for pid in processes), "the sandbox to end")
+    project.outside("mv project old; git clone -q origin project; touch project/.envrc",
+                    postern.home)
+    assert "is kept in" in project.inside("git commit -qm third --allow-empty").stderr
+    assert project.set_aside() == [] and project.subjects() == ["third", "first"]
