@@ -122,6 +122,21 @@ void buffer_add(struct buffer *buffer, struct text bytes)
     buffer->end += (uint32_t)bytes.length;
 }
 
+void buffer_move(struct buffer *buffer, struct buffer *from)
+{
+    uint32_t ceiling = buffer->ceiling;
+    buffer->failed |= from->failed;
+    if (buffer->failed || buffer_length(buffer) || (size_t)from->capacity > buffer_most(buffer)) {
+        buffer_add(buffer, buffer_text(from));
+        buffer_free(from);
+        return;
+    }
+    free(buffer->data);
+    *buffer = *from;
+    buffer->ceiling = ceiling;
+    *from = BUFFER(from->ceiling);
+}
+
 void buffer_add_byte(struct buffer *buffer, uint8_t byte)
 {
     buffer_add(buffer, (struct text){(const char *)&byte, 1});

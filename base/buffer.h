@@ -29,6 +29,9 @@ size_t buffer_room(const struct buffer *buffer);
 const char *buffer_string(struct buffer *buffer);
 
 void buffer_add(struct buffer *buffer, struct text bytes);
+/* Appends all of `from`, and empties it. If `buffer` is empty, it takes the memory, with no copy.
+ */
+void buffer_move(struct buffer *buffer, struct buffer *from);
 void buffer_add_byte(struct buffer *buffer, uint8_t byte);
 void buffer_add_u16(struct buffer *buffer, uint16_t value); /* big-endian */
 void buffer_add_u32(struct buffer *buffer, uint32_t value);

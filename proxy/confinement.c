@@ -44,6 +44,7 @@ static const struct call_rule calls[] = {
     {CALL(setsockopt), OPTION(SOL_SOCKET, SO_KEEPALIVE)},
     {CALL(setsockopt), OPTION(IPPROTO_TCP, TCP_KEEPIDLE)},
     {CALL(setsockopt), OPTION(SOL_SOCKET, SO_RCVBUF)},
+    {CALL(setsockopt), OPTION(SOL_SOCKET, SO_RCVLOWAT)},
     {CALL(getsockopt), OPTION(SOL_SOCKET, SO_MEMINFO)},
 };
 

@@ -34,7 +34,8 @@ static void body_filter(struct body *body, struct text bytes)
     body->window.credit += owed - body->filtered;
 }
 
-void body_add(struct body *body, struct text bytes)
+/* `source`, unless NULL, is a connection whose whole input is `bytes`. It may be emptied. */
+static void body_add_from(struct body *body, struct text bytes, struct conn *source)
 {
     if (bytes.length && (body->ended || (body->has_length && bytes.length > body->remaining)))
         body->failed = true;
@@ -42,10 +43,17 @@ void body_add(struct body *body, struct text bytes)
         body->window.credit += bytes.length;
     else if (body->filter)
         body_filter(body, bytes);
+    else if (source)
+        conn_move_input(source, &body->bytes);
     else
         buffer_add(&body->bytes, bytes);
     body->failed |= body->bytes.failed;
     body->remaining -= body->has_length && !body->failed ? bytes.length : 0;
+}
+
+void body_add(struct body *body, struct text bytes)
+{
+    body_add_from(body, bytes, NULL);
 }
 
 void body_end(struct body *body)
@@ -65,16 +73,22 @@ struct text body_peek(const struct body *body)
     return buffer_text(&body->bytes);
 }
 
-void body_take(struct body *body, size_t count)
+/* `count` bytes have left the queue. */
+static void body_note_taken(struct body *body, size_t count)
 {
     size_t credited = size_min(count, body->held);
     body->held -= credited;
-    buffer_consume(&body->bytes, count);
     if (body->filter)
         body_filter(body, (struct text){0});
     else
         body->window.credit += count - credited;
     buffer_release_if_empty(&body->bytes);
+}
+
+void body_take(struct body *body, size_t count)
+{
+    buffer_consume(&body->bytes, count);
+    body_note_taken(body, count);
 }
 
 bool body_hold(struct body *body, size_t most)
@@ -109,6 +123,15 @@ static void body_end_with_conn(struct body *body, const struct http1_body *reade
         body->failed = true;
 }
 
+/* The longest head is a little over a window, and bulk read in such pieces would split records. */
+void http1_fill(struct conn *conn)
+{
+    bool was_empty = buffer_length(&conn->in) == 0;
+    conn_fill(conn, was_empty ? CONN_WINDOW : HTTP1_INPUT_MAX);
+    if (was_empty && conn->paused)
+        task_schedule(conn->owner);
+}
+
 size_t body_read_http1(struct body *body, struct http1_body *reader, struct conn *from,
                        struct http_fault *fault)
 {
@@ -122,7 +145,7 @@ size_t body_read_http1(struct body *body, struct http1_body *reader, struct conn
             body->failed = true;
             break;
         }
-        body_add(body, content);
+        body_add_from(body, content, offered && content.length == offered ? from : NULL);
         if (result == PARSE_DONE) {
             body->trailers = reader->trailers;
             reader->trailers = (struct message){0};
@@ -135,7 +158,7 @@ size_t body_read_http1(struct body *body, struct http1_body *reader, struct conn
     }
     if (body->bytes.failed)
         *fault = HTTP_FAULT_MEMORY;
-    conn_consume(from, offered - input.length);
+    conn_consume(from, buffer_length(&from->in) - input.length);
     return offered - input.length;
 }
 
@@ -144,11 +167,16 @@ bool body_write_http1(struct body *body, enum framing framing, struct conn *to)
     if (conn_backlog(to) >= CONN_WINDOW)
         return false;
     struct text content = text_head(body_peek(body), 2 * CONN_WINDOW);
-    if (content.length && framing == FRAMING_STREAM)
-        http1_write_chunk(&to->out, content);
-    else
-        buffer_add(&to->out, content);
-    body_take(body, content.length);
+    if (framing != FRAMING_STREAM && content.length == body_peek(body).length && !body->failed) {
+        buffer_move(&to->out, &body->bytes);
+        body_note_taken(body, content.length);
+    } else {
+        if (content.length && framing == FRAMING_STREAM)
+            http1_write_chunk(&to->out, content);
+        else
+            buffer_add(&to->out, content);
+        body_take(body, content.length);
+    }
     if (body_is_done(body) && framing == FRAMING_STREAM)
         http1_write_last_chunk(&to->out, &body->trailers);
     else if (content.length && !body_is_done(body))

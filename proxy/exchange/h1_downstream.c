@@ -114,7 +114,7 @@ static bool h1_receive(struct http_session *session)
     struct h1_downstream *client = session->downstream;
     struct conn *conn = session->client;
     conn_flush(conn);
-    conn_fill(conn, HTTP1_INPUT_MAX);
+    http1_fill(conn);
     if (opens_with_http2(session, client))
         return h2_downstream_start(session);
     if (!client->exchange && session->origin == ORIGIN_OPEN && buffer_length(&conn->in) &&

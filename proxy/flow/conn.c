@@ -11,6 +11,12 @@
 #define QUEUE_MAX (32 * CONN_WINDOW)
 #define KEEP_ALIVE_SECONDS 30
 
+#define BATCH_AFTER_BYTES (1024 * 1024)
+#define BATCH_BYTES (256 * 1024)
+#define BATCH_SECONDS 0.001
+/* With less than two TLS records in each period, the timer saves no wake-up. */
+#define BATCH_BYTES_LEAST (32 * 1024)
+
 /*
  * Stopping and starting within one turn costs no system call, provided that ev_io_set is not
  * used: that would tell libev that the descriptor is a new one.
@@ -40,10 +46,47 @@ static void on_ready(struct ev_loop *loop UNUSED, ev_io *watcher, int events)
     task_schedule(conn->owner);
 }
 
+static void set_low_water(const struct conn *conn, int bytes)
+{
+    (void)setsockopt(conn->io.fd, SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof bytes);
+}
+
+static void end_batching(struct conn *conn)
+{
+    conn->batch_bytes = 0;
+    if (!ev_is_active(&conn->batch))
+        return;
+    ev_timer_stop(task_loop(conn->owner), &conn->batch);
+    set_low_water(conn, 1);
+}
+
+static void on_batch_due(struct ev_loop *loop, ev_timer *timer, int events UNUSED)
+{
+    struct conn *conn = CONTAINER_OF(timer, struct conn, batch);
+    if (conn->batch_bytes < BATCH_BYTES_LEAST) {
+        end_batching(conn);
+        return;
+    }
+    conn->batch_bytes = 0;
+    ev_timer_again(loop, timer);
+    on_ready(loop, &conn->io, EV_READ);
+}
+
+void conn_batch_reads(struct conn *conn, size_t count)
+{
+    conn->batch_bytes = (uint32_t)size_min(conn->batch_bytes + count, BATCH_AFTER_BYTES);
+    if (!count || (!ev_is_active(&conn->batch) && conn->batch_bytes < BATCH_AFTER_BYTES))
+        return;
+    if (!ev_is_active(&conn->batch))
+        set_low_water(conn, BATCH_BYTES);
+    ev_timer_again(task_loop(conn->owner), &conn->batch);
+}
+
 void conn_open(struct conn *conn, int fd, struct task *owner, struct conn_set *set)
 {
     *conn = (struct conn){
         .owner = owner, .set = set, .in = BUFFER(QUEUE_MAX), .out = BUFFER(QUEUE_MAX)};
+    ev_timer_init(&conn->batch, on_batch_due, 0, BATCH_SECONDS);
     list_append(&set->all, &conn->link);
     conn_set_socket(conn, fd);
 }
@@ -88,6 +131,7 @@ void conn_close(struct conn *conn, bool reset)
     if (!reset && conn->io.fd >= 0)
         (void)setsockopt(conn->io.fd, SOL_SOCKET, SO_LINGER, &clean, sizeof clean);
     ev_io_stop(task_loop(conn->owner), &conn->io);
+    ev_timer_stop(task_loop(conn->owner), &conn->batch);
     fd_close(&conn->io.fd);
     conn_tls_free(conn->tls);
     buffer_free(&conn->in);
@@ -118,6 +162,7 @@ size_t conn_note_write(struct conn *conn, ssize_t result, size_t offered)
         return 0;
     }
     size_t written = result > 0 ? (size_t)result : 0;
+    end_batching(conn);
     if (written < offered) {
         conn->blocked = true;
         conn_watch(conn);
@@ -133,18 +178,32 @@ static size_t conn_read(struct conn *conn, char *space, size_t size)
     return conn->readable ? conn_note_read(conn, recv(conn->io.fd, space, size, 0)) : 0;
 }
 
+/* A small message gets a buffer of its own size. Bulk is read in place, which saves a copy. */
+static size_t fill_once(struct conn *conn, size_t size)
+{
+    char small[CONN_WINDOW];
+    char *space = conn->is_bulk ? buffer_reserve(&conn->in, size) : small;
+    size_t got = space ? conn_read(conn, space, size) : 0;
+    if (space == small)
+        buffer_add(&conn->in, (struct text){small, got});
+    else if (space)
+        buffer_commit(&conn->in, got);
+    if (conn->in.failed)
+        conn->ended = conn->failed = true;
+    return got;
+}
+
 bool conn_fill(struct conn *conn, size_t most)
 {
-    char space[CONN_WINDOW];
     size_t before = buffer_length(&conn->in);
     if (conn->tls)
         conn_tls_begin_reading(conn->tls);
-    for (size_t got = 1; got && !conn->ended && buffer_length(&conn->in) < most;) {
-        got = conn_read(conn, space, size_min(sizeof space, most - buffer_length(&conn->in)));
-        buffer_add(&conn->in, (struct text){space, got});
-        if (conn->in.failed)
-            conn->ended = conn->failed = true;
-    }
+    while (!conn->ended && buffer_length(&conn->in) < most &&
+           fill_once(conn, size_min(CONN_WINDOW, most - buffer_length(&conn->in))))
+        continue;
+    if (buffer_length(&conn->in) > before)
+        conn->is_bulk = buffer_length(&conn->in) - before >= CONN_BULK_LEAST;
+    buffer_release_if_empty(&conn->in);
     conn->paused = !conn->ended && buffer_length(&conn->in) >= most;
     if (conn->paused)
         note_stall(conn);
@@ -157,6 +216,13 @@ void conn_consume(struct conn *conn, size_t count)
     buffer_consume(&conn->in, count);
     buffer_release_if_empty(&conn->in);
     if (count && conn->paused)
+        task_schedule(conn->owner);
+}
+
+void conn_move_input(struct conn *conn, struct buffer *buffer)
+{
+    buffer_move(buffer, &conn->in);
+    if (conn->paused)
         task_schedule(conn->owner);
 }
 

@@ -1,6 +1,10 @@
 /*
  * One TCP connection, in clear or under TLS, as two queues of bytes. It schedules its owner when
  * it can make progress, and watches the socket only while something is waiting for it.
+ *
+ * Reads of a fast one-way stream are batched: the kernel reports the socket readable only when
+ * much has arrived, and a timer collects the rest. A write to the peer ends the batching, since the
+ * peer may be waiting for an answer, and so does a stream that slows down.
  */
 #pragma once
 
@@ -12,6 +16,8 @@
 
 /* How much is read ahead of a reader, and how much may queue for a peer before its source waits. */
 #define CONN_WINDOW ((size_t)64 * 1024)
+/* A read this large is taken for part of a bulk transfer. */
+#define CONN_BULK_LEAST ((size_t)16 * 1024)
 
 /* All of a proxy's connections, so that their buffers in the kernel can be measured. */
 struct conn_set {
@@ -27,15 +33,18 @@ struct conn {
     struct list link;
     struct conn_tls *tls;
     struct buffer in, out;
-    bool readable;  /* the socket may have something */
-    bool blocked;   /* the socket takes no more for now */
-    bool paused;    /* reading stopped for want of room */
-    bool ended;     /* nothing more will arrive */
-    bool truncated; /* it ended under TLS without close_notify */
-    bool failed;    /* it was reset, or TLS or memory failed */
-    bool broken;    /* nothing more can be sent */
-    bool finished;  /* we have said that we send no more */
-    bool held;      /* its owner lets nothing be sent for now */
+    ev_timer batch;       /* active while reads are batched */
+    uint32_t batch_bytes; /* read since the last write, or since the timer last fired */
+    bool is_bulk;         /* the last conn_fill read a lot */
+    bool readable;        /* the socket may have something */
+    bool blocked;         /* the socket takes no more for now */
+    bool paused;          /* reading stopped for want of room */
+    bool ended;           /* nothing more will arrive */
+    bool truncated;       /* it ended under TLS without close_notify */
+    bool failed;          /* it was reset, or TLS or memory failed */
+    bool broken;          /* nothing more can be sent */
+    bool finished;        /* we have said that we send no more */
+    bool held;            /* its owner lets nothing be sent for now */
 };
 
 /*
@@ -54,6 +63,8 @@ void conn_close(struct conn *conn, bool reset);
 bool conn_fill(struct conn *conn, size_t most);
 /* Drops bytes from `in`; views of it are no longer valid. */
 void conn_consume(struct conn *conn, size_t count);
+/* Appends all of `in` to `buffer`, as buffer_move does. */
+void conn_move_input(struct conn *conn, struct buffer *buffer);
 /* Sends what it can of `out`, or discards it if broken. Returns whether nothing is left. */
 bool conn_flush(struct conn *conn);
 /* Sends `bytes` after `out`, without a copy if the socket takes them. */
@@ -71,6 +82,8 @@ void conn_keep_alive(struct conn *conn);
  */
 size_t conn_note_read(struct conn *conn, ssize_t result);
 size_t conn_note_write(struct conn *conn, ssize_t result, size_t offered);
+/* Counts a read towards batching. Only for a reader that goes on to take all that has arrived. */
+void conn_batch_reads(struct conn *conn, size_t count);
 
 /* Takes `ssl`. What is in `in` is the start of the peer's handshake. */
 MUST_USE bool conn_start_tls(struct conn *conn, SSL *ssl);

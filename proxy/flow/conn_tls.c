@@ -9,6 +9,9 @@
 #define CIPHERTEXT_MAX (4 * CONN_WINDOW)
 /* OpenSSL reads on for as long as records yield nothing, as a stream of key updates does. */
 #define INTAKE_MAX (2 * CONN_WINDOW)
+/* More than the headers and tags of a window of records. */
+#define RECORDS_OVERHEAD 512
+#define RECORDS_WINDOW (CONN_WINDOW + RECORDS_OVERHEAD)
 
 static int bio_write(BIO *bio, const char *bytes, size_t length, size_t *written)
 {
@@ -18,24 +21,46 @@ static int bio_write(BIO *bio, const char *bytes, size_t length, size_t *written
     return !tls->ciphertext.failed;
 }
 
+static size_t receive(struct conn_tls *tls, char *space, size_t size)
+{
+    struct conn *conn = tls->conn;
+    if (tls->intake >= INTAKE_MAX) {
+        task_schedule(conn->owner);
+        return 0;
+    }
+    if (!conn->readable || conn->ended)
+        return 0;
+    size_t got = conn_note_read(conn, recv(conn->io.fd, space, size, 0));
+    conn->readable = got == size;
+    tls->intake += got;
+    conn_batch_reads(conn, got);
+    return got;
+}
+
+/*
+ * OpenSSL's buffer holds one record, and with a larger one it moves the rest after each record. So
+ * bulk is received into `incoming`, several records at a time.
+ */
 static int bio_read(BIO *bio, char *space, size_t size, size_t *got)
 {
     struct conn_tls *tls = BIO_get_data(bio);
-    struct conn *conn = tls->conn;
-    struct text early = text_head(buffer_text(&tls->early), size);
-    BIO_clear_retry_flags(bio);
-    *got = early.length;
-    if (early.length) {
-        memcpy(space, early.data, early.length);
-        buffer_consume(&tls->early, early.length);
-        buffer_release_if_empty(&tls->early);
-    } else if (tls->intake >= INTAKE_MAX) {
-        task_schedule(conn->owner);
-    } else if (conn->readable && !conn->ended) {
-        *got = conn_note_read(conn, recv(conn->io.fd, space, size, 0));
-        conn->readable = *got == size;
-        tls->intake += *got;
+    struct buffer *incoming = &tls->incoming;
+    *got = 0;
+    if (tls->conn->is_bulk && !buffer_length(incoming)) {
+        char *room = buffer_reserve(incoming, RECORDS_WINDOW);
+        if (room)
+            buffer_commit(incoming, receive(tls, room, RECORDS_WINDOW));
+        else
+            conn_fail(tls->conn);
+    } else if (!buffer_length(incoming)) {
+        *got = receive(tls, space, size);
     }
+    struct text received = text_head(buffer_text(incoming), size);
+    memcpy(space, received.data, received.length);
+    *got += received.length;
+    buffer_consume(incoming, received.length);
+    buffer_release_if_empty(incoming);
+    BIO_clear_retry_flags(bio);
     /* The end of the socket is the connection's to notice: to OpenSSL, bytes are only ever late. */
     if (*got == 0)
         BIO_set_retry_read(bio);
@@ -73,14 +98,13 @@ bool conn_start_tls(struct conn *conn, SSL *ssl)
         return false;
     }
     *tls = (struct conn_tls){
-        .ssl = ssl, .conn = conn, .early = conn->in, .ciphertext = BUFFER(CIPHERTEXT_MAX)};
+        .ssl = ssl, .conn = conn, .incoming = conn->in, .ciphertext = BUFFER(CIPHERTEXT_MAX)};
     conn->in = BUFFER(conn->in.ceiling);
     conn->tls = tls;
     /* Anything still queued in clear, such as the answer to CONNECT, goes first. */
     buffer_add(&tls->ciphertext, buffer_text(&conn->out));
     buffer_free(&conn->out);
     SSL_set_bio(ssl, bio, bio);
-    SSL_set_read_ahead(ssl, 1);
     return true;
 }
 
@@ -92,7 +116,7 @@ void conn_tls_free(struct conn_tls *tls)
     if (!tls->conn->failed)
         SSL_set_shutdown(tls->ssl, SSL_SENT_SHUTDOWN);
     SSL_free(tls->ssl);
-    buffer_free(&tls->early);
+    buffer_free(&tls->incoming);
     buffer_free(&tls->ciphertext);
     free(tls);
 }
@@ -113,6 +137,7 @@ void conn_tls_begin_reading(struct conn_tls *tls)
 {
     forget_errors();
     tls->intake = 0;
+    SSL_set_read_ahead(tls->ssl, !tls->conn->is_bulk);
 }
 
 enum parse_result conn_handshake(struct conn *conn)
@@ -130,7 +155,7 @@ size_t conn_tls_read(struct conn_tls *tls, char *space, size_t size)
 {
     struct conn *conn = tls->conn;
     size_t got = 0;
-    if (!conn->readable && !buffer_length(&tls->early) && !SSL_has_pending(tls->ssl))
+    if (!conn->readable && !buffer_length(&tls->incoming) && !SSL_has_pending(tls->ssl))
         return 0;
     if (SSL_read_ex(tls->ssl, space, size, &got))
         return got;
@@ -147,7 +172,12 @@ size_t conn_tls_read(struct conn_tls *tls, char *space, size_t size)
 void conn_tls_encrypt(struct conn_tls *tls)
 {
     struct conn *conn = tls->conn;
+    size_t size = size_min(buffer_length(&conn->out), CONN_WINDOW);
     forget_errors();
+    /* Growing record by record would copy the earlier ones. A failure shows in the first write. */
+    if (size > CONN_BULK_LEAST && !buffer_length(&tls->ciphertext)) {
+        char *space UNUSED = buffer_reserve(&tls->ciphertext, size + RECORDS_OVERHEAD);
+    }
     while (buffer_length(&conn->out) && buffer_length(&tls->ciphertext) < CONN_WINDOW) {
         struct text plain = text_head(buffer_text(&conn->out), CONN_WINDOW);
         size_t taken;

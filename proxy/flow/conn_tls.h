@@ -9,7 +9,7 @@
 struct conn_tls {
     SSL *ssl;
     struct conn *conn;
-    struct buffer early;      /* read before TLS was started */
+    struct buffer incoming;   /* received, and not yet given to OpenSSL */
     struct buffer ciphertext; /* records for the socket */
     size_t intake;            /* from the socket, since conn_tls_begin_reading */
     bool notified;            /* close_notify is queued */

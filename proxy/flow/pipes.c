@@ -18,8 +18,8 @@ static void pipe_close(struct pipe *pipe)
 static bool pipe_open(struct pipe *pipe)
 {
     pipe->open = pipe2(pipe->fds, O_NONBLOCK | O_CLOEXEC) == 0;
-    if (pipe->open && fcntl(pipe->fds[0], F_SETPIPE_SZ, (int)PIPE_SIZE) < 0 &&
-        fcntl(pipe->fds[0], F_GETPIPE_SZ) < PIPE_SIZE_LEAST)
+    pipe->is_small = pipe->open && fcntl(pipe->fds[0], F_SETPIPE_SZ, (int)PIPE_SIZE) < 0;
+    if (pipe->is_small && fcntl(pipe->fds[0], F_GETPIPE_SZ) < PIPE_SIZE_LEAST)
         pipe_close(pipe);
     return pipe->open;
 }

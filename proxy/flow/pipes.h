@@ -12,7 +12,8 @@
 struct pipe {
     int fds[2];
     bool open, lent;
-    size_t held; /* bytes inside */
+    bool is_small; /* it holds less than PIPE_SIZE */
+    size_t held;   /* bytes inside */
 };
 
 /* Start it zeroed. */

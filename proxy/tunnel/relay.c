@@ -7,9 +7,6 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-/* A read this large marks its direction as bulk. */
-#define BULK_LEAST ((size_t)16 * 1024)
-
 struct relay_dir {
     struct relay *relay;
     struct flow *flow;
@@ -63,6 +60,8 @@ static bool direction_splice(struct relay_dir *dir)
         return false;
     }
     pipe->held = conn_note_read(dir->from, result);
+    if (!pipe->is_small)
+        conn_batch_reads(dir->from, pipe->held);
     dir->relay->pipes[dir->direction] = pipe;
     if (direction_release(dir, pipe->held))
         direction_drain(dir);
@@ -76,7 +75,7 @@ static void direction_copy(struct relay_dir *dir)
     struct text bytes = {space, conn_note_read(dir->from, result)};
     if (dir->relay->guard)
         hello_guard_download(dir->relay->guard, bytes);
-    dir->relay->bulk[dir->direction] |= bytes.length >= BULK_LEAST;
+    dir->relay->bulk[dir->direction] |= bytes.length >= CONN_BULK_LEAST;
     if (direction_release(dir, bytes.length))
         conn_send(dir->to, bytes);
 }

@@ -47,6 +47,21 @@ def test_an_exchange_arrives_whole(postern, pairing, origin, curl):
     assert run.one("request", method="POST", path="/a%20b", proto="tls", decision="allow")
 
 
+def test_an_event_after_bulk_arrives_while_the_origin_waits(postern, origin, curl):
+    """Reads of bulk are batched, and the event alone never fills a batch."""
+    def send(exchange):
+        exchange.begin(200, {})
+        exchange.write(bytes(8 * MIB) + b"event\n")
+        lab.wait_until(lambda: "event" in run.stdout, "the event")
+        exchange.end()
+
+    origin.routes["/"] = send
+    run = postern.start(INSPECT, f"read go; {curl} -N {URL} | stdbuf -o0 tr -d '\\0'")
+    run.send()
+    run.wait_for_output("event")
+    assert (run.wait().stdout, run.stderr) == ("event\n", "")
+
+
 def test_each_event_arrives_before_the_next_is_sent(postern, origin, curl):
     def send_events(exchange):
         exchange.begin(200, {"content-type": "text/event-stream"})

@@ -47,6 +47,31 @@ def test_a_refused_port_does_not_wait_for_the_client_to_speak(postern, world):
     assert "ConnectionResetError" in run.stderr or "ConnectionRefusedError" in run.stderr
 
 
+def test_a_few_bytes_after_bulk_arrive_while_the_sender_waits(postern, world):
+    """Reads of bulk are batched, and these bytes alone never fill a batch."""
+    def serve(peer):
+        peer.recv()
+        peer.sendall(bytes(8 * MIB))
+        lab.wait_until(lambda: "bulk" in run.stdout, "the end of the bulk")
+        peer.sendall(b"event")
+        while peer.received_count < 8 * MIB + 2 and peer.recv(MIB):
+            pass
+        peer.sendall(b"thanks")
+
+    world.serve("example.test", 7000, serve)
+    run = postern.start(ALLOW, lab.python(CONNECT + f"""
+link.sendall(sys.stdin.buffer.read(1))
+source = link.makefile("rb")
+source.read({8 * MIB})
+print("bulk", flush=True)
+print(source.read(5).decode())
+link.sendall(bytes({8 * MIB + 1}))
+print(source.read(6).decode())
+"""))
+    run.send()
+    assert run.wait().stdout.split() == ["bulk", "event", "thanks"]
+
+
 def test_the_client_can_finish_first(postern, world):
     def answer_at_the_end(peer):
         peer.drain()

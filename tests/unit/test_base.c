@@ -63,6 +63,32 @@ static void a_buffer_stops_at_its_ceiling_and_stays_failed(void **state UNUSED)
     assert_int_equal(buffer_length(&buffer), 4);
 }
 
+static void a_move_appends_and_keeps_each_ceiling(void **state UNUSED)
+{
+    CLEANUP(buffer_free) struct buffer to = BUFFER(8), from = BUFFER(6), large = BUFFER(1000);
+    buffer_add(&from, TEXT("xabc"));
+    buffer_consume(&from, 1);
+    const char *bytes = buffer_text(&from).data;
+    buffer_move(&to, &from);
+    assert_ptr_equal(buffer_text(&to).data, bytes);
+    assert_int_equal(buffer_room(&to), 5);
+    assert_int_equal(buffer_room(&from), 6);
+    buffer_add(&from, TEXT("def"));
+    buffer_move(&to, &from);
+    assert_string_equal(buffer_string(&to), "abcdef");
+    assert_int_equal(buffer_length(&from), 0);
+
+    buffer_free(&to);
+    buffer_add(&large, TEXT("123456789"));
+    buffer_move(&to, &large);
+    assert_null(buffer_string(&to));
+
+    buffer_free(&to);
+    buffer_add(&from, TEXT("1234567"));
+    buffer_move(&to, &from);
+    assert_null(buffer_string(&to));
+}
+
 static void any_bytes_become_ascii_json(void **state UNUSED)
 {
     CLEANUP(buffer_free) struct buffer buffer = BUFFER(256);
@@ -170,6 +196,7 @@ int main(void)
         cmocka_unit_test(a_misspelling_finds_its_word),
         cmocka_unit_test(a_read_that_does_not_fit_consumes_nothing),
         cmocka_unit_test(a_buffer_stops_at_its_ceiling_and_stays_failed),
+        cmocka_unit_test(a_move_appends_and_keeps_each_ceiling),
         cmocka_unit_test(any_bytes_become_ascii_json),
         cmocka_unit_test(base64_goes_both_ways),
         cmocka_unit_test(a_table_agrees_with_an_array),
