@@ -78,12 +78,13 @@ bool reply_filter_new(struct reply_filter **filter, struct secrets *const *secre
     uint64_t owners = scrubbed_at(*secrets, *to, named);
     *filter = owners ? malloc(sizeof **filter) : NULL;
     if (*filter)
-        **filter = (struct reply_filter){.secrets = secrets,
-                                         .serial = (*secrets)->serial,
-                                         .to = *to,
-                                         .named = *named,
-                                         .scrubber = {(*secrets)->patterns, owners},
-                                         .scrubbed = BUFFER(SECRET_NAMES_MAX)};
+        **filter =
+            (struct reply_filter){.secrets = secrets,
+                                  .serial = (*secrets)->serial,
+                                  .to = *to,
+                                  .named = *named,
+                                  .scrubber = {.patterns = (*secrets)->patterns, .owners = owners},
+                                  .scrubbed = BUFFER(SECRET_NAMES_MAX)};
     return *filter || !owners;
 }
 

@@ -31,7 +31,7 @@ struct tls_upstream *tls_contexts_upstream(struct tls_contexts *tls, struct erro
 static bool ask_for_leaf(struct tls_contexts *tls, struct channel *supervisor,
                          const struct destination *to, struct text name, struct error *error)
 {
-    struct ipc_report report = {.type = REPORT_SIGN, .sign = {*to, to->host}};
+    struct ipc_report report = {.type = REPORT_SIGN, .sign = {.to = *to, .name = to->host}};
     if (!text_equal(name, host_text(&to->host)) && !host_parse(name, &report.sign.name))
         return error_set(error, "the SNI is not a host name");
     if (!tls_downstream_public_key(tls->downstream, &report.sign.key, error))
