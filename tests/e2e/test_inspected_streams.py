@@ -43,7 +43,9 @@ def test_an_exchange_arrives_whole(postern, pairing, origin, curl):
     [seen] = origin.requests
     assert (seen.method, seen.target) == ("POST", "/a%20b?c=%2f")
     assert (seen.headers["Host"], seen.headers["X-Asked"]) == ("example.test", "please")
-    assert run.one("connect", inspected=True)
+    # An origin that lacks the client's protocol is dialled again, and each dial is logged.
+    dials = 1 if pairing.client == pairing.origin else 2
+    assert len(run.find("connect", inspected=True)) == len(origin.connections) == dials
     assert run.one("request", method="POST", path="/a%20b", proto="tls", decision="allow")
 
 
