@@ -12,10 +12,13 @@
 #define CONTAINER_OF(pointer, type, member) \
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
-/* The one cleanup idiom: `CLEANUP(fd_close) int fd = ...`, handed on with fd_take(). */
+/*
+ * Frees a variable at the end of its scope: `CLEANUP(fd_close) int fd = ...`. Use fd_take() to pass
+ * ownership on.
+ */
 #define CLEANUP(function) __attribute__((cleanup(function)))
 
-/* A broken invariant ends the process, in every build. Never for a peer's mistake. */
+/* A broken invariant ends the process, in every build. Do not use it to check a peer's input. */
 #define INVARIANT(condition) \
     ((condition) ? (void)0 : invariant_broken(#condition, __FILE__, __LINE__))
 _Noreturn void invariant_broken(const char *condition, const char *file, int line);

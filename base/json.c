@@ -9,7 +9,10 @@
 static json_malloc_t allocate;
 static _Thread_local bool watching, exhausted;
 
-/* After one failure every allocation fails, including the last, which jansson does check. */
+/*
+ * After one allocation fails, all later ones do too. jansson ignores some failures, but checks its
+ * last allocation.
+ */
 static void *allocate_until_failure(size_t size)
 {
     void *memory = watching && exhausted ? NULL : allocate(size);

@@ -29,7 +29,7 @@ int api_do(const struct arguments *arguments, const struct control_call *call);
 
 struct api_visitor {
     bool (*visit)(struct api_visitor *visitor, const struct path *socket, struct error *error);
-    bool may_find_none; /* otherwise that is a failure */
+    bool may_find_none; /* finding no socket is not a failure */
     size_t found;       /* sockets at which something listens */
     bool failed;
 };
@@ -50,12 +50,12 @@ struct api_list {
     size_t pending_count;
 };
 
-/* Makes the call at every socket of api_visit_all. Then api_list_free. */
+/* Makes the call at every socket of api_visit_all. Call api_list_free afterwards. */
 void api_gather(const struct arguments *arguments, struct api_list *list);
 void api_list_free(struct api_list *list);
 /* Prints the items, which are strings, and returns the exit status. */
 int api_print_names(const struct api_list *list);
-/* The body of `cut` and `resume`, from NAME, --all or --label. NULL is wrong usage. */
+/* The request body of `cut` and `resume`, from NAME, --all or --label. NULL on a usage error. */
 MUST_USE json_t *api_selection(const struct arguments *arguments, struct error *error);
 
 enum api_variables {
@@ -64,15 +64,17 @@ enum api_variables {
     API_VARIABLES_IGNORED,  /* only secrets from files are read */
 };
 
-/* Reads a policy and its secrets here, where the caller's files and variables are, into `body`.
- * `task` may be NULL. */
+/*
+ * Reads a policy and its secrets into `body`. The client does this, because the files and variables
+ * are the caller's.
+ */
 MUST_USE bool api_add_policy(json_t *body, json_t *sources, enum api_variables variables,
                              struct renewer_task *task, struct error *error);
 /* A body with the labels and the policy that the flags give. Fills in `task`. */
 MUST_USE json_t *api_sandbox_body(const struct arguments *arguments, struct renewer_task *task,
                                   struct error *error);
 
-/* Says in a line what was done, if standard output is a terminal. */
+/* Prints a one-line confirmation, if standard output is a terminal. */
 void api_confirm(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Both return the exit status. */
 int api_failed(const struct error *error);

@@ -20,7 +20,7 @@ static const struct flag flags[] = {
     {0},
 };
 
-/* Returns the members that say what to attach; NULL is wrong usage. */
+/* Returns the request members that say what to attach, or NULL on a usage error. */
 static json_t *read_target(const struct arguments *arguments, struct error *error)
 {
     const char *netns = arguments_value(arguments, "netns");

@@ -88,6 +88,6 @@ const struct command command_check = {
                 "# Turn flags into a file.\n"
                 "postern check --preset pypi --allow api.anthropic.com --print > policy.yaml",
     .groups = groups,
-    .operands_most = 1, /* to say what is wrong with it */
+    .operands_most = 1, /* check_run refuses it with advice */
     .run = check_run,
 };

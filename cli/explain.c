@@ -130,7 +130,10 @@ static bool judge_names(const struct policy *policy, const struct gates_input *i
     return true;
 }
 
-/* `name` holds the name of the action that is left in `request`. False for a wildcard. */
+/*
+ * Leaves the deciding action in `request`, with its name stored in `name`. Returns false for a
+ * wildcard.
+ */
 static bool judge_conditions(const struct policy *policy, const struct gates_input *input,
                              const struct conditions *conditions, struct request_info *request,
                              struct buffer *name, struct gates_result *result)

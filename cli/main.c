@@ -11,7 +11,10 @@
 
 #define COMMANDS_MAX 32
 
-/* If one were closed, the log or a socket would take its number and reach the workload. */
+/*
+ * If descriptor 0, 1 or 2 were closed, the log or a socket would get its number, and the workload
+ * would inherit it.
+ */
 static bool standard_descriptors_open(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

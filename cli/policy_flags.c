@@ -21,7 +21,7 @@ const struct flag policy_flags[] = {
     {NULL, NULL, false, NULL},
 };
 
-/* Links are left as they are, so that a reload follows one that has been pointed elsewhere. */
+/* Symbolic links are not resolved, so that a reload follows a link that has been changed. */
 static json_t *value_make(const struct flag *flag, const char *value, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER(POLICY_TEXT_MAX);

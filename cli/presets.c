@@ -30,7 +30,10 @@ static bool add_rules(const char *asked, struct buffer *out, struct error *error
     return policy != NULL;
 }
 
-/* With `asked` NULL, a line on each preset. Otherwise its rules, in the form of --allow-file. */
+/*
+ * If `asked` is NULL, adds one line for each preset. Otherwise adds that preset's rules, in the
+ * format of --allow-file.
+ */
 static bool add_answer(const char *asked, struct buffer *out, struct error *error)
 {
     char example[64];

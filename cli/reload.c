@@ -32,7 +32,7 @@ static bool add_variables(json_t *body, const json_t *names, struct error *error
 }
 
 /*
- * Reads here what the daemon or run cannot: an attached sandbox's files, as when it was attached,
+ * Adds the inputs that the daemon or run cannot read itself: an attached sandbox's policy files,
  * and this command's variables. `target` describes the sandbox or the daemon.
  */
 static bool add_inputs(json_t *body, const json_t *target, enum api_variables variables,
@@ -75,7 +75,7 @@ static bool reload_listed(const struct path *socket, const char *name, struct er
     CLEANUP(json_release)
     json_t *sandbox = control_ask(socket, &(struct control_call){"GET", name, "", NULL}, error);
     if (!sandbox)
-        return error->number == ESRCH; /* it has ended since it was listed */
+        return error->number == ESRCH; /* the sandbox has ended since it was listed */
     if (!body)
         return error_memory(error);
     /* Two sandboxes may have different values for one variable, so the caller's is not used. */

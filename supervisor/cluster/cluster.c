@@ -331,7 +331,10 @@ static bool check_files(struct job *job, struct error *error)
     if (cluster->supervisor->stopping || !(catalog_changed || base_changed || cluster->retry))
         return true;
     bool reloaded = catalog_changed && reread_catalog(cluster);
-    /* Before and after the base: a new base may need the pods' new layers, or the reverse. */
+    /*
+     * Pods are updated before and after the base policy, because a new base may need the pods' new
+     * layers, or the reverse.
+     */
     (void)update_pods(cluster, error);
     if (catalog_changed || base_changed)
         reread_base(cluster);

@@ -46,7 +46,10 @@ static bool send_request(int fd, struct text *request)
     for (bool first = true; request->length; first = false) {
         if (!await_peer(fd, POLLOUT))
             return errno != EINPROGRESS;
-        /* A refusal may come, and the connection close, before all is sent. The reply decides. */
+        /*
+         * The server may refuse and close before the whole request is sent, so a failed send is
+         * ignored and the reply is read.
+         */
         ssize_t sent = control_socket_send(fd, *request, first);
         if (sent <= 0)
             break;
@@ -120,7 +123,10 @@ json_t *control_receive(int fd, const struct path *socket, const struct control_
     }
     unsigned status = 0;
     CLEANUP(json_release) json_t *answer = parse_reply(buffer_text(&reply), &status, error);
-    /* `reload` and `grant --save` use these. Root must not, for another user's daemon. */
+    /*
+     * `reload` and `grant --save` read or write what these members name. Root must not do that for
+     * another user's daemon.
+     */
     if (!control_socket_peer_trusted(fd)) {
         (void)json_object_del(answer, "sources");
         (void)json_object_del(answer, "variables");

@@ -97,7 +97,7 @@ static json_t *describe_health(struct operation_task *task)
 
 static bool do_health(struct operation_task *task)
 {
-    task->call->status = 503; /* if the check does not return */
+    task->call->status = 503; /* the reply if the check of the log stalls */
     task->describe = describe_health;
     supervisor_check_log(task->supervisor, task->caller.job);
     return true;
@@ -532,7 +532,9 @@ static bool perform_as_job(struct job *job, struct error *error UNUSED)
 static struct job_queue *queue_for(struct supervisor *supervisor, const struct route *route)
 {
     const struct sandbox *sandbox = sandbox_by_name(supervisor, route->name);
-    /* Ending a sandbox's flows need not wait. Its removal is a job of its own. */
+    /*
+     * `detach` ends a sandbox's flows without waiting in the queue. The removal is a separate job.
+     */
     if (route->operation == OPERATION_DETACH && sandbox && sandbox->phase == SANDBOX_RUNNING)
         return NULL;
     enum when when = handlers[route->operation].when;

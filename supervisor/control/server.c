@@ -18,7 +18,7 @@ struct server {
     const struct server_spec *spec;
     void *owner;
     struct list clients;
-    unsigned client_count, waiting; /* the first includes the second */
+    unsigned client_count, waiting; /* `client_count` includes the waiting clients */
 };
 
 /* A connection. It is read, then waits for its job with no active watcher, then is written to. */
@@ -188,7 +188,10 @@ static void on_accepted(struct acceptor *acceptor, int fd)
 
 static bool has_room(const struct acceptor *acceptor)
 {
-    /* However many calls wait for their job, a `cut` must get in. */
+    /*
+     * Calls that wait for their job do not count towards the limit, so that a `cut` is always
+     * accepted.
+     */
     const struct server *server = CONTAINER_OF(acceptor, struct server, acceptor);
     return server->client_count - server->waiting < SERVER_CLIENTS_MAX;
 }

@@ -8,7 +8,7 @@
 #include <jansson.h>
 #include <sys/types.h>
 
-#define SERVER_CLIENTS_MAX 256     /* that are sending a request or taking a reply */
+#define SERVER_CLIENTS_MAX 256     /* clients that are sending a request or reading a reply */
 #define SERVER_DEADLINE_SECONDS 10 /* for sending a request, and again for taking the reply */
 #define REPLY_MAX (256 * 1024 * 1024)
 

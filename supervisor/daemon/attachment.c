@@ -53,7 +53,9 @@ int attachment_namespace(const struct sandbox *sandbox, struct error *error)
     return namespace_open(namespace_path(sandbox).text, error);
 }
 
-/* The saved state goes first, so that a crash in here leaves nothing to adopt. */
+/*
+ * The saved state is removed first, so that a crash during this function leaves nothing to adopt.
+ */
 static bool clear_folder(const struct path *folder)
 {
     BLOCKING_SCOPE;
@@ -88,7 +90,7 @@ static void unplug(const struct attachment *attachment)
     gateway_unplug(attachment->sandbox->gateway, namespace);
 }
 
-/* In `changes`, like all other work on a gateway. */
+/* Runs in the `changes` queue, like all other work on a gateway. */
 static bool remove_sandbox(struct job *job, struct error *error UNUSED)
 {
     struct attachment *attachment = CONTAINER_OF(job, struct attachment, removal);
@@ -101,7 +103,7 @@ static bool remove_sandbox(struct job *job, struct error *error UNUSED)
     return true;
 }
 
-/* In `saves`, and so after the sandbox's last save. */
+/* Runs in the `saves` queue, and so after the sandbox's last save. */
 static bool remove_state(struct job *job, struct error *error UNUSED)
 {
     struct attachment *attachment = CONTAINER_OF(job, struct attachment, removal);
@@ -121,7 +123,10 @@ static bool remove_state(struct job *job, struct error *error UNUSED)
 static void on_ended(struct sandbox *sandbox, bool for_good UNUSED, struct waitgroup *job)
 {
     struct attachment *attachment = sandbox->owner;
-    /* Its counts are with the retired ones now. Closing a file after its removal could wait. */
+    /*
+     * The counts have been added to `retired`. The ledger is closed before its removal, because
+     * closing a deleted file can block.
+     */
     fd_close(&sandbox->ledger);
     attachment->ending = waitgroup_add(job);
     job_queue_add(&sandbox->supervisor->saves, &attachment->removal, remove_state);

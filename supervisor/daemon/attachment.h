@@ -4,7 +4,7 @@
  *   sandboxes/NAME/state.json  all that a later daemon needs to adopt it, secrets included
  *                  ledger      its counts and stand-in addresses
  *                  netns       its namespace, if Postern made it
- *                  files/      what the runtime should mount and set (handout.h)
+ *                  files/      what the runtime should mount and set (guest_files.h)
  *   proxy/                     the same, for the explicit proxy
  */
 #pragma once
@@ -38,7 +38,7 @@ struct attachment {
     struct waitgroup *caller, *ending;
     struct job first_save, removal;
     struct sandbox *sandbox;
-    bool gone; /* its namespace is no more */
+    bool gone; /* its namespace no longer exists */
 };
 
 struct attach_request {
@@ -51,7 +51,7 @@ struct attach_request {
     bool pod;
 };
 
-/* `supervisor` has its authority. Then attachments_close, in every case. */
+/* The supervisor must already have its CA. Call attachments_close even after a failure. */
 MUST_USE bool attachments_open(struct attachments *all, struct supervisor *supervisor,
                                const char *state, struct error *error);
 void attachments_close(struct attachments *all);
@@ -63,7 +63,7 @@ void attachments_close(struct attachments *all);
 MUST_USE struct sandbox *attachment_attach(struct attachments *all,
                                            const struct attach_request *request,
                                            struct waitgroup *job, struct error *error);
-/* Removes what is kept of a sandbox that could not be adopted. False if there is nothing. */
+/* Removes the saved state of a sandbox that could not be adopted. False if there is none. */
 bool attachments_forget(struct attachments *all, struct text name);
 /* Holds `job` until the state folder says whether a hold is in force. */
 void attachments_save_hold(struct attachments *all, struct waitgroup *job);
@@ -74,6 +74,6 @@ MUST_USE struct sandbox *attachment_new(struct attachments *all, struct sandbox_
 /* Makes its folder if need be, opens its ledger, and writes its files and its policy. */
 MUST_USE bool attachment_prepare(struct sandbox *sandbox, struct error *error);
 MUST_USE int attachment_namespace(const struct sandbox *sandbox, struct error *error);
-/* Of `leaf` in its folder, or of the folder if that is NULL. */
+/* The path of `leaf` in the sandbox's folder, or of the folder itself if `leaf` is NULL. */
 struct path attachment_path(const struct sandbox *sandbox, const char *leaf);
 struct path attachments_folder(const struct attachments *all, const char *name);

@@ -44,7 +44,7 @@ bool persist_write(struct sandbox *sandbox, struct error *error)
     json_put(&saved, "pod", json_boolean(sandbox->pod));
     const char *archive = sandbox->supervisor->archive;
     struct path path = attachment_path(sandbox, SAVED_NAME);
-    /* Copies, since the sandbox can change while this waits for the disk. */
+    /* A deep copy, because the sandbox can change while this job waits for the disk. */
     json_replace(&saved, json_deep_copy(saved));
     CLEANUP(policy_layer_release)
     struct policy_layer *own = policy_layer_retain(sandbox->stack.layers[LAYER_OWN]);

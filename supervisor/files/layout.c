@@ -150,7 +150,7 @@ static const char *find_writable_link(const struct layout *layout, struct path_l
     return NULL;
 }
 
-/* Makes again the symbolic links on the way to `path` that lie in an empty folder. */
+/* Recreates the symbolic links on the way to `path` that lie in a folder that is shown empty. */
 static void add_links(struct layout *layout, const char *path)
 {
     CLEANUP(path_list_free) struct path_list components = {0};

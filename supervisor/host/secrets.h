@@ -8,7 +8,7 @@
 #include <jansson.h>
 
 #define SECRET_VALUE_MAX (16 * 1024)
-/* For one layer, so that two layers' fit one message to a proxy. */
+/* The limit for one layer, so that the values of two layers fit in one message to a proxy. */
 #define SECRET_VALUES_MAX (48 * 1024)
 
 /* Can a header carry it? No message quotes it. */

@@ -10,7 +10,7 @@
 #include "supervisor/run/learn_child.h"
 #include "supervisor/run/setup.h"
 
-/* For delivering what the workload sent just before it exited. */
+/* Time to deliver what the workload sent just before it exited. */
 #define DRAIN_SECONDS 1.0
 
 static void supervise(struct run *run)

@@ -1,4 +1,4 @@
-/* `postern run`: the supervisor with one sandbox, whose sandbox is a command that it starts. */
+/* `postern run`: a supervisor with one sandbox, in which it starts a command. */
 #pragma once
 
 #include "supervisor/run/settings.h"

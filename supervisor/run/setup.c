@@ -38,8 +38,8 @@ static void on_workload_ended(void *owner, int status, const struct error *error
 }
 
 /*
- * A workload can stop its first process and carry on in another. While we are stopped with it there
- * is no cut, no timeout and no end to a grant, so there must be no traffic either.
+ * A workload can stop its first process and continue in another. While the supervisor is stopped
+ * too, it cannot cut, time out or expire a grant, so traffic must be halted first.
  */
 static bool may_stop(void *owner)
 {
@@ -310,7 +310,10 @@ static bool prepare_trust(struct run *run, struct error *error)
             supervisor_set_roots(supervisor, buffer_text(&run->trust.roots), error));
 }
 
-/* Of the words, each followed by a NUL. The words themselves may hold secrets. */
+/*
+ * The digest of the command's words, each followed by a NUL. The words are not logged, because they
+ * may hold secrets.
+ */
 static json_t *command_digest(char *const *argv)
 {
     CLEANUP(buffer_free) struct buffer words = BUFFER(UINT32_MAX);
@@ -351,7 +354,7 @@ void setup_after_start(struct run *run)
     run->trust = (struct trust){0};
     if (!run->has_trust && !supervisor_load_roots(&run->supervisor, &error))
         warn_nonblock("the explicit proxy cannot fetch https:// URLs: %s", error.message);
-    /* Only `postern log` without a file suffers if there is no state folder. */
+    /* A failure is ignored: the note is only for `postern log` without a file. */
     bool noted UNUSED =
         run->sandbox && state_note_run(run->sandbox->name, run->id, run->settings->shared.labels,
                                        run_log_file(run), &error);

@@ -1,4 +1,4 @@
-/* A run's parts, and putting them together. run.c sees it through and takes it apart. */
+/* The state of a run, and its set-up. run.c waits for the run's end, and frees the state. */
 #pragma once
 
 #include "certs/ca_bundle.h"
@@ -32,9 +32,12 @@ struct run {
     struct ledger totals;
 };
 
-/* All up to letting the command go. On failure, whatever was made is left in `run`. */
+/*
+ * Does all of the set-up, up to starting the command. On failure, whatever was made is left in
+ * `run`.
+ */
 MUST_USE bool setup_before_start(struct run *run, struct error *error);
-/* What need not delay the command's start. */
+/* The set-up that can wait until the command has started. */
 void setup_after_start(struct run *run);
 /* NULL unless the log is a regular file. */
 const char *run_log_file(const struct run *run);

@@ -1,6 +1,6 @@
 /*
- * What `run` and `serve` are both told. Strings are borrowed for as long as the
- * supervisor lasts.
+ * The settings that `run` and `serve` share. Strings are borrowed for as long as the supervisor
+ * lasts.
  */
 #pragma once
 

@@ -32,7 +32,10 @@ int ledger_open(const char *path, struct error *error)
     CLEANUP(fd_close)
     int fd = path ? open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)
                   : memfd_create("postern-ledger", MFD_CLOEXEC);
-    /* Written, not just sized: on a full disk a store to a mapped hole would kill the monitor. */
+    /*
+     * The zeros are written out, because on a full disk a store to a hole in a mapped file would
+     * kill the monitor.
+     */
     static const char zeros[LEDGER_NAMES_OFFSET];
     off_t size = fd < 0 ? -1 : lseek(fd, 0, SEEK_END);
     if (size >= LEDGER_NAMES_OFFSET ||

@@ -9,11 +9,11 @@
 /* Opens the file, making it if need be; NULL makes one in memory. Returns -1 on failure. */
 MUST_USE int ledger_open(const char *path, struct error *error);
 /*
- * Takes the ledger for this daemon. Fails while a monitor of an earlier one, which shares that
+ * Locks the ledger for this daemon. Fails while a monitor of an earlier daemon, which shares that
  * daemon's lock, is still writing its last records.
  */
 MUST_USE bool ledger_claim(int fd);
-/* A monitor wrote these numbers, so they may be anything. What cannot be read is 0. */
+/* A monitor wrote these numbers, so they are untrusted. Any that cannot be read are 0. */
 struct ledger ledger_read(int fd);
 void ledger_add(struct ledger *sum, const struct ledger *ledger);
 /* The counts, as the `stop` record and the control API give them. NULL for want of memory. */

@@ -120,7 +120,7 @@ static struct digest digest_of_large(struct text text)
     return digest_of(text);
 }
 
-/* Canonical text that another layer has already is not compiled again. */
+/* If another layer has the same canonical text, its compiled rules are reused. */
 static struct policy_layer *layer_from_text(struct text text, json_t *sources, struct error *error)
 {
     struct digest digest = digest_of_large(text);

@@ -23,7 +23,9 @@ struct policy_layer {
 MUST_USE struct policy_layer *policy_layer_new(struct policy *policy, json_t *sources,
                                                struct error *error);
 MUST_USE struct policy_layer *policy_layer_from_sources(json_t *sources, struct error *error);
-/* Fails if a file of theirs could only be read once, like a pipe, or might keep us waiting. */
+/*
+ * Fails if one of the sources' files can be read only once, like a pipe, or could block the reader.
+ */
 MUST_USE bool sources_check_lasting(const json_t *sources, struct error *error);
 /* Reads its secrets from this process's environment and files, but for those in `given`. */
 MUST_USE bool policy_layer_read_secrets(struct policy_layer *layer, const json_t *given,
@@ -45,7 +47,10 @@ policy_layer_import(const json_t *object, const struct policy_layer *earlier, st
  */
 MUST_USE json_t *policy_layer_save(const struct policy_layer *layer, const char *archive,
                                    struct error *error);
-/* The reverse. It also takes the form of policy_layer_import, which older daemons saved. */
+/*
+ * The reverse of policy_layer_save. Also accepts the format of policy_layer_import, which older
+ * daemons saved.
+ */
 MUST_USE struct policy_layer *policy_layer_restore(const json_t *saved, const char *archive,
                                                    struct error *error);
 
@@ -69,8 +74,8 @@ MUST_USE bool policy_stack_derive(struct policy_stack *stack, const struct polic
                                   enum layer_index level, struct policy_layer *layer,
                                   struct error *error);
 /*
- * Stores it in `archive`, unless that is NULL. Once for each stack. The cost does not depend on the
- * size of a layer that is stored already.
+ * Stores the stack in `archive`, unless that is NULL. Call it once for each stack. The cost does
+ * not depend on the size of a layer that is already stored.
  */
 MUST_USE bool policy_stack_store(struct policy_stack *stack, const char *archive,
                                  struct error *error);
@@ -78,5 +83,5 @@ void policy_stack_free(struct policy_stack *stack);
 /* Frees `to`, and leaves `from` empty. */
 void policy_stack_move(struct policy_stack *to, struct policy_stack *from);
 void policy_stack_swap_locks(struct policy_stack *a, struct policy_stack *b);
-/* The compiled layers, which stay the stack's. Returns how many. */
+/* The descriptors of the compiled layers, borrowed from the stack. Returns their number. */
 size_t policy_stack_fds(const struct policy_stack *stack, int fds[LAYER_COUNT]);

@@ -1,4 +1,7 @@
-/* Starting, renewing and ending a sandbox: each a chain of steps, with one waiting job. */
+/*
+ * Starts, renews and ends a sandbox. Each is a chain of asynchronous steps, which holds the
+ * caller's waitgroup until the last.
+ */
 #include "base/clock.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/counters.h"
@@ -190,6 +193,6 @@ void sandbox_end(struct sandbox *sandbox, json_t *fields, struct waitgroup *job)
     sandbox->ending = fields;
     sandbox->waiting = waitgroup_add(job);
     ev_timer_stop(sandbox->supervisor->loop, &sandbox->expiry);
-    /* One that is new here but began under an earlier daemon is owed its `stop` record too. */
+    /* A NEW sandbox that started under an earlier daemon also needs its `stop` record. */
     (started || sandbox->earlier_us ? stop : depart)(sandbox);
 }

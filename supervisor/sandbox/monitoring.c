@@ -181,7 +181,7 @@ void monitoring_record(struct sandbox *sandbox, enum log_event event, json_t *fi
     record_send(record);
 }
 
-/* Also a second try for a sandbox whose start failed. */
+/* Also retries a sandbox whose start failed. */
 static void restore(struct sandbox *sandbox)
 {
     struct error error;
@@ -216,7 +216,10 @@ void monitoring_send_cut(struct sandbox *sandbox, struct waitgroup *waitgroup)
     questions_review(sandbox);
 }
 
-/* Gives up the records that no monitor has, if `losses` more monitors are too many for them. */
+/*
+ * Adds `losses` lost monitors to each unwritten record's count, and drops the records that reach
+ * RECORD_LOSSES_MAX.
+ */
 static void count_losses(struct sandbox *sandbox, unsigned losses)
 {
     struct list given_up;
@@ -270,7 +273,10 @@ static void note_cut(struct sandbox *sandbox)
     if (sandbox->cut)
         return;
     sandbox->cut = true;
-    /* Also to the monitor, as a `resume` may be on its way there. */
+    /*
+     * The cut is sent to the monitor too, because an earlier `resume` may still be on its way
+     * there.
+     */
     monitoring_send_cut(sandbox, NULL);
     sandbox_save(sandbox, NULL);
 }

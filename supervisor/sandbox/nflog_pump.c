@@ -9,10 +9,13 @@
 #include <string.h>
 
 #define PAUSE_SECONDS_LEAST 0.005
-/* With this much unsent, the monitor is behind, and its `cut` must not queue after a flood. */
+/*
+ * Reading pauses while this many bytes wait for the monitor, so that a `cut` does not queue behind
+ * a flood.
+ */
 #define BACKLOG_MAX (16 * 1024)
 #define LOST_INTERVAL_US 1000000
-/* A drain describes this many batches, and only counts those after them. */
+/* A drain reports this many batches in full, and only counts the packets of later ones. */
 #define DRAIN_BATCHES_TOLD 32
 #define DRAIN_BATCHES_MAX 1024
 
@@ -115,7 +118,7 @@ bool nflog_pump_take_answer(struct nflog_pump *refusals, const struct process_co
     return held != NULL;
 }
 
-/* Returns whether more may wait. *count is how many were read. */
+/* Returns whether more packets may be waiting. *count is the number that were read. */
 static bool pass_batch(struct nflog_pump *refusals, bool describe, size_t *count)
 {
     struct refusal_batch batch = {0};

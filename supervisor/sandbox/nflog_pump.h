@@ -1,5 +1,4 @@
-/* Passes the packets that a gateway refused to the sandbox's monitor, at a pace that harms nobody.
- */
+/* Passes the packets that a gateway refused to the sandbox's monitor, at a limited rate. */
 #pragma once
 
 #include "base/list.h"
@@ -12,7 +11,7 @@
 
 struct sandbox;
 
-/* Zeroed, it is stopped. */
+/* A zeroed pump is stopped. */
 struct nflog_pump {
     struct sandbox *sandbox;
     ev_io readable[REFUSAL_QUEUE_COUNT];
@@ -24,6 +23,6 @@ struct nflog_pump {
 void nflog_pump_start(struct nflog_pump *refusals, struct sandbox *sandbox);
 /* Logs and resets the held SYN that a search was for. False if it was for none. */
 bool nflog_pump_take_answer(struct nflog_pump *refusals, const struct process_command *answer);
-/* Passes on all that waits, before the sandbox's last records. */
+/* Passes on every waiting packet. Call it before the sandbox's last records are written. */
 void nflog_pump_drain(struct nflog_pump *refusals);
 void nflog_pump_stop(struct nflog_pump *refusals);

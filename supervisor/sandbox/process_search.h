@@ -10,13 +10,13 @@
 
 struct sandbox;
 
-/* Zeroed, it is idle. */
+/* A zeroed search is idle. */
 struct process_search {
     struct job job;
     struct buffer waiting; /* an array of struct process_command */
     struct socket_owners owners;
-    ev_timer close;   /* of `owners`, which would keep an abandoned namespace alive */
-    uint64_t paid_us; /* when the CPU time that it has used will have been earned */
+    ev_timer close;   /* closes `owners`, which would keep an abandoned namespace alive */
+    uint64_t paid_us; /* when the budget will have refilled for the CPU time used so far */
 };
 
 enum programs_mode process_search_mode(const struct sandbox *sandbox);

@@ -90,7 +90,7 @@ static bool may_have_leaf(struct sandbox *sandbox, const struct sign_report *req
            (is_host || (request->to.host.address.version && !request->name.address.version));
 }
 
-/* A task, so that many proxies' requests cannot keep the loop from a `cut`. */
+/* Signing runs as a task, so that many proxies' requests cannot delay a `cut`. */
 static void sign_leaf(struct task *task)
 {
     struct sandbox *sandbox = CONTAINER_OF(task, struct sandbox, proxy.sign);
@@ -286,7 +286,7 @@ static bool start_serving(struct sandbox *sandbox, struct waitgroup *waitgroup, 
     return true;
 }
 
-/* A task, so that a thousand sandboxes that wake at once cannot keep the loop from a `cut`. */
+/* Starting runs as a task, so that many sandboxes that wake at once cannot delay a `cut`. */
 static void start_proxy(struct task *task)
 {
     struct sandbox *sandbox = CONTAINER_OF(task, struct sandbox, proxy.start);
@@ -383,7 +383,7 @@ static bool send_release(struct job *job, struct error *error UNUSED)
     return true;
 }
 
-/* The release comes after the changes that were asked for meanwhile. */
+/* COMMAND_RELEASE is sent after any changes that were requested during the hold. */
 static void on_release(struct ev_loop *loop, ev_idle *idle, int events UNUSED)
 {
     struct sandbox *sandbox = CONTAINER_OF(idle, struct sandbox, proxy.release);

@@ -19,7 +19,7 @@ struct proxy_listener {
 
 struct proxy_handle {
     struct child *child;    /* NULL while there is no process */
-    int monitor_end;        /* of the process's channel, until the monitor has it */
+    int monitor_end;        /* the monitor's end of the proxy's channel, until it is sent */
     bool enabled;           /* the log has the sandbox's `start`, and the sandbox is not ending */
     bool started, stopping; /* the process has had COMMAND_START; has been told to exit */
     bool started_cut;
@@ -27,7 +27,7 @@ struct proxy_handle {
     size_t listener_count;
     struct task start, sign;
     struct sign_report *unsigned_leaf;
-    ev_timer timer; /* while `stopping`, the time to kill; with no process, the restart delay */
+    ev_timer timer; /* the kill deadline while `stopping`; with no process, the restart delay */
     struct restart_delay delay;
     ev_idle release;
     struct job release_job;
@@ -41,7 +41,10 @@ MUST_USE bool proxy_handle_add_listener(struct sandbox *sandbox, enum listener_r
 
 /* Starts the process early, so that it loads while the gateway is made. */
 MUST_USE bool proxy_handle_preload(struct sandbox *sandbox, struct error *error);
-/* Lets proxies serve the sandbox. A preloaded one holds the waitgroup until it does. */
+/*
+ * Lets proxies serve the sandbox. If a proxy was preloaded, holds the waitgroup until it is
+ * serving.
+ */
 void proxy_handle_enable(struct sandbox *sandbox, struct waitgroup *waitgroup);
 /* Call when `sandbox->monitored` has changed. */
 void proxy_handle_update(struct sandbox *sandbox);
@@ -49,7 +52,7 @@ void proxy_handle_update(struct sandbox *sandbox);
 /* These three hold the waitgroup until the process has exited. The first two disable proxies. */
 void proxy_handle_stop(struct sandbox *sandbox, struct waitgroup *waitgroup);
 void proxy_handle_drain(struct sandbox *sandbox, bool workload_gone, struct waitgroup *waitgroup);
-/* Ends a process that was started before the sandbox was cut, or resumed. */
+/* Ends a proxy that was started before the sandbox was last cut or resumed. */
 void proxy_handle_follow_cut(struct sandbox *sandbox, struct waitgroup *waitgroup);
 void proxy_handle_kill(struct sandbox *sandbox, const char *why);
 

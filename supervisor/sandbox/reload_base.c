@@ -1,4 +1,4 @@
-/* A new base policy under every sandbox at once. Declared in changes.h. */
+/* Replaces the base policy of every sandbox at once. Declared in changes.h. */
 #include "rules/load.h"
 #include "supervisor/host/secrets.h"
 #include "supervisor/json_util.h"
@@ -45,7 +45,7 @@ static void rebase_commit(struct sandbox *sandbox, struct policy_layer *base, co
         change_cut(sandbox, caller);
         return;
     }
-    /* An old ruleset opens nothing: the proxy judges again whatever reaches it. */
+    /* An outdated ruleset is safe, because the proxy judges every connection that reaches it. */
     if (!sandbox_net_set_policy(sandbox, stack.policy, &error)) {
         error_prefix(&error, "%s cannot yet reach addresses that are newly allowed", sandbox->name);
         waitgroup_fail(caller.job, &error);

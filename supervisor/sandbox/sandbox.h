@@ -19,18 +19,18 @@
 
 struct sandbox;
 
-/* What its maker wants to know. Any may be NULL. */
+/* Callbacks to the code that created the sandbox. Any may be NULL. */
 struct sandbox_hooks {
     /* Saves its state. Called in a job of the supervisor's `saves`. */
     bool (*save)(struct sandbox *sandbox, struct error *error);
     /* A message for the user. Untrusted. */
     void (*hint)(struct sandbox *sandbox, const struct hint_report *hint);
     /*
-     * It has ended, and stays listed while the hook holds `job`. With `for_good` false, a later
-     * daemon will adopt it.
+     * The sandbox has ended, and stays listed while the hook holds `job`. If `for_good` is false, a
+     * later daemon will adopt it.
      */
     void (*ended)(struct sandbox *sandbox, bool for_good, struct waitgroup *job);
-    /* Adds what only its maker knows to a description for the control API. */
+    /* Adds the creator's own members to a description for the control API. */
     void (*describe)(struct sandbox *sandbox, bool in_full, json_t **description);
     /* Makes these the granted ports. On failure the earlier ones stay. */
     bool (*publish)(struct sandbox *sandbox, const struct published *ports, size_t count,
@@ -68,7 +68,7 @@ struct sandbox {
     struct subnet plan;
     struct sandbox_identity identity, next_identity;
     uint64_t began_us, started_us, ending_us;
-    uint64_t earlier_us; /* of its life, under earlier daemons */
+    uint64_t earlier_us; /* how long it ran under earlier daemons */
     uint64_t started_ms; /* by the wall clock */
 
     struct policy_stack stack;
@@ -85,7 +85,7 @@ struct sandbox {
     uint64_t cut_us; /* likewise, by the monotonic clock */
     struct job save;
     struct questions questions;
-    bool pod; /* its own layer is the cluster's to choose */
+    bool pod; /* the cluster's catalog chooses its own layer */
 
     struct gateway *gateway; /* NULL for the explicit proxy */
     struct nflog_pump refusals;
@@ -98,7 +98,7 @@ struct sandbox {
     struct monitor_handle *monitor;
     bool monitored;      /* the monitor's present process has the sandbox */
     bool resets_counts;  /* the ledger still has the counts from before `assign` */
-    struct list records; /* that the monitor has yet to confirm */
+    struct list records; /* records that the monitor has not yet confirmed */
     int ledger, traffic_fd;
     struct traffic_counters *traffic;
 
@@ -117,7 +117,10 @@ struct sandbox_spec {
     void *owner;
 };
 
-/* Fails with EEXIST if the name is taken. Then: give it a `ledger`, and listeners or a gateway. */
+/*
+ * Fails with EEXIST if the name is taken. The caller then gives the sandbox a `ledger`, and
+ * listeners or a gateway.
+ */
 MUST_USE struct sandbox *sandbox_new(struct supervisor *supervisor, const struct sandbox_spec *spec,
                                      struct error *error);
 /* The file that holds its own rules and no other sandbox's, or NULL. */
@@ -137,11 +140,14 @@ MUST_USE json_t *sandbox_start_fields(const struct sandbox *sandbox);
 /* Ends its flows, and starts it again as `identity` (taken) with its counts at 0. */
 void sandbox_renew(struct sandbox *sandbox, struct sandbox_identity identity,
                    struct waitgroup *job);
-/* Stops accepting, and holds `job` until its flows have ended, or it has. */
+/*
+ * Stops accepting connections, and holds `job` until the flows, or the sandbox itself, have ended.
+ */
 void sandbox_drain(struct sandbox *sandbox, bool workload_gone, struct waitgroup *job);
 /*
- * Ends its flows, writes `stop` with `fields` (taken) added, and frees it. With NULL it is left for
- * a later daemon instead. Not while it is BUSY. A NEW one just goes.
+ * Ends the sandbox's flows, writes `stop` with `fields` (taken) added, and frees the sandbox. If
+ * `fields` is NULL, the sandbox is left for a later daemon instead. It must not be BUSY. A NEW
+ * sandbox that has never run gets no record.
  */
 void sandbox_end(struct sandbox *sandbox, json_t *fields, struct waitgroup *job);
 

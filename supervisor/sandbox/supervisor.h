@@ -19,7 +19,7 @@ struct supervisor {
     struct scheduler scheduler;
     struct log_file *log_file;
     struct job_queue changes;  /* attaching, and changing policies: one operation at a time */
-    struct job_queue saves;    /* writing down what is already in force */
+    struct job_queue saves;    /* saving changes that are already in force */
     struct job_queue log_jobs; /* checking and reopening the log */
     struct job_queue searches; /* for the processes behind records */
     uint64_t searches_paid_us; /* see process_search.h */
@@ -56,7 +56,7 @@ struct supervisor {
     struct rlimit descriptor_limit; /* as it was before it was raised */
 };
 
-/* Then call supervisor_close, in every case. */
+/* Call supervisor_close afterwards, even if a later step fails. */
 void supervisor_init(struct supervisor *supervisor, const struct settings *settings);
 /* Makes the loop, and starts the monitors. */
 MUST_USE bool supervisor_open(struct supervisor *supervisor, size_t monitors, struct error *error);
@@ -68,7 +68,7 @@ MUST_USE bool supervisor_set_roots(struct supervisor *supervisor, struct text ro
                                    struct error *error);
 /* The same, with the host's roots and those of --upstream-ca. */
 MUST_USE bool supervisor_load_roots(struct supervisor *supervisor, struct error *error);
-/* Only in a job of `log_jobs`. */
+/* Call it only in a job of `log_jobs`. */
 MUST_USE bool supervisor_reopen_log(struct supervisor *supervisor, struct error *error);
 /* Reopens the log if it was renamed or deleted. Also happens every second. */
 void supervisor_check_log(struct supervisor *supervisor, struct waitgroup *job);
@@ -76,10 +76,13 @@ void supervisor_check_log(struct supervisor *supervisor, struct waitgroup *job);
 MUST_USE bool supervisor_flush_log(struct supervisor *supervisor, struct error *error);
 /* Could new traffic be allowed now? If not, `error` says why. */
 MUST_USE bool supervisor_is_healthy(const struct supervisor *supervisor, struct error *error);
-/* Every sandbox has ended by now. */
+/* Call it only after every sandbox has ended. */
 void supervisor_close(struct supervisor *supervisor);
 
-/* Turns the loop until *count is 0, or for `seconds` if that is above 0. True in the first case. */
+/*
+ * Runs the loop until *count is 0, or for at most `seconds` if that is above 0. Returns whether
+ * *count is 0.
+ */
 bool supervisor_turn(struct supervisor *supervisor, const unsigned *count, double seconds);
 /* Releases the first hold on `job`, and turns the loop until it is finished. */
 MUST_USE bool supervisor_finish(struct supervisor *supervisor, struct waitgroup *job,

@@ -37,7 +37,8 @@ struct daemon {
     int metrics_listener;
     struct metrics_server metrics;
     ev_signal signals[ARRAY_LENGTH(handled_signals)];
-    unsigned serving, patient; /* cleared by the first signal to stop, and by one not to wait */
+    /* Cleared by the first stop signal; cleared when the wait for draining should end. */
+    unsigned serving, patient;
     struct waitgroup drain;
     struct job reopen_log, reload;
     bool hung_up; /* SIGHUP: a reload follows the reopening of the log */
@@ -206,7 +207,7 @@ static struct attachments *attachments_of(struct daemon *daemon)
     return daemon->state_lock >= 0 ? &daemon->attachments : NULL;
 }
 
-/* The user's hold counts if 'postern resume --all' would reach this daemon. */
+/* The user's hold applies only if 'postern resume --all' would reach this daemon. */
 static bool is_held(const struct daemon *daemon)
 {
     struct path usual;
@@ -284,7 +285,10 @@ static void drain(struct daemon *daemon)
         supervisor_turn(&daemon->supervisor, &daemon->patient, daemon->settings->drain_seconds);
 }
 
-/* Attached sandboxes live on, with no network, for the next daemon. A busy one is waited for. */
+/*
+ * Attached sandboxes stay, with no network, for the next daemon to adopt. Waits for any sandbox
+ * that is BUSY.
+ */
 static void stop_all(struct supervisor *supervisor)
 {
     supervisor->stopping = true;
