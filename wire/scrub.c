@@ -9,8 +9,9 @@
 
 #define PATTERN_MAX (64 * 1024)
 #define BLOCK 512
-/* With more anchors than this, looking each position up in `pairs` is the faster search. */
-#define BLOCK_ANCHORS_MAX 24
+/* With more anchors than this, looking each position up by its hash is the faster search. */
+#define BLOCK_ANCHORS_MAX 32
+#define HASH_BITS 16
 
 /* The search of a block is written so that compilers vectorise it. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
@@ -30,9 +31,14 @@ struct pattern {
 struct scrub_patterns {
     struct pattern *first;
     size_t longest;
-    uint8_t anchors[BLOCK_ANCHORS_MAX][SCRUB_ANCHOR]; /* all different */
-    size_t anchor_count;                              /* may be one more than the array holds */
-    uint8_t pairs[256][256 / 8];                      /* a bit for each pattern's first two bytes */
+    uint8_t anchor_hashes[(1 << HASH_BITS) / 8]; /* a bit for each pattern's anchor */
+};
+
+/* The anchors of the patterns that count in one search. */
+struct anchors {
+    uint8_t bytes[BLOCK_ANCHORS_MAX][SCRUB_ANCHOR]; /* all different */
+    size_t count;
+    bool is_complete;
 };
 
 /* The characters of RFC 9110's token68, and of percent-encoding. */
@@ -60,17 +66,11 @@ void scrub_patterns_free(struct scrub_patterns *patterns)
     free(patterns);
 }
 
-static void add_anchor(struct scrub_patterns *patterns, const uint8_t *anchor)
+static uint32_t anchor_hash(const uint8_t *anchor)
 {
-    patterns->pairs[anchor[0]][anchor[1] / 8] |= (uint8_t)(1U << anchor[1] % 8);
-    if (patterns->anchor_count > BLOCK_ANCHORS_MAX)
-        return;
-    for (size_t i = 0; i < patterns->anchor_count; i++)
-        if (memcmp(patterns->anchors[i], anchor, SCRUB_ANCHOR) == 0)
-            return;
-    if (patterns->anchor_count < BLOCK_ANCHORS_MAX)
-        memcpy(patterns->anchors[patterns->anchor_count], anchor, SCRUB_ANCHOR);
-    patterns->anchor_count++;
+    uint32_t word;
+    memcpy(&word, anchor, sizeof word);
+    return word * UINT32_C(0x9e3779b1) >> (32 - HASH_BITS);
 }
 
 static bool add_pattern(struct scrub_patterns *patterns, struct text text, unsigned owner)
@@ -87,7 +87,8 @@ static bool add_pattern(struct scrub_patterns *patterns, struct text text, unsig
     patterns->first = pattern;
     if (text.length > patterns->longest)
         patterns->longest = text.length;
-    add_anchor(patterns, pattern->bytes);
+    uint32_t hash = anchor_hash(pattern->bytes);
+    patterns->anchor_hashes[hash / 8] |= (uint8_t)(1U << hash % 8);
     return true;
 }
 
@@ -125,12 +126,11 @@ size_t scrub_patterns_longest(const struct scrub_patterns *patterns)
 }
 
 /* May an anchor start in the first BLOCK bytes? Reads SCRUB_ANCHOR - 1 bytes more. */
-ALSO_FOR_AVX2 static bool block_has_anchor(const struct scrub_patterns *patterns,
-                                           const uint8_t *block)
+ALSO_FOR_AVX2 static bool block_has_anchor(const struct anchors *anchors, const uint8_t *block)
 {
     uint8_t least = UINT8_MAX;
-    for (size_t i = 0; i < patterns->anchor_count; i++) {
-        const uint8_t *anchor = patterns->anchors[i];
+    for (size_t i = 0; i < anchors->count; i++) {
+        const uint8_t *anchor = anchors->bytes[i];
         for (size_t at = 0; at < BLOCK; at++) {
             uint8_t difference = (uint8_t)((block[at] ^ anchor[0]) | (block[at + 1] ^ anchor[1]) |
                                            (block[at + 3] ^ anchor[3]));
@@ -140,17 +140,36 @@ ALSO_FOR_AVX2 static bool block_has_anchor(const struct scrub_patterns *patterns
     return least == 0;
 }
 
-/* The first position from `at` where a pattern may start, or `length`. */
-static size_t next_candidate(const struct scrub_patterns *patterns, const uint8_t *data, size_t at,
-                             size_t length)
+static void gather_anchors(const struct scrubber *scrubber, struct anchors *anchors)
 {
-    for (; at + 1 < length; at++) {
-        while (at % BLOCK == 0 && length - at >= BLOCK + SCRUB_ANCHOR &&
-               patterns->anchor_count <= BLOCK_ANCHORS_MAX &&
-               !block_has_anchor(patterns, data + at))
-            at += BLOCK;
-        if (patterns->pairs[data[at]][data[at + 1] / 8] >> data[at + 1] % 8 & 1)
-            break;
+    for (const struct pattern *each = scrubber->patterns->first; each; each = each->next) {
+        bool is_new = scrubber->owners >> each->owner & 1;
+        for (size_t i = 0; is_new && i < anchors->count; i++)
+            is_new = memcmp(anchors->bytes[i], each->bytes, SCRUB_ANCHOR) != 0;
+        if (is_new && anchors->count == BLOCK_ANCHORS_MAX)
+            return;
+        if (is_new)
+            memcpy(anchors->bytes[anchors->count++], each->bytes, SCRUB_ANCHOR);
+    }
+    anchors->is_complete = true;
+}
+
+/* The first position from `at` where a pattern may start, or `length`. */
+static size_t next_candidate(const struct scrub_patterns *patterns, const struct anchors *anchors,
+                             const uint8_t *data, size_t at, size_t length)
+{
+    while (at + SCRUB_ANCHOR <= length) {
+        size_t end = size_min(at - at % BLOCK + BLOCK, length - SCRUB_ANCHOR + 1);
+        /* The last block overlaps the one before it. */
+        bool is_whole_or_last = at % BLOCK == 0 && end >= BLOCK;
+        if (anchors->is_complete && is_whole_or_last &&
+            !block_has_anchor(anchors, data + end - BLOCK))
+            at = end;
+        for (; at < end; at++) {
+            uint32_t hash = anchor_hash(data + at);
+            if (patterns->anchor_hashes[hash / 8] >> hash % 8 & 1)
+                return at;
+        }
     }
     return at;
 }
@@ -174,7 +193,9 @@ static bool match_at(struct scrubber *scrubber, const uint8_t *data, size_t leng
     *matched = 0;
     for (const struct pattern *each = scrubber->patterns->first; each; each = each->next) {
         if (!(scrubber->owners >> each->owner & 1) ||
-            memcmp(data, each->bytes, size_min(length, SCRUB_ANCHOR)) != 0)
+            (length < SCRUB_ANCHOR
+                 ? data[0] != each->bytes[0] || memcmp(data, each->bytes, length) != 0
+                 : memcmp(data, each->bytes, SCRUB_ANCHOR) != 0))
             continue;
         if (length < each->length) {
             if (!last && could_be_part_of(each, data, length))
@@ -197,7 +218,10 @@ static size_t search(struct scrubber *scrubber, uint8_t *data, size_t length, bo
                      size_t *masked)
 {
     size_t mask_from = 0, mask_to = *masked, at = 0, matched;
-    for (; (at = next_candidate(scrubber->patterns, data, at, length)) < length; at++) {
+    struct anchors anchors = {0};
+    if (length > BLOCK)
+        gather_anchors(scrubber, &anchors);
+    for (; (at = next_candidate(scrubber->patterns, &anchors, data, at, length)) < length; at++) {
         if (!match_at(scrubber, data + at, length - at, last, &matched))
             break;
         if (matched == 0)

@@ -1,21 +1,26 @@
 """What searching replies for a secret adds to an inspected download."""
 
+import base64
 import functools
+import random
 
 import lab
 
 from .. import meter, proxies
 from ..figures import Goal, Sample, Table, interleave, require
 from ..subject import GATEWAY, Setup
-from ..testbed import HTTP2_HOST, LARGE_SIZE, WEB_HOST, Options, Testbed, on_load_core, succeeded
+from ..testbed import GIB, HTTP2_HOST, MIB, WEB_HOST, Options, Testbed, on_load_core, succeeded
 
-GIB = 1 << 30
+LARGE_SIZE = 32 * MIB
 DOWNLOADS = 8
 PLAIN, SCRUBBED = "scrub: false", "scrubbed"
 
 
 def measure(options: Options) -> list[Table]:
     with Testbed(options) as bed:
+        # Base64 text has more that resembles a token than most content does.
+        content = base64.b64encode(random.Random(1).randbytes(LARGE_SIZE // 4 * 3))
+        (bed.files / "large").write_bytes(content)
         subjects = {name: proxies.start(bed, GATEWAY, Setup(inspects=True, scrub=name == SCRUBBED))
                     for name in (PLAIN, SCRUBBED)}
 
