@@ -27,6 +27,7 @@
 
 struct renewer {
     int channel;
+    bool dismissed;
     struct buffer input;
     size_t count;
     struct renewed {
@@ -136,7 +137,7 @@ static bool send_state(const struct renewer *renewer, json_t *state, bool renewi
            file_write_fd(renewer->channel, TEXT("\n"));
 }
 
-/* Waits for the supervisor's requests. False if the channel has closed. */
+/* Waits for the supervisor's requests. False if there will be no more. */
 static bool receive(struct renewer *renewer, int timeout_ms)
 {
     if (poll(&(struct pollfd){renewer->channel, POLLIN, 0}, 1, timeout_ms) <= 0)
@@ -149,12 +150,13 @@ static bool receive(struct renewer *renewer, int timeout_ms)
     buffer_commit(&renewer->input, (size_t)got);
     for (struct text rest; text_has(rest = buffer_text(&renewer->input), '\n');) {
         struct text name = text_split(&rest, '\n');
+        renewer->dismissed |= name.length == 0;
         for (size_t i = 0; i < renewer->count; i++)
             renewer->secrets[i].wanted |=
                 text_equal(name, text_of(json_member_string(renewer->secrets[i].state, "name")));
         buffer_consume(&renewer->input, name.length + 1);
     }
-    return true;
+    return !renewer->dismissed;
 }
 
 static bool follow_file(struct renewer *renewer, struct renewed *secret, const char *path)
@@ -251,8 +253,9 @@ static int run(const struct arguments *arguments)
     json_object_foreach (json_object_get(settings, "secrets"), name, state)
         if (renewer.count < SECRETS_MAX)
             renewer.secrets[renewer.count++].state = state;
-    for (; renewer.channel >= 0; renewer.channel = reconnect(settings))
+    do
         serve(&renewer);
+    while (!renewer.dismissed && (renewer.channel = reconnect(settings)) >= 0);
     return EXIT_SUCCESS;
 }
 

@@ -106,6 +106,23 @@ static bool read_asking(const struct arguments *arguments, struct settings *sett
            flag_duration(arguments, "ask-timeout", &settings->ask_timeout, error);
 }
 
+/* An optional secret, such as an agent's key, needs no variable if it has a command. */
+static bool read_secret_commands(const struct arguments *arguments, struct settings *settings,
+                                 struct error *error)
+{
+    if (!(settings->secret_commands = secret_command_flags(arguments, error)))
+        return false;
+    if (json_object_size(settings->secret_commands) == 0)
+        return true;
+    json_t *names = json_array();
+    const char *name;
+    json_t *command;
+    json_object_foreach (settings->secret_commands, name, command)
+        json_collect(&names, json_string(name));
+    return json_object_set_new(settings->sources, "required-secret", names) == 0 ||
+           error_memory(error);
+}
+
 bool settings_read(const struct arguments *arguments, struct settings *settings,
                    struct error *error)
 {
@@ -116,7 +133,7 @@ bool settings_read(const struct arguments *arguments, struct settings *settings,
         .log_programs = arguments_has(arguments, "log-programs"),
     };
     return (settings->sources = policy_flags_sources(arguments, error)) &&
-           (settings->secret_commands = secret_command_flags(arguments, error)) &&
+           read_secret_commands(arguments, settings, error) &&
            (settings->labels = flag_labels(arguments, error)) &&
            (settings->upstream_cas = flag_values(arguments, "upstream-ca", error)) &&
            read_asking(arguments, settings, error) &&

@@ -365,6 +365,16 @@ static bool add_policy(struct policy_builder *builder, struct text content, cons
     return true;
 }
 
+/* Keeps an optional secret whose variable is not set. The caller reports a name that is unknown. */
+static bool require_secret(struct policy_builder *builder, struct text name,
+                           struct error *error UNUSED)
+{
+    for (size_t i = 0; i < builder->secret_count; i++)
+        builder->secrets[i].required |=
+            text_equal(name, text_of(image_at(&builder->image, builder->secrets[i].name)));
+    return true;
+}
+
 /* The profile comes first and the file next, so that what follows adds to them and overrides. */
 static const struct source_kind {
     const char *key;
@@ -375,7 +385,7 @@ static const struct source_kind {
     {"policy", add_policy, NULL},     {"allow-file", builder_list, NULL},
     {"allow", NULL, builder_allow},   {"deny", NULL, builder_deny},
     {"preset", NULL, builder_preset}, {"internal", NULL, builder_internal},
-    {"secret", NULL, builder_secret},
+    {"secret", NULL, builder_secret}, {"required-secret", NULL, require_secret},
 };
 
 /* A lone value counts as a list of one. */

@@ -53,10 +53,10 @@ MUST_USE struct policy *policy_from_rules(const char *const *rules, size_t count
  *
  *   {"policy": PATH, "allow-file": [PATH], "allow": [RULE], "deny": [RULE], "preset": [NAME],
  *    "internal": ["NAME=CIDR"], "secret": ["VAR=RULE"], "audit": true, "inspect": true,
- *    "ask": true, "agent": NAME, "agent-file": PATH}
+ *    "ask": true, "agent": NAME, "agent-file": PATH, "required-secret": [VAR]}
  *
  * and any of run_key_names, with a list of strings. An optional secret is left out if this process
- * lacks its variable.
+ * lacks its variable, unless it is required.
  */
 MUST_USE struct policy *policy_from_sources(const json_t *sources, struct error *error);
 /* The paths that policy_from_sources reads, then NULL. Start *position at 0. */

@@ -17,7 +17,7 @@
  *
  * The renewer has a stream socket to the supervisor, and writes a line with a secret's STATE
  * whenever that changes. The supervisor, whose end is sandbox/renewal.h, writes a line with a NAME
- * to have it renewed at once.
+ * to have it renewed at once, and an empty line once the sandbox is gone.
  */
 #pragma once
 

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -124,17 +125,31 @@ bool user_process_reap(struct user_process *process, struct error *error)
     return false;
 }
 
+/* Is readable while a signal to exit is pending. `run` blocks those until its workload starts. */
+static int watch_exit_signals(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGHUP);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGTERM);
+    return signalfd(-1, &set, SFD_CLOEXEC);
+}
+
 /* Reads until the process exits. */
 static bool collect(const struct user_process *process, unsigned timeout_ms, int cancel_fd,
                     struct buffer *output, struct error *error)
 {
-    struct pollfd waits[] = {
-        {process->output, POLLIN, 0}, {process->exited, POLLIN, 0}, {cancel_fd, POLLRDHUP, 0}};
+    CLEANUP(fd_close) int signals = watch_exit_signals();
+    struct pollfd waits[] = {{process->output, POLLIN, 0},
+                             {process->exited, POLLIN, 0},
+                             {cancel_fd, POLLRDHUP, 0},
+                             {signals, POLLIN, 0}};
     uint64_t deadline_ms = clock_monotonic_us() / 1000 + timeout_ms;
     for (uint64_t now; (now = clock_monotonic_us() / 1000) < deadline_ms;) {
         if (poll(waits, ARRAY_LENGTH(waits), (int)(deadline_ms - now)) <= 0)
             continue;
-        if (waits[2].revents)
+        if (waits[2].revents || waits[3].revents)
             return error_set(error, "the command was cancelled");
         /*
          * The process may have written and exited between poll()'s checks of the pipe and the

@@ -63,6 +63,7 @@ bool change_assign(struct sandbox *sandbox, struct policy_layer *own, json_t *la
     ev_timer_stop(sandbox->supervisor->loop, &sandbox->expiry);
     policy_layer_release(&sandbox->previous);
     sandbox->has_previous = false;
+    renewal_dismiss(sandbox->renewal);
     renewal_free(&sandbox->renewal);
     json_release(&sandbox->last_secrets);
     json_release(&sandbox->retired_values);

@@ -346,6 +346,12 @@ void renewal_connect(struct renewal *renewal, int fd)
     sandbox_save(renewal->sandbox, NULL);
 }
 
+void renewal_dismiss(const struct renewal *renewal)
+{
+    if (renewal_is_connected(renewal))
+        send_text(renewal->io.fd, TEXT("\n"), (struct text){0});
+}
+
 void renewal_free(struct renewal **renewal)
 {
     if (!*renewal)

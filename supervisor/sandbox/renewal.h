@@ -28,7 +28,9 @@ void renewal_connect(struct renewal *renewal, int fd);
 /* The rest take a NULL renewal, which has no secret. */
 
 bool renewal_is_connected(const struct renewal *renewal);
-/* Closes the connection, which ends the renewer, and sets *renewal to NULL. */
+/* Tells the renewer not to wait for a later daemon. */
+void renewal_dismiss(const struct renewal *renewal);
+/* Closes the connection, and sets *renewal to NULL. */
 void renewal_free(struct renewal **renewal);
 
 /* The value of a secret of `layer`. It is borrowed, and may be NULL. */

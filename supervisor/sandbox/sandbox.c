@@ -140,6 +140,8 @@ void sandbox_remove(struct sandbox *sandbox)
     sandbox->monitor->sandboxes--;
     ev_timer_stop(supervisor->loop, &sandbox->expiry);
     nflog_pump_stop(&sandbox->refusals);
+    if (sandbox->ending)
+        renewal_dismiss(sandbox->renewal);
     renewal_free(&sandbox->renewal);
     if (sandbox->gateway)
         gateway_close(sandbox->gateway);

@@ -86,10 +86,10 @@ def test_a_value_is_renewed_before_it_expires(postern, origin):
     assert keys(origin) == ["minted-2"]
 
 
-@pytest.mark.parametrize("failure, cause", [("exit 7", "status 7"), ("yes", "printed more than")])
-def test_after_a_failure_the_old_value_serves_until_it_expires(postern, origin, failure, cause):
+def test_after_a_failure_the_old_value_serves_until_it_expires(postern, origin):
+    cause = "status 7"
     run = postern.start(counting(f"if [ $n = 1 -o -e ~/mended ]; then {expiring(4)}; "
-                                 f"else echo minted-0 >&2; {failure}; fi"), ON_DEMAND)
+                                 "else echo minted-0 >&2; exit 7; fi"), ON_DEMAND)
     fetch(run, "refuse")
     assert cause in run.wait_for_record("policy", error="renewal-failed")["detail"]
     assert origin.greeting in fetch(run)
@@ -102,6 +102,7 @@ def test_after_a_failure_the_old_value_serves_until_it_expires(postern, origin, 
 
 @pytest.mark.parametrize("flags, cause", [
     (command("exit 3"), "status 3"), (command("true"), "empty"), (command("./mint"), "runs in /"),
+    (command("yes hunter2"), "printed more than"),
     (command("echo hunter2; echo b"), "one line"), (command("echo '\"hunter2\"'"), "in quotes"),
     (command("""echo '{"value": "hunter2"}'"""), "`token`"),
     (command("""echo '{"token": "hunter2", "expires_at": "soon"}'"""), "not a time"),
@@ -115,11 +116,26 @@ def test_a_command_that_gives_no_value_stops_the_run(postern, flags, cause):
     assert cause in run.stderr and "hunter2" not in run.stderr
 
 
+def test_a_signal_ends_a_run_that_waits_for_its_first_value(postern):
+    run = postern.start(command("echo asking >&2; sleep 100"), "echo ran")
+    run.wait_for_output("asking")
+    run.signal(signal.SIGTERM)
+    assert "cancelled" in run.wait().stderr and run.status != 0 and run.stdout == ""
+
+
 @pytest.mark.parametrize("keys", [{"command": "touch ~/ran"}, {"from": "command:touch ~/ran"}])
 def test_a_policy_file_cannot_run_a_program(postern, keys):
     policy = json.dumps({"secrets": {"TOKEN": {"to": ["api.test"]} | keys}})
     assert postern.run(["--policy", postern.write("policy.yaml", policy)], "true").status == 125
     assert not (postern.home / "ran").exists()
+
+
+def test_an_optional_secret_with_a_command_needs_no_variable(postern, origin):
+    policy = postern.write("policy.yaml", json.dumps(
+        {"allow": ["api.test"], "secrets": {"TOKEN": {"to": ["api.test"], "optional": True}}}))
+    postern.run(["--policy", policy, "--secret-command", "TOKEN=echo minted"],
+                f"{CURL} https://api.test/")
+    assert keys(origin) == ["minted"]
 
 
 def test_a_program_in_the_working_folder_is_not_found(postern, origin):
@@ -165,6 +181,7 @@ def test_the_daemons_command_serves_every_sandbox_and_outlasts_a_reload(postern,
 def test_attach_runs_the_command_as_its_caller_for_as_long_as_the_sandbox_lasts(postern, origin):
     daemon = Daemon(postern)
     sandbox = daemon.attach("job", *counting("echo $WHO-$n"), env={"WHO": "caller"})
+    assert daemon("reload", "job", env={"TOKEN": "not-meant"}).stdout == ""
     ask(sandbox, "refuse"), ask(sandbox)
     daemon.process.signal(signal.SIGTERM)
     daemon.process.wait()
@@ -177,6 +194,19 @@ def test_attach_runs_the_command_as_its_caller_for_as_long_as_the_sandbox_lasts(
     lab.wait_until(lambda: not renewers(postern))
     ask(sandbox)
     assert keys(origin)[-1] == "the-next-jobs"
+
+
+def test_replies_are_searched_for_an_earlier_value_after_a_restart(postern, world):
+    world.origin("api.test", {"/": b"minted-1 minted-2",
+                              "/refuse": lambda asked: asked.reply(status=401)})
+    daemon = Daemon(postern)
+    sandbox = daemon.attach("job", *counting())
+    ask(sandbox, "refuse")
+    assert ask(sandbox).stdout == "******** ********"
+    daemon.process.signal(signal.SIGTERM)
+    daemon.process.wait()
+    daemon.restart()
+    assert ask(sandbox).stdout == "******** ********"
 
 
 def test_the_end_of_a_renewer_is_named_once_the_value_expires(postern, origin):
@@ -225,6 +255,7 @@ def test_an_attached_sandbox_follows_its_file_until_it_is_detached(postern, orig
     ask(sandbox)
     assert keys(origin) == ["value-2"] and renewers(postern)
     daemon("detach", "job")
+    daemon.process.stop()
     lab.wait_until(lambda: not renewers(postern))
 
 
