@@ -63,6 +63,7 @@ struct collector {
         ino_t inode;
     } files[FILES_REMEMBERED];
     size_t file_count;
+    bool keeps_pem; /* `list` is left undecoded */
     bool has_git_setting;
 };
 
@@ -103,7 +104,10 @@ static void collect_file(struct collector *collector, const char *path)
     }
     CLEANUP(content_wipe) struct buffer content = BUFFER(TRUST_BUNDLE_MAX);
     struct error unreadable;
-    if (file_read(path, &content, &unreadable))
+    bool is_read = file_read(path, &content, &unreadable);
+    if (is_read && collector->keeps_pem)
+        cert_list_filter_pem(&collector->list, buffer_text(&content));
+    else if (is_read)
         cert_list_add_pem(&collector->list, buffer_text(&content));
     collector->list.failed |= content.failed || status.st_size > TRUST_BUNDLE_MAX;
 }
@@ -187,6 +191,15 @@ bool trust_gather_roots(const char *const *extra_files, struct buffer *roots, st
     collect_system_roots(&collector);
     buffer_add(roots, buffer_text(&collector.list));
     return check_fit(&collector.list, error) && check_fit(roots, error);
+}
+
+bool trust_gather_system_pem(struct buffer *pem, struct error *error)
+{
+    CLEANUP(collector_free) struct collector collector = COLLECTOR_EMPTY;
+    collector.keeps_pem = true;
+    collect_system_roots(&collector);
+    buffer_move(pem, &collector.list);
+    return check_fit(pem, error);
 }
 
 /* Returns the resolved path, or NULL if there is no such file or it already has a cover. */

@@ -19,6 +19,8 @@
  */
 MUST_USE bool trust_gather_roots(const char *const *extra_files, struct buffer *roots,
                                  struct error *error);
+/* The same with no extra files, left as PEM. Decoding is slow, and the roots may never be used. */
+MUST_USE bool trust_gather_system_pem(struct buffer *pem, struct error *error);
 
 enum trust_file {
     TRUST_BUNDLE,    /* the user's roots, the extra files and the CA */

@@ -1,6 +1,7 @@
 #include "proxy/flow/tls_contexts.h"
 
 #include "base/file.h"
+#include "certs/cert_list.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +11,7 @@ void tls_contexts_free(struct tls_contexts *tls)
 {
     tls_upstream_free(tls->upstream);
     tls_downstream_free(tls->downstream);
+    buffer_free(&tls->decoded_roots);
     blob_unmap(&tls->roots);
     free(tls->signing_error);
 }
@@ -19,12 +21,25 @@ bool tls_contexts_set_roots(struct tls_contexts *tls, int fd, struct error *erro
     return tls->roots.length || blob_map(fd, &tls->roots, error);
 }
 
+static struct tls_upstream *make_upstream(struct tls_contexts *tls, struct error *error)
+{
+    if (!text_starts(tls->roots, PEM_CERTIFICATE_BEGIN))
+        return tls_upstream_new(tls->roots, error);
+    buffer_free(&tls->decoded_roots);
+    tls->decoded_roots = BUFFER(tls->roots.length);
+    cert_list_add_pem(&tls->decoded_roots, tls->roots);
+    if (!tls->decoded_roots.failed)
+        return tls_upstream_new(buffer_text(&tls->decoded_roots), error);
+    error_memory(error);
+    return NULL;
+}
+
 struct tls_upstream *tls_contexts_upstream(struct tls_contexts *tls, struct error *error)
 {
     if (!tls->roots.length)
         error_set(error, "there are no roots to verify it by; give --upstream-ca");
     else if (!tls->upstream)
-        tls->upstream = tls_upstream_new(tls->roots, error);
+        tls->upstream = make_upstream(tls, error);
     return tls->upstream;
 }
 

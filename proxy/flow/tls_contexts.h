@@ -11,7 +11,8 @@
 
 /* Start it zeroed. */
 struct tls_contexts {
-    struct text roots; /* mapped */
+    struct text roots;           /* mapped: a certificate list, or PEM */
+    struct buffer decoded_roots; /* the list, if `roots` is PEM */
     struct tls_upstream *upstream;
     struct tls_downstream *downstream;
     struct host signing_for; /* the name that was last sent for signing */

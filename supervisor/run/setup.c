@@ -347,12 +347,20 @@ bool setup_before_start(struct run *run, struct error *error)
                                          run->has_trust ? &run->trust : NULL, error);
 }
 
+/* Without inspection, only an https:// URL that is sent to the explicit proxy needs roots. */
+static bool offer_system_roots(struct supervisor *supervisor, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer pem = BUFFER(TRUST_BUNDLE_MAX);
+    return trust_gather_system_pem(&pem, error) &&
+           supervisor_set_roots(supervisor, buffer_text(&pem), error);
+}
+
 void setup_after_start(struct run *run)
 {
     struct error error;
     trust_free(&run->trust);
     run->trust = (struct trust){0};
-    if (!run->has_trust && !supervisor_load_roots(&run->supervisor, &error))
+    if (!run->has_trust && !offer_system_roots(&run->supervisor, &error))
         warn_nonblock("the explicit proxy cannot fetch https:// URLs: %s", error.message);
     /* A failure is ignored: the note is only for `postern log` without a file. */
     bool noted UNUSED =

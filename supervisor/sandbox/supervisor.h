@@ -63,7 +63,7 @@ MUST_USE bool supervisor_open(struct supervisor *supervisor, size_t monitors, st
 /* Tells the monitors of the log, the host's network and the parent. `listeners`: "ADDR:PORT". */
 MUST_USE bool supervisor_configure(struct supervisor *supervisor, json_t *listeners,
                                    struct error *error);
-/* Gives proxies the roots that they verify origins by. */
+/* Gives proxies the roots that they verify origins by: a certificate list, or PEM. */
 MUST_USE bool supervisor_set_roots(struct supervisor *supervisor, struct text roots,
                                    struct error *error);
 /* The same, with the host's roots and those of --upstream-ca. */

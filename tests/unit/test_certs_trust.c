@@ -56,6 +56,20 @@ static void a_named_file_must_hold_a_certificate(void **state UNUSED)
     expect_error("cannot open missing");
 }
 
+static void undecoded_roots_hold_the_certificates_and_no_key(void **state UNUSED)
+{
+    start_with((const char *[]){"one", "two", NULL});
+    shell("{ cat one/ca.pem; echo password; head -n 3 one/ca.pem; cat one/ca.key; "
+          "sed 's/$/\\r/' two/ca.pem; } > joined");
+    setenv("SSL_CERT_FILE", "joined", 1);
+    CLEANUP(buffer_free) struct buffer pem = BUFFER(TRUST_BUNDLE_MAX), roots = pem;
+    assert_true(trust_gather_system_pem(&pem, &error));
+    assert_null(strstr(buffer_string(&pem), "PRIVATE KEY"));
+    assert_null(strstr(buffer_string(&pem), "password"));
+    assert_int_equal(cert_list_add_pem(&roots, buffer_text(&pem)), 0);
+    assert_true(holds(&roots, "one/ca.pem") && holds(&roots, "two/ca.pem"));
+}
+
 static void files_are_read_however_they_were_joined(void **state UNUSED)
 {
     start_with((const char *[]){"one", "two", "three", NULL});
@@ -176,6 +190,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(upstream_roots_come_from_every_source),
         cmocka_unit_test(a_named_file_must_hold_a_certificate),
+        cmocka_unit_test(undecoded_roots_hold_the_certificates_and_no_key),
         cmocka_unit_test(files_are_read_however_they_were_joined),
         cmocka_unit_test(a_bundle_past_the_limit_is_an_error),
         cmocka_unit_test(a_sandbox_keeps_its_roots_and_gets_no_key),
