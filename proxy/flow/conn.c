@@ -175,7 +175,12 @@ static size_t conn_read(struct conn *conn, char *space, size_t size)
 {
     if (conn->tls)
         return conn_tls_read(conn->tls, space, size);
-    return conn->readable ? conn_note_read(conn, recv(conn->io.fd, space, size, 0)) : 0;
+    return conn_note_read(conn, recv(conn->io.fd, space, size, 0));
+}
+
+static bool conn_has_input(const struct conn *conn)
+{
+    return !conn->ended && (conn->readable || (conn->tls && conn_tls_has_input(conn->tls)));
 }
 
 /* A small message gets a buffer of its own size. Bulk is read in place, which saves a copy. */
@@ -196,11 +201,12 @@ static size_t fill_once(struct conn *conn, size_t size)
 bool conn_fill(struct conn *conn, size_t most)
 {
     size_t before = buffer_length(&conn->in);
-    if (conn->tls)
+    bool has_input = conn_has_input(conn);
+    if (has_input && conn->tls)
         conn_tls_begin_reading(conn->tls);
-    while (!conn->ended && buffer_length(&conn->in) < most &&
-           fill_once(conn, size_min(CONN_WINDOW, most - buffer_length(&conn->in))))
-        continue;
+    while (has_input && buffer_length(&conn->in) < most)
+        has_input = fill_once(conn, size_min(CONN_WINDOW, most - buffer_length(&conn->in))) &&
+                    conn_has_input(conn);
     if (buffer_length(&conn->in) > before)
         conn->is_bulk = buffer_length(&conn->in) - before >= CONN_BULK_LEAST;
     buffer_release_if_empty(&conn->in);

@@ -151,12 +151,15 @@ enum parse_result conn_handshake(struct conn *conn)
     return waits && !conn->ended ? PARSE_MORE : PARSE_BAD;
 }
 
+bool conn_tls_has_input(const struct conn_tls *tls)
+{
+    return buffer_length(&tls->incoming) || SSL_has_pending(tls->ssl);
+}
+
 size_t conn_tls_read(struct conn_tls *tls, char *space, size_t size)
 {
     struct conn *conn = tls->conn;
     size_t got = 0;
-    if (!conn->readable && !buffer_length(&tls->incoming) && !SSL_has_pending(tls->ssl))
-        return 0;
     if (SSL_read_ex(tls->ssl, space, size, &got))
         return got;
     int why = SSL_get_error(tls->ssl, 0);

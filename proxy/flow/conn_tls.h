@@ -16,6 +16,8 @@ struct conn_tls {
 };
 
 void conn_tls_free(struct conn_tls *tls);
+/* Are there bytes that have left the socket, and not yet been read? */
+bool conn_tls_has_input(const struct conn_tls *tls);
 /* Before each run of reads. */
 void conn_tls_begin_reading(struct conn_tls *tls);
 /* Returns how many bytes it decrypted into `space`; none when it must wait or has ended. */
