@@ -1,1 +1,1 @@
-"""Postern beside other proxies, in the lab. docs/performance.md gives the method."""
+"""Postern beside other proxies, in the lab. README.md gives the method."""
