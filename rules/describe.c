@@ -133,6 +133,8 @@ static void add_egress(const struct policy *policy, struct buffer *out)
                                                     : "denied by default");
     add_hosts(out, "; anything to ", policy, true);
     add_hosts(out, "; some requests to ", policy, false);
+    if (policy_asks(policy))
+        buffer_add(out, TEXT("; what a person approves"));
     add_values(out, "; the host's port ", policy, RUN_HOST_PORT);
     add_values(out, "; the host's socket ", policy, RUN_SOCKET);
     if (count_rules(policy, LIST_INTERNAL))
@@ -197,6 +199,8 @@ static bool add_ways_out(const struct policy *policy, struct buffer *out)
     struct name_list list = {.out = out, .before = "yes ("};
     if (policy_mode(policy) == MODE_AUDIT)
         name_list_add(&list, TEXT("any public host"));
+    if (policy_asks(policy))
+        name_list_add(&list, TEXT("what a person approves"));
     if (policy_run_last(policy, RUN_SOCKET) || policy_run_last(policy, RUN_HOST_PORT) ||
         policy_run_last(policy, RUN_PUBLISH))
         name_list_add(&list, TEXT("programs on the host"));
@@ -233,7 +237,8 @@ static void add_risk(const struct policy *policy, struct buffer *out)
     CLEANUP(buffer_free) struct buffer ways = BUFFER(POLICY_TEXT_MAX);
     bool has_way_out = add_ways_out(policy, &ways);
     bool has_network_input =
-        has_way_out && (count_rules(policy, LIST_ALLOW) > 0 || policy_mode(policy) == MODE_AUDIT);
+        has_way_out && (count_rules(policy, LIST_ALLOW) > 0 || policy_mode(policy) == MODE_AUDIT ||
+                        policy_asks(policy));
     const char *data = private_data(policy);
     buffer_format(out, "\nrisk: %s; private data: ",
                   data && has_way_out ? "all three are present" : "not all three are present");

@@ -404,6 +404,20 @@ static struct text reflog_id(struct text *line)
     return git_is_object_id(id) ? id : TEXT("");
 }
 
+static bool add_stash(struct import *import, struct text id, struct text message)
+{
+    char word[65], reason[STASH_MESSAGE_MAX];
+    (void)snprintf(word, sizeof word, "%.*s", TEXT_ARGUMENTS(id));
+    (void)snprintf(reason, sizeof reason, "%.*s", TEXT_ARGUMENTS(message));
+    for (char *byte = reason; *byte; byte++)
+        if ((unsigned char)*byte < ' ')
+            *byte = ' ';
+    return import_objects(import, id) &&
+           user_git(import, TEXT(""),
+                    GIT_WORDS("update-ref", "--create-reflog", "-m", *reason ? reason : "stash",
+                              "refs/stash", word));
+}
+
 /* Stashes are added, and never dropped. */
 static bool import_stashes(struct import *import)
 {
@@ -421,17 +435,31 @@ static bool import_stashes(struct import *import)
             continue;
         if (++count > SINGLE_REFS_MAX)
             return error_set(import->error, "it made more than %d stashes", SINGLE_REFS_MAX);
-        char word[65], reason[STASH_MESSAGE_MAX];
-        (void)snprintf(word, sizeof word, "%.*s", TEXT_ARGUMENTS(id));
-        (void)snprintf(reason, sizeof reason, "%.*s", TEXT_ARGUMENTS(message));
-        for (char *byte = reason; *byte; byte++)
-            if ((unsigned char)*byte < ' ')
-                *byte = ' ';
-        if (!import_objects(import, id) ||
-            !user_git(import, TEXT(""),
-                      GIT_WORDS("update-ref", "--create-reflog", "-m", *reason ? reason : "stash",
-                                "refs/stash", word)))
+        if (!add_stash(import, id, message))
             return false;
+    }
+    return true;
+}
+
+/* With --autostash, the user's uncommitted edits are in a commit that only these files name. */
+static bool import_autostashes(struct import *import)
+{
+    CLEANUP(buffer_free) struct buffer known = BUFFER(STASH_LOG_MAX);
+    bool has UNUSED = tree_read(path_in(import->common_dir, "logs/refs/stash").text, &known);
+    for (const char *const *name =
+             GIT_WORDS("MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-apply/autostash");
+         *name; name++) {
+        struct path line = tree_read_line(path_in(import->private_dir.text, *name).text);
+        struct path at_start = tree_read_line(path_in(import->dir.text, *name).text);
+        struct text id = text_of(line.text);
+        if (!git_is_object_id(id) || text_equal(id, text_of(at_start.text)) ||
+            text_find_text(buffer_text(&known), id) < buffer_length(&known))
+            continue;
+        if (!add_stash(import, id, TEXT("autostash")))
+            return false;
+        warn_user("in %s, the edits that --autostash put away are in a stash; 'git stash pop' "
+                  "brings them back",
+                  import->git_dir);
     }
     return true;
 }
@@ -665,8 +693,8 @@ static bool import_all(struct import *import)
     find_checked_out(import);
     /* Every step is tried, and the first failure is reported. Deleting frees names for new refs. */
     bool (*const steps[])(struct import *) = {import_shallow, import_deletions, import_refs,
-                                              import_head,    import_stashes,   import_index,
-                                              import_reflog};
+                                              import_head,    import_stashes,   import_autostashes,
+                                              import_index,   import_reflog};
     struct error first = {0};
     for (size_t i = 0; i < ARRAY_LENGTH(steps); i++)
         if (!steps[i](import) && !first.message[0])

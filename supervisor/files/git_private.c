@@ -14,8 +14,9 @@
 #define SETTINGS_SIZE_MAX (16 * 1024 * 1024)
 
 const char *const git_operation_names[] = {
-    "MERGE_HEAD",  "MERGE_MSG",    "MERGE_MODE",   "CHERRY_PICK_HEAD", "REVERT_HEAD",
-    "REBASE_HEAD", "rebase-merge", "rebase-apply", "sequencer",        NULL,
+    "MERGE_HEAD",       "MERGE_MSG",   "MERGE_MODE",  "MERGE_AUTOSTASH",
+    "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "rebase-merge",
+    "rebase-apply",     "sequencer",   NULL,
 };
 
 /* Appended to the copy of the user's settings. By default git does not sync a commit to disk. */

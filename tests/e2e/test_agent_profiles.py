@@ -100,6 +100,14 @@ def test_either_of_two_credentials_passes_and_no_other(postern, world):
     assert run.one("request", decision="deny")["reason"] == "own-credential"
 
 
+def test_a_key_can_come_from_a_command(postern, world):
+    api, project = world.origin("api.openai.com"), Project(postern)
+    flags = re.search(r"`(--secret OPENAI.*?)`", MANUAL)[1].replace("COMMAND", "echo the-real-key")
+    project.inside('curl -sS -H "Authorization: Bearer $OPENAI_API_KEY" '
+                   "https://api.openai.com/v1/models", f"--agent codex {flags}")
+    assert api.requests[0].headers["Authorization"] == "Bearer the-real-key"
+
+
 def test_a_daemon_is_not_sent_an_optional_secret(postern):
     daemon = postern.serve()
     done = postern("attach", "job", "--agent", "codex", "--control", daemon.control, env=KEYS)
@@ -185,6 +193,7 @@ def test_a_mistake_is_named(postern, flags, text, message):
     ("--agent codex --allow 'POST https://api.openai.com/v1/responses tool=web_search'", KEYS,
      "yes (api.openai.com)"),
     ("--agent codex --audit", KEYS, "yes (any public host)"),
+    ("--agent codex --ask", KEYS, "yes (what a person approves)"),
     ("--write . --host-port 5432", {}, "yes (programs on the host)"),
     ("--write . --allow 10.0.0.0/8:22 --allow 'GET *.a.test/x'", {},
      "yes (10.0.0.0/8:22, *.a.test)"),

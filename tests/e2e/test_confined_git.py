@@ -400,3 +400,12 @@ def test_a_new_clone_in_the_place_of_a_killed_runs_project_is_left_alone(postern
                     postern.home)
     assert "is kept in" in project.inside("git commit -qm third --allow-empty").stderr
     assert project.set_aside() == [] and project.subjects() == ["third", "first"]
+
+
+@only_user
+@pytest.mark.parametrize("operation", ["merge", "rebase", "rebase --apply"])
+def test_edits_that_an_unfinished_operation_put_away_become_a_stash(postern, operation):
+    project = Project(postern, """git switch -qc side; echo a > top; git commit -qam a
+        git switch -q main; echo b > top; git commit -qam b; echo edited > src/a""")
+    assert "git stash pop" in project.inside(f"! git {operation} --autostash side").stderr
+    assert project.outside("git reset -q --hard; git stash pop -q; cat src/a") == "edited"
