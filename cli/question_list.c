@@ -10,6 +10,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A longer path would push the destination off the screen. */
+#define SHOWN_MAX 400
+
 struct question_source {
     struct path socket;
     int fd;            /* while a reply is awaited, else -1 */
@@ -160,7 +163,9 @@ static void add_member(struct buffer *out, const char *before, const json_t *que
     if (!value)
         return;
     buffer_add(out, text_of(before));
-    buffer_add_printable(out, text_of(value));
+    buffer_add_printable(out, text_head(text_of(value), SHOWN_MAX));
+    if (strlen(value) > SHOWN_MAX)
+        buffer_format(out, " ... and %zu more bytes", strlen(value) - SHOWN_MAX);
     buffer_add(out, text_of(after));
 }
 

@@ -277,7 +277,8 @@ static void exchange_await_answer(struct exchange *exchange)
             exchange_deny(exchange, request->verdict, (struct http_fault){0, ASK_CLIENT_LEFT});
     } else if (state == ASK_REFUSED) {
         exchange_deny(exchange, reply->verdict, (struct http_fault){0, reply->detail});
-    } else if (state == ASK_APPROVED && asked_request(exchange) && !authorize_note_yes(request)) {
+    } else if (state == ASK_APPROVED && !exchange->asks_for_connection &&
+               !authorize_note_yes(request)) {
         exchange_deny(exchange, verdict_deny(REASON_LIMIT),
                       (struct http_fault){0, "too many of its actions need a person's yes"});
     } else if (!request->held) {
@@ -291,8 +292,10 @@ static void exchange_await_answer(struct exchange *exchange)
 
 void exchange_advance(struct exchange *exchange)
 {
-    if (exchange->state == EXCHANGE_ASKING)
+    if (exchange->state == EXCHANGE_ASKING) {
         exchange_await_answer(exchange);
+        return;
+    }
     if (exchange->late_reply.data && (exchange->upload.ended || exchange->upload.failed)) {
         exchange->download.bytes = exchange->late_reply;
         exchange->download.ended = true;

@@ -325,10 +325,9 @@ static struct question *find_by_id(const struct sandbox *sandbox, const char *id
 /* A failure leaves the yes in force for the run, so it is only noted. */
 static void save_rule(struct lasting_answer *lasting, const char *rule, bool is_for_ask_rule)
 {
-    CLEANUP(pointer_free)
-    char *file = sandbox_policy_file(lasting->sandbox)
-                     ? strdup(sandbox_policy_file(lasting->sandbox))
-                     : NULL;
+    /* A copy, since a reload may replace the sandbox's. */
+    CLEANUP(json_release) json_t *path = json_string(sandbox_policy_file(lasting->sandbox));
+    const char *file = json_string_value(path);
     struct error error;
     bool saved = false;
     if (is_for_ask_rule) {

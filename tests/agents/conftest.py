@@ -32,11 +32,15 @@ def programs():
 
 
 class Terminal:
-    """A run in tmux, which renders the screen, and keeps it after the run's end."""
+    """A run in tmux, which renders the screen, and keeps it after the run's end.
+
+    With `flags` None, the command runs outside any sandbox.
+    """
 
     def __init__(self, postern, flags, command, env, cwd):
         self.log = postern.own(lab.directory("log")) / "log"
-        words = ["postern", "run", "--log", self.log, *shlex.split(flags), "--", *command]
+        words = command if flags is None else [
+            "postern", "run", "--log", self.log, *shlex.split(flags), "--", *command]
         self.postern, self.socket = postern, postern.own(lab.directory("tmux")) / "socket"
         script = f"{shlex.join(map(str, words))}; echo exit status $?; read line"
         self.tmux("new-session", "-d", "-x", 200, "-y", 50, script, env=env, cwd=cwd)
@@ -68,6 +72,8 @@ class Terminal:
 
     @property
     def records(self):
+        if not self.log.exists():
+            return []
         return [json.loads(line) for line in self.log.read_text().splitlines()]
 
 

@@ -217,3 +217,24 @@ def test_a_login_made_inside_lasts_and_gives_way_to_a_key(developer, agent):
         agent.api.credentials.clear()
         do_the_job(developer, agent, launch, env)
         assert agent.api.credentials == {credential}
+
+
+@as_user
+def test_a_person_in_another_terminal_lets_it_reach_a_new_host(developer, agent, world):
+    docs = world.origin("docs.test")
+    job = (developer.project / "job").relative_to(developer.postern.home)
+    developer.postern.write(job, "curl -fsS https://docs.test/")
+    agent.api.proceed.set()
+    asking = developer.terminal(None, ["postern", "ask"])
+    terminal = developer.terminal(
+        f"--agent {agent.profile} --ask", agent.interactive, {agent.variable: agent.key})
+    terminal.wait_for(agent.ready)
+    terminal.enter(PROMPT)
+    asking.wait_for("[o]nce")
+    assert "docs.test:443" in asking.screen() and "docs.test" not in world.dns.names
+    print(asking.screen())
+    asking.press("o")
+    terminal.wait_for("Second part")
+    assert docs.greeting.strip() in agent.api.tool_outputs[0]
+    leave(terminal)
+    assert len([record for record in terminal.records if record["event"] == "question"]) == 1

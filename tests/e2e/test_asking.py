@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import signal
 import subprocess
 import termios
 import time
@@ -12,7 +13,7 @@ import pytest
 import yaml
 
 from lab import INTERNAL, REPOSITORY, services, wait_until
-from lab.control import Daemon
+from lab.control import ECHO_PORT, Daemon, holder, is_open
 
 pytestmark = pytest.mark.only_as("user")
 
@@ -187,6 +188,51 @@ def test_a_cut_ends_the_wait_and_a_grant_ends_the_question(postern, world):
         "cut", "policy", "policy"]
 
 
+def test_an_approved_connection_outlasts_a_reload_but_not_a_deny_rule(postern, world):
+    world.serve("echo.test", ECHO_PORT)
+    policy = postern.write("policy.yaml", "")
+    run = postern.start(["--ask", "--name", "job", "--policy", policy], holder("echo.test"))
+    answer(postern, "once", waiting=1)
+    for text, stays in (("allow: [other.test]", True), ("deny: [echo.test]", False)):
+        policy.write_text(text)
+        assert postern("reload", "job").status == 0
+        assert is_open(run) == stays
+
+
+def test_a_question_outlasts_the_monitor(postern, world):
+    origin = world.origin("new.test")
+    agent = Agent(postern, "--ask")
+    agent.begin(FETCH)
+    question, = questions(postern, waiting=1)
+    proxies = agent.run.proxies()
+    os.kill(agent.run.monitors()[0], signal.SIGKILL)
+    assert agent.status() != 0 and not origin.connections
+    agent.run.wait_for(lambda: set(agent.run.proxies()) - set(proxies), "a new proxy")
+    assert answer(postern, "once", waiting=0)["question"] == question["question"]
+    assert agent.do(FETCH) == 0
+
+
+def test_one_http2_stream_waits_while_another_passes(postern, world):
+    origin = world.origin("new.test", {"/a": b"first", "/b": b"second"}, http2=True)
+    agent = Agent(postern, "--ask --allow 'GET new.test/b'")
+    agent.begin("curl -fsSZ --http2 https://new.test/a https://new.test/b")
+    agent.run.wait_for_record("response", status=200)
+    assert [request.path for request in origin.requests] == ["/b"]
+    answer(postern, "once", rule="GET https://new.test/a")
+    assert agent.status() == 0 and len(origin.connections) == 1
+
+
+def test_the_logs_readers_count_a_held_name_as_no_denial(postern, world):
+    world.origin("new.test")
+    policy = postern.write("policy.yaml", "cut_on: [no-rule]\n")
+    run = postern.run(["--ask-command", program(postern, "echo once"), "--fail-on-deny",
+                       "--policy", policy], FETCH)
+    assert run.status == 0 and run.find("dns", decision="ask")
+    assert json.loads(postern("report", "--json", run.log).stdout)["totals"]["denied"] == 0
+    assert postern("log", "--denied", run.log).stdout == ""
+    assert "once  by: command  rule: new.test:443" in postern("log", run.log).stdout
+
+
 def test_the_queue_is_bounded(postern, world):
     run = postern.start("--ask --ask-timeout 0.1s",
                         "curl -sZ 'https://n[1-80].test/'; echo done; read line")
@@ -252,6 +298,7 @@ def test_the_desktop_script_passes_text_as_text(postern, world, button, status):
     assert run.status == status and "detail" not in run.one("answer")
     shown = (postern.home / "shown").read_text()
     assert "--action=once=Once" in shown and "&amp;" in shown and "<b>" not in shown
+    assert "://" not in shown
 
 
 def test_a_command_is_ended_when_a_person_answers_first(postern, world):

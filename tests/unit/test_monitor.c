@@ -162,6 +162,8 @@ static void the_monitor_passes_on_only_what_may_be_asked_and_not_without_end(voi
     for (unsigned i = 0; i <= ASK_WAITS_MAX; i++) {
         model.last_id = 0; /* the model has room for few ids */
         ask_about(i, "a.test");
+        if (i == ASK_WAITS_MAX / 2)
+            pass_time(model.monitor.scheduler.loop, 10); /* so that the rate is no obstacle */
     }
     expect_refusal(false, REASON_LIMIT);
     assert_int_equal(model.asks, ASK_WAITS_MAX);
