@@ -5,6 +5,7 @@ static const char *const names[EVENT_COUNT] = {
     [EVENT_CONNECT] = "connect", [EVENT_REQUEST] = "request",   [EVENT_RESPONSE] = "response",
     [EVENT_PACKET] = "packet",   [EVENT_CLOSE] = "close",       [EVENT_POLICY] = "policy",
     [EVENT_LOST] = "lost",       [EVENT_QUESTION] = "question", [EVENT_ANSWER] = "answer",
+    [EVENT_REDIAL] = "redial",
 };
 
 const char *log_event_name(enum log_event event)

@@ -20,6 +20,7 @@ enum log_event {
     EVENT_LOST,
     EVENT_QUESTION,
     EVENT_ANSWER,
+    EVENT_REDIAL,
     EVENT_COUNT,
 };
 

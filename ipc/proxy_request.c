@@ -93,6 +93,7 @@ static void code_dial(struct codec *codec, struct dial_request *dial)
     codec_bool(codec, &dial->inspected);
     codec_bool(codec, &dial->ech);
     codec_bool(codec, &dial->for_request);
+    codec_bool(codec, &dial->is_redial);
     codec_client_socket(codec, &dial->socket);
 }
 

@@ -71,6 +71,7 @@ struct dial_request {
     struct text sni;
     bool inspected, ech;
     bool for_request; /* a request's record will give the hint */
+    bool is_redial;   /* the flow has a `connect` record that passes */
     struct client_socket socket;
 };
 

@@ -99,8 +99,13 @@ bool sandbox_log_fields(struct sandbox_log *log, enum log_event event, uint64_t 
                         struct text fields)
 {
     struct record record = begin(log, event, time_ms);
+    uint64_t before = log->ledger.log_bytes;
     buffer_add(record.out, fields);
-    return commit(log, &record);
+    bool queued = commit(log, &record);
+    /* The `start` record does not count towards limits.log. */
+    if (event == EVENT_START)
+        log->ledger.day_began_bytes += log->ledger.log_bytes - before;
+    return queued;
 }
 
 static void commit_ending(struct sandbox_log *log, struct record *record)
@@ -208,7 +213,8 @@ static void add_to_totals(struct ledger *ledger, const struct log_decision *deci
 enum log_outcome sandbox_log_decision(struct sandbox_log *log, const struct log_decision *decision)
 {
     uint64_t count = decision->uncounted ? 0 : decision->count ? decision->count : 1;
-    add_to_totals(&log->ledger, decision, count);
+    if (decision->event != EVENT_REDIAL)
+        add_to_totals(&log->ledger, decision, count);
     struct record record = begin(log, decision->event, clock_wall_ms());
     size_t head = buffer_length(record.out);
     record_add_decision(&record, decision);

@@ -33,7 +33,7 @@ struct policy_builder {
     struct buffer run_values[RUN_KEY_COUNT]; /* each followed by a NUL */
     size_t run_counts[RUN_KEY_COUNT];
     const struct agent_profile *agent;
-    bool has_optional_secrets;
+    bool has_optional_secrets, keeps_optional;
     struct source_loc source; /* of the rules now being added */
     size_t rule_count;
     size_t text_size; /* at least what the rules take when serialised */

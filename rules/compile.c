@@ -128,7 +128,8 @@ static void choose_credentials(struct policy_builder *builder)
     size_t kept = 0;
     for (size_t i = 0; i < builder->secret_count; i++) {
         struct secret_draft *secret = &builder->secrets[i];
-        if (secret->optional && !secret->required && secret->source == SECRET_FROM_ENVIRONMENT &&
+        if (!builder->keeps_optional && secret->optional && !secret->required &&
+            secret->source == SECRET_FROM_ENVIRONMENT &&
             !text_of(getenv(image_at(&builder->image, secret->location))).length) {
             buffer_free(&secret->to);
             continue;
@@ -137,9 +138,14 @@ static void choose_credentials(struct policy_builder *builder)
         builder->secrets[kept++] = *secret;
     }
     builder->secret_count = kept;
-    if (!has_credential)
+    if (!has_credential || builder->keeps_optional)
         buffer_add(&builder->lists[LIST_ALLOW], buffer_text(&builder->login));
     builder->image.failed |= builder->lists[LIST_ALLOW].failed;
+}
+
+void builder_keep_optional(struct policy_builder *builder)
+{
+    builder->keeps_optional = true;
 }
 
 /* Returns the sealed image, or -1. */

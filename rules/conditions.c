@@ -276,6 +276,19 @@ bool conditions_parse(enum request_api api, struct text typed, struct buffer *ou
     return !out->failed || error_memory(error);
 }
 
+/* Changes the digits of each escape, so that a pattern's own digits cannot match them after a `*`.
+ */
+static struct text with_distinct_escapes(struct url_path *path)
+{
+    for (size_t i = 0; i + 2 < path->length; i++) {
+        if (path->bytes[i] != '%')
+            continue;
+        path->bytes[i + 1] = (char)(path->bytes[i + 1] | 0x80);
+        path->bytes[i + 2] = (char)(path->bytes[i + 2] | 0x80);
+    }
+    return path_text(path);
+}
+
 static bool list_matches(struct text patterns, struct action action, bool folds,
                          struct budget *budget)
 {
@@ -287,18 +300,19 @@ static bool list_matches(struct text patterns, struct action action, bool folds,
         path_add(&name, (struct text){spelled, escape_byte((uint8_t)action.name.data[i], spelled)},
                  folds);
     }
+    struct text subject = with_distinct_escapes(&name);
     budget_spend(budget, name.length + 2 * patterns.length);
     while (patterns.length > 0) {
         struct text spelled = text_split(&patterns, ',');
         if (action_is_ref(action)) {
             if (compile_ref(spelled, folds, &pattern) &&
-                glob_matches(path_text(&pattern), path_text(&name), false, budget))
+                glob_matches(with_distinct_escapes(&pattern), subject, false, budget))
                 return true;
             continue;
         }
         pattern.length = 0;
         path_add(&pattern, spelled, folds);
-        if (glob_matches_label(path_text(&pattern), path_text(&name), budget))
+        if (glob_matches_label(with_distinct_escapes(&pattern), subject, budget))
             return true;
     }
     return false;

@@ -31,6 +31,8 @@ MUST_USE bool builder_internal(struct policy_builder *builder, struct text assig
 MUST_USE bool builder_secret(struct policy_builder *builder, struct text assignment,
                              struct error *error);
 void builder_set_mode(struct policy_builder *builder, enum policy_mode mode);
+/* Keeps each optional secret and each login rule, whatever the environment. For comparing texts. */
+void builder_keep_optional(struct policy_builder *builder);
 void builder_set_inspect(struct policy_builder *builder, bool inspect);
 /*
  * The content of a policy file, or of a list with one allow rule a line, in UTF-8 or UTF-16.

@@ -144,7 +144,13 @@ bool learn_job_run(struct learn_job *job, struct log_input *input, struct error 
 static bool serialize_text(struct text text, const char *path, struct buffer *out,
                            struct error *error)
 {
-    CLEANUP(policy_cleanup) struct policy *policy = learn_load_policy(text, path, false, error);
+    CLEANUP(builder_free) struct policy_builder *builder = builder_new();
+    if (!builder)
+        return error_memory(error);
+    builder_keep_optional(builder);
+    CLEANUP(policy_cleanup)
+    struct policy *policy =
+        builder_yaml(builder, text, path, error) ? builder_finish(&builder, error) : NULL;
     if (policy)
         policy_serialize(policy, out);
     return policy && (!out->failed || error_memory(error));

@@ -395,11 +395,11 @@ static struct dial *dial_begin(struct flow *flow, enum dial_purpose purpose, int
 
 struct dial *dial_new(struct flow *flow, enum dial_purpose purpose, bool for_request)
 {
-    struct proxy_request request = {.type = REQUEST_DIAL,
-                                    .dial = {purpose, flow->id, flow->to, flow->notes.via,
-                                             text_of(flow->claimed_host), flow->notes.inspected,
-                                             flow->notes.ech, for_request,
-                                             .socket = flow->notes.socket}};
+    struct proxy_request request = {
+        .type = REQUEST_DIAL,
+        .dial = {purpose, flow->id, flow->to, flow->notes.via, text_of(flow->claimed_host),
+                 flow->notes.inspected, flow->notes.ech, for_request, flow->state >= FLOW_PASSED,
+                 .socket = flow->notes.socket}};
     return dial_begin(flow, purpose, -1, &request);
 }
 

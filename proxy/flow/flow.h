@@ -6,7 +6,7 @@
  *                          -> HTTP session, in clear or inspected
  *
  * Every flow that names a destination gets a `connect` record before any of its bytes leave, and
- * one more for each further dial. A flow that passed ends with a `close` record.
+ * a `redial` record for each further dial. A flow that passed ends with a `close` record.
  */
 #pragma once
 

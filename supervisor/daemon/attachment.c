@@ -317,7 +317,7 @@ struct sandbox *attachment_attach(struct attachments *all, const struct attach_r
     waitgroup_begin(&attachment->starting, on_started);
     sandbox_start(sandbox, EVENT_START, sandbox_start_fields(sandbox), &attachment->starting);
     if (cut_meanwhile)
-        change_log(sandbox, "cut", sandbox->cut_by, NULL);
+        change_log(sandbox, "cut", (struct caller){.uid = sandbox->cut_by}, NULL);
     waitgroup_done(&attachment->starting);
     return sandbox;
 }

@@ -15,7 +15,7 @@ static void set_cut(struct sandbox *sandbox, bool cut, struct caller caller)
     /* A NEW one has no traffic to stop, and its first record must be `start`. */
     if (sandbox->phase == SANDBOX_NEW || sandbox->stopped)
         return;
-    change_log(sandbox, action, caller.uid, NULL);
+    change_log(sandbox, action, caller, NULL);
     monitoring_send_cut(sandbox, caller.job);
     sandbox_save_bounded(sandbox, caller.job, cut ? CUT_NOT_SAVED : NULL);
 }
@@ -67,7 +67,7 @@ bool change_assign(struct sandbox *sandbox, struct policy_layer *own, json_t *la
     renewal_free(&sandbox->renewal);
     json_release(&sandbox->last_secrets);
     json_release(&sandbox->retired_values);
-    change_log(sandbox, "assign", caller.uid, json_pack("{ss}", "next_id", identity.id));
+    change_log(sandbox, "assign", caller, json_pack("{ss}", "next_id", identity.id));
     sandbox_renew(sandbox, identity, caller.job);
     return true;
 }

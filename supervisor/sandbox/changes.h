@@ -21,6 +21,8 @@ struct caller {
     struct waitgroup *job;
 };
 
+#define CALLER_NONE ((struct caller){UID_NONE, NULL})
+
 /*
  * These two work in any phase and always take effect. If the change cannot be saved, the caller's
  * waitgroup fails.

@@ -119,7 +119,8 @@ static void on_expiry(struct ev_loop *loop UNUSED, ev_timer *timer, int events U
     }
     for (void *at = json_object_iter(before); at; at = json_object_iter_next(before, at))
         if (!json_object_get(left, json_object_iter_key(at)))
-            change_log(sandbox, "expire", UID_NONE, grant_key_describe(json_object_iter_key(at)));
+            change_log(sandbox, "expire", CALLER_NONE,
+                       grant_key_describe(json_object_iter_key(at)));
     monitoring_send_policy(sandbox, NULL);
     sandbox_save(sandbox, NULL);
 }
@@ -157,7 +158,7 @@ static void announce(struct sandbox *sandbox, const char *action, json_t *keys, 
         json_t *fields = grant_key_describe(json_object_iter_key(at));
         if (seconds > 0)
             json_put(&fields, "for_ms", json_integer((json_int_t)(seconds * 1000)));
-        change_log(sandbox, action, caller.uid, fields);
+        change_log(sandbox, action, caller, fields);
     }
     monitoring_send_policy(sandbox, caller.job);
     sandbox_save(sandbox, caller.job);

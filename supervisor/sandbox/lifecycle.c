@@ -53,7 +53,7 @@ static void begin(struct sandbox *sandbox, enum log_event event, json_t *fields)
     waitgroup_begin(&sandbox->step, on_start_written);
     monitoring_record(sandbox, event, fields, true, &sandbox->step);
     if (starts_cut) {
-        change_log(sandbox, "cut", UID_NONE, json_pack("{ss}", "detail", "hold"));
+        change_log(sandbox, "cut", CALLER_NONE, json_pack("{ss}", "detail", "hold"));
         sandbox_save(sandbox, NULL);
     }
     waitgroup_done(&sandbox->step);
@@ -143,6 +143,7 @@ static void on_settled(struct waitgroup *step)
     json_put(&fields, "totals", ledger_totals(&totals));
     waitgroup_begin(step, on_stop_written);
     monitoring_record(sandbox, EVENT_STOP, fields, false, step);
+    sandbox->between_jobs = !sandbox->stopped;
     waitgroup_done(step);
 }
 

@@ -152,6 +152,18 @@ static void record_send(struct pending_record *record)
     waitgroup_done(&record->sending);
 }
 
+static void record_queue(struct pending_record *record)
+{
+    list_append(&record->sandbox->records, &record->link);
+    record_send(record);
+}
+
+static void queue_next_records(struct sandbox *sandbox)
+{
+    while (!sandbox->between_jobs && !list_empty(&sandbox->next_records))
+        record_queue(CONTAINER_OF(sandbox->next_records.next, struct pending_record, link));
+}
+
 void monitoring_record(struct sandbox *sandbox, enum log_event event, json_t *fields,
                        bool await_log, struct waitgroup *waitgroup)
 {
@@ -159,6 +171,7 @@ void monitoring_record(struct sandbox *sandbox, enum log_event event, json_t *fi
     CLEANUP(buffer_free) struct buffer identity = BUFFER(RECORD_IDENTITY_MAX);
     CLEANUP(buffer_free) struct buffer line = BUFFER(8 * RECORD_LINE_MAX);
     struct text rendered = {0};
+    sandbox->between_jobs &= event != EVENT_START;
     struct error error;
     struct pending_record *record =
         taken && render_identity(sandbox, &identity, &error) &&
@@ -170,6 +183,7 @@ void monitoring_record(struct sandbox *sandbox, enum log_event event, json_t *fi
         warn_nonblock("a %s record of %s is lost: %s", log_event_name(event), sandbox->name,
                       error.message);
         waitgroup_fail(await_log ? waitgroup : NULL, &error);
+        queue_next_records(sandbox);
         return;
     }
     *record = (struct pending_record){
@@ -177,8 +191,10 @@ void monitoring_record(struct sandbox *sandbox, enum log_event event, json_t *fi
         .command = {event, clock_wall_ms(), {record->fields, rendered.length}, await_log},
         .waiter = waitgroup_add(waitgroup)};
     memcpy(record->fields, rendered.data, rendered.length);
-    list_append(&sandbox->records, &record->link);
-    record_send(record);
+    list_append(&sandbox->next_records, &record->link);
+    if (event == EVENT_START)
+        record_queue(record);
+    queue_next_records(sandbox);
 }
 
 /* Also retries a sandbox whose start failed. */

@@ -10,17 +10,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-void change_log(struct sandbox *sandbox, const char *action, uid_t uid, json_t *more)
+void change_log(struct sandbox *sandbox, const char *action, struct caller caller, json_t *more)
 {
     const struct policy *policy = sandbox->stack.policy;
     json_t *fields = json_pack(
         "{ss ss ss sb}", "action", action, "policy_sha256", sandbox->stack.digest.hex, "mode",
         policy_mode_name(policy_mode(policy)), "inspect", policy_inspects_all(policy));
-    if (uid != UID_NONE)
-        json_put(&fields, "uid", json_integer(uid));
+    if (caller.uid != UID_NONE)
+        json_put(&fields, "uid", json_integer(caller.uid));
     if (more && json_object_update_new(fields, more) != 0)
         json_release(&fields);
-    monitoring_record(sandbox, EVENT_POLICY, fields, false, NULL);
+    monitoring_record(sandbox, EVENT_POLICY, fields, false, caller.job);
 }
 
 json_t *change_rotated_secrets(const struct policy_layer *before, const struct policy_layer *after)
@@ -134,7 +134,7 @@ bool change_layer(struct sandbox *sandbox, const struct policy_stack *from, enum
 void change_announce(struct sandbox *sandbox, const char *action, json_t *more,
                      struct caller caller)
 {
-    change_log(sandbox, action, caller.uid, more);
+    change_log(sandbox, action, caller, more);
     monitoring_send_policy(sandbox, caller.job);
     sandbox_save(sandbox, caller.job);
 }

@@ -25,7 +25,7 @@ MUST_USE bool change_layer(struct sandbox *sandbox, const struct policy_stack *f
  */
 void change_stack(struct sandbox *sandbox, struct policy_stack *stack);
 /* Writes a `policy` record. `more` has its other fields, is taken, and may be NULL. */
-void change_log(struct sandbox *sandbox, const char *action, uid_t uid, json_t *more);
+void change_log(struct sandbox *sandbox, const char *action, struct caller caller, json_t *more);
 /* The `secrets` field of a `policy` record, for `more`. NULL if no secret has a new value. */
 MUST_USE json_t *change_rotated_secrets(const struct policy_layer *before,
                                         const struct policy_layer *after);

@@ -125,7 +125,7 @@ static void announce_to(struct sandbox *sandbox, bool has_new_value, json_t *rec
     else
         proxy_handle_send_renewals(sandbox, 0);
     if (record && sandbox->phase == SANDBOX_RUNNING)
-        change_log(sandbox, "renew", UID_NONE, json_incref(record));
+        change_log(sandbox, "renew", CALLER_NONE, json_incref(record));
 }
 
 /* Tells every sandbox that has the layer. `record` has fields for the log, and may be NULL. */

@@ -114,6 +114,7 @@ struct sandbox *sandbox_new(struct supervisor *supervisor, const struct sandbox_
     sandbox->started_us = sandbox->began_us;
     sandbox->monitor->sandboxes++;
     list_init(&sandbox->records);
+    list_init(&sandbox->next_records);
     proxy_handle_init(sandbox);
     questions_init(sandbox);
     list_append(&supervisor->sandboxes, &sandbox->link);

@@ -99,6 +99,8 @@ struct sandbox {
     bool monitored;      /* the monitor's present process has the sandbox */
     bool resets_counts;  /* the ledger still has the counts from before `assign` */
     struct list records; /* records that the monitor has not yet confirmed */
+    bool between_jobs;   /* `assign` has made the `stop` record, and not yet the `start` record */
+    struct list next_records; /* made meanwhile, which follow the `start` record */
     int ledger, traffic_fd;
     struct traffic_counters *traffic;
 

@@ -101,7 +101,7 @@ ENDINGS = {
     "narrower reload": end_by_path,
     "cut": lambda daemon: daemon("cut", "job"),
     "assign": lambda daemon: daemon("assign", "job"),
-    "kill": lambda daemon: os.kill(daemon.process.monitors()[0], signal.SIGKILL),
+    "kill": lambda daemon: os.kill(daemon.process.proxies()[0], signal.SIGKILL),
 }
 
 

@@ -223,9 +223,11 @@ def test_no_failed_allocation_is_blamed_on_an_http2_client(postern, origins, pol
         with allocations.failing(run.proxies()[0], *failure):
             advance("done")
 
-    post()  # leaves a connection to the origin
+    post()  # starts OpenSSL and looks the name up
     post()
-    for step in range(1, allocations.made + 1):
+    # Reading the client's request comes first. Most of the rest is the origin's TLS handshake.
+    steps = range(1, allocations.made + 1)
+    for step in [*steps[:80], *faults.sample(steps[80:], 30)]:
         post(step)
         post()
     assert run.wait().status == 0

@@ -43,10 +43,15 @@ def test_an_exchange_arrives_whole(postern, pairing, origin, curl):
     [seen] = origin.requests
     assert (seen.method, seen.target) == ("POST", "/a%20b?c=%2f")
     assert (seen.headers["Host"], seen.headers["X-Asked"]) == ("example.test", "please")
-    # An origin that lacks the client's protocol is dialled again, and each dial is logged.
-    dials = 1 if pairing.client == pairing.origin else 2
-    assert len(run.find("connect", inspected=True)) == len(origin.connections) == dials
+    assert run.one("connect", inspected=True)
     assert run.one("request", method="POST", path="/a%20b", proto="tls", decision="allow")
+
+
+def test_each_connection_to_the_origin_has_a_record(postern, pairing, origin, curl):
+    run = postern.run(INSPECT, f"{curl} {URL}")
+    assert len(run.find("redial", addr=origin.address)) == len(origin.connections) - 1
+    assert run.one("connect", addr=origin.address) and not run.find("redial", decision="allow")
+    assert ("redial" in postern("log", run.log).stdout) == (pairing.client != pairing.origin)
 
 
 def test_an_event_after_bulk_arrives_while_the_origin_waits(postern, origin, curl):

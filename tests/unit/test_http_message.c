@@ -69,12 +69,25 @@ static void method_overrides_are_seen_in_any_spelling(void **state UNUSED)
         assert_false(overrides(harmless[i], "Access-Control-Request-Method"));
 }
 
+static void other_spellings_of_headers_that_rules_read_are_not_forwarded(void **state UNUSED)
+{
+    static const char *const names[][2] = {{"Content-Type", "Content_Type"},
+                                           {"content-encoding", "Content_Encoding"},
+                                           {"Mcp-Name", "Mcp_Name"},
+                                           {"MCP-Method", "Mcp.Method"}};
+    for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
+        assert_int_not_equal(field_role_of(text_of(names[i][0])), FIELD_HOP);
+        assert_int_equal(field_role_of(text_of(names[i][1])), FIELD_HOP);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tokens_are_what_the_standard_lists),
         cmocka_unit_test(fields_can_be_edited_and_their_text_stays_put),
         cmocka_unit_test(edits_cannot_add_lines_or_framing),
+        cmocka_unit_test(other_spellings_of_headers_that_rules_read_are_not_forwarded),
         cmocka_unit_test(method_overrides_are_seen_in_any_spelling),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

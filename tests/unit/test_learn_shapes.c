@@ -90,6 +90,8 @@ static void a_result_may_only_add_rules(UNUSED void **state)
         {"{allow: [b.test], deny: [c.test], internal: {b.test: [10.0.0.0/8]}}", false},
         {"{allow: [b.test], deny: [c.test], files: {write: [/]}}", false},
         {"{allow: [b.test], deny: [c.test], secrets: {A: {from: 'file:/a', to: [b.test]}}}", false},
+        {"{allow: [b.test], deny: [c.test], secrets: {UNSET: {optional: true, to: [b.test]}}}",
+         false},
         {"{allow: [b.test", false},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {

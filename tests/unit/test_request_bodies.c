@@ -165,6 +165,8 @@ static void inference_yields_what_the_provider_would_connect_for(void **state UN
         {"{'tool_choice':{'type':'web_search_preview'}}", "tool=web_search_preview"},
         {"{'mcp_servers':[{'url':'u'}],'container':'c'}", "tool=mcp tool=code_execution"},
         {"{'web_search_options':{}}", "tool=web_search"},
+        {"{'requests':[{'params':{'mcp_servers':[{'url':'u'}]}}]}", "tool=mcp"},
+        {"{'extra_body':{'model':'gpt-4o-search-preview'}}", "tool=web_search"},
         {"{'model':'gpt-4o-Search-preview'}", "tool=web_search"},
         {"{'model':'a','models':['b','c:online']}", "tool=web_search"},
         {"{'input':[{'type':'additional_tools','tools':[{'type':'file_search'}]}]}",

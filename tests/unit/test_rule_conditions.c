@@ -113,6 +113,8 @@ static void a_push_rule_covers_its_repository_and_refs(void **state UNUSED)
     EXPECT("allow", yaml, REPO "/git-receive-pack", UPDATE("refs/heads/fix-é"));
     EXPECT("allow", yaml, PUSH_URL, UPDATE("refs/tags/v1"));
     EXPECT("no-rule", yaml, PUSH_URL, UPDATE("refs/heads/agent"));
+    EXPECT("no-rule", "allow: PUSH " REPO " ref=v*0", PUSH_URL, UPDATE("refs/heads/và"));
+    EXPECT("allow", "allow: PUSH " REPO " ref=v*à", PUSH_URL, UPDATE("refs/heads/véà"));
     EXPECT("no-rule", yaml, PUSH_URL, UPDATE("refs/heads/Agent/a"));
     EXPECT("no-rule", yaml, PUSH_URL, UPDATE("refs/heads/fix-a/b"));
     EXPECT("no-rule", yaml, PUSH_URL, UPDATE("refs/tags/agent/a"));

@@ -31,7 +31,7 @@ static const char *const judged_keys[] = {
     "type",         "tools",     "tool_choice", "definition", "environment", "source",
     "url",          "image_url", "file_url",    "file_data",  "file_id",     "model",
     "prompt",       "variables", "mcp_servers", "container",  "plugins",     "web_search_options",
-    "data_sources", "models",    NULL,
+    "data_sources", "models",    "params",      "extra_body", NULL,
 };
 
 static bool add_tool(struct body_reading *reading, const char *name)
@@ -95,9 +95,50 @@ static bool source_is_inline(const json_t *source)
                                        !json_object_get(source, "url"));
 }
 
+/* Such as gpt-4o-search-preview and o3-deep-research, and OpenRouter's NAME:online. */
+static bool model_searches(const json_t *model)
+{
+    struct text name = json_text(model);
+    for (size_t i = 0; i < name.length; i++) {
+        if (text_starts_nocase(text_skip(name, i), TEXT("-search")) ||
+            text_starts_nocase(text_skip(name, i), TEXT("deep-research")) ||
+            text_starts_nocase(text_skip(name, i), TEXT(":online")))
+            return true;
+    }
+    return false;
+}
+
+static bool read_model(struct body_reading *reading, const json_t *model)
+{
+    if (json_is_cut(model))
+        return reading_refuse(reading, 400, "the model's name is longer than 128 characters");
+    return !model_searches(model) || add_tool(reading, "web_search");
+}
+
+static bool read_settings(struct body_reading *reading, const json_t *body)
+{
+    const json_t *fallbacks = json_object_get(body, "models"); /* OpenRouter */
+    for (size_t i = 0; i < ARRAY_LENGTH(hosted_keys); i++) {
+        if (is_set(json_object_get(body, hosted_keys[i].key)) &&
+            !add_tool(reading, hosted_keys[i].tool))
+            return false;
+    }
+    /* A stored prompt has tools of its own. In Completions, `prompt` is text. */
+    if (json_is_object(json_object_get(body, "prompt")) && !add_tool(reading, "stored_prompt"))
+        return false;
+    for (size_t i = 0; i < json_array_size(fallbacks); i++) {
+        if (!read_model(reading, json_array_get(fallbacks, i)))
+            return false;
+    }
+    return read_model(reading, json_object_get(body, "model"));
+}
+
 static bool read_member(struct body_reading *reading, const json_t *object, struct text key,
                         const json_t *value)
 {
+    /* Each request of a batch is in `params`, and gateways merge `extra_body` into the request. */
+    if (text_is_among(key, "params extra_body"))
+        return read_settings(reading, value);
     if (text_equal(key, TEXT("tools")))
         return read_tools(reading, value);
     /* A custom tool's grammar is a `definition` too, but is a string. */
@@ -165,46 +206,11 @@ static bool visit(struct body_reading *reading, json_t *value, enum object_place
     return true;
 }
 
-/* Such as gpt-4o-search-preview and o3-deep-research, and OpenRouter's NAME:online. */
-static bool model_searches(const json_t *model)
-{
-    struct text name = json_text(model);
-    for (size_t i = 0; i < name.length; i++) {
-        if (text_starts_nocase(text_skip(name, i), TEXT("-search")) ||
-            text_starts_nocase(text_skip(name, i), TEXT("deep-research")) ||
-            text_starts_nocase(text_skip(name, i), TEXT(":online")))
-            return true;
-    }
-    return false;
-}
-
-static bool read_model(struct body_reading *reading, const json_t *model)
-{
-    if (json_is_cut(model))
-        return reading_refuse(reading, 400, "the model's name is longer than 128 characters");
-    return !model_searches(model) || add_tool(reading, "web_search");
-}
-
 bool inference_read(struct body_reading *reading, json_t *body)
 {
-    const json_t *fallbacks = json_object_get(body, "models"); /* OpenRouter */
     if (!json_is_object(body))
         return reading_refuse(reading, 400, "the body is not a JSON object");
-    if (!visit(reading, body, PLACE_REQUEST))
-        return false;
-    for (size_t i = 0; i < ARRAY_LENGTH(hosted_keys); i++) {
-        if (is_set(json_object_get(body, hosted_keys[i].key)) &&
-            !add_tool(reading, hosted_keys[i].tool))
-            return false;
-    }
-    /* A stored prompt has tools of its own. In Completions, `prompt` is text. */
-    if (json_is_object(json_object_get(body, "prompt")) && !add_tool(reading, "stored_prompt"))
-        return false;
-    for (size_t i = 0; i < json_array_size(fallbacks); i++) {
-        if (!read_model(reading, json_array_get(fallbacks, i)))
-            return false;
-    }
-    return read_model(reading, json_object_get(body, "model"));
+    return visit(reading, body, PLACE_REQUEST) && read_settings(reading, body);
 }
 
 void inference_refuse(unsigned status, struct text message, const char *reason, struct buffer *out)

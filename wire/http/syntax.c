@@ -127,6 +127,8 @@ static const struct known_field {
     {KEY("expect"), FIELD_EXPECT, false, "expect"},
     {KEY("keepalive"), FIELD_KEEP_ALIVE, false, "keep-alive"},
     {KEY("proxyauthorization"), FIELD_CREDENTIAL, false, "proxy-authorization"},
+    {KEY("mcpmethod"), FIELD_ORDINARY, false, "mcp-method"},
+    {KEY("mcpname"), FIELD_ORDINARY, false, "mcp-name"},
 
     {KEY("proxyconnection"), .role = FIELD_HOP},
     {KEY("http2settings"), .role = FIELD_HOP},
@@ -165,9 +167,9 @@ static const struct known_field {
     {KEY("privatetoken"), .role = FIELD_CREDENTIAL},
 
     {KEY("cachecontrol"), .role = FIELD_HEAD_ONLY},
-    {KEY("contentencoding"), .role = FIELD_HEAD_ONLY},
+    {KEY("contentencoding"), FIELD_HEAD_ONLY, false, "content-encoding"},
     {KEY("contentrange"), .role = FIELD_HEAD_ONLY},
-    {KEY("contenttype"), .role = FIELD_HEAD_ONLY},
+    {KEY("contenttype"), FIELD_HEAD_ONLY, false, "content-type"},
     {KEY("location"), .role = FIELD_HEAD_ONLY},
     {KEY("maxforwards"), .role = FIELD_HEAD_ONLY},
     {KEY("range"), .role = FIELD_HEAD_ONLY},
