@@ -33,7 +33,10 @@ struct file_view {
 /* Copies the strings. A NULL `source` means `path`. */
 void file_view_add(struct file_view *view, enum view_kind kind, const char *path,
                    const char *source);
-/* The mount that decides what `path` shows, or NULL if that is the read-only system. */
+/*
+ * The mount that decides what `path` shows, or NULL if that is the read-only system. It lasts until
+ * the next addition.
+ */
 const struct view_mount *file_view_find(const struct file_view *view, const char *path);
 void file_view_free(struct file_view *view);
 

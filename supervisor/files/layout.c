@@ -208,9 +208,10 @@ static bool add_named(struct layout *layout, enum file_access access, const char
     }
     /* A needless mount would make rename and link fail across it. */
     const struct view_mount *there = file_view_find(&layout->view, real);
+    bool was_read_only = there && there->kind == VIEW_READ;
     if (access == FILE_READ || !there || there->kind != VIEW_WRITE)
         file_view_add(&layout->view, access == FILE_WRITE ? VIEW_WRITE : VIEW_READ, real, NULL);
-    if (in_writable && (access == FILE_READ || (there && there->kind == VIEW_READ)))
+    if (in_writable && (access == FILE_READ || was_read_only))
         path_list_add_components(&layout->view.pinned, absolute.text);
     add_links(layout, absolute.text);
     return true;
