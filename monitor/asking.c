@@ -107,7 +107,6 @@ static bool may_ask(struct monitor_sandbox *sandbox, const struct ask_request *r
                     struct monitor_reply *reply)
 {
     const struct destination *to = &request->to;
-    const struct request_info *info = ask_request_info(request);
     struct monitor *monitor = sandbox->monitor;
     struct log_decision admission = {.verdict.decision = DECISION_ALLOW};
     if (!monitor_admit(sandbox, &admission)) {
@@ -121,8 +120,9 @@ static bool may_ask(struct monitor_sandbox *sandbox, const struct ask_request *r
         reply->detail = "too many attempts need a person's answer";
         return false;
     }
-    if (!gates_needs_yes(sandbox->policy, to, info)) {
-        reply->verdict = gates_judge_unasked(sandbox->policy, to, info);
+    /* A request's verdict can be costly, and the supervisor reaches it in any case. */
+    if (!ask_request_info(request) && !gates_needs_yes(sandbox->policy, to, NULL)) {
+        reply->verdict = policy_judge_connection(sandbox->policy, to);
         reply->verdict.reason =
             verdict_passes(reply->verdict) ? REASON_RULE : reply->verdict.reason;
         return false;

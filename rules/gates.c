@@ -1,6 +1,7 @@
 #include "rules/gates.h"
 
 #include "rules/loopback.h"
+#include "rules/method.h"
 #include "rules/policy.h"
 
 const char *gate_name(enum gate gate)
@@ -110,11 +111,18 @@ struct verdict gates_judge_unasked(const struct policy *policy, const struct des
     return request && verdict_passes(verdict) ? policy_judge_request(policy, to, request) : verdict;
 }
 
+/* The rule for such a request would tell a person of another method than the origin acts on. */
+static bool hides_its_method(const struct request_info *request)
+{
+    return request_has_override_or_body(request) ||
+           methods_have(TEXT("PUSH,MCP," METHOD_WEBSOCKET), request->method);
+}
+
 bool gates_needs_yes(const struct policy *policy, const struct destination *to,
                      const struct request_info *request)
 {
     if (!policy_asks(policy) || !to->host.length || !to->port ||
-        (request && to->protocol == PROTOCOL_TCP))
+        (request && (to->protocol == PROTOCOL_TCP || hides_its_method(request))))
         return false;
     struct verdict verdict = gates_judge_unasked(policy, to, request);
     if (verdict_passes(verdict) || policy_is_quiet(policy, verdict, to, request) ||

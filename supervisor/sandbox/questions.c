@@ -44,6 +44,8 @@ struct question {
     uint64_t asked_ms, changed_us, approved_us;
     struct list waits;
     struct ask_command_run *command;
+    enum reason reason; /* by the present policy, while it is pending */
+    json_t *ask_rule;   /* likewise; or NULL */
     const char *rule;
     char strings[];
 };
@@ -152,6 +154,15 @@ static struct verdict question_verdict(const struct question *question)
                                ask_request_info(&question->attempt));
 }
 
+/* Kept, so that listing the questions costs no verdicts. */
+static void note_verdict(struct question *question)
+{
+    struct verdict verdict = question_verdict(question);
+    question->reason = verdict.reason;
+    json_replace(&question->ask_rule,
+                 verdict.reason == REASON_ASK_RULE ? json_string(verdict.rule) : NULL);
+}
+
 static json_t *printable_string(struct text text)
 {
     CLEANUP(buffer_free) struct buffer printable = BUFFER(8 * RULE_LENGTH_MAX);
@@ -178,12 +189,10 @@ static json_t *question_fields(const struct question *question)
 {
     const struct destination *to = &question->attempt.to;
     const struct request_info *request = ask_request_info(&question->attempt);
-    struct verdict verdict = question_verdict(question);
-    json_t *fields =
-        json_pack("{ss ss si ss ss ss ss*}", "question", question->id, "host", to->host.text,
-                  "port", to->port, "proto", protocol_name(to->protocol), "reason",
-                  reason_name(verdict.reason), "rule", question->rule, "ask_rule",
-                  verdict.reason == REASON_ASK_RULE ? verdict.rule : NULL);
+    json_t *fields = json_pack(
+        "{ss ss si ss ss ss ss*}", "question", question->id, "host", to->host.text, "port",
+        to->port, "proto", protocol_name(to->protocol), "reason", reason_name(question->reason),
+        "rule", question->rule, "ask_rule", json_string_value(question->ask_rule));
     put_process(&fields, &question->process);
     if (request) {
         json_put(&fields, "method", printable_string(request->method));
@@ -204,7 +213,7 @@ static json_t *question_describe(const struct question *question)
     json_put(&description, "labels", json_incref(sandbox->identity.labels));
     json_put(&description, "time", json_string(rfc3339_format(question->asked_ms).text));
     json_put(&description, "waiting", json_integer(waiting));
-    if (file && question_verdict(question).reason != REASON_ASK_RULE)
+    if (file && question->reason != REASON_ASK_RULE)
         json_put(&description, "policy_file", json_string(file));
     return description;
 }
@@ -249,6 +258,7 @@ static void question_free(struct question *question)
     set_state(question, QUESTION_SPENT);
     hashmap_remove(&question->sandbox->questions.by_rule, text_of(question->rule));
     list_remove(&question->link);
+    json_decref(question->ask_rule);
     free(question);
 }
 
@@ -260,6 +270,7 @@ static void pose(struct question *question)
     question->asked_ms = clock_wall_ms();
     if (!list_empty(&question->waits))
         question->process = CONTAINER_OF(question->waits.next, struct question_wait, link)->process;
+    note_verdict(question);
     set_state(question, QUESTION_PENDING);
     monitoring_record(sandbox, EVENT_QUESTION, question_fields(question), false, NULL);
     if (sandbox->supervisor->settings->ask_command)
@@ -552,9 +563,16 @@ static const char *take_attempt(struct sandbox *sandbox, const struct ipc_report
     if (obstacle)
         return obstacle;
     question = hashmap_get(&questions->by_rule, buffer_text(&rule));
+    /* A new question shows this attempt, and not an earlier one with the same rule. */
+    uint64_t approved_us = question ? question->approved_us : 0;
+    if (question && is_new) {
+        question_free(question);
+        question = NULL;
+    }
     if ((!question && !(question = question_new(sandbox, attempt, buffer_text(&rule)))) ||
         !wait_new(question, report))
         return "there is no memory for a question";
+    question->approved_us = approved_us;
     if (is_new)
         pose(question);
     if (question->state == QUESTION_ONCE || question->state == QUESTION_APPROVED)
@@ -593,6 +611,10 @@ void questions_review(struct sandbox *sandbox)
     LIST_EACH (link, &sandbox->questions.all) {
         struct question *question = question_at(link);
         const struct ask_request *attempt = &question->attempt;
+        if (question->state == QUESTION_PENDING)
+            note_verdict(question);
+        if (question->state == QUESTION_APPROVED && sandbox->cut)
+            set_state(question, QUESTION_SPENT);
         if ((question->state != QUESTION_PENDING && question->state != QUESTION_ONCE) ||
             (!sandbox->cut &&
              gates_needs_yes(sandbox->stack.policy, &attempt->to, ask_request_info(attempt))))

@@ -337,6 +337,28 @@ def test_an_ask_rule_overrides_an_allow_rule_for_one_request_at_a_time(postern, 
     assert agent.run.one("request", decision="deny")["reason"] == "ask-rule"
 
 
+def test_a_request_that_hides_its_method_is_not_asked_about(postern, world):
+    origin = world.origin("new.test")
+    always_yes = program(postern, "echo once")
+    agent = Agent(postern, ["--ask-command", always_yes, "--allow", "GET new.test/a"])
+    for options in ("-X GET -d x", "-H 'X-HTTP-Method-Override: DELETE'", "-X PUSH", "-X MCP"):
+        assert agent.do(f"curl -f {options} https://new.test/item") == 22
+    assert not agent.run.find("question") and not origin.requests
+
+
+def test_a_cut_takes_back_a_run_under_an_ask_rule(postern, world):
+    world.origin("new.test")
+    policy = postern.write("policy.yaml", "ask: [new.test]\n")
+    agent = Agent(postern, ["--name", "job", "--policy", policy])
+    agent.begin(FETCH)
+    answer(postern, "run")
+    assert agent.status() == 0 and agent.do(FETCH) == 0
+    assert postern("cut", "job").status == 0 and postern("resume", "job").status == 0
+    agent.begin(FETCH)
+    answer(postern, "deny")
+    assert agent.status() == 35
+
+
 def test_each_ref_of_a_push_is_asked_about(postern, world):
     server = services.git_http(world, "git.test")
     remote = services.git_repository(server.root / "app.git")
