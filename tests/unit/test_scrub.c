@@ -49,7 +49,7 @@ static void a_value_is_found_at_every_place_in_a_long_text(void **state UNUSED)
     char text[1600];
     for (size_t at = 0; at + strlen(VALUE) <= sizeof text; at++) {
         memset(text, 'g', sizeof text);
-        memcpy(text + at, VALUE, strlen(VALUE));
+        memcpy(text + at, VALUE, sizeof VALUE - 1);
         scrubber_overwrite(&scrubber, text, sizeof text);
         assert_memory_equal(text + at, MASKED, strlen(MASKED));
     }
