@@ -1,7 +1,7 @@
 #pragma once
 
 /* The unsent bytes that a socket accepts before it blocks. */
-#define TCP_UNSENT_MAX (128 * 1024)
+#define TCP_UNSENT_MAX (1024 * 1024)
 
 /*
  * Sets the options of every TCP socket that a proxy gets; accepted sockets inherit them. The socket

@@ -12,7 +12,6 @@
 #define KEEP_ALIVE_SECONDS 30
 
 #define BATCH_AFTER_BYTES (1024 * 1024)
-#define BATCH_BYTES (256 * 1024)
 #define BATCH_SECONDS 0.001
 /* With less than two TLS records in each period, the timer saves no wake-up. */
 #define BATCH_BYTES_LEAST (32 * 1024)
@@ -54,8 +53,9 @@ static void set_low_water(const struct conn *conn, int bytes)
 static void end_batching(struct conn *conn)
 {
     conn->batch_bytes = 0;
-    if (!ev_is_active(&conn->batch))
+    if (!conn->is_batching)
         return;
+    conn->is_batching = false;
     ev_timer_stop(task_loop(conn->owner), &conn->batch);
     set_low_water(conn, 1);
 }
@@ -63,22 +63,24 @@ static void end_batching(struct conn *conn)
 static void on_batch_due(struct ev_loop *loop, ev_timer *timer, int events UNUSED)
 {
     struct conn *conn = CONTAINER_OF(timer, struct conn, batch);
+    ev_timer_stop(loop, timer);
+    if (conn->readable)
+        return; /* the owner has no room yet, and its next read restarts the timer */
     if (conn->batch_bytes < BATCH_BYTES_LEAST) {
         end_batching(conn);
         return;
     }
     conn->batch_bytes = 0;
-    ev_timer_again(loop, timer);
     on_ready(loop, &conn->io, EV_READ);
 }
 
 void conn_batch_reads(struct conn *conn, size_t count)
 {
     conn->batch_bytes = (uint32_t)size_min(conn->batch_bytes + count, BATCH_AFTER_BYTES);
-    if (!count || (!ev_is_active(&conn->batch) && conn->batch_bytes < BATCH_AFTER_BYTES))
+    if (conn->is_batching || conn->batch_bytes < BATCH_AFTER_BYTES)
         return;
-    if (!ev_is_active(&conn->batch))
-        set_low_water(conn, BATCH_BYTES);
+    conn->is_batching = true;
+    set_low_water(conn, (int)CONN_BATCH);
     ev_timer_again(task_loop(conn->owner), &conn->batch);
 }
 
@@ -147,6 +149,8 @@ size_t conn_note_read(struct conn *conn, ssize_t result)
         conn->ended = true;
         conn->failed |= result < 0;
     }
+    if (conn->is_batching)
+        ev_timer_again(task_loop(conn->owner), &conn->batch);
     conn_watch(conn);
     return result > 0 ? (size_t)result : 0;
 }

@@ -18,6 +18,8 @@
 #define CONN_WINDOW ((size_t)64 * 1024)
 /* A read this large is taken for part of a bulk transfer. */
 #define CONN_BULK_LEAST ((size_t)16 * 1024)
+/* How much arrives before a socket whose reads are batched is reported readable. */
+#define CONN_BATCH ((size_t)256 * 1024)
 
 /* All of a proxy's connections, so that their buffers in the kernel can be measured. */
 struct conn_set {
@@ -33,18 +35,19 @@ struct conn {
     struct list link;
     struct conn_tls *tls;
     struct buffer in, out;
-    ev_timer batch;       /* active while reads are batched */
+    ev_timer batch;       /* restarted by each read, while reads are batched */
     uint32_t batch_bytes; /* read since the last write, or since the timer last fired */
-    bool is_bulk;         /* the last conn_fill read a lot */
-    bool readable;        /* the socket may have something */
-    bool blocked;         /* the socket takes no more for now */
-    bool paused;          /* reading stopped for want of room */
-    bool ended;           /* nothing more will arrive */
-    bool truncated;       /* it ended under TLS without close_notify */
-    bool failed;          /* it was reset, or TLS or memory failed */
-    bool broken;          /* nothing more can be sent */
-    bool finished;        /* we have said that we send no more */
-    bool held;            /* its owner lets nothing be sent for now */
+    bool is_batching;
+    bool is_bulk;   /* the last conn_fill read a lot */
+    bool readable;  /* the socket may have something */
+    bool blocked;   /* the socket takes no more for now */
+    bool paused;    /* reading stopped for want of room */
+    bool ended;     /* nothing more will arrive */
+    bool truncated; /* it ended under TLS without close_notify */
+    bool failed;    /* it was reset, or TLS or memory failed */
+    bool broken;    /* nothing more can be sent */
+    bool finished;  /* we have said that we send no more */
+    bool held;      /* its owner lets nothing be sent for now */
 };
 
 /*
@@ -82,7 +85,7 @@ void conn_keep_alive(struct conn *conn);
  */
 size_t conn_note_read(struct conn *conn, ssize_t result);
 size_t conn_note_write(struct conn *conn, ssize_t result, size_t offered);
-/* Counts a read towards batching. Only for a reader that goes on to take all that has arrived. */
+/* Counts a read towards batching. Only for a reader that takes CONN_BATCH or more at once. */
 void conn_batch_reads(struct conn *conn, size_t count);
 
 /* Takes `ssl`. What is in `in` is the start of the peer's handshake. */

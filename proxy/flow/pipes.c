@@ -36,6 +36,14 @@ struct pipe *pipes_borrow(struct pipes *pipes)
     return NULL;
 }
 
+bool pipes_are_exhausted(const struct pipes *pipes)
+{
+    for (size_t i = 0; i < PIPES_MAX; i++)
+        if (!pipes->all[i].lent)
+            return false;
+    return true;
+}
+
 void pipe_return(struct pipe *pipe)
 {
     if (pipe && pipe->held)

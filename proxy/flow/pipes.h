@@ -23,6 +23,8 @@ struct pipes {
 
 /* An empty pipe, or NULL if there is none to be had. */
 MUST_USE struct pipe *pipes_borrow(struct pipes *pipes);
+/* Are all of them lent? */
+bool pipes_are_exhausted(const struct pipes *pipes);
 /* One that still holds bytes is closed, so that they can reach nobody else. Takes NULL. */
 void pipe_return(struct pipe *pipe);
 void pipes_close_unused(struct pipes *pipes);

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 struct relay_dir {
     struct relay *relay;
@@ -47,13 +48,33 @@ static bool direction_drain(struct relay_dir *dir)
     return true;
 }
 
+/* Moves what the receiver has not taken to its queue. */
+static void direction_give_up_pipe(struct relay_dir *dir)
+{
+    struct pipe **pipe = &dir->relay->pipes[dir->direction];
+    size_t held = (*pipe)->held;
+    char *space = buffer_reserve(&dir->to->out, held);
+    if (space && read((*pipe)->fds[0], space, held) == (ssize_t)held) {
+        buffer_commit(&dir->to->out, held);
+        (*pipe)->held = 0;
+    } else {
+        dir->failure = "limit";
+    }
+    pipe_return(*pipe);
+    *pipe = NULL;
+}
+
 /* False leaves it to a plain read: splice also stops at urgent data, as if at the end. */
 static bool direction_splice(struct relay_dir *dir)
 {
-    struct pipe *pipe = pipes_borrow(&flow_proxy(dir->flow)->pipes);
+    struct pipes *pipes = &flow_proxy(dir->flow)->pipes;
+    struct pipe *pipe = pipes_borrow(pipes);
     if (!pipe)
         return false;
-    ssize_t result = splice(dir->from->io.fd, NULL, pipe->fds[1], NULL, read_budget(dir, PIPE_SIZE),
+    /* A slow receiver never keeps the last pipe, or every other tunnel would have to copy. */
+    bool is_last = pipes_are_exhausted(pipes);
+    ssize_t result = splice(dir->from->io.fd, NULL, pipe->fds[1], NULL,
+                            read_budget(dir, is_last ? CONN_BATCH : PIPE_SIZE),
                             SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
     if (result == 0 || (result < 0 && (errno == EAGAIN || errno == ENOMEM))) {
         pipe_return(pipe);
@@ -63,8 +84,8 @@ static bool direction_splice(struct relay_dir *dir)
     if (!pipe->is_small)
         conn_batch_reads(dir->from, pipe->held);
     dir->relay->pipes[dir->direction] = pipe;
-    if (direction_release(dir, pipe->held))
-        direction_drain(dir);
+    if (direction_release(dir, pipe->held) && !direction_drain(dir) && is_last)
+        direction_give_up_pipe(dir);
     return true;
 }
 

@@ -72,6 +72,21 @@ print(source.read(6).decode())
     assert run.wait().stdout.split() == ["bulk", "event", "thanks"]
 
 
+def test_more_slow_readers_than_pipes_each_get_their_own_bytes(postern, world):
+    contents = [os.urandom(12 * MIB) for _ in range(5)]
+    world.serve("example.test", 7000, lambda peer: peer.sendall(contents[peer.recv()[0]]))
+    run = postern.run(ALLOW, lab.python("""
+import hashlib, socket, time
+links = [socket.create_connection(("example.test", 7000)) for _ in range(5)]
+for number, link in enumerate(links):
+    link.sendall(bytes([number]))
+time.sleep(0.3)
+for link in links:
+    print(hashlib.sha256(link.makefile("rb").read()).hexdigest())
+"""))
+    assert run.stdout.split() == [hashlib.sha256(content).hexdigest() for content in contents]
+
+
 def test_the_client_can_finish_first(postern, world):
     def answer_at_the_end(peer):
         peer.drain()
