@@ -17,9 +17,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #define RUN "/run"
@@ -107,6 +109,40 @@ static bool disable_devices(struct error *error)
 static bool make_kernel_read_only(const struct mount_table *table, struct error *error)
 {
     return read_only_filesystems(table, error) && read_only_proc(error) && disable_devices(error);
+}
+
+/* Returns a detached mount of the first standard stream that is a terminal, or -1. */
+static int clone_own_terminal(void)
+{
+    char path[PATH_MAX];
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (ttyname_r(fd, path, sizeof path) == 0)
+            return mount_clone(AT_FDCWD, path);
+    return -1;
+}
+
+static bool is_devpts_folder(const char *path)
+{
+    CLEANUP(fd_close) int dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct statfs status;
+    return dir >= 0 && fstatfs(dir, &status) == 0 && status.f_type == DEVPTS_SUPER_MAGIC;
+}
+
+/* The run's terminal is not in the new devpts, so ttyname() is given /dev/console to find. */
+static bool hide_other_terminals(const struct mount_table *table, struct error *error)
+{
+    CLEANUP(fd_close) int own = clone_own_terminal();
+    for (size_t i = 0; i < table->count; i++) {
+        const struct mount_entry *entry = &table->entries[i];
+        if (strcmp(entry->type, "devpts") == 0 && is_devpts_folder(entry->point) &&
+            !mount_devpts(entry->point, error))
+            return false;
+    }
+    CLEANUP(fd_close) int multiplexer = mount_clone(AT_FDCWD, "/dev/pts/ptmx");
+    if ((multiplexer < 0 || !mount_attach(multiplexer, AT_FDCWD, "/dev/ptmx")) && errno != ENOENT)
+        return error_system(error, "cannot replace /dev/ptmx");
+    return own < 0 || mount_attach(own, AT_FDCWD, "/dev/console") || errno == ENOENT ||
+           error_system(error, "cannot keep the terminal as /dev/console");
 }
 
 /* Removable disks, and programs on NixOS. */
@@ -296,6 +332,7 @@ bool mount_ns_build(struct mount_ns *ns, const struct workload_spec *spec,
         host_sockets_clone_passed(&ns->passed, spec->sockets, &plan.protected.hidden, error);
     return planned && (!spec->view || file_view_mount(spec->view, user, error)) &&
            mount_proc(error) && (user->uid != 0 || make_kernel_read_only(table, error)) &&
+           (!spec->hides_terminals || hide_other_terminals(table, error)) &&
            replace_run_dir(user, error) && mask_make_dir(error) &&
            protected_paths_mask(&plan.protected, &ns->masks, error) &&
            mask_host(ns, &plan, error) && host_sockets_mount_passed(&ns->passed, error) &&

@@ -50,6 +50,13 @@ bool mount_tmpfs(const char *path, const struct stat *model, struct error *error
            error_system(error, "cannot set the owner of the sandbox's %s", path);
 }
 
+bool mount_devpts(const char *path, struct error *error)
+{
+    const char *options = "mode=600,ptmxmode=666";
+    return syscall(SYS_mount, "devpts", path, "devpts", MS_NOSUID | MS_NOEXEC, options) == 0 ||
+           error_system(error, "cannot mount the sandbox's own pseudo-terminals on %s", path);
+}
+
 int mount_clone(int dir, const char *path)
 {
     return (int)syscall(SYS_open_tree, dir, path,

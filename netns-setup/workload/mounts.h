@@ -17,6 +17,8 @@ MUST_USE bool mount_make_private(struct error *error);
 MUST_USE bool mount_proc(struct error *error);
 /* Mounts an empty tmpfs, with the mode and owner of `model`. */
 MUST_USE bool mount_tmpfs(const char *path, const struct stat *model, struct error *error);
+/* Mounts a devpts that has no terminal yet. */
+MUST_USE bool mount_devpts(const char *path, struct error *error);
 
 /* Returns a detached clone of the mounts at and below `path`, which may be empty, or -1. */
 MUST_USE int mount_clone(int dir, const char *path);

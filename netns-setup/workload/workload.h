@@ -29,6 +29,7 @@ struct workload_spec {
     bool allow_mounts; /* for bubblewrap and its like */
     const char *const *sockets;   /* Unix sockets of the host that stay within reach */
     const struct file_view *view; /* NULL leaves the host's files as they are */
+    bool hides_terminals;         /* the host's pseudo-terminals, but for the run's own */
     /* Files and folders that the command cannot read. Missing ones are skipped. */
     const char *const *hidden;
     /* Files that the command cannot change. They must exist; pipes and devices are skipped. */

@@ -147,6 +147,8 @@ struct workload *launch_prepare(const struct run_settings *settings,
         .allow_mounts = settings->allow_mounts,
         .sockets = settings->sockets,
         .view = files_view(*files),
+        /* Through the terminal of `postern ask`, the command could answer its own questions. */
+        .hides_terminals = files_view(*files) || policy_asks(supervisor->base.policy),
         .hidden = string_list_end(&hidden),
         .hidden_dir = {paths.state.text[0] ? paths.state.text : NULL, STATE_IN_HOME},
         .read_only_dir = {config_dir(&paths.config), ".config/postern"},

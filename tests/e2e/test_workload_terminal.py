@@ -65,6 +65,17 @@ def test_it_has_the_terminal(terminal):
     assert terminal.type("postern run -- sh -c 'tty > /dev/tty'\n", PROMPT) == name
 
 
+@pytest.mark.parametrize("flags", ["--ask", "--write ."])
+def test_a_run_that_asks_or_confines_files_reaches_no_other_terminal(postern, terminal, flags):
+    other = terminal.type("tty\n", PROMPT).strip()
+    probe = f"ls /dev/pts; stty -F {other} || echo refused"
+    assert "speed" in postern.run("", probe).stdout
+    assert postern.run(flags, probe).stdout.split() == ["ptmx", "refused"]
+    own = "'echo by $((6*7)) > $(tty); script -qc tty /dev/null'"
+    shown = terminal.type(f"postern run --quiet {flags} -- sh -c {own}\n", PROMPT)
+    assert shown.split() == ["by", "42", "/dev/pts/0"]
+
+
 @pytest.mark.parametrize("wrapper", ["", "timeout 60"])
 def test_ctrl_c_interrupts_it(terminal, wrapper):
     terminal.type(f"postern run -- {wrapper} sh -c 'echo ready; exec sleep 60'\n", "ready")
