@@ -81,6 +81,14 @@ static bool is_host_port(const struct run_settings *settings, uint16_t port)
     return false;
 }
 
+static bool is_published_at_start(const struct run_settings *settings, uint16_t host_port)
+{
+    for (size_t i = 0; i < settings->published_count; i++)
+        if (settings->published[i].host_port == host_port)
+            return true;
+    return false;
+}
+
 static bool publish_granted(struct sandbox *sandbox, const struct published *granted, size_t count,
                             struct error *error)
 {
@@ -98,6 +106,11 @@ static bool publish_granted(struct sandbox *sandbox, const struct published *gra
         if (is_host_port(settings, granted[i].host_port) || is_host_port(settings, granted[i].port))
             return error_set(error, "--host-port uses a port of %u:%u; publish another",
                              granted[i].host_port, granted[i].port);
+        if (is_published_at_start(settings, granted[i].host_port))
+            return error_set(error,
+                             "the run has published port %u from its start, which no grant can "
+                             "limit or revoke; choose another HOST_PORT",
+                             granted[i].host_port);
         all[total++] = granted[i];
     }
     if (!publisher_set(run->publisher, all, total, error))

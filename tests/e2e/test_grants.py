@@ -165,6 +165,14 @@ def test_a_port_that_cannot_be_published_leaves_nothing_behind(postern):
     assert "granted" not in postern("ls").stdout
 
 
+def test_a_port_that_the_run_itself_publishes_is_no_grant(postern):
+    named_run(postern, "--publish", "9000")
+    refused = postern("grant", "agent", "--publish", "9000", "--for", "1s")
+    assert refused.status == 1 and "from its start" in refused.stderr
+    assert postern("revoke", "agent", "--publish", "9000").status == 1
+    assert postern("grant", "agent", "--publish", "9001:9000").status == 0
+
+
 def test_the_sandbox_cannot_dial_a_granted_port_of_the_host(postern, world):
     world.resolve("self.test", ["127.0.0.1"])
     run = named_run(postern, "--allow", "http://self.test:9000",
