@@ -208,7 +208,9 @@ static bool open_sockets(void *context, struct error *error)
         error_system(error, "cannot open a netlink socket in the gateway");
         return diagnose_modules(error, NFT_MODULES);
     }
-    gateway->ruleset.holds_syns = gateway->ruleset.holds_syns && open_raw_sockets(gateway);
+    gateway->ruleset.holds_syns =
+        gateway->ruleset.holds_syns && open_raw_sockets(gateway) &&
+        (gateway->logs[REFUSAL_QUEUE_HELD].socket = netlink_open(NETLINK_NETFILTER, 0));
     return tproxy_open(&gateway->listeners, error);
 }
 
@@ -221,7 +223,7 @@ static bool make_namespace(struct gateway *gateway, const struct gateway_options
     if (!ns_call_new(false, open_sockets, gateway, error))
         return false;
     for (enum refusal_queue queue = 0; queue < REFUSAL_QUEUE_COUNT; queue++)
-        if (!nflog_subscribe(&gateway->logs[queue], queue, error))
+        if (gateway->logs[queue].socket && !nflog_subscribe(&gateway->logs[queue], queue, error))
             return false;
     return nft_install(gateway->nftables, &gateway->ruleset, error);
 }
@@ -328,15 +330,18 @@ bool gateway_set_policy(struct gateway *gateway, const struct policy *policy, st
 
 int gateway_refusal_fd(const struct gateway *gateway, enum refusal_queue queue)
 {
-    return mnl_socket_get_fd(gateway->logs[queue].socket);
+    return gateway->logs[queue].socket ? mnl_socket_get_fd(gateway->logs[queue].socket) : -1;
 }
 
 bool gateway_read_refusals(struct gateway *gateway, struct refusal_batch *batch)
 {
+    static const enum refusal_queue order[] = {REFUSAL_QUEUE_METADATA, REFUSAL_QUEUE_HELD,
+                                               REFUSAL_QUEUE_REST};
     bool more = false;
     batch->count = batch->lost = 0;
-    for (enum refusal_queue queue = 0; queue < REFUSAL_QUEUE_COUNT; queue++)
-        more |= nflog_read(&gateway->logs[queue], batch);
+    for (size_t i = 0; i < ARRAY_LENGTH(order); i++)
+        if (gateway->logs[order[i]].socket)
+            more |= nflog_read(&gateway->logs[order[i]], batch);
     return more;
 }
 

@@ -73,7 +73,10 @@ size_t gateway_sockets(const struct gateway *gateway,
 MUST_USE bool gateway_set_policy(struct gateway *gateway, const struct policy *policy,
                                  struct error *error);
 
-/* Readable when refused packets are queued. When the queue is full, the kernel counts the rest. */
+/*
+ * Readable when refused packets are queued. When the queue is full, the kernel counts the rest.
+ * -1 if the gateway has no such queue.
+ */
 int gateway_refusal_fd(const struct gateway *gateway, enum refusal_queue queue);
 /* Fills `batch` with a bounded amount of work. True if more may wait: to drain, call again. */
 bool gateway_read_refusals(struct gateway *gateway, struct refusal_batch *batch);

@@ -8,11 +8,12 @@
 
 /*
  * Packets to metadata addresses have their own queue, read first, so that a flood cannot hide one.
- * Held SYNs use it too.
+ * Other held SYNs have one too, so that a flood cannot keep them from their reset.
  */
 enum refusal_queue {
     REFUSAL_QUEUE_METADATA,
     REFUSAL_QUEUE_REST,
+    REFUSAL_QUEUE_HELD, /* only if the ruleset holds SYNs */
     REFUSAL_QUEUE_COUNT,
 };
 

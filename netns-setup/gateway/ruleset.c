@@ -188,8 +188,10 @@ static struct chain refusing_chain(const struct nft_ruleset *ruleset, enum refus
         {.action = ACTION_UNREACHABLE},
     };
     struct chain chain = {.name = refusal_set_name(set)};
-    const struct chain_rule hold = {
-        .protocol = IPPROTO_TCP, .action = ACTION_HOLD, .log_group = REFUSAL_QUEUE_METADATA};
+    const struct chain_rule hold = {.protocol = IPPROTO_TCP,
+                                    .action = ACTION_HOLD,
+                                    .log_group = set == REFUSAL_METADATA ? REFUSAL_QUEUE_METADATA
+                                                                         : REFUSAL_QUEUE_HELD};
     append(&chain, &hold, ruleset->holds_syns);
     append(&chain, rules, ARRAY_LENGTH(rules));
     return chain;

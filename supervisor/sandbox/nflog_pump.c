@@ -150,8 +150,9 @@ static void report_lost(struct nflog_pump *refusals)
 static void watch(struct nflog_pump *refusals, bool on)
 {
     for (enum refusal_queue queue = 0; queue < REFUSAL_QUEUE_COUNT; queue++)
-        (on ? ev_io_start : ev_io_stop)(refusals->sandbox->supervisor->loop,
-                                        &refusals->readable[queue]);
+        if (refusals->readable[queue].fd >= 0)
+            (on ? ev_io_start : ev_io_stop)(refusals->sandbox->supervisor->loop,
+                                            &refusals->readable[queue]);
 }
 
 static void take_turn(struct ev_loop *loop, struct nflog_pump *refusals)

@@ -5,6 +5,7 @@ import fcntl
 import ipaddress
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -112,6 +113,11 @@ def test_the_manual_shows_the_installed_chains(postern):
     manual = (lab.REPOSITORY / "docs/gateway.md").read_text()
     installed = nft(paused(postern, "", ["true"]), "list", "ruleset")
     assert chains(installed).split() == chains(manual).split()
+
+
+def test_only_attempts_on_metadata_can_fill_its_queue(postern):
+    installed = nft(paused(postern, "", ["true"]), "list", "ruleset")
+    assert re.findall(r'log prefix "(\S+)" group 0', installed) == ["metadata-held", "metadata"]
 
 
 @pytest.mark.parametrize("kind, reason", [
