@@ -64,7 +64,7 @@ static const char *const exchange_policies[] = {
     USUAL_RULES,
     "allow: [GET http://a.test/other]",
     "allow: []",
-    USUAL_RULES "limits: {upload: 100}",
+    (USUAL_RULES "limits: {upload: 100}"),
     "allow: [GET http://a.test/, POST http://a.test/post, POST http://a.test/mcp]",
     NULL,
 };

@@ -36,7 +36,7 @@ enum flow_policy {
 static const char *const flow_policies[] = {
     "allow: [a.test]",
     "allow: []",
-    "{allow: [a.test], deny: [" PUBLIC_ADDRESS_TEXT "]}",
+    ("{allow: [a.test], deny: [" PUBLIC_ADDRESS_TEXT "]}"),
     "{allow: [a.test], limits: {upload: 100}}",
     "{allow: [a.test], cut_on: [no-rule]}",
     NULL,

@@ -104,9 +104,9 @@ static void note_record(const json_t *record)
     INVARIANT(HAS("sandbox", "job") && HAS("id", "its-id"));
     INVARIANT(json_real_value(json_object_get(record, "seq")) == (double)++model.seq);
     model.logged_denials += HAS("decision", "deny");
-    if (!HAS("decision", "allow") || json_object_get(record, "error"))
+    if (!(HAS("decision", "allow") || HAS("event", "redial")) || json_object_get(record, "error"))
         return;
-    model.logged_connects += HAS("event", "connect");
+    model.logged_connects += HAS("event", "connect") || HAS("event", "redial");
     model.logged_requests += HAS("event", "request");
     for (size_t i = 0; i < ARRAY_LENGTH(model.logged_lookup); i++)
         model.logged_lookup[i] |= HAS("event", "dns") && HAS("host", targets[i]);
