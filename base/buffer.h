@@ -19,7 +19,10 @@ struct buffer {
 
 /* Releases the memory and clears `failed`; the buffer can be used again. */
 void buffer_free(struct buffer *buffer);
-/* As buffer_free, but zeroes the memory. Reserve ahead too: growing can leave a copy behind. */
+/*
+ * As buffer_free, but zeroes the memory first. Reserve the full size beforehand, because growing
+ * can leave a copy behind.
+ */
 void buffer_wipe(struct buffer *buffer);
 /* Valid until the next write or free. */
 struct text buffer_text(const struct buffer *buffer);

@@ -53,8 +53,8 @@ static void watch_target(struct manifest *manifest, const char *path)
 }
 
 /*
- * What a symbolic link leads to runs just as well, and so does a linked file in a folder. A linked
- * folder comes here in its turn, as a watched path.
+ * The target of an auto-run symbolic link is run too, and so is the target of a link inside an
+ * auto-run folder.
  */
 static void watch_links(struct manifest *manifest, const char *path)
 {

@@ -12,7 +12,7 @@ static void set_cut(struct sandbox *sandbox, bool cut, struct caller caller)
 {
     const char *action = cut ? "cut" : "resume";
     sandbox->cut = cut;
-    /* A NEW one has no traffic to stop, and its first record must be `start`. */
+    /* A NEW sandbox has no traffic to stop, and its first record must be `start`. */
     if (sandbox->phase == SANDBOX_NEW || sandbox->stopped)
         return;
     change_log(sandbox, action, caller, NULL);
