@@ -24,6 +24,8 @@ bool property_socks5(struct text input);
 bool property_parent_proxy(struct text input);
 /* A value that is found lies inside the input, and is whole. */
 bool property_netlink_attr(struct text input);
+/* The search for the form of a placeholder agrees with a regular expression. */
+bool property_placeholder(struct text input);
 /* The first line is a value, which is masked in the rest however that is cut. True if it occurs. */
 bool property_scrub(struct text input);
 

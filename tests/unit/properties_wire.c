@@ -5,8 +5,10 @@
 #include "wire/hosts_file.h"
 #include "wire/http/parent_proxy.h"
 #include "wire/netlink_attr.h"
+#include "wire/placeholder.h"
 #include "wire/socks5.h"
 
+#include <regex.h>
 #include <string.h>
 
 size_t property_next_cut(size_t cut, size_t length)
@@ -201,4 +203,20 @@ bool property_netlink_attr(struct text input)
         has_found = true;
     }
     return has_found;
+}
+
+bool property_placeholder(struct text input)
+{
+    static regex_t form;
+    static bool is_compiled;
+    if (!is_compiled)
+        INVARIANT(regcomp(&form, "postern_?[0-9a-fA-F]{24}", REG_EXTENDED | REG_NOSUB) == 0);
+    is_compiled = true;
+    CLEANUP(pointer_free) char *string = text_copy(input);
+    INVARIANT(string);
+    for (size_t i = 0; i < input.length; i++)
+        string[i] = string[i] ? string[i] : ' ';
+    bool found = placeholder_form_in(input);
+    INVARIANT(found == (regexec(&form, string, 0, NULL, 0) == 0));
+    return found;
 }

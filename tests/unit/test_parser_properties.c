@@ -83,6 +83,7 @@ static void names_are_read_faithfully(void **state UNUSED)
 {
     check("dns", property_dns);
     check("hosts", property_hosts);
+    check("placeholder", property_placeholder);
 }
 
 static void bodies_are_read_in_one_way_only(void **state UNUSED)
