@@ -27,9 +27,9 @@ struct table_column {
     const char *key; /* in JSON; NULL ends a list */
     const char *title;
     enum column_type type;
+    bool is_optional; /* people see it only if the table says so */
     size_t offset;
     table_format_fn *format; /* if set, used in place of `offset` */
-    bool is_optional;        /* people see it only if the table says so */
 };
 
 struct report_table {

@@ -36,8 +36,9 @@ def measure(options: Options) -> list[Table]:
             require(sizes == [str(LARGE_SIZE)] * DOWNLOADS, f"{name} downloaded {sizes}")
             return Sample(spent * 1e3 * GIB / (LARGE_SIZE * DOWNLOADS))
 
-        return [Table(f"Scrubbed download, HTTP/{version}", "CPU ms/GiB",
-                      interleave(list(subjects), options.passes,
-                                 functools.partial(download, host, version)),
-                      [Goal(SCRUBBED, 1.15, PLAIN)])
-                for host, version in ((WEB_HOST, "1.1"), (HTTP2_HOST, "2"))]
+        tables = [Table(f"Scrubbed download, HTTP/{version}", "CPU ms/GiB",
+                        interleave(list(subjects), options.passes,
+                                   functools.partial(download, host, version)),
+                        [Goal(SCRUBBED, 1.15, PLAIN)])
+                  for host, version in ((WEB_HOST, "1.1"), (HTTP2_HOST, "2"))]
+    return tables

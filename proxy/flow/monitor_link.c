@@ -39,8 +39,9 @@ static void take_reply(struct monitor_call *call, const struct monitor_reply *re
     size_t size = reply->records.length + detail_size;
     call->reply = *reply;
     call->reply.error = constant_error(reply->error);
-    call->storage = size ? malloc(size) : NULL;
-    if (size && !call->storage) {
+    bool has_text = reply->records.length || detail_size;
+    call->storage = has_text ? malloc(size) : NULL;
+    if (has_text && !call->storage) {
         answer_with_limit(call, "the proxy is out of memory");
         return;
     }
