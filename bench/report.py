@@ -9,7 +9,7 @@ from pathlib import Path
 
 from . import meter
 from .figures import Goal, Table, require
-from .subject import BASELINE, EXPLICIT, GATEWAY
+from .subject import EXPLICIT, GATEWAY
 from .testbed import Options
 
 _LABELS = {GATEWAY: "Postern, gateway", EXPLICIT: "Postern, explicit proxy"}
@@ -58,11 +58,10 @@ def beside_proxies(tables: Iterable[Table]) -> str:
 
 
 def other_costs(tables: Iterable[Table]) -> str:
-    lines = (f"| {table.title} | " + "; ".join(
-        f"{name}: {number(table.median(name))} {table.unit}"
-        for name in table.samples if name != BASELINE) + " |\n"
+    lines = (f"| {table.title} | {table.unit} | " + "; ".join(
+        f"{name} **{number(table.median(name))}**" for name in table.samples) + " |\n"
         for table in tables if GATEWAY not in table.samples)
-    return "| Work | Medians |\n|---|---|\n" + "".join(lines)
+    return "| Work | Unit | Medians |\n|---|---|---|\n" + "".join(lines)
 
 
 def _amount(table: Table, goal: Goal, value: float) -> str:
@@ -88,7 +87,8 @@ def machine(options: Options) -> str:
             f"{virtual}, {memory:.0f} GiB, Linux {platform.release().split('-')[0]}, "
             f"{congestion} as TCP's default congestion control, "
             f"{platform.freedesktop_os_release()['PRETTY_NAME']}.\n{', '.join(versions)}.\n"
-            f"Traffic is measured in {options.passes} passes of {options.seconds:g} s.\n")
+            f"Traffic is measured in {options.passes} passes, "
+            f"most of them {options.seconds:g} s long.\n")
 
 
 def rewrite(page: Path, sections: dict[str, str]) -> None:
