@@ -62,7 +62,7 @@ static json_t *shown_state(json_t *state)
 {
     json_t *shown = json_copy(state);
     json_object_del(shown, "command");
-    json_object_del(shown, "path");
+    json_object_del(shown, "variables");
     return shown;
 }
 
@@ -94,7 +94,7 @@ static int connect_to_daemon(const json_t *daemon, json_t *states, struct error 
 json_t *renewer_task_prepare(struct renewer_task *task, const struct policy *policy,
                              struct error *error)
 {
-    task->states = renewer_prepare(policy, task->commands, true, error);
+    task->states = renewer_prepare(policy, task->commands, true, &(struct path_list){0}, error);
     return task->states ? renewer_values(task->states, error) : NULL;
 }
 

@@ -117,6 +117,16 @@ const char *path_list_containing(const struct path_list *paths, const char *path
     return NULL;
 }
 
+bool path_passes_through(const char *path, const struct path_list *dirs)
+{
+    CLEANUP(path_list_free) struct path_list components = {0};
+    path_list_add_components(&components, path);
+    for (size_t i = 0; i < components.count; i++)
+        if (path_list_containing(dirs, components.items[i]))
+            return true;
+    return components.failed || dirs->failed;
+}
+
 void path_list_free(struct path_list *paths)
 {
     for (size_t i = 0; i < paths->count; i++)

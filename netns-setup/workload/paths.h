@@ -18,6 +18,8 @@ void path_list_add_components(struct path_list *paths, const char *path);
 void path_list_sort(struct path_list *paths);
 /* The first item that is `path` or a folder above it, or NULL. */
 const char *path_list_containing(const struct path_list *paths, const char *path);
+/* Whether opening `path` passes through one of `dirs`. True if memory runs out. */
+bool path_passes_through(const char *path, const struct path_list *dirs);
 void path_list_free(struct path_list *paths);
 
 /*

@@ -405,6 +405,18 @@ const struct file_view *files_view(const struct files *files)
     return files && files->layout.confined ? &files->layout.view : NULL;
 }
 
+void files_list_writable(const struct files *files, struct path_list *paths)
+{
+    const struct file_view *view = files_view(files);
+    for (size_t i = 0; view && i < view->count; i++) {
+        const struct view_mount *mount = &view->mounts[i];
+        const char *home = files->layout.home;
+        if ((mount->kind == VIEW_WRITE || mount->kind == VIEW_PRIVATE) &&
+            !(home && path_within(home, mount->source)))
+            path_list_add(paths, "%s", mount->source);
+    }
+}
+
 const char *files_hidden(const struct files *files, size_t index)
 {
     return files && index < files->layout.hidden_as_given.count

@@ -32,6 +32,9 @@ MUST_USE bool files_prepare(struct files **files, const struct files_run *run, s
 void files_sync(const struct files *files);
 /* NULL unless the system is to be read-only. Takes NULL. */
 const struct file_view *files_view(const struct files *files);
+/* Adds the writable paths and a lasting home, but no folder that holds the real home. Takes NULL.
+ */
+void files_list_writable(const struct files *files, struct path_list *paths);
 /* The paths to hide, then NULL. Takes NULL. */
 const char *files_hidden(const struct files *files, size_t index);
 /*

@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/list.h"
 #include "supervisor/host/user_command.h"
+#include "supervisor/json_util.h"
 #include "supervisor/path.h"
 
 #include <fcntl.h>
@@ -15,7 +16,7 @@
 
 struct ask_command {
     const char *path;
-    char *search_path;
+    json_t *variables;
     struct workload_user user;
     struct list runs;
 };
@@ -44,7 +45,9 @@ static char *resolve_program(const char *path)
 char *ask_command_find(const char *given, struct error *error)
 {
     bool is_path = strchr(given, '/');
-    CLEANUP(pointer_free) char *search_path = is_path ? NULL : user_command_search_path();
+    CLEANUP(json_release)
+    json_t *variables = is_path ? NULL : user_command_variables(&(struct path_list){0});
+    const char *search_path = json_member_string(variables, "PATH");
     char *found = is_path ? resolve_program(given) : NULL;
     for (struct text rest = text_of(search_path); rest.length && !found;) {
         struct text dir = text_split(&rest, ':');
@@ -60,6 +63,13 @@ char *ask_command_find(const char *given, struct error *error)
     return found;
 }
 
+bool ask_command_avoid(struct ask_command *command, const struct path_list *writable,
+                       struct error *error)
+{
+    json_replace(&command->variables, user_command_variables(writable));
+    return command->variables || error_memory(error);
+}
+
 struct ask_command *ask_command_new(const char *path, struct error *error)
 {
     struct ask_command *command = malloc(sizeof *command);
@@ -67,9 +77,10 @@ struct ask_command *ask_command_new(const char *path, struct error *error)
         error_memory(error);
         return NULL;
     }
-    *command = (struct ask_command){.path = path, .search_path = user_command_search_path()};
+    *command = (struct ask_command){.path = path};
     list_init(&command->runs);
-    if (user_choose(&command->user, NULL, error))
+    if (ask_command_avoid(command, &(struct path_list){0}, error) &&
+        user_choose(&command->user, NULL, error))
         return command;
     ask_command_free(command);
     return NULL;
@@ -133,7 +144,7 @@ struct ask_command_run *ask_command_start(struct ev_loop *loop, struct ask_comma
     }
     *run = (struct ask_command_run){.loop = loop, .ended = ended, .owner = owner};
     struct user_command spec = {.argv = (const char *[]){command->path, NULL},
-                                .search_path = command->search_path,
+                                .variables = command->variables,
                                 .user = &command->user,
                                 .input = buffer_text(&line)};
     if (!user_command_start(&spec, &run->process, error)) {
@@ -169,6 +180,6 @@ void ask_command_free(struct ask_command *command)
         on_exited(run->loop, &run->exited, EV_READ);
     }
     user_free(&command->user);
-    free(command->search_path);
+    json_decref(command->variables);
     free(command);
 }

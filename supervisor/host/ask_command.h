@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "netns-setup/workload/paths.h"
 
 #include <ev.h>
 #include <jansson.h>
@@ -22,6 +23,9 @@ typedef void ask_command_ended_fn(void *owner, struct text output, const struct 
 MUST_USE char *ask_command_find(const char *given, struct error *error);
 /* Borrows `path`. */
 MUST_USE struct ask_command *ask_command_new(const char *path, struct error *error);
+/* Takes these folders out of the program's PATH and the like, as user_command_variables says. */
+MUST_USE bool ask_command_avoid(struct ask_command *command, const struct path_list *writable,
+                                struct error *error);
 /* Waits for the programs that have been stopped. Takes NULL. */
 void ask_command_free(struct ask_command *command);
 

@@ -39,7 +39,8 @@ static bool set_number(json_t *state, const char *key, uint64_t number)
 static bool run(json_t *state, bool attended, int cancel_fd, struct error *error)
 {
     const struct secret_command command = {json_member_string(state, "command"),
-                                           json_member_string(state, "path"), attended, cancel_fd};
+                                           json_object_get(state, "variables"), attended,
+                                           cancel_fd};
     uint64_t expires_ms;
     json_t *value = secret_command_run(&command, &expires_ms, error);
     uint64_t now = clock_wall_ms();
@@ -76,12 +77,11 @@ static bool check_named(const struct policy *policy, const char *name, struct er
 }
 
 static json_t *run_first(const struct policy *policy, const char *name, json_t *command,
-                         struct error *error)
+                         const struct path_list *writable, struct error *error)
 {
-    CLEANUP(pointer_free) char *path = user_command_search_path();
     CLEANUP(json_release)
-    json_t *state = json_pack("{ss sO so*}", "name", name, "command", command, "path",
-                              path ? json_lenient_string(text_of(path)) : NULL);
+    json_t *state = json_pack("{ss sO so}", "name", name, "command", command, "variables",
+                              user_command_variables(writable));
     if ((state || error_memory(error)) && check_named(policy, name, error) &&
         run(state, true, -1, error))
         return json_incref(state);
@@ -98,21 +98,33 @@ static bool can_follow(const char *path)
            utf8_valid(text_of(path)) && stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
+/* Once such a file was removed, the sandbox could put a link to any other file in its place. */
+static bool is_in_reach(const struct secret *secret, const struct path_list *writable)
+{
+    if (!path_passes_through(secret->location, writable))
+        return false;
+    warn_user("the secret %s keeps its first value, because the command can write to a folder "
+              "above %s; move that file to have its changes followed",
+              secret->name, secret->location);
+    return true;
+}
+
 json_t *renewer_prepare(const struct policy *policy, json_t *commands, bool follows_files,
-                        struct error *error)
+                        const struct path_list *writable, struct error *error)
 {
     CLEANUP(json_release) json_t *states = json_object();
     const char *name;
     json_t *command;
     json_object_foreach (commands, name, command) {
-        json_t *state = run_first(policy, name, command, error);
+        json_t *state = run_first(policy, name, command, writable, error);
         if (!state)
             return NULL;
         json_put(&states, name, state);
     }
     for (size_t i = 0; follows_files && i < policy_secret_count(policy); i++) {
         struct secret secret = policy_secret(policy, i);
-        if (secret.source == SECRET_FROM_FILE && can_follow(secret.location))
+        if (secret.source == SECRET_FROM_FILE && can_follow(secret.location) &&
+            !is_in_reach(&secret, writable))
             json_put(&states, secret.name,
                      json_pack("{ss ss}", "name", secret.name, "file", secret.location));
     }

@@ -6,7 +6,8 @@
  *
  * Its secrets are a JSON object of {NAME: STATE}. A STATE has `name`, and:
  *
- *   command, path   the command and its PATH; these two never go to a daemon
+ *   command         the command, which never goes to a daemon
+ *   variables       from user_command_variables; likewise
  *   file            or else the file
  *   value           the latest good value, once there is one
  *   expires_ms      when that expires, by the wall clock, if that is known
@@ -21,6 +22,7 @@
  */
 #pragma once
 
+#include "netns-setup/workload/paths.h"
 #include "rules/policy.h"
 #include "supervisor/host/secrets.h"
 
@@ -34,10 +36,11 @@
 /*
  * Returns the states for `commands`, which is {NAME: COMMAND} or NULL, and with `follows_files` for
  * the secrets of `policy` that come from regular files. Runs each command for the first time. Fails
- * if one fails, or names no secret of `policy`.
+ * if one fails, or names no secret of `policy`. `writable` has the folders that the sandbox is
+ * known to write: commands load no code from them, and no file in them is followed.
  */
 MUST_USE json_t *renewer_prepare(const struct policy *policy, json_t *commands, bool follows_files,
-                                 struct error *error);
+                                 const struct path_list *writable, struct error *error);
 /* {NAME: VALUE} from those states. */
 MUST_USE json_t *renewer_values(json_t *states, struct error *error);
 /* Runs the command again, and updates the state. `cancel_fd` is as for a secret_command. */

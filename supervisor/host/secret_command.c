@@ -15,7 +15,7 @@ static bool run(const struct secret_command *command, struct buffer *output, str
     CLEANUP(user_free) struct workload_user user;
     const struct user_command shell = {.argv =
                                            (const char *[]){"/bin/sh", "-c", command->text, NULL},
-                                       .search_path = command->search_path,
+                                       .variables = command->variables,
                                        .user = &user,
                                        .attended = command->attended};
     return user_choose(&user, NULL, error) &&

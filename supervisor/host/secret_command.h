@@ -9,8 +9,8 @@
 #define SECRET_COMMAND_OUTPUT_MAX (256 * 1024)
 
 struct secret_command {
-    const char *text;        /* for /bin/sh */
-    const char *search_path; /* its PATH, or NULL for none */
+    const char *text;  /* for /bin/sh */
+    json_t *variables; /* from user_command_variables */
     /* Its stderr is ours, and it may prompt on our terminal. Otherwise it has neither. */
     bool attended;
     int cancel_fd; /* a socket whose closing by the peer ends the command, or -1 */

@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/json.h"
+#include "supervisor/json_util.h"
 #include "supervisor/path.h"
 
 #include <errno.h>
@@ -19,31 +21,65 @@
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 
-static bool is_within(const char *path, const char *dir)
-{
-    struct path real;
-    const char *resolved = realpath(path, real.text) ? real.text : path;
-    size_t length = strcmp(dir, "/") == 0 ? 0 : strlen(dir);
-    return strncmp(resolved, dir, length) == 0 && (resolved[length] == '/' || !resolved[length]);
-}
+/* Variables that name a place, or a list of places, from which programs load code. */
+static const char *const code_variables[] = {
+    "PATH",       "LD_LIBRARY_PATH", "LD_PRELOAD",     "BASH_ENV",  "PYTHONPATH",
+    "PYTHONHOME", "PYTHONUSERBASE",  "NODE_PATH",      "PERL5LIB",  "RUBYLIB",
+    "GEM_HOME",   "GEM_PATH",        "BUNDLE_GEMFILE", "CLASSPATH",
+};
 
-char *user_command_search_path(void)
+static void add_working_dir(struct path_list *dirs)
 {
     CLEANUP(pointer_free) char *working = getcwd(NULL, 0);
-    CLEANUP(buffer_free) struct buffer kept = BUFFER(UINT32_MAX);
     const char *home = getenv("HOME");
-    bool filters = working && !is_within(home ? home : "/", working);
-    for (struct text rest = text_of(getenv("PATH")); rest.length;) {
+    struct path real;
+    if (home && realpath(home, real.text))
+        home = real.text;
+    if (working && working[1] && !(home && path_within(home, working)))
+        path_list_add(dirs, "%s", working);
+}
+
+static void filter_variable(json_t **variables, const char *name, const struct path_list *dirs)
+{
+    CLEANUP(buffer_free) struct buffer kept = BUFFER(UINT32_MAX);
+    bool is_path = strcmp(name, "PATH") == 0, changed = is_path;
+    for (struct text rest = text_of(getenv(name)); rest.length;) {
         CLEANUP(pointer_free) char *entry = text_copy(text_split(&rest, ':'));
-        if (entry && entry[0] == '/' && !(filters && is_within(entry, working)))
+        if (entry && (entry[0] == '/' ? !path_passes_through(entry, dirs) : !is_path))
             buffer_format(&kept, "%s%s", buffer_length(&kept) ? ":" : "", entry);
+        else
+            changed = true;
     }
-    return buffer_length(&kept) ? text_copy(buffer_text(&kept)) : NULL;
+    if (changed)
+        json_put(variables, name,
+                 buffer_length(&kept) ? json_lenient_string(buffer_text(&kept)) : json_null());
+}
+
+json_t *user_command_variables(const struct path_list *writable)
+{
+    CLEANUP(path_list_free) struct path_list dirs = {.failed = writable->failed};
+    for (size_t i = 0; i < writable->count; i++)
+        path_list_add(&dirs, "%s", writable->items[i]);
+    add_working_dir(&dirs);
+    json_t *variables = json_object();
+    for (size_t i = 0; i < ARRAY_LENGTH(code_variables); i++)
+        filter_variable(&variables, code_variables[i], &dirs);
+    return variables;
 }
 
 static bool set_variable(const char *name, const char *value)
 {
     return (value ? setenv(name, value, 1) : unsetenv(name)) == 0;
+}
+
+static bool set_variables(json_t *variables)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach (variables, name, value)
+        if (!set_variable(name, json_string_value(value)))
+            return false;
+    return true;
 }
 
 static bool reset_signals(void)
@@ -66,7 +102,7 @@ static _Noreturn void execute(const struct user_command *command, int input, int
                  close_range(STDERR_FILENO + 1, ~0U, 0) == 0 && chdir("/") == 0 &&
                  (!user->changes || user_assume(user, &error)) &&
                  prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) == 0 && reset_signals() &&
-                 set_variable("PATH", command->search_path);
+                 set_variables(command->variables);
     if (ready && user->other_user)
         ready = set_variable("HOME", user->home) && set_variable("USER", user->name) &&
                 set_variable("LOGNAME", user->name);

@@ -4,11 +4,14 @@
  */
 #pragma once
 
+#include "netns-setup/workload/paths.h"
 #include "netns-setup/workload/user.h"
 
+#include <jansson.h>
+
 struct user_command {
-    const char *const *argv; /* ends in NULL; argv[0] is looked up in `search_path` */
-    const char *search_path; /* its PATH, from user_command_search_path; NULL for none */
+    const char *const *argv; /* ends in NULL; argv[0] is looked up in its PATH */
+    json_t *variables;       /* from user_command_variables, or NULL */
     /* From user_choose with no name: this process's user or, under sudo, sudo's caller. */
     const struct workload_user *user;
     struct text input;
@@ -38,8 +41,9 @@ MUST_USE bool user_command_run(const struct user_command *command, unsigned time
                                int cancel_fd, struct buffer *output, struct error *error);
 
 /*
- * This process's PATH, less its relative entries and those inside the working directory, such as
- * node_modules/.bin, which a sandbox can write. The latter stay if that directory holds the home
- * directory. The result is from malloc, and NULL if no entry is left.
+ * Changes to this process's environment, as {NAME: VALUE or null}, which keep a command from
+ * loading what a sandbox wrote. PATH, PYTHONPATH and the like lose their entries that pass through
+ * `writable`, or through the working directory unless that holds the home directory. PATH is always
+ * included, and loses its relative entries too. NULL for want of memory.
  */
-MUST_USE char *user_command_search_path(void);
+MUST_USE json_t *user_command_variables(const struct path_list *writable);

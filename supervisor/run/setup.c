@@ -10,6 +10,7 @@
 #include "certs/ca.h"
 #include "netns-setup/gateway/namespace.h"
 #include "supervisor/hold.h"
+#include "supervisor/host/ask_command.h"
 #include "supervisor/host/network.h"
 #include "supervisor/host/secrets.h"
 #include "supervisor/json_util.h"
@@ -232,11 +233,17 @@ static bool fork_children(struct run *run, struct error *error)
     return run->workload != NULL;
 }
 
-static bool open_secrets(struct supervisor *supervisor, struct error *error)
+/* Reads the secrets, and prepares the user's programs that run outside the sandbox. */
+static bool open_secrets_and_commands(struct run *run, struct error *error)
 {
+    struct supervisor *supervisor = &run->supervisor;
+    CLEANUP(path_list_free) struct path_list writable = {0};
+    files_list_writable(run->files, &writable);
     if (policy_secret_count(supervisor->base.policy))
         supervisor->placeholder_key = secrets_placeholder_key(NULL);
-    return renewal_open_base(supervisor, supervisor->base.layers[LAYER_BASE], error);
+    return (!supervisor->ask_command ||
+            ask_command_avoid(supervisor->ask_command, &writable, error)) &&
+           renewal_open_base(supervisor, supervisor->base.layers[LAYER_BASE], &writable, error);
 }
 
 static bool make_sandbox(struct run *run, struct error *error)
@@ -351,7 +358,7 @@ static bool start_sandbox(struct run *run, struct error *error)
 bool setup_before_start(struct run *run, struct error *error)
 {
     run->supervisor.is_run = true;
-    if (!fork_children(run, error) || !open_secrets(&run->supervisor, error) ||
+    if (!fork_children(run, error) || !open_secrets_and_commands(run, error) ||
         !make_sandbox(run, error) || !wire_up(run, error) || !prepare_trust(run, error) ||
         !start_sandbox(run, error) || !control_serve(&run->control, &run->supervisor, NULL, error))
         return false;

@@ -418,12 +418,12 @@ json_t *renewal_save(const struct renewal *renewal)
 }
 
 bool renewal_open_base(struct supervisor *supervisor, struct policy_layer *base,
-                       struct error *error)
+                       const struct path_list *writable, struct error *error)
 {
     const struct settings *settings = supervisor->settings;
     CLEANUP(json_release)
-    json_t *states =
-        renewer_prepare(base->policy, settings->secret_commands, !settings->watches_files, error);
+    json_t *states = renewer_prepare(base->policy, settings->secret_commands,
+                                     !settings->watches_files, writable, error);
     CLEANUP(json_release) json_t *given = states ? renewer_values(states, error) : NULL;
     if (!given || !policy_layer_read_secrets(base, given, error))
         return false;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "ipc/command.h"
+#include "netns-setup/workload/paths.h"
 #include "supervisor/sandbox/layers.h"
 
 struct renewal;
@@ -14,10 +15,10 @@ struct supervisor;
 
 /*
  * Runs the commands of --secret-command, reads the other secrets of `base`, and starts a renewer if
- * any needs one. Blocks, so it is only for start-up.
+ * any needs one. Blocks, so it is only for start-up. `writable` is as for renewer_prepare.
  */
 MUST_USE bool renewal_open_base(struct supervisor *supervisor, struct policy_layer *base,
-                                struct error *error);
+                                const struct path_list *writable, struct error *error);
 /* Gives a sandbox the states that renewal_save returned, or that a new renewer has. */
 MUST_USE bool renewal_restore(struct sandbox *sandbox, json_t *states, struct error *error);
 /* {NAME: STATE}, or NULL for want of memory. */

@@ -132,7 +132,8 @@ static bool load_policy(struct daemon *daemon, struct error *error)
     struct supervisor *supervisor = &daemon->supervisor;
     CLEANUP(policy_layer_release)
     struct policy_layer *base = policy_layer_from_sources(supervisor->settings->sources, error);
-    return base && renewal_open_base(supervisor, base, error) && settle(daemon, error) &&
+    return base && renewal_open_base(supervisor, base, &(struct path_list){0}, error) &&
+           settle(daemon, error) &&
            policy_stack_derive(&supervisor->base, &(struct policy_stack){0}, LAYER_BASE, base,
                                error) &&
            policy_stack_store(&supervisor->base, supervisor->archive, error);

@@ -346,6 +346,14 @@ def test_a_request_that_hides_its_method_is_not_asked_about(postern, world):
     assert not agent.run.find("question") and not origin.requests
 
 
+def test_the_command_finds_no_program_in_a_writable_folder(postern, world):
+    origin = world.origin("new.test")
+    planted = postern.write("project/bin/basename", "#!/bin/sh\necho once", 0o755)
+    run = postern.run(["--write", "project", "--ask-command", program(postern, "basename deny")],
+                      FETCH, env={"PATH": f"{planted.parent}:{postern.env['PATH']}"})
+    assert run.one("answer")["answer"] == "deny" and not origin.requests
+
+
 def test_a_cut_takes_back_a_run_under_an_ask_rule(postern, world):
     world.origin("new.test")
     policy = postern.write("policy.yaml", "ask: [new.test]\n")

@@ -145,6 +145,36 @@ def test_a_program_in_the_working_folder_is_not_found(postern, origin):
     assert keys(origin) == [f"/ {postern.uid}"]
 
 
+@pytest.mark.parametrize("variable, folder", [
+    ("PATH", "project/tools"), ("PATH", "project/link"), ("PATH", "lasting/tools"),
+    ("PYTHONPATH", "project/tools"),
+])
+def test_a_command_loads_nothing_from_a_writable_folder(postern, origin, variable, folder):
+    postern.direct("mkdir -p project/src elsewhere; ln -s ../elsewhere project/link")
+    for place in ("project/tools", "lasting/tools", "elsewhere"):
+        postern.write(f"{place}/id", "#!/bin/sh\necho planted", 0o755)
+        postern.write(f"{place}/sitecustomize.py", "print('planted', end='')")
+    flags = ["--write", "..", "--home", "~/lasting", *command("/usr/bin/python3 -c ''; id -u")]
+    postern.run(flags, f"{CURL} https://api.test/refuse; {CURL} https://api.test/",
+                cwd=postern.home / "project/src",
+                env={variable: f"{postern.home / folder}:{postern.env['PATH']}"})
+    assert keys(origin) == [str(postern.uid)] * 2
+
+
+def test_a_file_in_a_writable_folder_is_not_followed(postern, origin):
+    key, other = postern.write("project/key", "value-1"), postern.write("other", "unrelated")
+    policy = postern.write("policy.yaml", json.dumps(
+        {"allow": ["api.test"], "secrets": {"TOKEN": {"from": f"file:{key}", "to": "api.test"}}}))
+    run = postern.start(["--policy", policy, "--write", "."],
+                        f"echo ready; read line; ln -s {other} key; {ON_DEMAND}", cwd=key.parent)
+    run.wait_for_output("ready")
+    key.unlink()
+    run.send("\n")
+    fetch(run, "refuse"), fetch(run)
+    assert key.is_symlink() and keys(origin) == ["value-1"] * 2
+    assert "keeps its first value" in run.wait().stderr
+
+
 @pytest.mark.only_as("root")
 def test_under_sudo_the_command_runs_as_the_user_who_called_sudo(postern, origin):
     postern.run(command("echo uid-$(id -u)"), f"{CURL} https://api.test/refuse https://api.test/",

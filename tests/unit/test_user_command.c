@@ -9,9 +9,8 @@ static const char *run(const char *script, int cancel_fd, unsigned timeout_ms)
 {
     static struct error result;
     CLEANUP(buffer_free) struct buffer output = BUFFER(101);
-    const struct user_command command = {(const char *[]){"sh", "-c", script, NULL},
-                                         "/usr/bin:/bin", &(struct workload_user){0}, TEXT("input"),
-                                         false};
+    const struct user_command command = {(const char *[]){"sh", "-c", script, NULL}, NULL,
+                                         &(struct workload_user){0}, TEXT("input"), false};
     if (user_command_run(&command, timeout_ms, cancel_fd, &output, &result))
         error_set(&result, "%s", buffer_string(&output));
     return result.message;
