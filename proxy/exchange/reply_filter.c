@@ -221,12 +221,24 @@ static bool start_decoder(struct reply_filter *filter, struct message *response,
     return true;
 }
 
+/* Some origins send a range with the status 200. */
+static bool is_range(const struct reply_filter *filter, const struct message *response,
+                     const struct field *header)
+{
+    struct content_range received;
+    /* Some APIs count rows or items with these headers. */
+    if (response->status == 206)
+        return !header || filter->margin || counts_bytes(header->value);
+    return response->status == 200 && filter->margin && header && counts_bytes(header->value) &&
+           !(content_range_parse(header->value, &received) && received.first == 0 &&
+             received.last + 1 == received.total);
+}
+
 static bool start_cut(struct reply_filter *filter, struct message *response, struct error *error)
 {
     const struct field *header = message_find(response, TEXT("content-range"));
     struct content_range received, kept;
-    /* Some APIs count rows or items with these headers. */
-    if (response->status != 206 || (header && !filter->margin && !counts_bytes(header->value)))
+    if (!is_range(filter, response, header))
         return true;
     if (!filter->margin || !header || !content_range_parse(header->value, &received))
         return refuse(filter, "it is not the range that was asked for", error);

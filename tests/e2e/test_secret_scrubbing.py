@@ -156,6 +156,22 @@ def test_a_streamed_event_is_not_held_back(postern, world, kind, event):
     seen.set()
 
 
+def test_a_range_with_the_status_200_is_cut_too(postern, world):
+    content = f"{'a' * 200}{VALUE}{'z' * 200}"
+
+    def serve(asked):
+        first, last = map(int, asked.headers["Range"][6:].split("-"))
+        part = content[first:last + 1]
+        asked.reply(part.encode(), 200, {
+            "content-range": f"bytes {first}-{first + len(part) - 1}/{len(content)}"})
+
+    world.origin("api.test", {"/": serve})
+    ends = [*range(140, 210, 10), 420]
+    run = postern.run(FLAGS, "; ".join(f"{CURL} -r 0-{end} https://api.test/; echo"
+                                       for end in ends), env=ENV)
+    assert run.stdout.split() == [content.replace(VALUE, MASK)[:end + 1] for end in ends]
+
+
 def test_a_stream_is_searched_for_values_from_before_and_after_a_rotation(postern, world):
     values = [VALUE, "second-77d1", "third-90c2"]
     rotated = threading.Event()
