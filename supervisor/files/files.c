@@ -153,26 +153,34 @@ bool files_probe_git(struct error *error)
            error_remedy(error, "without git there, a repository's .git is read-only in a run");
 }
 
-/* Whether the run protects `path`, or a folder above it, and that has not been replaced. */
+/* Whether the run protects `path`, or a folder above it, that has been neither replaced nor
+ * made writable in part. */
 static bool guards(const struct manifest *manifest, const char *path)
 {
     const char *protected = path_list_containing(&manifest->lists[MANIFEST_PROTECTED], path);
+    const struct path_list *writable = &manifest->lists[MANIFEST_WRITE];
+    for (size_t i = 0; protected && i < writable->count; i++)
+        if (path_within(writable->items[i], protected) && path_within(path, writable->items[i]))
+            return false;
     return protected && manifest_is_unchanged(manifest, protected);
 }
 
 /*
  * Whether a run that is still going can have made or changed `path`. The import
- * must not run git in a folder that a command can write.
+ * must not run git in a folder that a command can write. Sets *is_named if the user gave that run
+ * the path itself with --write.
  */
-static bool is_open_to_another_run(const struct manifest *own, const char *path)
+static bool is_open_to_another_run(const struct manifest *own, const char *path, bool *is_named)
 {
     CLEANUP(path_list_free) struct path_list dirs = {0};
     path_list_add_matches(&dirs, own->state.text, "files/*");
     for (size_t i = 0; i < dirs.count; i++) {
         CLEANUP(manifest_close) struct manifest other = {.lock = -1};
         if (manifest_read(&other, dirs.items[i]) && !manifest_is_marked(&other, "searched") &&
-            path_list_containing(&other.lists[MANIFEST_WRITE], path) && !guards(&other, path))
+            path_list_containing(&other.lists[MANIFEST_WRITE], path) && !guards(&other, path)) {
+            *is_named = manifest_has(&other, MANIFEST_WRITE, path);
             return true;
+        }
     }
     return dirs.failed;
 }
@@ -185,9 +193,11 @@ static bool add_repository(struct files *files, const char *top, struct buffer *
     if (manifest_has(&files->manifest, MANIFEST_WRITE, dot_git.text) ||
         manifest_has(&files->manifest, MANIFEST_WORK_TREE, top))
         return true;
-    if (is_open_to_another_run(&files->manifest, dot_git.text)) {
+    bool is_named = false;
+    if (is_open_to_another_run(&files->manifest, dot_git.text, &is_named)) {
         warn_user("%s is read-only, because another run can write to it", dot_git.text);
-        return true;
+        /* Any other is set aside when that run ends, and its settings may be an attacker's. */
+        return !is_named || git_private_watch(&files->manifest, top, error);
     }
     if (path_list_containing(&files->layout.named[FILE_READ], dot_git.text) &&
         !(mount && mount->kind == VIEW_WRITE))
@@ -398,6 +408,17 @@ bool files_prepare(struct files **prepared, const struct files_run *run, struct 
                   "with --write to allow changes to those too",
                   files->linked.items[0], files->linked.count > 1 ? ", among others," : "");
     return files->manifest_saved;
+}
+
+bool files_hide_in_git(struct files *files, const char *const *hidden, struct error *error)
+{
+    if (!files || !files->manifest.lists[MANIFEST_GIT_DIR].count)
+        return true;
+    CLEANUP(ids_restore) struct saved_ids ids = {0};
+    bool done = ids_take(&ids, &files->user, error);
+    for (; done && *hidden; hidden++)
+        done = git_private_hide(&files->manifest, &files->layout.view, *hidden, error);
+    return done && (!files->layout.view.failed || error_memory(error));
 }
 
 const struct file_view *files_view(const struct files *files)

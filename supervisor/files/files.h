@@ -28,6 +28,9 @@ struct files_run {
  * names no path. Call files_finish even after a failure.
  */
 MUST_USE bool files_prepare(struct files **files, const struct files_run *run, struct error *error);
+/* Call with all the paths that the run hides, which end in NULL. Takes NULL for `files`. */
+MUST_USE bool files_hide_in_git(struct files *files, const char *const *hidden,
+                                struct error *error);
 /* Has the manifest written to disk by a thread. Call after forking the workload. Takes NULL. */
 void files_sync(const struct files *files);
 /* NULL unless the system is to be read-only. Takes NULL. */

@@ -572,6 +572,18 @@ static void add_if_absent(const struct import *import, const struct git_entry *e
     }
 }
 
+/* `git sparse-checkout disable` leaves the file of patterns, so the setting is read too. */
+static bool is_sparse_checkout(const struct import *import)
+{
+    CLEANUP(buffer_free) struct buffer value = BUFFER(64);
+    const struct git_call call = {.git_dir = import->git_dir, .output = &value};
+    struct error unset;
+    return tree_exists(path_in(import->git_dir, "info/sparse-checkout").text) &&
+           git_run(import->manifest, &call, GIT_WORDS("config", "--bool", "core.sparseCheckout"),
+                   &unset) &&
+           text_starts(buffer_text(&value), TEXT("true"));
+}
+
 static bool index_is_untouched(const struct import *import)
 {
     struct stat start = {0}, run;
@@ -596,7 +608,7 @@ static bool import_index(struct import *import)
     CLEANUP(buffer_free) struct buffer wanted = BUFFER(GIT_OUTPUT_MAX);
     CLEANUP(buffer_free) struct buffer records = BUFFER(GIT_OUTPUT_MAX);
     CLEANUP(buffer_free) struct buffer absent = BUFFER(GIT_OUTPUT_MAX);
-    bool is_sparse = tree_exists(path_in(import->git_dir, "info/sparse-checkout").text);
+    bool is_sparse = is_sparse_checkout(import);
     struct path kept = path_in(import->dir.text, "index");
     const struct git_call of_start = {.git_dir = import->git_dir, .index = kept.text};
     const struct git_call of_run = {.git_dir = import->export_dir.text, .untrusted = true};

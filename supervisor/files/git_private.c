@@ -321,24 +321,25 @@ static bool copy_user_excludes(const struct manifest *manifest, const struct rep
            tree_append(path_in(private_dir, "config").text, buffer_text(&setting));
 }
 
-/* The real git folder is in view as `host`, so what is hidden in it must be hidden there too. */
-static bool hide_in_host_dir(const struct manifest *manifest, struct file_view *view,
-                             const struct repository *repository, const char *dir,
-                             struct error *error)
+bool git_private_hide(const struct manifest *manifest, struct file_view *view, const char *hidden,
+                      struct error *error)
 {
-    const struct path_list *hidden = &manifest->lists[MANIFEST_SKIPPED];
-    for (size_t i = 0; i < hidden->count; i++) {
-        const char *below = path_within(hidden->items[i], repository->common_dir.text);
-        struct stat status;
-        if (!below || lstat(hidden->items[i], &status) != 0)
+    struct path real;
+    struct stat status;
+    if (!realpath(hidden, real.text) || lstat(real.text, &status) != 0)
+        return true;
+    bool is_dir = S_ISDIR(status.st_mode);
+    struct path path, empty = path_in(manifest->dir.text, is_dir ? "empty-dir" : "empty-file");
+    for (size_t i = 0; i < manifest->lists[MANIFEST_GIT_DIR].count; i++) {
+        const char *below = path_within(real.text, manifest->lists[MANIFEST_COMMON_DIR].items[i]);
+        if (!below)
             continue;
-        bool is_dir = S_ISDIR(status.st_mode);
-        struct path path, empty = path_in(dir, is_dir ? "empty-dir" : "empty-file");
-        if (!path_format(&path, error, "%s/host%s", repository->git_dir.text, below))
+        if (!path_format(&path, error, "%s/host%s", manifest->lists[MANIFEST_GIT_DIR].items[i],
+                         below))
             return false;
         if (is_dir ? mkdir(empty.text, 0555) != 0 && errno != EEXIST
                    : !tree_append(empty.text, TEXT("")))
-            return error_system(error, "cannot write in %s", dir);
+            return error_system(error, "cannot write in %s", manifest->dir.text);
         file_view_add(view, VIEW_READ, path.text, empty.text);
     }
     return true;
@@ -373,7 +374,7 @@ static bool make_private(struct manifest *manifest, struct file_view *view,
     if (!path_list_containing(&manifest->lists[MANIFEST_WRITE], repository->top) &&
         tree_exists(modules.text))
         file_view_add(view, VIEW_READ, modules.text, NULL);
-    return hide_in_host_dir(manifest, view, repository, dir.text, error);
+    return true;
 }
 
 /* Without git, nothing could be imported, and the git folder stays read-only. */

@@ -30,3 +30,7 @@ MUST_USE bool git_private_add(struct manifest *manifest, struct file_view *view,
 void git_private_identity(const struct manifest *manifest, struct buffer *identity);
 /* For a repository that stays read-only: only watches what its settings name, such as hooks. */
 MUST_USE bool git_private_watch(struct manifest *manifest, const char *top, struct error *error);
+/* Each real git folder is in view as `host`, so a path that is hidden in one is hidden there too.
+ */
+MUST_USE bool git_private_hide(const struct manifest *manifest, struct file_view *view,
+                               const char *hidden, struct error *error);

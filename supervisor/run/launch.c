@@ -162,6 +162,8 @@ struct workload *launch_prepare(const struct run_settings *settings,
         error_memory(error);
         return NULL;
     }
+    if (!files_hide_in_git(*files, spec.hidden, error))
+        return NULL;
     struct workload *workload =
         workload_prepare(supervisor->loop, &spec, hooks.ended, hooks.owner, error);
     files_sync(*files);

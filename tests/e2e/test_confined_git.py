@@ -409,3 +409,40 @@ def test_edits_that_an_unfinished_operation_put_away_become_a_stash(postern, ope
         git switch -q main; echo b > top; git commit -qam b; echo edited > src/a""")
     assert "git stash pop" in project.inside(f"! git {operation} --autostash side").stderr
     assert project.outside("git reset -q --hard; git stash pop -q; cat src/a") == "edited"
+
+
+@only_user
+def test_a_secrets_file_in_the_git_folder_is_hidden_by_every_path(postern):
+    project = Project(postern, "echo hush-hush > .git/token")
+    policy = postern.write("policy.yaml", "secrets: {TOKEN: {to: [api.test], "
+                                          f"from: 'file:{project.path}/.git/token'}}}}")
+    run = project.inside("test -e .git/host/token; grep -rs hush .git || true",
+                         f"--write . --policy {policy}")
+    assert run.stdout == ""
+
+
+@only_user
+def test_a_checkout_that_is_no_longer_sparse_gets_no_flag_that_hides_changes(postern):
+    project = Project(postern, "git sparse-checkout set src; git sparse-checkout disable")
+    project.inside("echo two > top; git commit -qam second; rm top")
+    project.inside("echo planted > top")
+    assert project.outside("git status -s") == "M top"
+
+
+@only_user
+def test_hooks_are_guarded_in_a_repository_that_another_run_can_write(postern):
+    project = Project(postern, "git config core.hooksPath hk")
+    other = project.pause("", "--write . --write .git")
+    run = project.inside(f"mkdir hk; echo '{PAYLOAD}' > hk/pre-commit; chmod +x hk/pre-commit")
+    assert "another run can write to it" in run.stderr and project.set_aside() == ["hk"]
+    resume(other)
+
+
+@only_user
+def test_a_repository_in_a_writable_part_of_a_protected_folder_is_open_to_its_run(postern):
+    project = Project(postern, "mkdir src/open")
+    other = project.pause("git init -q src/open/x",
+                          "--allow-mounts --write . --read src --write src/open")
+    run = project.inside("true", cwd=project.path / "src/open/x")
+    assert "another run can write to it" in run.stderr
+    resume(other)
