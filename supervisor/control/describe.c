@@ -96,6 +96,10 @@ json_t *describe_soundness(struct sandbox *sandbox, struct error *error)
     }
     CLEANUP(buffer_free) struct buffer findings = BUFFER(FINDINGS_MAX);
     CLEANUP(fd_close) int namespace = sandbox->hooks->open_namespace(sandbox, error);
+    if (!sandbox->gateway) {
+        error_set(error, "%s ended meanwhile", sandbox->name);
+        return NULL;
+    }
     if (namespace < 0 || !gateway_verify(sandbox->gateway, namespace, &findings, error))
         return NULL;
     json_t *lines = json_array();

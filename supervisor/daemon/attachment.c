@@ -50,7 +50,9 @@ static struct path namespace_path(const struct sandbox *sandbox)
 
 int attachment_namespace(const struct sandbox *sandbox, struct error *error)
 {
-    return namespace_open(namespace_path(sandbox).text, error);
+    struct path path = namespace_path(sandbox);
+    BLOCKING_SCOPE;
+    return namespace_open(path.text, error);
 }
 
 /*

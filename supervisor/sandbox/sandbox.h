@@ -35,7 +35,7 @@ struct sandbox_hooks {
     /* Makes these the granted ports. On failure the earlier ones stay. */
     bool (*publish)(struct sandbox *sandbox, const struct published *ports, size_t count,
                     struct error *error);
-    /* Opens its namespace, for `verify` and to find its processes. */
+    /* Opens its namespace, for `verify` and to find its processes. May have a BLOCKING_SCOPE. */
     int (*open_namespace)(const struct sandbox *sandbox, struct error *error);
 };
 

@@ -9,6 +9,7 @@ import pytest
 import lab
 from lab import faults
 from lab.control import ECHO_PORT, Daemon, begin, finish, holder, is_open
+from test_attach import isolated
 from test_control_while_stopped import AS_JOB, stop
 from test_daemon_operation import scrape
 
@@ -67,6 +68,20 @@ def test_cut_acts_while_the_state_folder_is_frozen(postern, disk):
     listed = daemon.call("GET", "/v1/sandboxes")[1]
     assert listed["held"] and {each["name"]: each["cut"] for each in listed["sandboxes"]} == {
         "job": True, "new": True}
+
+
+def test_cut_acts_while_a_namespaces_path_is_slow(postern, world, tmp_path):
+    world.origin("example.test")
+    daemon, target, trace = Daemon(postern, "--log-programs"), isolated(postern), tmp_path / "trace"
+    path = f"/proc/{target.pid}/ns/net"
+    sandbox = daemon.attach("job", "--netns", path, "--allow", "example.test")
+    tracer = world.spawn(["strace", "-f", "-o", trace, "-e", "trace=statfs", "-e",
+                          "inject=statfs:delay_enter=100s", "-p", str(daemon.process.pid)])
+    tracer.wait_for_output("attached")
+    sandbox.run("curl -m 2 https://example.test/")
+    lab.wait_until(lambda: path in trace.read_text(), "the search for the program")
+    daemon("cut", "job")
+    tracer.stop()
 
 
 def test_cut_acts_while_the_log_and_stderr_are_frozen(postern, disk):
