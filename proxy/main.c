@@ -68,11 +68,11 @@ static bool set_policy(struct proxy_process *process, const struct policy_comman
     proxy->http->secrets = secrets;
     /* Verdicts point into the previous policy until each flow has been judged again. */
     struct policy *previous = proxy->policy;
-    proxy->policy = policy;
-    policy = previous;
+    proxy->policy = policy_retain(policy);
     proxy->limits = limits;
     proxy->http->window_bytes_max = proxy->memory.limit / 4;
     flows_rejudge(proxy);
+    policy_release(previous);
     return true;
 }
 

@@ -310,7 +310,7 @@ bool builder_preset(struct policy_builder *builder, struct text preset, struct e
     size_t mark = find_url_mark(preset);
     struct text names = text_head(preset, mark);
     bool has_url = mark < preset.length, is_narrowed = text_has(names, ':');
-    struct preset_file file;
+    struct preset_file file = {0};
     const struct preset_summary *summary = &file.summary;
     if (!preset_file_named(text_split(&names, ':'), &file, error))
         return false;

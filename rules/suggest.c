@@ -24,9 +24,9 @@ static const char *const explanations[REASON_COUNT] = {
     [REASON_CUT] = "the sandbox's network is cut; postern resume restores it",
     [REASON_SECRET_MISPLACED] = "it carries a secret's placeholder where that secret may not go",
     [REASON_OWN_CREDENTIAL] =
-        "it brings a credential of its own to the host of an exclusive secret",
-    [REASON_STALE_PLACEHOLDER] = "it is not one of this sandbox's; remove the client's stored "
-                                 "login, so that it uses the variable",
+        ("this host takes only the secret; use its variable, or set `exclusive: false`"),
+    [REASON_STALE_PLACEHOLDER] = ("it is not one of this sandbox's; remove the client's stored "
+                                  "login, so that it uses the variable"),
     [REASON_LOOP] = "it is one of Postern's own ports",
     [REASON_CLIENT] = "the client's address is outside --clients",
     [REASON_HOST_PORT] = "--host-port allows it",

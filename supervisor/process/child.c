@@ -102,8 +102,8 @@ static void ticket_release(struct ticket *ticket)
 
 static void tickets_abandon(struct list *tickets, bool interrupted)
 {
-    while (!list_empty(tickets)) {
-        struct ticket *ticket = CONTAINER_OF(tickets->next, struct ticket, link);
+    for (struct list *link; (link = list_pop(tickets));) {
+        struct ticket *ticket = CONTAINER_OF(link, struct ticket, link);
         if (ticket->waitgroup)
             ticket->waitgroup->interrupted |= interrupted;
         ticket_release(ticket);

@@ -160,8 +160,8 @@ static void record_queue(struct pending_record *record)
 
 static void queue_next_records(struct sandbox *sandbox)
 {
-    while (!sandbox->between_jobs && !list_empty(&sandbox->next_records))
-        record_queue(CONTAINER_OF(sandbox->next_records.next, struct pending_record, link));
+    for (struct list *link; !sandbox->between_jobs && (link = list_pop(&sandbox->next_records));)
+        record_queue(CONTAINER_OF(link, struct pending_record, link));
 }
 
 void monitoring_record(struct sandbox *sandbox, enum log_event event, json_t *fields,
@@ -251,8 +251,8 @@ static void count_losses(struct sandbox *sandbox, unsigned losses)
         else
             list_append(&given_up, link);
     }
-    while (!list_empty(&given_up))
-        record_finish(CONTAINER_OF(given_up.next, struct pending_record, link), &error);
+    for (struct list *link; (link = list_pop(&given_up));)
+        record_finish(CONTAINER_OF(link, struct pending_record, link), &error);
 }
 
 void monitoring_remove(struct sandbox *sandbox, bool renewing)

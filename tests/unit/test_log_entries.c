@@ -21,8 +21,8 @@ static void what_is_written_is_read_back(UNUSED void **state)
 {
     const struct text path = TEXT("/\"\\\0\n\x1b\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80");
     CLEANUP(buffer_free) struct buffer line = BUFFER(RECORD_LINE_MAX);
-    uint64_t before = clock_wall_ms();
-    struct record written = record_begin(&line, TEXT(""), 1, EVENT_REQUEST, 0);
+    uint64_t now = clock_wall_ms();
+    struct record written = record_begin(&line, TEXT(""), 1, EVENT_REQUEST, now);
     record_string(&written, "decision", "audit");
     record_string(&written, "reason", "no-rule");
     record_number(&written, "port", 443);
@@ -34,7 +34,7 @@ static void what_is_written_is_read_back(UNUSED void **state)
     assert_int_equal(record.decision, DECISION_AUDIT);
     assert_int_equal(record.reason, REASON_NO_RULE);
     assert_int_equal(record.port, 443);
-    assert_in_range(record.time_ms, before, clock_wall_ms());
+    assert_int_equal(record.time_ms, now);
     assert_true(text_equal(record.request.path, path));
 }
 

@@ -3,6 +3,7 @@
 #include "supervisor/process/child.h"
 #include "tests/unit/expect.h"
 
+#include <arpa/inet.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -71,7 +72,7 @@ static struct datagram resized(struct datagram datagram, int by)
 {
     datagram.bytes[datagram.length] = 0;
     datagram.length += (size_t)by;
-    uint32_t length = (uint32_t)(datagram.length - sizeof length);
+    uint32_t length = htonl((uint32_t)(datagram.length - sizeof length));
     memcpy(datagram.bytes, &length, sizeof length);
     return datagram;
 }
