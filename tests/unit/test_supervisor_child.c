@@ -86,7 +86,7 @@ static bool is_killed_for(struct datagram answer, enum answer_mode mode, struct 
     struct program program;
     struct error error;
     struct run run = {0};
-    int script[2];
+    int script[2] = {-1, -1};
     assert_true(program_open(&program, CHILD_NAME, &error) && channel_pair(script, &error));
     assert_int_equal(write(script[0], answer.bytes, answer.length), answer.length);
     run.child = child_start(loop, &program, script[1], &handlers, &run, &error);
