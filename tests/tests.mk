@@ -58,11 +58,14 @@ lint-format:
 	@clang-format --dry-run -Werror $(call find_files,*.[ch])
 
 # `make tidy/base/text.c` checks one file. The product is built first, for its generated headers.
+# TIDY_NODES is how far the static analyser explores each function; this is its own default.
+TIDY_NODES ?= 225000
 lint-tidy: $(TIDY_TARGETS)
 .PHONY: $(TIDY_TARGETS)
 $(TIDY_TARGETS): tidy/%.c: $(OBJECTS)
 	@echo "  TIDY $*.c"
-	@clang-tidy --quiet $*.c -- $(ALL_CPPFLAGS) -std=c11 -fno-caret-diagnostics
+	@clang-tidy --quiet $*.c -- $(ALL_CPPFLAGS) -std=c11 -fno-caret-diagnostics \
+		-Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 
 TYPED_PYTHON = $(filter-out tests/%,$(call find_files,*.py))
 lint-python:
