@@ -43,12 +43,11 @@ void record_add_decision(struct record *record, const struct log_decision *decis
     if (decision->request_id)
         record_number(record, "request", decision->request_id);
     /* Without a decision, no reader counts a redial as another attempt. */
-    if (decision->event != EVENT_REDIAL) {
+    if (decision->event != EVENT_REDIAL)
         record_string(record, "decision",
                       decision->is_deferred ? LOG_DECISION_DEFERRED
                                             : decision_name(decision->verdict.decision));
-        record_string(record, "reason", reason_name(decision->verdict.reason));
-    }
+    record_string(record, "reason", reason_name(decision->verdict.reason));
     add_destination(record, decision);
     record_string(record, "via", decision->via);
     record_string(record, "parent", parent_dial_name(decision->parent));

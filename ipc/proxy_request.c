@@ -93,7 +93,8 @@ static void code_dial(struct codec *codec, struct dial_request *dial)
     codec_bool(codec, &dial->inspected);
     codec_bool(codec, &dial->ech);
     codec_bool(codec, &dial->for_request);
-    codec_bool(codec, &dial->is_redial);
+    codec_bool(codec, &dial->has_passed);
+    codec_bool(codec, &dial->was_denied);
     codec_client_socket(codec, &dial->socket);
 }
 

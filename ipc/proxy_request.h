@@ -71,7 +71,8 @@ struct dial_request {
     struct text sni;
     bool inspected, ech;
     bool for_request; /* a request's record will give the hint */
-    bool is_redial;   /* the flow has a `connect` record that passes */
+    /* The flow has a `connect` record that passes, or one that denies. The like is a `redial`. */
+    bool has_passed, was_denied;
     struct client_socket socket;
 };
 

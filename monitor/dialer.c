@@ -37,7 +37,7 @@ struct dialer {
     struct log_decision record;
     struct policy *policy; /* the one that record.verdict points into */
     char *detail;
-    bool for_request, is_redial, active, logged, owes_reply;
+    bool for_request, has_passed, was_denied, active, logged, owes_reply;
     struct list waiting_link;
     struct deadline deadline, retry;
     double parent_wait_seconds;
@@ -119,7 +119,8 @@ static bool log_record(struct dialer *dialer)
     struct log_decision *record = &dialer->record;
     bool denied = !verdict_passes(record->verdict);
     record->quiet = dialer->for_request || (!denied && !record->detail);
-    record->event = dialer->is_redial && !denied ? EVENT_REDIAL : EVENT_CONNECT;
+    record->event =
+        (denied ? dialer->was_denied : dialer->has_passed) ? EVENT_REDIAL : EVENT_CONNECT;
     dialer->logged = true;
     return monitor_log_decision(dialer->call.sandbox, record);
 }
@@ -647,7 +648,8 @@ bool dialer_serve(struct monitor_sandbox *sandbox, uint32_t id, const struct dia
     dialer->step = begin;
     dialer->purpose = request->purpose;
     dialer->for_request = request->for_request;
-    dialer->is_redial = request->is_redial;
+    dialer->has_passed = request->has_passed;
+    dialer->was_denied = request->was_denied;
     dialer->owes_reply = true;
     dialer->fd = -1;
     dialer->parent_wait_seconds = FIRST_PARENT_WAIT_SECONDS;

@@ -263,7 +263,9 @@ static bool start_cut(struct reply_filter *filter, struct message *response, str
 
 bool reply_filter_start(struct reply_filter *filter, struct message *response, struct error *error)
 {
-    if (response->status == 101 && text_equal_nocase(response->upgrade, TEXT("websocket")))
+    /* Without the handshake of RFC 6455 there are no frames to expect, only bytes. */
+    if (response->status == 101 && text_equal_nocase(response->upgrade, TEXT("websocket")) &&
+        message_find(response, TEXT("sec-websocket-accept")))
         return (filter->websocket = calloc(1, sizeof *filter->websocket)) || error_memory(error);
     const struct field *type = message_find(response, TEXT("content-type"));
     filter->scrubber.eager = response->status == 101 ||

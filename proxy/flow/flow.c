@@ -47,6 +47,7 @@ struct dial {
     uint32_t id; /* while the monitor holds a dialer for it, else 0 */
     int adopted_fd;
     struct deadline deadline;
+    bool was_denied; /* as in its request */
 };
 
 struct proxy *flow_proxy(const struct flow *flow)
@@ -385,6 +386,7 @@ static struct dial *dial_begin(struct flow *flow, enum dial_purpose purpose, int
     *dial = (struct dial){flow, purpose, {.owner = &flow->task}, .adopted_fd = adopted_fd};
     if (monitor_call(&flow->proxy->monitor, &dial->call, request)) {
         dial->id = request->id;
+        dial->was_denied = request->type == REQUEST_DIAL && request->dial.was_denied;
         advance(flow, FLOW_DIALING);
     }
     /* The monitor keeps DIAL_SECONDS itself. This is for one that a disk blocks. */
@@ -399,7 +401,7 @@ struct dial *dial_new(struct flow *flow, enum dial_purpose purpose, bool for_req
         .type = REQUEST_DIAL,
         .dial = {purpose, flow->id, flow->to, flow->notes.via, text_of(flow->claimed_host),
                  flow->notes.inspected, flow->notes.ech, for_request, flow->state >= FLOW_PASSED,
-                 .socket = flow->notes.socket}};
+                 for_request && flow->state == FLOW_DENIED, .socket = flow->notes.socket}};
     return dial_begin(flow, purpose, -1, &request);
 }
 
@@ -442,6 +444,9 @@ static enum dial_state dial_take_failure(struct dial *dial, bool was_sent)
     if (lost_socket || !was_sent)
         return dial_deny(dial, outcome->verdict, outcome->detail);
     advance(flow, FLOW_DENIED);
+    /* A `redial` record counts no attempt, so the request's record must. */
+    if (dial->was_denied)
+        outcome->id = 0;
     /* A reply names no rule, so the message for the client takes it from this side's policy. */
     struct verdict vetted = flow_vet(flow, outcome);
     if (!outcome->error && vetted.reason == outcome->verdict.reason)

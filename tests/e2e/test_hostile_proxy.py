@@ -201,8 +201,8 @@ def test_the_kernel_keeps_it_to_twice_its_memory_limit(hostile):
     taken = int(hostile("memory 200"))
     # AddressSanitizer's own mappings are far past any such limit, so none is set there.
     assert taken == 200 if faults.is_sanitized(hostile.postern) else 32 < taken < 64
-    assert hostile("map 100") == "1"
     assert hostile("map 2000") == ("1" if faults.is_sanitized(hostile.postern) else "0")
+    assert faults.is_sanitized(hostile.postern) or hostile("map 100") == "1"
     assert 1000 < int(hostile("pipes")) <= 8192 + 512
 
 

@@ -91,6 +91,14 @@ while link.request("GET", "/") or (reply := link.getresponse()).status != 200:
     assert run.one("close", flow=flow)["bytes_out"] > 0
 
 
+@pytest.mark.only_as("user")
+def test_each_retry_on_a_refused_flow_counts_once(postern, world):
+    world.resolve("example.test", world.host("", lab.INTERNAL))
+    run = postern.run("--allow example.test", "curl -s 'example.test/[1-3]'")
+    assert run.one("connect", reason="internal") and len(run.find("redial", reason="internal")) == 2
+    assert [record.get("count", 1) for record in run.find("request")] == [0, 1, 1]
+
+
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_queries_headers_and_bodies_are_never_logged(postern, world, scheme):
     origin = world.origin("example.test")

@@ -125,7 +125,8 @@ def test_a_value_cannot_be_fetched_in_ranges(postern, world, version):
 def test_a_value_is_masked_across_websocket_frames(postern, world):
     def frames(asked):
         value = asked.headers["X-Api-Key"].encode()
-        asked.inform(101, {"Connection": "Upgrade", "Upgrade": "websocket"})
+        asked.inform(101, {"Connection": "Upgrade", "Upgrade": "websocket",
+                           "Sec-WebSocket-Accept": "unchecked"})
         for frame in (b"\x01\x07" + value[:7], b"\x89\x00", b"\x80\x0e" + value[7:]):
             asked.peer.sendall(frame)
         return lab.Origin.CLOSE

@@ -134,7 +134,7 @@ static inline bool on_request(void *owner UNUSED, struct channel_message *messag
                        request.response.error ? request.response.error : "");
     } else if (request.type == REQUEST_DIAL) {
         fixture.dials++;
-        INVARIANT(request.dial.is_redial == (flow_log_of(request.dial.flow)->passes > 0));
+        INVARIANT(request.dial.has_passed == (flow_log_of(request.dial.flow)->passes > 0));
         await_answer((struct pending_call){request.id, request.dial.flow, .is_dial = true,
                                            request.dial.purpose == DIAL_VET_ONLY, .passes = true});
     } else if (request.type == REQUEST_CANCEL) {
