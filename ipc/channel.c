@@ -31,6 +31,7 @@ struct channel {
     struct list queue;
     size_t backlog;
     bool dispatching, freed;
+    bool last_had_fds; /* of the datagrams received */
 };
 
 struct queued_datagram {
@@ -251,6 +252,7 @@ static bool receive(struct channel *channel)
                                        .fds = fds,
                                        .fd_count = length > 0 ? take_fds(&header, fds) : 0,
                                        .fds_lost = header.msg_flags & MSG_CTRUNC};
+    channel->last_had_fds = datagram.fd_count > 0;
     channel->dispatching = true;
     bool accepted = length > 0 && !(header.msg_flags & MSG_TRUNC) &&
                     (accepts_fds || !datagram.fds_lost) && dispatch(channel, &datagram);
@@ -269,9 +271,13 @@ static bool receive(struct channel *channel)
     return false;
 }
 
+/* A descriptor ends its datagram, so more may follow it that were sent as one batch. */
 static void on_readable(struct ev_loop *loop UNUSED, ev_io *watcher, int events UNUSED)
 {
-    receive(CONTAINER_OF(watcher, struct channel, reader));
+    struct channel *channel = CONTAINER_OF(watcher, struct channel, reader);
+    for (size_t count = 0; count < CHANNEL_BATCH_MAX; count++)
+        if (!receive(channel) || !channel->last_had_fds)
+            return;
 }
 
 bool channel_receive(struct channel *channel, int timeout_ms)
