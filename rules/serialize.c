@@ -92,6 +92,7 @@ static void add_secret(struct buffer *out, const struct policy *policy,
     add_escaped(out, text_of(image_follow(&secret->location)));
     buffer_add(out, TEXT("\"\n"));
     const struct rule_set *to = image_follow(&secret->to);
+    INVARIANT(to);
     add_rules(out, "    ", "to", (struct rule_merge){.sets = &to, .count = 1});
     if (secret->prefix)
         buffer_format(out, "    placeholder: \"%s\"\n",
