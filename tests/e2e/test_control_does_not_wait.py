@@ -72,7 +72,9 @@ def test_cut_acts_while_the_state_folder_is_frozen(postern, disk):
 
 def test_cut_acts_while_a_namespaces_path_is_slow(postern, world, tmp_path):
     world.origin("example.test")
-    daemon, target, trace = Daemon(postern, "--log-programs"), isolated(postern), tmp_path / "trace"
+    # LeakSanitizer cannot work in a process that is being traced.
+    daemon = Daemon(postern, "--log-programs", env=faults.asan_options("detect_leaks=0"))
+    target, trace = isolated(postern), tmp_path / "trace"
     path = f"/proc/{target.pid}/ns/net"
     sandbox = daemon.attach("job", "--netns", path, "--allow", "example.test")
     tracer = world.spawn(["strace", "-f", "-o", trace, "-e", "trace=statfs", "-e",

@@ -114,7 +114,8 @@ def test_a_crashed_worker_is_replaced_and_the_other_goes_on(postern, world):
     ended, kept = first.hold("echo.test"), second.hold("echo.test")
     address = stand_in(first, "echo.test")
     os.kill(daemon.call("GET", "/v1/status")[1]["workers"][0]["pid"], signal.SIGKILL)
-    assert not is_open(ended) and is_open(kept)
+    lab.wait_until(lambda: not is_open(ended), "the proxy to follow its monitor")
+    assert is_open(kept)
     assert is_open(first.hold(address))
     assert daemon.show("first")["flows_open"] == 1
     daemon.process.wait_for_output("a monitor process ended")

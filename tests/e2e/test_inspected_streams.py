@@ -225,7 +225,10 @@ def test_memory_stays_flat_behind_a_slow_reader(postern, pairing, origin, curl, 
     run.send()
     run.wait_for(lambda: str(size) in run.stdout or run.stderr, "the transfer", timeout=500)
     assert str(size) in run.stdout
-    assert peak_kib(worker) - before < 8 * 1024
+    # On a busy machine the origin can seem far away, and its window then grows, to at most 16 MiB.
+    # The buffer for it doubles.
+    window = 2 * 16 if (pairing.origin, direction) == ("2", "download") else 0
+    assert peak_kib(worker) - before < (8 + window) * 1024
 
 
 def peak_kib(pid):
