@@ -12,7 +12,7 @@ from lab.talk import request, start_tls, statuses, talk
 
 pytestmark = pytest.mark.only_as("user")
 
-VALUE = "real-4f9a1c7e52d08b36"
+VALUE = "real-7b03e5a9c1d4f268"
 GIT = {f"GIT_{who}_{what}": "lab@lab.test" for who in ("AUTHOR", "COMMITTER")
        for what in ("NAME", "EMAIL")}
 LARGE = "head -c 40M /dev/zero >large && git -c core.compression=0 add large"
