@@ -58,6 +58,7 @@ static void sandbox_free(struct monitor_sandbox *sandbox)
     task_cancel(&sandbox->log_window);
     sandbox_log_free(&sandbox->log);
     dns_cache_free(&sandbox->dns_cache);
+    free(sandbox->dns_attempts);
     fake_ips_free(&sandbox->fake_ips);
     policy_release(sandbox->policy);
     if (sandbox->saved_ledger)

@@ -150,6 +150,9 @@ void requests_detach_proxy(struct monitor_sandbox *sandbox)
     asking_end_approvals(&sandbox->asking);
     hashmap_free(&sandbox->dialers, NULL);
     programs_clear(&sandbox->programs);
-    free(sandbox->dns_attempts);
-    sandbox->dns_attempts = NULL;
+    /* A cut replaces the proxy, and a query that it left unanswered is resent to the next one. */
+    if (!sandbox->cut) {
+        free(sandbox->dns_attempts);
+        sandbox->dns_attempts = NULL;
+    }
 }

@@ -31,10 +31,16 @@ def pytest_xdist_setupnodes(specs):
         spec.python = shlex.join([sys.executable, "-I", seal.__file__, sys.executable])
 
 
+def pytest_addoption(parser):
+    parser.addoption("--once", action="store_true",
+                     help="run a test that is for both root and a user only as the user")
+
+
 def pytest_generate_tests(metafunc):
     if "postern" in metafunc.fixturenames:
         only = metafunc.definition.get_closest_marker("only_as")
-        metafunc.parametrize("postern", only.args if only else ["root", "user"], indirect=True)
+        users = ["user"] if metafunc.config.getoption("--once") else ["root", "user"]
+        metafunc.parametrize("postern", only.args if only else users, indirect=True)
 
 
 @pytest.fixture

@@ -49,7 +49,7 @@ static void on_measure(struct ev_loop *loop, ev_timer *timer, int events UNUSED)
         uint64_t held = measure_socket(conn, must_shrink);
         is_stalled |= conn->blocked || conn->paused;
         count++;
-        if (held > SMALL_BUFFER && memory->socket_buffers / 2 > memory->limit)
+        if (held > SMALL_BUFFER && (memory->socket_buffers + held) / 2 > memory->limit)
             conn_fail(conn);
         else
             memory->socket_buffers += held;

@@ -149,7 +149,8 @@ input()""")
             listed = subprocess.check_output(["ss", "-Htm", "dport = 7001"], text=True)
             return sum(map(int, re.findall(r"skmem:\(r(\d+)", listed)))
 
-        lab.wait_until(lambda: MIB < queued() <= 32 * MIB, "buffers within twice the limit")
+        most = 32 * MIB + 30 * 64 * 1024  # a connection that holds under 64 KiB is never reset
+        lab.wait_until(lambda: MIB < queued() <= most, "buffers within twice the limit")
 
 
 def test_past_its_memory_limit_new_work_is_refused(postern, world):
