@@ -262,8 +262,14 @@ void dns_udp_receive(struct proxy *proxy, int fd)
 
 void dns_udp_drop(struct proxy *proxy)
 {
-    LIST_EACH (link, &proxy->dns_queries)
-        udp_query_free(CONTAINER_OF(link, struct udp_query, link));
+    /* With no answer, the client would wait for seconds and then ask again. */
+    LIST_EACH (link, &proxy->dns_queries) {
+        struct udp_query *udp = CONTAINER_OF(link, struct udp_query, link);
+        CLEANUP(buffer_free) struct buffer answer = BUFFER(DNS_ANSWER_MAX);
+        dns_write_empty(&answer, &udp->query.query, DNS_SERVFAIL);
+        udp_reply(udp, &answer);
+        udp_query_free(udp);
+    }
 }
 
 static enum parse_result tcp_read_query(struct flow *flow, struct client_query *asked)
