@@ -4,7 +4,7 @@
 VERSION := 0.1.0
 FOLDERS := base rules certs audit wire ipc netns-setup monitor proxy supervisor cli
 PACKAGES := libssl libcrypto libcares libnftnl libmnl libnghttp2 yaml-0.1 jansson libpsl \
-	libidn2 libseccomp libzstd
+	libidn2 libseccomp libzstd nettle
 PKG_CONFIG ?= pkg-config
 
 ifdef SANITIZE
@@ -23,28 +23,36 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wundef -Wstrict-prototypes 
 	-Wmissing-prototypes -Wimplicit-fallthrough -Wpointer-arith -Wno-format-truncation \
 	-Wno-unknown-warning-option -Werror
 # libev's macros treat one kind of watcher as another.
-HARDENING := -fno-strict-aliasing -fPIE -fstack-protector-strong -fstack-clash-protection
+HARDENING := -fno-strict-aliasing -fPIC -fvisibility=hidden -fstack-protector-strong \
+	-fstack-clash-protection
 ALL_CPPFLAGS := -I. -I$(BUILD)/generated -D_GNU_SOURCE -DPOSTERN_VERSION='"$(VERSION)"' \
 	$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null) $(CPPFLAGS)
 ALL_CFLAGS = -std=c11 $(WARNINGS) $(HARDENING) $(VARIANT) $(CFLAGS)
-ALL_LDFLAGS = -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
+LINK_FLAGS = -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
+ALL_LDFLAGS = -pie $(LINK_FLAGS)
 LIBRARIES = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lev -lz -lm -pthread
 
 SOURCES := $(sort $(wildcard $(FOLDERS:%=%/*.c) $(FOLDERS:%=%/*/*.c)))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 ARCHIVE := $(BUILD)/libpostern.a
+# What `postern` looks for in its own folder.
+COMPANIONS := postern-monitor postern-proxy postern-certs.so
 
 .PHONY: all clean
 .DELETE_ON_ERROR:
 all: $(BUILD)/postern
 
 # Each takes from the archive, and from the libraries, only what it uses.
-$(BUILD)/postern: $(BUILD)/cli/main.o | $(BUILD)/postern-monitor $(BUILD)/postern-proxy
+$(BUILD)/postern: $(BUILD)/cli/main.o | $(COMPANIONS:%=$(BUILD)/%)
 $(BUILD)/postern-monitor: $(BUILD)/monitor/main.o
 $(BUILD)/postern-proxy: $(BUILD)/proxy/main.o
 $(BUILD)/postern $(BUILD)/postern-monitor $(BUILD)/postern-proxy: $(ARCHIVE)
 	@echo "  LINK $@"
 	@$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@ $(filter %.o,$^) $(ARCHIVE) $(LIBRARIES)
+
+$(BUILD)/postern-certs.so: $(BUILD)/certs/module.o $(ARCHIVE)
+	@echo "  LINK $@"
+	@$(CC) $(ALL_CFLAGS) -shared $(LINK_FLAGS) -o $@ $^ $(LIBRARIES)
 
 $(ARCHIVE): $(filter-out %/main.o,$(OBJECTS))
 	@rm -f $@

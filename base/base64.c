@@ -1,15 +1,14 @@
 #include "base/base64.h"
 
-#include <openssl/evp.h>
-#include <string.h>
+#include <nettle/base64.h>
 
 void base64_encode(struct buffer *out, struct text bytes)
 {
-    size_t length = (bytes.length + 2) / 3 * 4;
-    char *space = buffer_reserve(out, length + 1);
+    size_t length = BASE64_ENCODE_RAW_LENGTH(bytes.length);
+    char *space = buffer_reserve(out, length);
     if (!space)
         return;
-    EVP_EncodeBlock((uint8_t *)space, (const uint8_t *)bytes.data, (int)bytes.length);
+    base64_encode_raw(space, bytes.length, (const uint8_t *)bytes.data);
     buffer_commit(out, length);
 }
 
@@ -18,16 +17,16 @@ bool base64_decode(struct buffer *out, struct text encoded)
     size_t before = buffer_length(out);
     for (int i = 0; i < 2 && text_ends(encoded, TEXT("=")); i++)
         encoded.length--;
-    for (; encoded.length; encoded = text_skip(encoded, 4)) {
-        struct text digits = text_head(encoded, 4);
-        uint8_t group[4] = {'A', 'A', 'A', 'A'};
-        uint8_t bytes[3];
-        memcpy(group, digits.data, digits.length);
-        if (digits.length == 1 || text_has(digits, '=') || EVP_DecodeBlock(bytes, group, 4) != 3) {
-            buffer_truncate(out, before);
-            return false;
-        }
-        buffer_add(out, (struct text){(const char *)bytes, digits.length - 1});
+    struct base64_decode_ctx context;
+    base64_decode_init(&context);
+    for (size_t i = 0; i < encoded.length; i++) {
+        uint8_t byte;
+        if (base64_decode_single(&context, &byte, encoded.data[i]) == 1)
+            buffer_add_byte(out, (char)byte);
     }
-    return !out->failed;
+    /* The result is short if any character was not a digit, white space included. */
+    if (encoded.length % 4 != 1 && buffer_length(out) - before == encoded.length * 3 / 4)
+        return !out->failed;
+    buffer_truncate(out, before);
+    return false;
 }

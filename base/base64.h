@@ -1,4 +1,4 @@
-/* Base64 (RFC 4648 section 4), as Basic authentication uses it. Needs libcrypto. */
+/* Base64 (RFC 4648 section 4), as Basic authentication uses it. */
 #pragma once
 
 #include "base/buffer.h"

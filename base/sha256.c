@@ -1,22 +1,26 @@
-/* The EVP interface would first load OpenSSL's providers, which costs every run milliseconds. */
-#define OPENSSL_SUPPRESS_DEPRECATED
-
 #include "base/sha256.h"
 
-#include <openssl/sha.h>
+#include <nettle/base16.h>
+#include <nettle/sha2.h>
+#include <nettle/version.h>
 
-static const char hex_digits[] = "0123456789abcdef";
+void sha256_sum(struct text content, uint8_t sum[SHA256_SIZE])
+{
+    struct sha256_ctx context;
+    sha256_init(&context);
+    sha256_update(&context, content.length, (const uint8_t *)content.data);
+#if NETTLE_VERSION_MAJOR >= 4
+    sha256_digest(&context, sum);
+#else
+    sha256_digest(&context, SHA256_SIZE, sum);
+#endif
+}
 
 struct digest digest_of(struct text content)
 {
-    uint8_t sum[SHA256_DIGEST_LENGTH];
-    SHA256_CTX context;
-    INVARIANT(SHA256_Init(&context) && SHA256_Update(&context, content.data, content.length) &&
-              SHA256_Final(sum, &context));
+    uint8_t sum[SHA256_SIZE];
     struct digest digest = {""};
-    for (size_t i = 0; i < sizeof sum; i++) {
-        digest.hex[2 * i] = hex_digits[sum[i] >> 4];
-        digest.hex[2 * i + 1] = hex_digits[sum[i] & 15];
-    }
+    sha256_sum(content, sum);
+    base16_encode_update(digest.hex, sizeof sum, sum);
     return digest;
 }

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "certs/cert_list.h"
+#include "certs/pem.h"
 #include "certs/tls.h"
 
 #include <errno.h>

@@ -1,5 +1,6 @@
 #include "certs/cert_list.h"
 
+#include "certs/pem.h"
 #include "certs/tls.h"
 
 #include <openssl/err.h>
@@ -69,39 +70,16 @@ static bool add_pem_block(struct buffer *list, struct text block)
     return sound;
 }
 
-/* With any text that follows it, up to the next block. */
-static struct text first_pem_block(struct text pem)
-{
-    return text_head(pem, 1 + text_find_text(text_skip(pem, 1), TEXT("-----BEGIN ")));
-}
-
 /* OpenSSL gets one block at a time, so that a damaged block cannot take the next one with it. */
 size_t cert_list_add_pem(struct buffer *list, struct text pem)
 {
     size_t damaged = 0;
     openssl_begin(OPENSSL_USE_ENCODING);
-    while ((pem = text_skip(pem, text_find_text(pem, PEM_CERTIFICATE_BEGIN))).length) {
-        struct text block = first_pem_block(pem);
+    for (struct text block; pem_next_certificate(&pem, &block);)
         damaged += !add_pem_block(list, block);
-        pem = text_skip(pem, block.length);
-    }
     ERR_clear_error();
     list->failed |= openssl_out_of_memory();
     return damaged;
-}
-
-void cert_list_filter_pem(struct buffer *blocks, struct text pem)
-{
-    const struct text end = TEXT("-----END CERTIFICATE-----");
-    while ((pem = text_skip(pem, text_find_text(pem, PEM_CERTIFICATE_BEGIN))).length) {
-        struct text block = first_pem_block(pem);
-        size_t length = text_find_text(block, end);
-        if (length < block.length) {
-            buffer_add(blocks, text_head(block, length + end.length));
-            buffer_add_byte(blocks, '\n');
-        }
-        pem = text_skip(pem, block.length);
-    }
 }
 
 void cert_list_write_pem(struct text list, struct buffer *pem)

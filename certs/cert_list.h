@@ -7,8 +7,6 @@
 
 #include "base/buffer.h"
 
-#define PEM_CERTIFICATE_BEGIN TEXT("-----BEGIN CERTIFICATE-----")
-
 struct listed_cert {
     struct text der;
     struct text subject; /* within `der`, with its tag and length */
@@ -18,6 +16,4 @@ struct listed_cert {
 MUST_USE bool cert_list_next(struct text *list, struct listed_cert *cert);
 /* Appends the certificates in `pem` and ignores other text. Returns how many were damaged. */
 size_t cert_list_add_pem(struct buffer *list, struct text pem);
-/* Appends the certificate blocks of `pem` undecoded, and no other text, which might be a key. */
-void cert_list_filter_pem(struct buffer *blocks, struct text pem);
 void cert_list_write_pem(struct text list, struct buffer *pem);

@@ -1,5 +1,5 @@
-#include "certs/ca.h"
 #include "cli/command.h"
+#include "supervisor/certs_loader.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,12 +10,13 @@ static int ca_run(const struct arguments *arguments)
     if (strcmp(action, "init") != 0)
         return arguments_misuse(arguments, "\"%s\" is not an action; the only one is init", action);
     struct error error;
-    struct ca *authority = ca_create(folder, &error);
+    const struct certs_module *certs = certs_load(&error);
+    struct ca *authority = certs ? certs->ca_create(folder, &error) : NULL;
     if (!authority) {
         warn_user("%s", error.message);
         return EXIT_FAILURE;
     }
-    ca_free(authority);
+    certs->ca_free(authority);
     warn_user("made a CA, valid for ten years; use it with --ca %s", folder);
     return EXIT_SUCCESS;
 }

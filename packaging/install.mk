@@ -17,7 +17,7 @@ LINKED_FROM_DOCS := LICENSE packaging/alerts.yaml \
 
 # SOURCE:TARGET. In a source that ends in .in, the folders above are filled in.
 INSTALLED_PROGRAMS := \
-	$(foreach name,postern postern-monitor postern-proxy,$(BUILD)/$(name):$(BINDIR)/$(name)) \
+	$(foreach name,postern $(COMPANIONS),$(BUILD)/$(name):$(BINDIR)/$(name)) \
 	$(foreach name,ask-desktop ask-webhook,packaging/$(name):$(DATADIR)/postern/$(name)) \
 	$(BUILD)/postern-cni:$(CNIDIR)/postern-cni
 INSTALLED_DATA := \

@@ -12,14 +12,15 @@ static _Noreturn void ca_helper_main(const struct ca_helper *ca_helper, int ends
 {
     struct error error;
     fd_close(&ends[0]);
-    struct ca *authority = ca_helper->source(ca_helper->folder, &error);
-    bool sent = authority && file_write_fd(ends[1], ca_export(authority));
+    struct ca *authority = ca_helper->source(ca_helper->certs, ca_helper->folder, &error);
+    bool sent = authority && file_write_fd(ends[1], ca_helper->certs->ca_export(authority));
     _exit(sent ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
-void ca_helper_begin(struct ca_helper *ca_helper, authority_source *source, const char *folder)
+void ca_helper_begin(struct ca_helper *ca_helper, const struct certs_module *certs,
+                     authority_source *source, const char *folder)
 {
-    *ca_helper = (struct ca_helper){.source = source, .folder = folder};
+    *ca_helper = (struct ca_helper){.certs = certs, .source = source, .folder = folder};
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return;
@@ -38,8 +39,9 @@ struct ca *ca_helper_finish(struct ca_helper *ca_helper, struct error *error)
 {
     CLEANUP(buffer_wipe) struct buffer exported = BUFFER(CA_EXPORT_MAX);
     bool arrived = ca_helper->pid && file_read_fd(ca_helper->fd, &exported, error);
-    return ca_helper_close(ca_helper) && arrived ? ca_import(buffer_text(&exported), error)
-                                                 : ca_helper->source(ca_helper->folder, error);
+    return ca_helper_close(ca_helper) && arrived
+               ? ca_helper->certs->ca_import(buffer_text(&exported), error)
+               : ca_helper->source(ca_helper->certs, ca_helper->folder, error);
 }
 
 bool ca_helper_close(struct ca_helper *ca_helper)

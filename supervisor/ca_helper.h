@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "certs/ca.h"
+#include "certs/module.h"
 
 #include <sys/types.h>
 
@@ -12,10 +12,12 @@
  * Must be safe to call twice: if it fails in the child, the supervisor calls it again to get the
  * error message.
  */
-typedef struct ca *authority_source(const char *folder, struct error *error);
+typedef struct ca *authority_source(const struct certs_module *certs, const char *folder,
+                                    struct error *error);
 
 /* Start it zeroed. */
 struct ca_helper {
+    const struct certs_module *certs;
     authority_source *source; /* set by ca_helper_begin */
     const char *folder;
     pid_t pid; /* 0 unless the child is running */
@@ -23,7 +25,8 @@ struct ca_helper {
 };
 
 /* `folder` must last until the ca_helper is finished. */
-void ca_helper_begin(struct ca_helper *ca_helper, authority_source *source, const char *folder);
+void ca_helper_begin(struct ca_helper *ca_helper, const struct certs_module *certs,
+                     authority_source *source, const char *folder);
 /* The CA's key is not in this process's memory before this call. NULL on failure. */
 MUST_USE struct ca *ca_helper_finish(struct ca_helper *ca_helper, struct error *error);
 /* Waits for the child, if there is one, and returns whether it exited with status 0. */

@@ -29,6 +29,15 @@ bool path_absolute(struct path *path, const char *given, struct error *error)
     return path_format(path, error, "%s/%s", here.text, given);
 }
 
+bool path_beside_program(struct path *path, const char *name, struct error *error)
+{
+    struct path self = {""};
+    if (readlink("/proc/self/exe", self.text, sizeof self.text - 1) <= 0)
+        return error_system(error, "cannot find Postern's own program in /proc");
+    *strrchr(self.text, '/') = '\0';
+    return path_format(path, error, "%s/%s", self.text, name);
+}
+
 struct path path_parent(const struct path *path)
 {
     struct path parent = *path;

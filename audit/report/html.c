@@ -2,9 +2,10 @@
 
 #include "audit/humanize.h"
 #include "audit/rfc3339.h"
+#include "base/base64.h"
+#include "base/sha256.h"
 
 #include <inttypes.h>
-#include <openssl/evp.h>
 
 #define CHART_HEIGHT 100.0
 
@@ -15,32 +16,31 @@ static const char script[] = {
 #include "report_js.inc"
     0};
 
-struct source_hash {
-    unsigned char base64[48];
-};
-
-static bool hash_source(const char *source, struct source_hash *hash)
+/* As a Content-Security-Policy names an inline script or style. */
+static void add_source_hash(struct buffer *out, const char *source)
 {
-    unsigned char digest[32];
-    return EVP_Digest(source, text_of(source).length, digest, NULL, EVP_sha256(), NULL) &&
-           EVP_EncodeBlock(hash->base64, digest, sizeof digest);
+    uint8_t sum[SHA256_SIZE];
+    sha256_sum(text_of(source), sum);
+    base64_encode(out, (struct text){(const char *)sum, sizeof sum});
 }
 
 static bool write_head(const struct summary *summary, FILE *out)
 {
-    struct source_hash style_hash;
-    struct source_hash script_hash;
-    if (!hash_source(style, &style_hash) || !hash_source(script, &script_hash))
+    CLEANUP(buffer_free) struct buffer style_hash = BUFFER(64), script_hash = BUFFER(64);
+    add_source_hash(&style_hash, style);
+    add_source_hash(&script_hash, script);
+    if (style_hash.failed || script_hash.failed)
         return false;
     (void)fprintf(out,
                   "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
                   "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
-                  "style-src 'sha256-%s'; script-src 'sha256-%s'; base-uri 'none'; "
+                  "style-src 'sha256-%.*s'; script-src 'sha256-%.*s'; base-uri 'none'; "
                   "form-action 'none'\">\n"
                   "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
                   "<title>Postern report</title>\n<style>%s</style>\n"
                   "<header><h1>Postern report</h1><p>%s",
-                  style_hash.base64, script_hash.base64, style,
+                  TEXT_ARGUMENTS(buffer_text(&style_hash)),
+                  TEXT_ARGUMENTS(buffer_text(&script_hash)), style,
                   humanize_count(summary->records, "record").text);
     if (summary->last)
         (void)fprintf(out, ", %.19sZ to %.19sZ", rfc3339_format(summary->first).text,

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "certs/cert_list.h"
+#include "certs/pem.h"
 
 #include <stdlib.h>
 #include <string.h>

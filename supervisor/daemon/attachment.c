@@ -1,7 +1,7 @@
 #include "supervisor/daemon/attachment.h"
 
 #include "base/file.h"
-#include "certs/ca.h"
+#include "certs/module.h"
 #include "netns-setup/gateway/namespace.h"
 #include "netns-setup/gateway/netns_persist.h"
 #include "supervisor/daemon/guest_files.h"
@@ -376,8 +376,9 @@ bool attachments_open(struct attachments *all, struct supervisor *supervisor, co
         return false;
     (void)snprintf(all->boot_id, sizeof all->boot_id, "%.*s",
                    TEXT_ARGUMENTS(text_trim(buffer_text(&boot_id))));
-    return trust_compose(&all->trust, ca_anchor(supervisor->authority),
-                         supervisor->settings->upstream_cas, error);
+    const struct certs_module *certs = supervisor->certs;
+    return certs->trust_compose(&all->trust, certs->ca_anchor(supervisor->authority),
+                                supervisor->settings->upstream_cas, error);
 }
 
 void attachments_close(struct attachments *all)

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "certs/ca_bundle.h"
+#include "certs/trust.h"
 #include "supervisor/cluster/cluster.h"
 #include "supervisor/sandbox/sandbox.h"
 

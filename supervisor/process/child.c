@@ -53,12 +53,9 @@ struct ticket {
 
 bool program_open(struct program *program, const char *name, struct error *error)
 {
-    struct path self = {""}, path;
+    struct path path;
     *program = (struct program){name, -1};
-    if (readlink("/proc/self/exe", self.text, sizeof self.text - 1) <= 0)
-        return error_system(error, "cannot find Postern's own program in /proc");
-    *strrchr(self.text, '/') = '\0';
-    if (!path_format(&path, error, "%s/%s", self.text, name))
+    if (!path_beside_program(&path, name, error))
         return false;
     CLEANUP(fd_close) int fd = open(path.text, O_PATH | O_CLOEXEC);
     if (fd >= 0 && (program->fd = fcntl(fd, F_DUPFD_CLOEXEC, SPAWN_FDS_MAX)) >= 0)

@@ -1,7 +1,7 @@
 /* Turns a run's settings into the workload's protected paths, environment and files. */
 #pragma once
 
-#include "certs/ca_bundle.h"
+#include "certs/trust.h"
 #include "netns-setup/workload/workload.h"
 #include "supervisor/files/files.h"
 #include "supervisor/run/run.h"

@@ -7,8 +7,8 @@
 
 #include "audit/learn/output_file.h"
 #include "audit/state_dir.h"
-#include "certs/ca.h"
 #include "netns-setup/gateway/namespace.h"
+#include "supervisor/certs_loader.h"
 #include "supervisor/hold.h"
 #include "supervisor/host/ask_command.h"
 #include "supervisor/host/network.h"
@@ -206,18 +206,31 @@ static bool claim_name(struct run *run, struct error *error)
     return !chosen;
 }
 
-static struct ca *load_or_make_authority(const char *folder, struct error *error)
+static struct ca *load_or_make_authority(const struct certs_module *certs, const char *folder,
+                                         struct error *error)
 {
-    return folder ? ca_load(folder, error) : ca_make(error);
+    return folder ? certs->ca_load(folder, error) : certs->ca_make(error);
+}
+
+static bool begin_authority(struct run *run, struct error *error)
+{
+    struct supervisor *supervisor = &run->supervisor;
+    const struct settings *settings = supervisor->settings;
+    bool needs_ca = settings->ca_folder || policy_needs_ca(supervisor->base.policy);
+    if ((needs_ca || settings->upstream_cas[0]) && !(supervisor->certs = certs_load(error)))
+        return false;
+    if (needs_ca)
+        ca_helper_begin(&run->ca_helper, supervisor->certs, load_or_make_authority,
+                        settings->ca_folder);
+    return true;
 }
 
 static bool fork_children(struct run *run, struct error *error)
 {
     const struct run_settings *settings = run->settings;
-    if (!supervisor_open(&run->supervisor, 1, error) || !load_policy(run, error))
+    if (!supervisor_open(&run->supervisor, 1, error) || !load_policy(run, error) ||
+        !begin_authority(run, error))
         return false;
-    if (settings->shared.ca_folder || policy_needs_ca(run->supervisor.base.policy))
-        ca_helper_begin(&run->ca_helper, load_or_make_authority, settings->shared.ca_folder);
     if (settings->learn && !(run->learn_target = learn_target_open(settings->learn, error)))
         return false;
     if (!claim_name(run, error) || !open_log(run, error))
@@ -319,15 +332,15 @@ static bool wire_up(struct run *run, struct error *error)
 static bool prepare_trust(struct run *run, struct error *error)
 {
     struct supervisor *supervisor = &run->supervisor;
-    const struct settings *settings = supervisor->settings;
+    const struct certs_module *certs = supervisor->certs;
+    if (!certs)
+        return true;
     if (run->ca_helper.source &&
         !(supervisor->authority = ca_helper_finish(&run->ca_helper, error)))
         return false;
-    run->has_trust = supervisor->authority || settings->upstream_cas[0];
-    struct text anchor = supervisor->authority ? ca_anchor(supervisor->authority) : TEXT("");
-    return !run->has_trust ||
-           (trust_compose(&run->trust, anchor, settings->upstream_cas, error) &&
-            supervisor_set_roots(supervisor, buffer_text(&run->trust.roots), error));
+    struct text anchor = supervisor->authority ? certs->ca_anchor(supervisor->authority) : TEXT("");
+    return certs->trust_compose(&run->trust, anchor, supervisor->settings->upstream_cas, error) &&
+           supervisor_set_roots(supervisor, buffer_text(&run->trust.roots), error);
 }
 
 /*
@@ -364,15 +377,7 @@ bool setup_before_start(struct run *run, struct error *error)
         return false;
     run->started = run->workload_alive;
     return !run->started || launch_start(run->workload, run->settings, run->sandbox,
-                                         run->has_trust ? &run->trust : NULL, error);
-}
-
-/* Without inspection, only an https:// URL that is sent to the explicit proxy needs roots. */
-static bool offer_system_roots(struct supervisor *supervisor, struct error *error)
-{
-    CLEANUP(buffer_free) struct buffer pem = BUFFER(TRUST_BUNDLE_MAX);
-    return trust_gather_system_pem(&pem, error) &&
-           supervisor_set_roots(supervisor, buffer_text(&pem), error);
+                                         run->supervisor.certs ? &run->trust : NULL, error);
 }
 
 void setup_after_start(struct run *run)
@@ -380,7 +385,8 @@ void setup_after_start(struct run *run)
     struct error error;
     trust_free(&run->trust);
     run->trust = (struct trust){0};
-    if (!run->has_trust && !offer_system_roots(&run->supervisor, &error))
+    /* Without inspection, only an https:// URL that is sent to the explicit proxy needs roots. */
+    if (!run->supervisor.certs && !supervisor_load_roots(&run->supervisor, &error))
         warn_nonblock("the explicit proxy cannot fetch https:// URLs: %s", error.message);
     /* A failure is ignored: the note is only for `postern log` without a file. */
     bool noted UNUSED =

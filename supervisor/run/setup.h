@@ -1,7 +1,7 @@
 /* The state of a run, and its set-up. run.c waits for the run's end, and frees the state. */
 #pragma once
 
-#include "certs/ca_bundle.h"
+#include "certs/trust.h"
 #include "supervisor/ca_helper.h"
 #include "supervisor/control/api.h"
 #include "supervisor/run/run.h"
@@ -23,7 +23,7 @@ struct run {
     struct control control;
     struct ca_helper ca_helper;
     struct trust trust;
-    bool has_trust, started, timed_out;
+    bool started, timed_out;
     struct waitgroup drain;
 
     unsigned workload_alive;

@@ -1,7 +1,7 @@
 #include "supervisor/sandbox/proxy_handle.h"
 
 #include "base/tcp.h"
-#include "certs/ca.h"
+#include "certs/module.h"
 #include "rules/gates.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/monitoring.h"
@@ -107,7 +107,8 @@ static void sign_leaf(struct task *task)
             "there is no CA to inspect it with; start again with --inspect or --ca";
     else if (!may_have_leaf(sandbox, request))
         command.leaf.error = "the policy does not inspect that host";
-    else if (ca_sign_leaf(ca, host_text(&request->name), &request->key, time(NULL), &chain, &error))
+    else if (sandbox->supervisor->certs->ca_sign_leaf(ca, host_text(&request->name), &request->key,
+                                                      time(NULL), &chain, &error))
         command.leaf.chain = buffer_text(&chain);
     else
         command.leaf.error = error.message;

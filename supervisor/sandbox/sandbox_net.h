@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "certs/ca_bundle.h"
+#include "certs/trust.h"
 #include "netns-setup/gateway/gateway.h"
 #include "supervisor/sandbox/sandbox.h"
 

@@ -1,8 +1,8 @@
 #include "supervisor/sandbox/supervisor.h"
 
 #include "base/file.h"
-#include "certs/ca.h"
-#include "certs/ca_bundle.h"
+#include "certs/module.h"
+#include "certs/root_files.h"
 #include "ipc/child.h"
 #include "supervisor/host/ask_command.h"
 #include "supervisor/host/network.h"
@@ -115,7 +115,9 @@ bool supervisor_set_roots(struct supervisor *supervisor, struct text roots, stru
 bool supervisor_load_roots(struct supervisor *supervisor, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer roots = BUFFER(TRUST_BUNDLE_MAX);
-    return trust_gather_roots(supervisor->settings->upstream_cas, &roots, error) &&
+    const char *const *extra_files = supervisor->settings->upstream_cas;
+    return (supervisor->certs ? supervisor->certs->trust_gather_roots(extra_files, &roots, error)
+                              : root_files_gather_pem(&roots, error)) &&
            supervisor_set_roots(supervisor, buffer_text(&roots), error);
 }
 
@@ -199,7 +201,8 @@ void supervisor_close(struct supervisor *supervisor)
     parent_free(&supervisor->parent);
     host_network_free(supervisor->network);
     log_file_close(supervisor->log_file);
-    ca_free(supervisor->authority);
+    if (supervisor->authority)
+        supervisor->certs->ca_free(supervisor->authority);
     policy_stack_free(&supervisor->base);
     policy_layer_release(&supervisor->previous_base);
     json_decref(supervisor->variables);

@@ -32,8 +32,9 @@ struct supervisor {
     struct parent_config parent;
     int roots_fd; /* the roots that proxies verify origins by, or -1 */
     struct host_network *network;
-    struct ca *authority;     /* NULL if sandboxes were given no CA to trust */
-    struct policy_stack base; /* the base layer alone */
+    const struct certs_module *certs; /* NULL unless there is a CA, or --upstream-ca */
+    struct ca *authority;             /* NULL if sandboxes were given no CA to trust */
+    struct policy_stack base;         /* the base layer alone */
     struct policy_layer *previous_base;
     json_t *variables; /* {VARIABLE: VALUE} from reloads, which override the environment; or NULL */
     struct renewal *renewal; /* of the base layer's secrets, or NULL */

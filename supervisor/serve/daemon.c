@@ -1,8 +1,8 @@
 #include "supervisor/serve/daemon.h"
 
 #include "audit/state_dir.h"
-#include "certs/ca.h"
 #include "supervisor/ca_helper.h"
+#include "supervisor/certs_loader.h"
 #include "supervisor/control/api.h"
 #include "supervisor/control/metrics_server.h"
 #include "supervisor/daemon/adopt.h"
@@ -139,27 +139,38 @@ static bool load_policy(struct daemon *daemon, struct error *error)
            policy_stack_store(&supervisor->base, supervisor->archive, error);
 }
 
-static struct ca *load_or_create_authority(const char *folder, struct error *error)
+static struct ca *load_given_authority(const struct certs_module *certs, const char *folder,
+                                       struct error *error)
+{
+    return certs->ca_load(folder, error);
+}
+
+static struct ca *load_or_create_authority(const struct certs_module *certs, const char *folder,
+                                           struct error *error)
 {
     struct path certificate;
     if (!path_format(&certificate, error, "%s/" CA_CERTIFICATE_FILE, folder))
         return NULL;
-    return access(certificate.text, F_OK) == 0 ? ca_load(folder, error) : ca_create(folder, error);
+    return (access(certificate.text, F_OK) == 0 ? certs->ca_load : certs->ca_create)(folder, error);
 }
 
 static bool load_authority(struct daemon *daemon, struct error *error)
 {
     struct supervisor *supervisor = &daemon->supervisor;
+    const struct settings *settings = supervisor->settings;
     struct path folder;
     struct ca_helper ca_helper;
-    if (supervisor->settings->ca_folder)
-        ca_helper_begin(&ca_helper, ca_load, supervisor->settings->ca_folder);
-    else if (daemon->state_lock < 0)
+    bool has_ca = settings->ca_folder || daemon->state_lock >= 0;
+    if ((has_ca || settings->upstream_cas[0]) && !(supervisor->certs = certs_load(error)))
+        return false;
+    if (!has_ca)
         return !policy_needs_ca(supervisor->base.policy) ||
                error_set(error,
                          "the policy needs a CA that clients can trust; give --ca or --control");
+    if (settings->ca_folder)
+        ca_helper_begin(&ca_helper, supervisor->certs, load_given_authority, settings->ca_folder);
     else if (path_format(&folder, error, "%s/ca", daemon->state.text))
-        ca_helper_begin(&ca_helper, load_or_create_authority, folder.text);
+        ca_helper_begin(&ca_helper, supervisor->certs, load_or_create_authority, folder.text);
     else
         return false;
     supervisor->authority = ca_helper_finish(&ca_helper, error);

@@ -31,7 +31,7 @@ def images(postern):
     files = with_libraries(postern.binary, "/usr/bin/postern") | roots | {
         "/usr/libexec/cni/postern-cni": built().parent / "static/postern-cni",
         "/usr/share/postern/10-postern.conflist": MANIFESTS / "10-postern.conflist"}
-    for name in ("postern-monitor", "postern-proxy"):
+    for name in ("postern-monitor", "postern-proxy", "postern-certs.so"):
         files |= with_libraries(Path(postern.binary).with_name(name), f"/usr/bin/{name}")
     yield image("localhost/postern:0.1.0", files, ["postern"])
 

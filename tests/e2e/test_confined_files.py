@@ -199,7 +199,8 @@ def test_what_is_renamed_from_another_mount_namespace_is_moved_back(postern):
 def test_postern_itself_cannot_be_replaced_in_a_writable_folder(postern):
     project = Project(postern, f"mkdir bin; cp {postern.binary}* bin")
     project.outside("bin/postern run --write . -- sh -c '! rm bin/postern && ! mv bin b &&"
-                    "! rm bin/postern-proxy && ! rm bin/postern-monitor'")
+                    "! rm bin/postern-proxy && ! rm bin/postern-monitor &&"
+                    "! rm bin/postern-certs.so'")
 
 
 @only_user

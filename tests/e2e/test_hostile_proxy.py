@@ -38,7 +38,7 @@ class Scene:
 
     def __init__(self, postern, world):
         folder = lab.directory("hostile")
-        for program in (postern.binary, postern.binary.with_name("postern-monitor")):
+        for program in postern.binary.parent.glob("postern*"):
             shutil.copy(program, folder)
         shutil.copy(built().parent / "tests/lab/hostile_proxy", folder / "postern-proxy")
         postern.binary, self.postern = folder / "postern", postern

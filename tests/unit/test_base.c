@@ -106,6 +106,8 @@ static void base64_goes_both_ways(void **state UNUSED)
     assert_false(base64_decode(&out, TEXT("Zm9vY")));
     assert_false(base64_decode(&out, TEXT("Zm9v=m9v")));
     assert_false(base64_decode(&out, TEXT("Zm9v!m9v")));
+    assert_false(base64_decode(&out, TEXT("Zm9v Zm8")));
+    assert_false(base64_decode(&out, TEXT("Zm9v\nZ")));
     assert_string_equal(buffer_string(&out), "Zm9vYmE=foobfo");
 }
 

@@ -1,5 +1,6 @@
 /* What origins are verified against, and what a sandbox is given to trust. */
 #include "certs/ca_bundle.h"
+#include "certs/root_files.h"
 #include "tests/unit/certs_fixture.h"
 #include "tests/unit/tls_fixture.h"
 
@@ -63,7 +64,7 @@ static void undecoded_roots_hold_the_certificates_and_no_key(void **state UNUSED
           "sed 's/$/\\r/' two/ca.pem; } > joined");
     setenv("SSL_CERT_FILE", "joined", 1);
     CLEANUP(buffer_free) struct buffer pem = BUFFER(TRUST_BUNDLE_MAX), roots = pem;
-    assert_true(trust_gather_system_pem(&pem, &error));
+    assert_true(root_files_gather_pem(&pem, &error));
     assert_null(strstr(buffer_string(&pem), "PRIVATE KEY"));
     assert_null(strstr(buffer_string(&pem), "password"));
     assert_int_equal(cert_list_add_pem(&roots, buffer_text(&pem)), 0);
