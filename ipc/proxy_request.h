@@ -126,6 +126,8 @@ struct monitor_reply {
     bool has_more_addresses; /* the name has others that passed */
     bool parent_has_credentials;
     struct text records; /* a struct dns_records, for TXT and SRV */
+    /* Not sent. The proxy sets it for a failed dial whose own record counts the attempt. */
+    bool is_counted;
 };
 
 /* Both senders are as channel_end. `fd` is borrowed, and may be -1. */

@@ -510,7 +510,7 @@ void exchange_fail(struct exchange *exchange, const struct monitor_reply *outcom
         exchange_error(exchange, outcome->error, outcome->detail);
     else
         exchange_decide(exchange, (struct decision_made){outcome->verdict, NULL, outcome->detail,
-                                                         403, outcome->id != 0});
+                                                         403, outcome->is_counted});
 }
 
 bool exchange_retry(struct exchange *exchange)

@@ -428,6 +428,7 @@ static enum dial_state dial_deny(struct dial *dial, struct verdict verdict, cons
     record.verdict = dial->call.reply.verdict = verdict;
     record.detail = dial->call.reply.detail = detail;
     record.address = dial->call.reply.address;
+    dial->call.reply.is_counted = true;
     advance(dial->flow, FLOW_DENIED);
     log_and_hold_client(dial->flow, &record);
     return DIAL_FAILED;
@@ -445,8 +446,7 @@ static enum dial_state dial_take_failure(struct dial *dial, bool was_sent)
         return dial_deny(dial, outcome->verdict, outcome->detail);
     advance(flow, FLOW_DENIED);
     /* A `redial` record counts no attempt, so the request's record must. */
-    if (dial->was_denied)
-        outcome->id = 0;
+    outcome->is_counted = !dial->was_denied;
     /* A reply names no rule, so the message for the client takes it from this side's policy. */
     struct verdict vetted = flow_vet(flow, outcome);
     if (!outcome->error && vetted.reason == outcome->verdict.reason)
