@@ -150,7 +150,7 @@ void requests_detach_proxy(struct monitor_sandbox *sandbox)
     asking_end_approvals(&sandbox->asking);
     hashmap_free(&sandbox->dialers, NULL);
     programs_clear(&sandbox->programs);
-    /* A cut replaces the proxy, and a query that it left unanswered is resent to the next one. */
+    /* A cut replaces the proxy. A query that got SERVFAIL from it is resent to the next one. */
     if (!sandbox->cut) {
         free(sandbox->dns_attempts);
         sandbox->dns_attempts = NULL;

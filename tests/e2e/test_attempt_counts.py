@@ -6,6 +6,7 @@ import json
 import pytest
 
 import lab
+from lab.control import Daemon
 
 pytestmark = pytest.mark.only_as("user")
 
@@ -58,6 +59,17 @@ def test_queries_resent_after_servfail_count_once(postern, world):
     policy = postern.write("policy", "version: 1\nallow: [a.test]\ncut_on: [no-rule]\n")
     run = postern.run(["--policy", policy], "dig b.test; curl -s https://a.test/")
     assert run.one("stop")["totals"]["denied_for"] == {"no-rule": 1, "cut": 1}
+
+
+def test_a_query_resent_to_the_next_proxy_of_a_cut_sandbox_counts_once(postern):
+    daemon = Daemon(postern, "--allow", "a.test")
+    sandbox = daemon.attach("job")
+    for _ in range(2):
+        daemon("cut", "job")
+        assert not daemon.process.proxies()
+        assert "status: SERVFAIL" in sandbox.run("dig +tries=1 +qid=7 a.test").stdout
+    daemon("detach", "job")
+    assert daemon.process.one("stop", sandbox="job")["totals"]["denied_for"] == {"cut": 1}
 
 
 def test_an_allowed_look_up_counts_once(postern, world):
