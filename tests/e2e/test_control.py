@@ -163,6 +163,16 @@ def test_cut_closes_every_flow_until_resume(postern, echo):
     assert actions == ["cut", "reload", "resume", "cut"]
 
 
+def test_a_query_that_is_pending_at_a_cut_gets_servfail(postern, world):
+    world.resolve("silent.test", lab.SILENCE)
+    daemon = Daemon(postern, "--allow", "silent.test")
+    client = postern.spawn(daemon.attach("job").inside("dig +tries=1 +time=10 silent.test"))
+    client.wait_for(lambda: "silent.test" in world.dns.names, "the query to reach the resolver")
+    daemon("cut", "job")
+    assert "status: SERVFAIL" in client.wait().stdout
+    assert not daemon.process.one("dns").get("error")  # the look-up itself has not failed
+
+
 def test_cut_holds_when_the_worker_hangs(postern):
     daemon = Daemon(postern, "--allow", ONE, "--workers", "1")
     sandbox = daemon.attach("job")

@@ -1,6 +1,7 @@
 """`run --learn` parses the log in a confined child. test_confine.c shows what that refuses."""
 
 import contextlib
+import fcntl
 import os
 import signal
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 import yaml
 
 import lab
+from lab import faults
 
 
 def confined_reader(run):
@@ -40,6 +42,25 @@ def test_the_log_is_parsed_with_no_privilege_and_a_crash_writes_nothing(postern)
     os.kill(reader, signal.SIGKILL)
     assert run.wait().status == 125 and "nothing was added" in run.stderr
     assert policy.read_text() == "allow: old.test\n"
+
+
+def resource_limits(pid):
+    lines = Path(f"/proc/{pid}/limits").read_text().splitlines()
+    table = {line[:25].strip(): line[25:].split()[:2] for line in lines}
+    return [table[f"Max {name}"] for name in ("address space", "file size", "open files")]
+
+
+def test_the_reader_has_resource_limits_before_it_reads_the_log(postern):
+    """Starts the child as `run` does, but with a pipe for the log, so that it waits for more."""
+    policy = postern.write("policy.yaml", "")
+    reader = postern.spawn(f"exec {postern.binary} learn-child -- {policy} log id 3<{policy}")
+    reader.send("{}\n" * fcntl.fcntl(reader.popen.stdin, fcntl.F_GETPIPE_SZ))  # waits for a read
+    assert lab.proc_status(reader.pid, "Name") == "postern-learn"
+    # Builds for the sanitizers and for coverage set no limits.
+    if faults.is_sanitized(postern) or b".gcda" in postern.binary.read_bytes():
+        assert resource_limits(reader.pid) == resource_limits("self")
+    else:
+        assert resource_limits(reader.pid) == [[str(most)] * 2 for most in (8 << 30, 1 << 30, 12)]
 
 
 @pytest.mark.only_as("user")
