@@ -10,13 +10,13 @@
 
 #include "monitor/happy_eyeballs.h"
 #include "monitor/lookup.h"
+#include "monitor/parent_conn.h"
 #include "wire/http/parent_proxy.h"
 
 #include <errno.h>
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <sys/socket.h>
 
 /* Dialers that one sandbox has under way. Later ones wait. */
@@ -25,7 +25,6 @@
 #define ACTIVE_ASSURED 8
 /* A parent proxy would wait for a silent address for longer than DIAL_SECONDS. */
 #define FIRST_PARENT_WAIT_SECONDS 2
-#define PARENT_REPLY_MAX (16 * 1024)
 #define BACKLOG_RETRY_SECONDS 0.005
 #define SEARCH_POLL_SECONDS 0.002
 
@@ -46,8 +45,7 @@ struct dialer {
     struct dns_result vetted;
     struct happy_eyeballs race;
     int fd;
-    struct socket_watch watch;
-    struct buffer to_parent, from_parent;
+    struct parent_conn parent_conn;
     char strings[]; /* record.via and record.sni */
 };
 
@@ -71,10 +69,8 @@ static void disconnect(struct dialer *dialer)
 {
     lookup_cancel(&dialer->lookup);
     happy_eyeballs_end(&dialer->race);
-    socket_watch_stop(&dialer->watch);
+    parent_conn_reset(&dialer->parent_conn);
     fd_close(&dialer->fd);
-    buffer_wipe(&dialer->to_parent);
-    buffer_free(&dialer->from_parent);
     deadline_stop(&dialer->retry);
 }
 
@@ -257,32 +253,9 @@ static bool pass_socket(struct dialer *dialer)
     return false;
 }
 
-static enum parse_result wait_for_parent(struct dialer *dialer, uint32_t events)
-{
-    return errno == EAGAIN &&
-                   socket_watch_start(&dialer->watch, &dialer->call.sandbox->monitor->sockets,
-                                      dialer->fd, events, &dialer->call.task)
-               ? PARSE_MORE
-               : PARSE_BAD;
-}
-
-/* PARSE_BAD leaves errno set. */
-static enum parse_result send_to_parent(struct dialer *dialer)
-{
-    errno = ENOMEM;
-    while (!dialer->to_parent.failed && buffer_length(&dialer->to_parent)) {
-        struct text bytes = buffer_text(&dialer->to_parent);
-        ssize_t sent = send(dialer->fd, bytes.data, bytes.length, MSG_NOSIGNAL);
-        if (sent < 0)
-            return wait_for_parent(dialer, EPOLLOUT);
-        buffer_consume(&dialer->to_parent, (size_t)sent);
-    }
-    return dialer->to_parent.failed ? PARSE_BAD : PARSE_DONE;
-}
-
 static bool await_line_sent(struct dialer *dialer)
 {
-    enum parse_result result = send_to_parent(dialer);
+    enum parse_result result = parent_conn_send(&dialer->parent_conn, dialer->fd);
     if (result == PARSE_BAD)
         return fail_to_connect(dialer, errno);
     return result == PARSE_DONE && go_to(dialer, pass_socket);
@@ -310,7 +283,6 @@ static bool await_record(struct dialer *dialer)
 static bool log_connection(struct dialer *dialer)
 {
     struct monitor_sandbox *sandbox = dialer->call.sandbox;
-    socket_watch_stop(&dialer->watch);
     deadline_stop(&dialer->retry);
     if (!judge(dialer))
         return give_up(dialer);
@@ -329,24 +301,6 @@ static struct host parent_target(const struct dialer *dialer)
     return target;
 }
 
-/* Takes only the reply's head off the socket, since what follows is the origin's. */
-static enum parse_result read_parent_reply(struct dialer *dialer, unsigned *status)
-{
-    size_t before = buffer_length(&dialer->from_parent), used = 0;
-    size_t room = buffer_room(&dialer->from_parent);
-    char *space = room ? buffer_reserve(&dialer->from_parent, room) : NULL;
-    ssize_t got = space ? recv(dialer->fd, space, room, MSG_PEEK) : 0;
-    if (got <= 0)
-        return got < 0 ? wait_for_parent(dialer, EPOLLIN) : PARSE_BAD;
-    buffer_commit(&dialer->from_parent, (size_t)got);
-    enum parse_result result = parent_parse_reply(buffer_text(&dialer->from_parent), &used, status);
-    size_t wanted = result == PARSE_DONE ? used - before : (size_t)got;
-    if (result == PARSE_BAD || recv(dialer->fd, space, wanted, 0) != (ssize_t)wanted)
-        return PARSE_BAD;
-    errno = EAGAIN;
-    return result == PARSE_DONE ? PARSE_DONE : wait_for_parent(dialer, EPOLLIN);
-}
-
 static bool await_parent_name(struct dialer *dialer);
 
 /* Starts on a new connection to the parent, with the first of the vetted addresses, if any. */
@@ -363,9 +317,9 @@ static bool await_tunnel(struct dialer *dialer)
 {
     struct log_decision *record = &dialer->record;
     unsigned status = 0;
-    enum parse_result result = send_to_parent(dialer);
+    enum parse_result result = parent_conn_send(&dialer->parent_conn, dialer->fd);
     if (result == PARSE_DONE)
-        result = read_parent_reply(dialer, &status);
+        result = parent_conn_read_reply(&dialer->parent_conn, dialer->fd, &status);
     bool has_others = record->parent == PARENT_ADDRESS && dialer->vetted.count > 1;
     if (result == PARSE_DONE) {
         dns_cache_prefer(&dialer->call.sandbox->dns_cache, &record->to.host, &record->address);
@@ -400,7 +354,7 @@ static bool greet_parent(struct dialer *dialer)
     }
     if (!judge(dialer))
         return give_up(dialer);
-    parent_write_connect(&dialer->to_parent, &target, dialer->record.to.port,
+    parent_write_connect(&dialer->parent_conn.out, &target, dialer->record.to.port,
                          network_of(dialer)->parent.authorization);
     deadline_set(&dialer->retry, dialer->parent_wait_seconds);
     return go_to(dialer, await_tunnel);
@@ -653,8 +607,7 @@ bool dialer_serve(struct monitor_sandbox *sandbox, uint32_t id, const struct dia
     dialer->owes_reply = true;
     dialer->fd = -1;
     dialer->parent_wait_seconds = FIRST_PARENT_WAIT_SECONDS;
-    dialer->to_parent = BUFFER(CHANNEL_MESSAGE_MAX);
-    dialer->from_parent = BUFFER(PARENT_REPLY_MAX);
+    parent_conn_init(&dialer->parent_conn, &sandbox->monitor->sockets, &dialer->call.task);
     deadline_init(&dialer->retry, &dialer->call.task);
     deadline_init(&dialer->deadline, &dialer->call.task);
     deadline_set(&dialer->deadline, DIAL_SECONDS);
@@ -678,7 +631,7 @@ bool dialer_send_line(struct monitor_sandbox *sandbox, uint32_t id, struct text 
     }
     struct host host = parent_target(dialer);
     dialer->owes_reply = true;
-    if (!parent_write_request_line(&dialer->to_parent, method, &host, dialer->record.to.port,
+    if (!parent_write_request_line(&dialer->parent_conn.out, method, &host, dialer->record.to.port,
                                    target, network_of(dialer)->parent.authorization))
         refuse(dialer, verdict_deny(REASON_BAD_REQUEST),
                "this request cannot go through a parent proxy");
