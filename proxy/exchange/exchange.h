@@ -26,7 +26,8 @@ struct upstream;
 struct stream {
     struct list link;
     struct exchange *exchange;
-    int32_t id; /* HTTP/2 only */
+    int32_t id;     /* HTTP/2 only */
+    bool is_closed; /* the client's HTTP/2 stream is over, and the upload is still being sent */
 };
 
 static inline struct exchange *exchange_at(struct list *stream_link)

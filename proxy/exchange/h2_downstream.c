@@ -9,6 +9,8 @@
 
 #define BROKE_RULES "the client broke the rules of HTTP/2"
 #define PINGS_WAITING_MAX 8
+/* How long an upload may stall once its client has left. */
+#define CLIENT_LEFT_SECONDS 300
 /* While a client has this much of Postern's own replies unread, later ones have no body. */
 #define UNREAD_REPLIES_MAX (32 * 1024)
 
@@ -221,6 +223,14 @@ static int on_data(nghttp2_session *library, uint8_t flags UNUSED, int32_t strea
     return 0;
 }
 
+/* The origin has answered in full, and may not have had all of a complete upload. */
+static bool only_upload_remains(struct exchange *exchange)
+{
+    const struct body *upload = exchange_upload(exchange);
+    return exchange_is_sent(exchange) && message_has_body(exchange_request(exchange)) &&
+           upload->ended && !upload->failed && body_is_done(exchange_download(exchange));
+}
+
 static int on_stream_close(nghttp2_session *library, int32_t stream, uint32_t code, void *owner)
 {
     struct http_session *session = owner;
@@ -234,6 +244,11 @@ static int on_stream_close(nghttp2_session *library, int32_t stream, uint32_t co
         client->arriving = NULL;
     if (exchange_is_sent(exchange))
         task_schedule(session->task); /* the origin may have to be told */
+    if (code == NGHTTP2_NO_ERROR && only_upload_remains(exchange)) {
+        exchange_client_stream(exchange)->id = 0;
+        exchange_client_stream(exchange)->is_closed = true;
+        return 0;
+    }
     exchange_upload(exchange)->reset_code = code;
     exchange_free(exchange);
     return 0;
@@ -337,6 +352,14 @@ static void send_resets(struct http_session *session, struct h2_downstream *clie
     }
 }
 
+static bool has_open_stream(struct http_session *session)
+{
+    LIST_EACH (link, &session->exchanges)
+        if (!exchange_client_stream(exchange_at(link))->is_closed)
+            return true;
+    return false;
+}
+
 static void h2_send(struct http_session *session)
 {
     struct h2_downstream *client = session->downstream;
@@ -349,6 +372,8 @@ static void h2_send(struct http_session *session)
         if (stream)
             h2_conn_update_stream(&client->h2, stream, exchange_upload(exchange),
                                   exchange_download(exchange));
+        else if (exchange_client_stream(exchange)->is_closed && exchange_is_done(exchange))
+            exchange_free(exchange);
     }
     h2_conn_send(&client->h2);
     bool origin_has_ended = session->origin != ORIGIN_OPEN;
@@ -363,6 +388,9 @@ static void h2_send(struct http_session *session)
     bool is_idle = list_empty(&session->exchanges);
     if (client->h2.failed) {
         flow_abort(flow, "limit");
+    } else if (!is_idle && !has_open_stream(session)) {
+        /* The client has sent its uploads in full, so they go on even if it leaves. */
+        deadline_set(flow_deadline(flow), conn->ended ? CLIENT_LEFT_SECONDS : FLOW_IDLE_SECONDS);
     } else if (conn->ended && is_idle) {
         flow_close(flow, "done");
     } else if (conn->ended || conn->broken) {

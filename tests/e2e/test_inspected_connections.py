@@ -163,6 +163,52 @@ print(client.status(), int(client.until("StreamReset").error_code))"""))
     assert run.stdout == "413 0\n"
 
 
+@pytest.mark.parametrize("http2", [False, True], ids=["to-1.1", "to-2"])
+def test_an_upload_may_end_after_its_response(postern, world, http2):
+    origin = world.origin(HOST, {"/": lambda asked: (asked.reply(b"", 202), asked.read())},
+                          http2=http2)
+    run = postern.start(INSPECT, http2_client("""
+client = Client()
+upload = client.ask("/", "POST", end=False)
+client.until("StreamEnded")
+client.send_data(upload, b"late", end_stream=True)
+client.link.sendall(client.data_to_send())
+input()"""))
+    assert "error" not in run.wait_for_record("response", status=202)
+    [asked] = origin.requests
+    lab.wait_until(lambda: asked.body or asked.peer.finished, "the end of the upload")
+    assert asked.body == b"late"
+
+
+@pytest.mark.parametrize("leaving", [
+    "client.link.shutdown(socket.SHUT_WR)",
+    "client.close_connection(); client.link.sendall(client.data_to_send())"],
+    ids=["close", "goaway"])
+def test_a_whole_upload_is_delivered_after_its_client_has_left(postern, world, leaving):
+    def read_late(asked):
+        asked.change_setting("INITIAL_WINDOW_SIZE", 0)
+        asked.reply(b"", 202)
+        run.wait_for_output("left")
+        asked.change_setting("INITIAL_WINDOW_SIZE", 100)
+        asked.read()
+
+    origin = world.origin(HOST, {"/": read_late}, http2=True)
+    run = postern.start(INSPECT, http2_client(f"""
+input()
+client = Client()
+upload = client.ask("/", "POST", end=False)
+client.until("StreamEnded")
+client.send_data(upload, b"late", end_stream=True)
+client.link.sendall(client.data_to_send())
+{leaving}
+print("left", flush=True)
+input()"""))
+    run.send()
+    run.wait_for(lambda: origin.requests and origin.requests[0].peer.finished, "the origin's end")
+    assert origin.requests[0].body == b"late"
+    assert run.wait().one("close", why="done") and not run.find(decision="deny")
+
+
 def test_cancelled_downloads_leave_the_connection_open(postern, world):
     """From 1.67, nghttp2 counts the frames that were still in flight against the origin."""
     with open(services.nginx(world, HOST, "http2_chunk_size 200;").root / "large", "wb") as large:

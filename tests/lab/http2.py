@@ -107,6 +107,13 @@ class Http2Request(Request):
     def reset(self, code):
         self._session.do(self._h2.reset_stream, self._id, code)
 
+    def change_setting(self, name, value):
+        """Returns once the client has acknowledged the setting."""
+        code = h2.settings.SettingCodes[name]
+        self._session.do(self._h2.update_settings, {code: value})
+        while self._h2.local_settings[code] != value:
+            self._session.receive()
+
     def go_away(self):
         """Sends a GOAWAY that leaves this stream out, and reads until the client has left."""
         last = max(self._id - 2, 0)
