@@ -238,6 +238,8 @@ static void exchange_judge_head(struct exchange *exchange)
     request->verdict = authorize_request(exchange->session, request, &fault);
     /* Some servers merge trailers into the head, and trailers come after the verdict. */
     exchange->upload.drops_trailers = request->exclusive;
+    if (request->exclusive)
+        message_free(&exchange->upload.trailers); /* they may have come while a person was asked */
     if (request->verdict.reason == REASON_UNSUPPORTED && request->info.websocket)
         fault.status = UPGRADE_REQUIRED;
     if (!verdict_passes(request->verdict)) {

@@ -116,6 +116,18 @@ def test_exclusive_knows_a_header_however_it_is_spelled_or_placed(postern, world
 
 
 @pytest.mark.only_as("user")
+def test_exclusive_drops_trailers_that_came_while_a_person_was_asked(postern, world):
+    origin = world.origin("api.test")
+    flags = policy(postern, allow=["GET api.test"], to=["api.test"], header="X-Own", exclusive=True)
+    run = postern.start([*flags, "--ask"], talk("api.test", 443, start_tls("api.test"), request(
+        "api.test", "/", "POST", "Transfer-Encoding: chunked\r\n",
+        "4\r\nbody\r\n0\r\nX-Own: mine\r\n\r\n")), env=ENV)
+    assert postern("ask", run.wait_for_record("question")["question"], "once").status == 0
+    assert statuses(run.wait()) == [200]
+    assert [(asked.body, asked.trailers) for asked in origin.requests] == [(b"body", {})]
+
+
+@pytest.mark.only_as("user")
 def test_only_headers_are_swapped(postern, world):
     origin = world.origin("api.test")
     run = postern.run(f"{FLAGS} --quiet",
