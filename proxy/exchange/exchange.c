@@ -593,6 +593,12 @@ bool exchange_is_asking(const struct exchange *exchange)
     return exchange->state == EXCHANGE_ASKING;
 }
 
+bool exchange_is_waiting(const struct exchange *exchange)
+{
+    return exchange->state != EXCHANGE_HEAD && exchange->state != EXCHANGE_SENT &&
+           exchange->state != EXCHANGE_DONE;
+}
+
 bool exchange_is_sent(const struct exchange *exchange)
 {
     return exchange->state == EXCHANGE_SENT;

@@ -49,6 +49,8 @@ struct body *exchange_download(struct exchange *exchange);
 
 /* Does it wait for a person's answer? */
 bool exchange_is_asking(const struct exchange *exchange);
+/* Is its head complete, and not yet given out by exchange_release? */
+bool exchange_is_waiting(const struct exchange *exchange);
 /* Has exchange_release given out the head? */
 bool exchange_is_sent(const struct exchange *exchange);
 /* Has the client's side been given a final response head? */

@@ -301,6 +301,19 @@ static void send_goaway(struct http_session *session)
     client->has_sent_goaway = true;
 }
 
+/* REFUSED_STREAM tells the client that it may send a request again (RFC 9113 section 8.7). */
+static void refuse_waiting_requests(struct http_session *session)
+{
+    LIST_EACH (link, &session->exchanges) {
+        struct exchange *exchange = exchange_at(link);
+        if (!exchange_is_waiting(exchange))
+            continue;
+        exchange_download(exchange)->was_reset = true;
+        exchange_download(exchange)->reset_code = NGHTTP2_REFUSED_STREAM;
+        exchange_reset(exchange, "the origin closed the connection before the request was sent");
+    }
+}
+
 /* Passes on what a mirrored origin has said about the connection as a whole. */
 static void mirror_connection(struct http_session *session, struct h2_downstream *client)
 {
@@ -318,6 +331,8 @@ static void mirror_connection(struct http_session *session, struct h2_downstream
         h2_conn_check(&client->h2,
                       nghttp2_submit_settings(client->h2.library, NGHTTP2_FLAG_NONE, &most, 1));
     }
+    if (session->origin != ORIGIN_OPEN)
+        refuse_waiting_requests(session);
     if (session->origin_sent_goaway || flow_proxy(session->flow)->draining)
         send_goaway(session);
 }

@@ -20,6 +20,7 @@ pytestmark = pytest.mark.only_as("user")
 
 HTTP2 = """
 import socket, ssl, sys, h2.connection, h2.events, h2.settings
+from hyperframe.frame import Frame
 context = ssl.create_default_context()
 context.set_alpn_protocols(["h2"])
 class Client(h2.connection.H2Connection):
@@ -29,7 +30,7 @@ class Client(h2.connection.H2Connection):
                                         server_hostname="example.test")
         self.link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.initiate_connection()
-        self.events = []
+        self.events, self.reader = [], self.link.makefile("rb")
     def ask(self, path, method="GET", headers=(), end=True):
         stream = self.get_next_available_stream_id()
         self.send_headers(stream, [(":method", method), (":scheme", "https"), (":path", path),
@@ -44,6 +45,13 @@ class Client(h2.connection.H2Connection):
             self.events = self.receive_data(self.link.recv(1 << 20) or sys.exit("closed"))
     def status(self):
         return int(dict(self.until("ResponseReceived").headers)[b":status"])
+    def frames(self, *kinds):  # instead of until(): acknowledges nothing, and reads past a GOAWAY
+        self.link.sendall(self.data_to_send())
+        while head := self.reader.read(9):
+            frame, length = Frame.parse_frame_header(memoryview(head))
+            frame.parse_body(memoryview(self.reader.read(length)))
+            if type(frame).__name__.removesuffix("Frame") in kinds:
+                yield frame
 """
 
 
@@ -207,6 +215,24 @@ input()"""))
     run.wait_for(lambda: origin.requests and origin.requests[0].peer.finished, "the origin's end")
     assert origin.requests[0].body == b"late"
     assert run.wait().one("close", why="done") and not run.find(decision="deny")
+
+
+def test_a_request_that_still_waits_when_the_origin_closes_is_refused(postern, world):
+    def close_when_asked(asked):
+        asked.reply()
+        run.wait_for_record("question")
+        return lab.Origin.CLOSE
+
+    origin = world.origin(HOST, {"/open": close_when_asked}, http2=True)
+    run = postern.start(f"--allow {HOST}/open --ask", http2_client("""
+input()
+client = Client()
+client.ask("/open")
+client.ask("/new", "POST")
+print([(reset.stream_id, reset.error_code) for reset in client.frames("RstStream")])"""))
+    run.send()
+    assert run.wait().stdout == f"[(3, {ErrorCodes.REFUSED_STREAM:d})]\n"
+    assert run.one("request", path="/new", error="reset") and origin.targets == ["/open"]
 
 
 def test_cancelled_downloads_leave_the_connection_open(postern, world):
