@@ -339,10 +339,17 @@ static void mirror_connection(struct http_session *session, struct h2_downstream
 
 static bool has_data_to_send(struct http_session *session)
 {
-    LIST_EACH (link, &session->exchanges)
-        if (body_peek(exchange_download(exchange_at(link))).length)
+    nghttp2_session *library = client_of(session)->h2.library;
+    LIST_EACH (link, &session->exchanges) {
+        const struct body *download = exchange_download(exchange_at(link));
+        int32_t stream = exchange_client_stream(exchange_at(link))->id;
+        /* While the window is closed, nghttp2 holds back even an empty last frame, or trailers. */
+        bool end_is_unsent = stream && body_is_done(download) &&
+                             nghttp2_session_get_stream_local_close(library, stream) == 0;
+        if (body_peek(download).length || end_is_unsent)
             return true;
-    return nghttp2_session_want_write(client_of(session)->h2.library);
+    }
+    return nghttp2_session_want_write(library);
 }
 
 /*

@@ -235,6 +235,32 @@ print([(reset.stream_id, reset.error_code) for reset in client.frames("RstStream
     assert run.one("request", path="/new", error="reset") and origin.targets == ["/open"]
 
 
+@pytest.mark.parametrize("trailers", [None, {"grpc-status": "0"}], ids=["plain", "trailers"])
+def test_the_end_of_a_response_waits_for_the_window_after_the_origin_closes(
+        postern, world, trailers):
+    def end_late(asked):
+        asked.begin()
+        asked.write(b"full")
+        run.wait_for_output("full")
+        asked.end(trailers)
+        return lab.Origin.CLOSE
+
+    world.origin(HOST, {"/": end_late}, http2=True)
+    run = postern.start(INSPECT, http2_client("""
+input()
+client = Client()
+client.update_settings({h2.settings.SettingCodes.INITIAL_WINDOW_SIZE: 4})
+download = client.ask("/")
+print(next(client.frames("Data")).data.decode(), flush=True)
+next(client.frames("GoAway"))
+client.increment_flow_control_window(1, download)
+print(*[type(each).__name__ for each in client.frames("Data", "Headers")
+        if "END_STREAM" in each.flags])"""))
+    run.send()
+    assert run.wait().stdout == f"full\n{'Headers' if trailers else 'Data'}Frame\n"
+    assert run.one("close", why="done")
+
+
 def test_cancelled_downloads_leave_the_connection_open(postern, world):
     """From 1.67, nghttp2 counts the frames that were still in flight against the origin."""
     with open(services.nginx(world, HOST, "http2_chunk_size 200;").root / "large", "wb") as large:
