@@ -6,7 +6,7 @@
 
 /* Only the streams' windows hold a sender back: the connection's is given back at once. */
 #define CONNECTION_WINDOW (256 * 1024 * 1024)
-/* Only a peer that provokes answers and does not read them gets this far. */
+/* Only a peer that does not read gets this far. A cancelled request's head stays in the queue. */
 #define FRAMES_QUEUED_MAX 4096
 
 #define WINDOW_LOCAL_MAX ((size_t)512 * 1024)
@@ -76,17 +76,21 @@ void h2_conn_check(struct h2_conn *h2, int result)
     h2->failed |= nghttp2_is_fatal(result);
 }
 
+static bool may_go_on(const struct h2_conn *h2)
+{
+    return !h2->failed && nghttp2_session_get_outbound_queue_size(h2->library) <= FRAMES_QUEUED_MAX;
+}
+
 bool h2_conn_receive(struct h2_conn *h2)
 {
     conn_fill(h2->conn, CONN_WINDOW);
     struct text input = buffer_text(&h2->conn->in);
     if (h2->failed || input.length == 0)
-        return !h2->failed;
+        return may_go_on(h2);
     ssize_t used = nghttp2_session_mem_recv(h2->library, (const uint8_t *)input.data, input.length);
     h2->failed |= used == NGHTTP2_ERR_NOMEM || used == NGHTTP2_ERR_CALLBACK_FAILURE;
     conn_consume(h2->conn, input.length);
-    return !h2->failed && used >= 0 &&
-           nghttp2_session_get_outbound_queue_size(h2->library) <= FRAMES_QUEUED_MAX;
+    return used >= 0 && may_go_on(h2);
 }
 
 void h2_conn_send(struct h2_conn *h2)

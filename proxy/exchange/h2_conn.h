@@ -23,7 +23,7 @@ struct h2_handlers {
 
 /* Starts `library` and queues our settings. `owner` goes to the handlers. False without memory. */
 MUST_USE bool h2_conn_start(struct h2_conn *h2, const struct h2_handlers *handlers, void *owner);
-/* False if the peer broke the protocol, or if `failed` is set. */
+/* False if the peer broke the protocol or left too many frames unread, or if `failed` is set. */
 MUST_USE bool h2_conn_receive(struct h2_conn *h2);
 void h2_conn_send(struct h2_conn *h2);
 bool h2_conn_is_over(const struct h2_conn *h2);

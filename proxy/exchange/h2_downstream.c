@@ -9,6 +9,8 @@
 
 #define BROKE_RULES "the client broke the rules of HTTP/2"
 #define PINGS_WAITING_MAX 8
+/* Postern's first SETTINGS, and one change. nghttp2 keeps each until it is acknowledged. */
+#define SETTINGS_UNACKNOWLEDGED_MAX 2
 /* How long an upload may stall once its client has left. */
 #define CLIENT_LEFT_SECONDS 300
 /* While a client has this much of Postern's own replies unread, later ones have no body. */
@@ -23,6 +25,7 @@ struct h2_downstream {
     bool is_paused;
     int32_t last_closed_stream;
     uint32_t streams_max;
+    unsigned settings_unacknowledged;
     uint64_t pings_acknowledged;
     uint8_t pings[PINGS_WAITING_MAX][8];
 };
@@ -199,6 +202,8 @@ static int on_frame(nghttp2_session *library, const nghttp2_frame *frame, void *
     client->arriving = NULL;
     if (type == NGHTTP2_PING && !(frame->hd.flags & NGHTTP2_FLAG_ACK))
         take_ping(session, &frame->ping);
+    if (type == NGHTTP2_SETTINGS && (frame->hd.flags & NGHTTP2_FLAG_ACK))
+        client->settings_unacknowledged--; /* nghttp2 passes on no unexpected one */
     struct exchange *exchange =
         type == NGHTTP2_HEADERS || type == NGHTTP2_DATA
             ? nghttp2_session_get_stream_user_data(library, frame->hd.stream_id)
@@ -324,7 +329,9 @@ static void mirror_connection(struct http_session *session, struct h2_downstream
         session->pings_answered = session->pings_sent;
     while (client->pings_acknowledged < session->pings_answered)
         acknowledge_ping(client);
-    if (client->streams_max != session->streams_max) {
+    if (client->streams_max != session->streams_max &&
+        client->settings_unacknowledged < SETTINGS_UNACKNOWLEDGED_MAX) {
+        client->settings_unacknowledged++;
         client->streams_max = session->streams_max;
         nghttp2_settings_entry most = {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS,
                                        client->streams_max};
@@ -445,6 +452,7 @@ bool h2_downstream_start(struct http_session *session)
         return false;
     session->client_is_http2 = true;
     client->streams_max = STREAMS_MAX;
+    client->settings_unacknowledged = 1;
     client->h2 = (struct h2_conn){.conn = session->client, .shared = session->shared};
     if (h2_conn_start(&client->h2, &handlers, session))
         return true;

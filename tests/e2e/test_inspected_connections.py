@@ -110,6 +110,58 @@ print(client.remote_settings.max_concurrent_streams)"""))
     assert run.stdout == "7\n"
 
 
+def test_settings_wait_for_a_client_that_does_not_acknowledge_them(postern, world):
+    def change_often(asked):
+        for most in [*range(50, 70), 7]:
+            asked.change_setting("MAX_CONCURRENT_STREAMS", most)
+        asked.reply()
+
+    world.origin(HOST, {"/": change_often}, http2=True)
+    run = postern.run(INSPECT, http2_client("""
+client = Client()
+client.ask("/")
+count = 0
+for frame in client.frames("Settings", "Headers"):
+    if frame.stream_id:
+        break
+    count += "ACK" not in frame.flags
+print(count, flush=True)
+client.link.sendall(bytes([0, 0, 0, 4, 1, 0, 0, 0, 0]))
+client.link.settimeout(1)
+print(*next(client.frames("Settings")).settings.values())"""))
+    assert run.stdout == "2\n7\n"
+
+
+def test_cancelled_requests_do_not_pile_up_for_an_origin_that_does_not_read(postern, world):
+    """Each request is cancelled by a body that is too long: nghttp2 limits a client's resets."""
+    go_on = threading.Event()
+    world.callback(go_on.set)
+    world.origin(HOST, {"/": lambda asked: (asked.reply(), go_on.wait())}, http2=True)
+    run = postern.run(f"{INSPECT} --quiet", http2_client("""
+from hyperframe.frame import DataFrame, HeadersFrame
+client, other = Client(), Client()
+client.ask("/")
+next(client.frames("Headers"))
+head = [(":method", "POST"), (":scheme", "https"), (":path", "/"), (":authority", "example.test"),
+        ("content-length", "1")]
+large = head + [("x", "~" * 3500)] * 15  # keeps the socket to the origin full
+def request(stream, fields):
+    return HeadersFrame(stream, client.encoder.encode(fields), flags=["END_HEADERS"]).serialize()
+try:
+    for turn in range(80):
+        streams = range(3 + 200 * turn, 201 + 200 * turn, 2)
+        client.link.sendall(b"".join(
+            request(n, large if n in streams[:3] else head) for n in streams))
+        other.ask("/other")  # once this is answered, the requests above have been released
+        other.status()
+        client.link.sendall(b"".join(DataFrame(n, b"xx").serialize() for n in streams))
+        for _ in streams:
+            next(client.frames("RstStream"))
+except (StopIteration, OSError) as error:
+    print("silent" if isinstance(error, TimeoutError) else "ended")"""))
+    assert run.stdout == "ended\n" and len(run.find("request", decision="allow")) > 4096
+
+
 @pytest.mark.parametrize("origin", ["refuses", "hangs up", "is silent"])
 def test_a_403_needs_no_working_origin(postern, world, origin):
     if origin == "refuses":
