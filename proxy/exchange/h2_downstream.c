@@ -23,6 +23,7 @@ struct h2_downstream {
     bool is_malformed;         /* the request being rejected gets a reset, and no reply */
     bool has_sent_goaway;
     bool is_paused;
+    bool has_flooded; /* with more PINGs than nghttp2 will queue answers to */
     int32_t last_closed_stream;
     uint32_t streams_max;
     unsigned settings_unacknowledged;
@@ -183,7 +184,11 @@ static void check_upload(struct h2_downstream *client, struct exchange *exchange
 static void acknowledge_ping(struct h2_downstream *client)
 {
     const uint8_t *payload = client->pings[client->pings_acknowledged++ % PINGS_WAITING_MAX];
-    h2_conn_check(&client->h2, nghttp2_submit_ping(client->h2.library, NGHTTP2_FLAG_ACK, payload));
+    int result = nghttp2_submit_ping(client->h2.library, NGHTTP2_FLAG_ACK, payload);
+    if (result == NGHTTP2_ERR_FLOODED)
+        client->has_flooded = true;
+    else
+        h2_conn_check(&client->h2, result);
 }
 
 static void take_ping(struct http_session *session, const nghttp2_ping *ping)
@@ -417,6 +422,8 @@ static void h2_send(struct http_session *session)
     bool is_idle = list_empty(&session->exchanges);
     if (client->h2.failed) {
         flow_abort(flow, "limit");
+    } else if (client->has_flooded) {
+        flow_refuse(flow, verdict_deny(REASON_BAD_REQUEST), BROKE_RULES);
     } else if (!is_idle && !has_open_stream(session)) {
         /* The client has sent its uploads in full, so they go on even if it leaves. */
         deadline_set(flow_deadline(flow), conn->ended ? CLIENT_LEFT_SECONDS : FLOW_IDLE_SECONDS);

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import signal
 import ssl
 import threading
 
@@ -98,6 +99,33 @@ print(client.until("PingAckReceived").ping_data)"""))
     run.wait_for_output("silent")
     go_on.set()
     assert run.wait().stdout == "silent\nb'only me!'\n"
+
+
+@pytest.mark.parametrize("count", [1005, 1100])
+def test_a_flood_of_pings_is_logged_as_the_clients_fault(postern, world, count):
+    """nghttp2 queues 1,000 answers. The answers to the last 8 PINGs are queued after the read."""
+    world.origin(HOST, http2=True)
+    run = postern.start(INSPECT, http2_client(f"""
+client = Client()
+client.ping(bytes(8))
+client.until("PingAckReceived")
+print("ready", flush=True)
+input()
+for _ in range({count}):
+    client.ping(bytes(8))
+client.link.sendall(client.data_to_send())
+print("sent", flush=True)
+input()"""))
+    run.wait_for_output("ready")
+    [proxy] = run.proxies()
+    os.kill(proxy, signal.SIGSTOP)  # so that one read takes all the PINGs
+    try:
+        run.send()
+        run.wait_for_output("sent")
+    finally:
+        os.kill(proxy, signal.SIGCONT)
+    run.wait_for(lambda: run.find(decision="deny") or run.find("close"), "the connection's end")
+    assert [denial["reason"] for denial in run.find(decision="deny")] == ["bad-request"]
 
 
 def test_the_client_gets_the_origins_limit_on_streams(postern, world):
