@@ -365,6 +365,17 @@ static bool has_data_to_send(struct http_session *session)
 }
 
 /*
+ * The origin's code is passed on, but not NO_ERROR for a filtered body that failed. The filter may
+ * have removed the length and the checksum by which the client would know that the body is short.
+ */
+static uint32_t reset_code_for(const struct body *download)
+{
+    bool hides_failure =
+        download->failed && download->filter && download->reset_code == NGHTTP2_NO_ERROR;
+    return download->was_reset && !hides_failure ? download->reset_code : NGHTTP2_INTERNAL_ERROR;
+}
+
+/*
  * nghttp2 drops what is queued for a stream that it resets, so this comes after all of that is
  * sent. Streams that were lost with the origin's connection are ended by the end of the client's.
  */
@@ -381,8 +392,7 @@ static void send_resets(struct http_session *session, struct h2_downstream *clie
         if (download->failed
                 ? !body_peek(download).length
                 : nghttp2_session_get_stream_local_close(client->h2.library, stream) == 1)
-            reset_stream(client, exchange,
-                         download->was_reset ? download->reset_code : NGHTTP2_INTERNAL_ERROR);
+            reset_stream(client, exchange, reset_code_for(download));
     }
 }
 

@@ -1,5 +1,6 @@
 """An inspected client has a connection of its own to the origin, and is told of each difference."""
 
+import gzip
 import itertools
 import os
 import signal
@@ -339,6 +340,28 @@ print(*[type(each).__name__ for each in client.frames("Data", "Headers")
     run.send()
     assert run.wait().stdout == f"full\n{'Headers' if trailers else 'Data'}Frame\n"
     assert run.one("close", why="done")
+
+
+@pytest.mark.parametrize("ends", [True, False], ids=["ended", "unended"])
+def test_a_decoded_response_that_is_short_is_reset_with_an_error(postern, world, ends):
+    def send_short(asked):
+        asked.begin(200, {"content-encoding": "gzip"})
+        asked.write(gzip.compress(bytes(500_000))[:-9])
+        if ends:
+            asked.end()
+        asked.reset(ErrorCodes.NO_ERROR)
+
+    world.origin(HOST, {"/": send_short}, http2=True)
+    run = postern.run(f"--allow {HOST} --secret KEY={HOST}", http2_client("""
+client = Client()
+upload = client.ask("/", "POST", end=False)
+next(client.frames("Headers"))
+client.ping(bytes(8))  # the origin answers after its reset
+next(client.frames("Ping"))
+client.increment_flow_control_window(1 << 20)
+client.increment_flow_control_window(1 << 20, upload)
+print(next(client.frames("RstStream")).error_code)"""), env={"KEY": "real-4f9a1c7e52d08b36"})
+    assert int(run.stdout) == ErrorCodes.INTERNAL_ERROR
 
 
 def test_cancelled_downloads_leave_the_connection_open(postern, world):
