@@ -4,8 +4,8 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "certs/cert_list.h"
+#include "certs/openssl.h"
 #include "certs/pem.h"
-#include "certs/tls.h"
 
 #include <errno.h>
 #include <fcntl.h>

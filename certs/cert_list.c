@@ -1,7 +1,7 @@
 #include "certs/cert_list.h"
 
+#include "certs/openssl.h"
 #include "certs/pem.h"
-#include "certs/tls.h"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>

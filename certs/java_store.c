@@ -2,7 +2,7 @@
 
 #include "base/cursor.h"
 #include "certs/cert_list.h"
-#include "certs/tls.h"
+#include "certs/openssl.h"
 
 #include <openssl/err.h>
 

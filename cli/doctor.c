@@ -5,6 +5,8 @@
 #include "netns-setup/confine_landlock.h"
 #include "netns-setup/gateway/gateway.h"
 #include "netns-setup/workload/workload.h"
+#include "rules/name_libraries.h"
+#include "supervisor/certs_loader.h"
 #include "supervisor/files/files.h"
 
 #include <fcntl.h>
@@ -94,6 +96,11 @@ static bool try_state_dir(struct error *error)
     return error_remedy(error, "set XDG_STATE_HOME to a folder of yours");
 }
 
+static bool try_libraries(struct error *error)
+{
+    return certs_load(error) && name_libraries_load(&(struct name_libraries){0}, error);
+}
+
 static bool has_landlock_scopes(struct error *error)
 {
     return landlock_abi() >= LANDLOCK_ABI_SCOPES ||
@@ -120,6 +127,7 @@ static const struct doctor_check {
     {"a sandbox's namespaces, mounts and filters", try_sandbox, true},
     {"a gateway's link, nftables rules and sockets", gateway_probe, true},
     {"confining the proxy", try_confining, true},
+    {"the libraries that are loaded on demand", try_libraries, true},
     {"the folder for logs", try_state_dir, true},
     {"confining files, for --write and --read", try_files, true},
     {"importing a run's commits, for --write", files_probe_git, false},

@@ -1,6 +1,6 @@
 #include "rules/psl.h"
 
-#include <libpsl.h>
+#include "rules/name_libraries.h"
 
 /* Hosts that serve anyone's bucket, by path or as a name below them. */
 static const char *const bucket_hosts[] = {
@@ -66,9 +66,11 @@ bool host_is_shared(const char *name)
 bool suffix_is_shared(const char *name)
 {
     struct text text = text_of(name);
-    const psl_ctx_t *list = psl_builtin();
+    struct name_libraries library;
+    struct error error;
+    const psl_ctx_t *list = name_libraries_load(&library, &error) ? library.psl_builtin() : NULL;
     /* Without a list, treat every name as shared. */
-    return !list || psl_is_public_suffix(list, name) || is_s3_endpoint(text) ||
+    return !list || library.psl_is_public_suffix(list, name) || is_s3_endpoint(text) ||
            is_amazon_division(text) || covers_any(text, bucket_hosts, ARRAY_LENGTH(bucket_hosts)) ||
            covers_any(text, shared_suffixes, ARRAY_LENGTH(shared_suffixes));
 }

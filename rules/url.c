@@ -1,6 +1,7 @@
 #include "rules/url.h"
 
-#include <idn2.h>
+#include "rules/name_libraries.h"
+
 #include <string.h>
 
 #define TYPED_NAME_MAX 1024
@@ -32,16 +33,19 @@ static bool international_parse(struct text text, struct host *host, struct erro
     if (text.length > TYPED_NAME_MAX || text_has(text, '\0'))
         return error_set(error, "the host is not a valid name");
     memcpy(typed, text.data, text.length);
+    struct name_libraries library;
+    if (!name_libraries_load(&library, error))
+        return false;
     uint8_t *ascii = NULL;
-    int result = idn2_lookup_u8(typed, &ascii, IDN2_NONTRANSITIONAL);
+    int result = library.idn2_lookup_u8(typed, &ascii, IDN2_NONTRANSITIONAL);
     bool parsed = result == IDN2_OK && host_parse(text_of((const char *)ascii), host) &&
                   host->address.version == 0;
-    idn2_free(ascii);
+    library.idn2_free(ascii);
     return parsed ||
            error_set(error,
                      "the host is not a valid international name (%s); look for curly quotes "
                      "or dashes, save the file as UTF-8, or write the name's xn-- form",
-                     result == IDN2_OK ? "it maps to no name" : idn2_strerror(result));
+                     result == IDN2_OK ? "it maps to no name" : library.idn2_strerror(result));
 }
 
 bool host_parse_typed(struct text text, struct host *host, struct error *error)

@@ -18,7 +18,7 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
-#define OWN_NAMESPACE "/proc/self/ns/net"
+#define OWN_NAMESPACE "/proc/thread-self/ns/net"
 /* Most of the file is the list of groups: up to 65,536, of up to 11 bytes each. */
 #define STATUS_MAX (1024 * 1024)
 

@@ -21,13 +21,15 @@
 #define JOB_DESCRIPTORS_MAX 16
 
 struct ns_child {
-    bool (*enter)(const struct ns_child *child);
+    bool (*enter)(struct ns_child *child);
     int namespace;
     bool map_ids;
     ns_job *job;
     void *context;
     char *const *command; /* NULL, or what to execute after the job */
     struct error *error;
+    bool is_thread;
+    bool needs_process; /* the thread found that it would have to change its user namespace */
     bool succeeded;
 };
 
@@ -37,10 +39,12 @@ static bool write_setting(const char *path, const char *value)
     return fd >= 0 && file_write_fd(fd, text_of(value));
 }
 
-static bool enter_existing(const struct ns_child *child)
+static bool enter_existing(struct ns_child *child)
 {
     if (setns(child->namespace, CLONE_NEWNET) == 0)
         return true;
+    if ((child->needs_process = child->is_thread && errno == EPERM))
+        return false;
     if (errno != EPERM)
         return error_system(child->error, "cannot enter the sandbox's network namespace");
     /* The owner's user namespace may hold hostile code with the right to trace its members. */
@@ -70,12 +74,14 @@ static bool map_own_ids(uid_t uid, gid_t gid)
            map_own_id("/proc/self/uid_map", uid) && map_own_id("/proc/self/gid_map", gid);
 }
 
-static bool enter_new(const struct ns_child *child)
+static bool enter_new(struct ns_child *child)
 {
     uid_t uid = geteuid();
     gid_t gid = getegid();
     if (unshare(CLONE_NEWNET) == 0)
         return true;
+    if ((child->needs_process = child->is_thread && errno == EPERM))
+        return false;
     if (errno == EPERM && unshare(CLONE_NEWUSER | CLONE_NEWNET) == 0 &&
         (!child->map_ids || map_own_ids(uid, gid)))
         return true;
@@ -127,11 +133,12 @@ static bool ns_child_run(struct ns_child *child)
     sigset_t before;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &before);
-    int flags = CLONE_VM | CLONE_VFORK | (child->command ? SIGCHLD : CLONE_FILES);
+    int flags = CLONE_VM | CLONE_VFORK | (child->command ? SIGCHLD : CLONE_FILES) |
+                (child->is_thread ? CLONE_THREAD | CLONE_SIGHAND : 0);
     pid_t pid = clone(ns_child_main, stack + STACK_SIZE, flags, child);
     if (pid < 0)
         error_system(child->error, "cannot start a process to set up namespaces");
-    else if (!child->command)
+    else if (!child->command && !child->is_thread)
         (void)waitpid(pid, NULL, __WALL);
     sigprocmask(SIG_SETMASK, &before, NULL);
     (void)prctl(PR_SET_DUMPABLE, dumpable == 1);
@@ -143,7 +150,13 @@ static bool ns_child_run_alone(struct ns_child *child)
 {
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&turn);
+    /* When a process exits, the kernel walks all its mappings, and the daemon has some per sandbox.
+     */
+    child->is_thread = child->enter && geteuid() == 0;
     bool succeeded = ns_child_run(child);
+    child->is_thread = false;
+    if (child->needs_process)
+        succeeded = ns_child_run(child);
     pthread_mutex_unlock(&turn);
     return succeeded;
 }

@@ -1,7 +1,7 @@
 /*
  * Does a short job in another namespace. Entering a user namespace cannot be undone, so the job
- * runs in a process of its own, which shares the caller's memory and descriptors. The caller is
- * suspended meanwhile, and sees no SIGCHLD.
+ * runs in a process of its own, which shares the caller's memory and descriptors; or in a thread,
+ * if root needs no user namespace. The caller is suspended meanwhile, and sees no SIGCHLD.
  */
 #pragma once
 

@@ -86,7 +86,7 @@ static void inspect_handshake(struct http_session *session)
         flow_refuse(session->flow, verdict_deny(REASON_WRONG_PROTOCOL),
                     "an inspected host takes only HTTP");
     else
-        inspect_fail(session, "tls", tls_failure());
+        inspect_fail(session, "tls", openssl_failure());
 }
 
 /* Notices a client that leaves before it has been sent a certificate. */

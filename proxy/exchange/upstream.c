@@ -245,7 +245,7 @@ static void upstream_handshake(struct upstream *upstream)
         upstream_error(upstream, "certificate", words.message);
     } else if (result == PARSE_BAD) {
         error_set(&words, "TLS with the origin failed: %s",
-                  upstream->conn.ended ? "it hung up" : tls_failure());
+                  upstream->conn.ended ? "it hung up" : openssl_failure());
         upstream_error(upstream, "tls",
                        upstream->wants_certificate ? WANTS_CERTIFICATE : words.message);
     } else if (upstream->deadline.passed) {

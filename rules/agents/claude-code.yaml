@@ -32,7 +32,7 @@ run:
     - CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1
     - CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL=1
   setup: |
-    mkdir -p ~/.claude
+    [ -d ~/.claude ] || mkdir -p ~/.claude
     # Postern limits the hosts, so Claude Code's sandbox and WebFetch need not.
     # For uid 0, that sandbox cannot mount a /proc of its own.
     [ -e ~/.claude/settings.json ] || cat > ~/.claude/settings.json <<END
@@ -65,7 +65,9 @@ run:
     END
     fi
     # It asks whether to use each new key, and the answer that it recommends is no.
-    ending=$(printf %s "$ANTHROPIC_API_KEY" | tail -c 20)
+    # It knows a key by the last 20 characters.
+    ending=${ANTHROPIC_API_KEY#"${ANTHROPIC_API_KEY%????????????????????}"}
+    ending=${ending:-$ANTHROPIC_API_KEY}
     if [ -n "$ending" ] && ! grep -q -e "\"$ending\"" ~/.claude.json; then
       grep -q '"customApiKeyResponses"' ~/.claude.json ||
         sed -i '1s/{/{"customApiKeyResponses": {"approved": []},/' ~/.claude.json

@@ -31,7 +31,7 @@ run:
     - COLORTERM
     - SHELL
   setup: |
-    mkdir -p ~/.codex
+    [ -d ~/.codex ] || mkdir -p ~/.codex
     quoted() { sed 's/["\\]/\\&/g; s/.*/"&"/'; }
     # Codex's sandbox keeps its commands from the network and from git, which Postern guards.
     [ -e ~/.codex/config.toml ] || cat > ~/.codex/config.toml <<END

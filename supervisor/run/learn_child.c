@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/safe_open.h"
 #include "netns-setup/confine.h"
+#include "rules/name_libraries.h"
 #include "rules/policy.h"
 #include "supervisor/process/spawn.h"
 
@@ -55,7 +56,8 @@ static bool learn_confined(struct learn_job *job, struct log_input *input, struc
                                             .call_count = ARRAY_LENGTH(learn_calls)};
     if (kept[0] < 0 || kept[1] < 0)
         return error_system(error, "cannot keep the log open");
-    if (!confine_process(&confinement, error) || !limit_memory(error))
+    if (!name_libraries_load(&(struct name_libraries){0}, error) ||
+        !confine_process(&confinement, error) || !limit_memory(error))
         return false;
     if (dup3(kept[0], STDIN_FILENO, 0) < 0)
         return error_system(error, "cannot keep the log open");

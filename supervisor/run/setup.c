@@ -8,6 +8,7 @@
 #include "audit/learn/output_file.h"
 #include "audit/state_dir.h"
 #include "netns-setup/gateway/namespace.h"
+#include "rules/name_libraries.h"
 #include "supervisor/certs_loader.h"
 #include "supervisor/hold.h"
 #include "supervisor/host/ask_command.h"
@@ -368,12 +369,20 @@ static bool start_sandbox(struct run *run, struct error *error)
            error_set(error, "the proxy process did not start; 'postern doctor' may say why");
 }
 
+/* A run with a name can be given new rules, and must load no library once its command has started.
+ */
+static bool load_for_later_rules(const struct run *run, struct error *error)
+{
+    return !run->name[0] || name_libraries_load(&(struct name_libraries){0}, error);
+}
+
 bool setup_before_start(struct run *run, struct error *error)
 {
     run->supervisor.is_run = true;
     if (!fork_children(run, error) || !open_secrets_and_commands(run, error) ||
         !make_sandbox(run, error) || !wire_up(run, error) || !prepare_trust(run, error) ||
-        !start_sandbox(run, error) || !control_serve(&run->control, &run->supervisor, NULL, error))
+        !load_for_later_rules(run, error) || !start_sandbox(run, error) ||
+        !control_serve(&run->control, &run->supervisor, NULL, error))
         return false;
     run->started = run->workload_alive;
     return !run->started || launch_start(run->workload, run->settings, run->sandbox,

@@ -48,7 +48,7 @@ def fetch_with(postern, program):
                            "curl", "-sS", "https://example.test/"])
 
 
-def test_a_link_to_the_installed_program_finds_the_other_two(postern, world, installed):
+def test_a_link_to_the_installed_program_finds_the_others(postern, world, installed):
     origin = world.origin("example.test")
     (postern.home / "link").symlink_to(installed / "bin/postern")
     assert fetch_with(postern, postern.home / "link").stdout == origin.greeting
@@ -61,6 +61,18 @@ def test_a_missing_program_is_named_and_nothing_runs(postern, installed, missing
     run = postern.direct([copy / "postern", "run", "--", "echo", "started"])
     assert run.status == 125 and run.stdout == ""
     assert missing in run.stderr and "install it beside postern" in run.stderr
+
+
+def test_only_certificates_need_the_module_and_a_missing_one_is_named(postern, installed):
+    copy = shutil.copytree(installed / "bin", postern.home / "copy",
+                           ignore=shutil.ignore_patterns("postern-certs.so")) / "postern"
+    assert postern.direct([copy, "run", "--", "echo", "started"]).stdout == "started\n"
+    for words, status in ((["run", "--inspect", "--", "echo", "started"], 125),
+                          (["ca", "init", "ca"], 1), (["serve", "--control", "socket"], 1),
+                          (["doctor"], 1)):
+        done = postern.direct([copy, *words])
+        assert done.status == status and "started" not in done.stdout
+        assert re.search("postern-certs.so.*install it beside postern", done.stdout + done.stderr)
 
 
 def test_a_daemon_outlives_an_upgrade_of_its_programs(postern, world, installed):
