@@ -124,10 +124,11 @@ static void body_end_with_conn(struct body *body, const struct http1_body *reade
 }
 
 /* The longest head is a little over a window, and bulk read in such pieces would split records. */
-void http1_fill(struct conn *conn)
+void http1_fill(struct conn *conn, const struct body *body)
 {
     bool was_empty = buffer_length(&conn->in) == 0;
-    conn_fill(conn, was_empty ? CONN_WINDOW : HTTP1_INPUT_MAX);
+    bool takes_batch = conn->is_batching && body && body_peek(body).length == 0;
+    conn_fill(conn, !was_empty ? HTTP1_INPUT_MAX : takes_batch ? CONN_BATCH : CONN_WINDOW);
     if (was_empty && conn->paused)
         task_schedule(conn->owner);
 }
@@ -140,7 +141,7 @@ size_t body_read_http1(struct body *body, struct http1_body *reader, struct conn
     while (!body->ended && !body->failed && body_peek(body).length - body->held < CONN_WINDOW) {
         struct text content = {0};
         size_t before = input.length;
-        enum parse_result result = http1_body_read(reader, &input, CONN_WINDOW, &content, fault);
+        enum parse_result result = http1_body_read(reader, &input, CONN_BATCH, &content, fault);
         if (result == PARSE_BAD) {
             body->failed = true;
             break;
@@ -166,7 +167,7 @@ bool body_write_http1(struct body *body, enum framing framing, struct conn *to)
 {
     if (conn_backlog(to) >= CONN_WINDOW)
         return false;
-    struct text content = text_head(body_peek(body), 2 * CONN_WINDOW);
+    struct text content = text_head(body_peek(body), CONN_BATCH);
     if (framing != FRAMING_STREAM && content.length == body_peek(body).length && !body->failed) {
         buffer_move(&to->out, &body->bytes);
         body_note_taken(body, content.length);

@@ -54,8 +54,11 @@ bool body_is_done(const struct body *body);
 /* Drops the content, now and from now on. */
 void body_discard(struct body *body);
 
-/* Reads from an HTTP/1 connection, up to the size of the longest head. */
-void http1_fill(struct conn *conn);
+/*
+ * Reads from an HTTP/1 connection, up to the size of the longest head. If the reads are batched and
+ * the receiver of `body` keeps up, it reads a whole batch. `body` is NULL between messages.
+ */
+void http1_fill(struct conn *conn, const struct body *body);
 /* Moves content from a connection, as far as there is room. Returns how much input that took. */
 size_t body_read_http1(struct body *body, struct http1_body *reader, struct conn *from,
                        struct http_fault *fault);

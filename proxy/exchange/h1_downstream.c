@@ -114,7 +114,7 @@ static bool h1_receive(struct http_session *session)
     struct h1_downstream *client = session->downstream;
     struct conn *conn = session->client;
     conn_flush(conn);
-    http1_fill(conn);
+    http1_fill(conn, client->exchange ? exchange_upload(client->exchange) : NULL);
     if (opens_with_http2(session, client))
         return h2_downstream_start(session);
     if (!client->exchange && session->origin == ORIGIN_OPEN && buffer_length(&conn->in) &&

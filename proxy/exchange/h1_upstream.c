@@ -166,7 +166,7 @@ static void h1_step(struct upstream *upstream)
     struct conn *conn = &upstream->conn;
     struct exchange *exchange =
         list_empty(&upstream->exchanges) ? NULL : exchange_at(upstream->exchanges.next);
-    http1_fill(conn);
+    http1_fill(conn, exchange ? exchange_download(exchange) : NULL);
     /* Some servers answer before they are asked. Bytes between requests belong to none of them. */
     bool is_unusable = buffer_length(&conn->in) ? upstream->has_answered : conn->ended;
     if (is_unusable && !(exchange && exchange_is_sent(exchange))) {

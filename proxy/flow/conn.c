@@ -190,7 +190,8 @@ static bool conn_has_input(const struct conn *conn)
 /* A small message gets a buffer of its own size. Bulk is read in place, which saves a copy. */
 static size_t fill_once(struct conn *conn, size_t size)
 {
-    char small[CONN_WINDOW];
+    static char small[CONN_WINDOW]; /* on the stack, each of its pages would be probed */
+    size = conn->is_bulk ? size : size_min(size, sizeof small);
     char *space = conn->is_bulk ? buffer_reserve(&conn->in, size) : small;
     size_t got = space ? conn_read(conn, space, size) : 0;
     if (space == small)
@@ -207,10 +208,9 @@ bool conn_fill(struct conn *conn, size_t most)
     size_t before = buffer_length(&conn->in);
     bool has_input = conn_has_input(conn);
     if (has_input && conn->tls)
-        conn_tls_begin_reading(conn->tls);
+        conn_tls_begin_reading(conn->tls, most > CONN_WINDOW ? most : CONN_WINDOW);
     while (has_input && buffer_length(&conn->in) < most)
-        has_input = fill_once(conn, size_min(CONN_WINDOW, most - buffer_length(&conn->in))) &&
-                    conn_has_input(conn);
+        has_input = fill_once(conn, most - buffer_length(&conn->in)) && conn_has_input(conn);
     if (buffer_length(&conn->in) > before)
         conn->is_bulk = buffer_length(&conn->in) - before >= CONN_BULK_LEAST;
     buffer_release_if_empty(&conn->in);

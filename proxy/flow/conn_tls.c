@@ -5,13 +5,10 @@
 #include <string.h>
 #include <sys/socket.h>
 
-/* A window of records, and what a peer that does not read can make OpenSSL answer. */
-#define CIPHERTEXT_MAX (4 * CONN_WINDOW)
-/* OpenSSL reads on for as long as records yield nothing, as a stream of key updates does. */
-#define INTAKE_MAX (2 * CONN_WINDOW)
-/* More than the headers and tags of a window of records. */
+/* A batch of records, and what a peer that does not read can make OpenSSL answer. */
+#define CIPHERTEXT_MAX (CONN_BATCH + 3 * CONN_WINDOW)
+/* More than the headers and tags of a batch of full records. */
 #define RECORDS_OVERHEAD 512
-#define RECORDS_WINDOW (CONN_WINDOW + RECORDS_OVERHEAD)
 
 static int bio_write(BIO *bio, const char *bytes, size_t length, size_t *written)
 {
@@ -24,7 +21,8 @@ static int bio_write(BIO *bio, const char *bytes, size_t length, size_t *written
 static size_t receive(struct conn_tls *tls, char *space, size_t size)
 {
     struct conn *conn = tls->conn;
-    if (tls->intake >= INTAKE_MAX) {
+    /* OpenSSL reads on for as long as records yield nothing, as a stream of key updates does. */
+    if (tls->intake >= 2 * tls->wanted) {
         task_schedule(conn->owner);
         return 0;
     }
@@ -47,9 +45,9 @@ static int bio_read(BIO *bio, char *space, size_t size, size_t *got)
     struct buffer *incoming = &tls->incoming;
     *got = 0;
     if (tls->conn->is_bulk && !buffer_length(incoming)) {
-        char *room = buffer_reserve(incoming, RECORDS_WINDOW);
+        char *room = buffer_reserve(incoming, tls->wanted + RECORDS_OVERHEAD);
         if (room)
-            buffer_commit(incoming, receive(tls, room, RECORDS_WINDOW));
+            buffer_commit(incoming, receive(tls, room, tls->wanted + RECORDS_OVERHEAD));
         else
             conn_fail(tls->conn);
     } else if (!buffer_length(incoming)) {
@@ -133,16 +131,17 @@ static void forget_errors(void)
         ERR_clear_error();
 }
 
-void conn_tls_begin_reading(struct conn_tls *tls)
+void conn_tls_begin_reading(struct conn_tls *tls, size_t wanted)
 {
     forget_errors();
+    tls->wanted = wanted;
     tls->intake = 0;
     SSL_set_read_ahead(tls->ssl, !tls->conn->is_bulk);
 }
 
 enum parse_result conn_handshake(struct conn *conn)
 {
-    conn_tls_begin_reading(conn->tls);
+    conn_tls_begin_reading(conn->tls, CONN_WINDOW);
     int result = SSL_do_handshake(conn->tls->ssl);
     bool waits = result != 1 && SSL_get_error(conn->tls->ssl, result) == SSL_ERROR_WANT_READ;
     conn_flush(conn);
@@ -175,13 +174,15 @@ size_t conn_tls_read(struct conn_tls *tls, char *space, size_t size)
 void conn_tls_encrypt(struct conn_tls *tls)
 {
     struct conn *conn = tls->conn;
-    size_t size = size_min(buffer_length(&conn->out), CONN_WINDOW);
+    size_t size = size_min(buffer_length(&conn->out), CONN_BATCH);
+    if (buffer_length(&tls->ciphertext) >= CONN_WINDOW)
+        return;
     forget_errors();
     /* Growing record by record would copy the earlier ones. A failure shows in the first write. */
     if (size > CONN_BULK_LEAST && !buffer_length(&tls->ciphertext)) {
         char *space UNUSED = buffer_reserve(&tls->ciphertext, size + RECORDS_OVERHEAD);
     }
-    while (buffer_length(&conn->out) && buffer_length(&tls->ciphertext) < CONN_WINDOW) {
+    while (buffer_length(&conn->out) && buffer_length(&tls->ciphertext) < CONN_BATCH) {
         struct text plain = text_head(buffer_text(&conn->out), CONN_WINDOW);
         size_t taken;
         if (!SSL_write_ex(tls->ssl, plain.data, plain.length, &taken)) {
