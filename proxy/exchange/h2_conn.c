@@ -83,7 +83,7 @@ static bool may_go_on(const struct h2_conn *h2)
 
 bool h2_conn_receive(struct h2_conn *h2)
 {
-    conn_fill(h2->conn, CONN_WINDOW);
+    conn_fill(h2->conn, h2->conn->is_bulk ? CONN_BATCH : CONN_WINDOW);
     struct text input = buffer_text(&h2->conn->in);
     if (h2->failed || input.length == 0)
         return may_go_on(h2);
@@ -96,8 +96,9 @@ bool h2_conn_receive(struct h2_conn *h2)
 void h2_conn_send(struct h2_conn *h2)
 {
     struct conn *conn = h2->conn;
-    conn_flush(conn);
-    while (!h2->failed && conn_backlog(conn) < CONN_WINDOW) {
+    /* A peer that keeps up gets nearly a batch in one write: the last frame goes past `most`. */
+    size_t most = conn_flush(conn) ? CONN_BATCH - CONN_BULK_LEAST : CONN_WINDOW;
+    while (!h2->failed && conn_backlog(conn) < most) {
         const uint8_t *piece;
         ssize_t length = nghttp2_session_mem_send(h2->library, &piece);
         h2->failed |= length < 0;
@@ -106,7 +107,7 @@ void h2_conn_send(struct h2_conn *h2)
         buffer_add(&conn->out, (struct text){(const char *)piece, (size_t)length});
     }
     h2->failed |= conn->out.failed;
-    bool stopped_for_room = conn_backlog(conn) >= CONN_WINDOW;
+    bool stopped_for_room = conn_backlog(conn) >= most;
     if (conn_flush(conn) && stopped_for_room)
         task_schedule(conn->owner);
 }
