@@ -190,6 +190,10 @@ ssize_t h2_conn_provide(struct h2_conn *h2, int32_t stream, struct body *body, u
         body->deferred = true;
         return NGHTTP2_ERR_DEFERRED;
     }
+    /* Growing frame by frame would copy the earlier ones. A failure shows in `out.failed`. */
+    if (body_peek(body).length > CONN_BULK_LEAST && !buffer_length(&h2->conn->out)) {
+        char *room UNUSED = buffer_reserve(&h2->conn->out, CONN_BATCH);
+    }
     memcpy(space, content.data, content.length);
     body_take(body, content.length);
     if (!body->ended)
