@@ -24,9 +24,11 @@ bool base64_decode(struct buffer *out, struct text encoded)
         if (base64_decode_single(&context, &byte, encoded.data[i]) == 1)
             buffer_add_byte(out, (char)byte);
     }
+    if (out->failed)
+        return false;
     /* The result is short if any character was not a digit, white space included. */
     if (encoded.length % 4 != 1 && buffer_length(out) - before == encoded.length * 3 / 4)
-        return !out->failed;
+        return true;
     buffer_truncate(out, before);
     return false;
 }

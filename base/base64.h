@@ -4,5 +4,5 @@
 #include "base/buffer.h"
 
 void base64_encode(struct buffer *out, struct text bytes);
-/* Padding is optional. On failure `out` is as it was. */
+/* Padding is optional. If `encoded` is malformed, `out` is as it was. */
 MUST_USE bool base64_decode(struct buffer *out, struct text encoded);

@@ -109,6 +109,9 @@ static void base64_goes_both_ways(void **state UNUSED)
     assert_false(base64_decode(&out, TEXT("Zm9v Zm8")));
     assert_false(base64_decode(&out, TEXT("Zm9v\nZ")));
     assert_string_equal(buffer_string(&out), "Zm9vYmE=foobfo");
+    CLEANUP(buffer_free) struct buffer small = BUFFER(2);
+    assert_false(base64_decode(&small, TEXT("Zm9v")));
+    assert_true(small.failed);
 }
 
 static void a_table_agrees_with_an_array(void **state UNUSED)
