@@ -548,7 +548,8 @@ void exchange_free(struct exchange *exchange)
     struct log_response *summary = &exchange->summary;
     if (!exchange->logged && exchange->state != EXCHANGE_HEAD)
         exchange_end_with(exchange, "abandoned", NULL, 0);
-    if (!summary->error && !exchange->download.ended && summary->status != 101)
+    bool loses_upload = exchange->client.is_closed && exchange->state == EXCHANGE_SENT;
+    if (!summary->error && (loses_upload || !exchange->download.ended) && summary->status != 101)
         summary->error = "abandoned";
     if (exchange->filter)
         summarize_filter(exchange);

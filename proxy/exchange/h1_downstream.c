@@ -131,10 +131,7 @@ static bool is_delivered(struct http_session *session, struct exchange *exchange
     if (!flow_proxy(session->flow)->workload_gone || !session->client->ended ||
         !exchange_is_sent(exchange))
         return false;
-    LIST_EACH (link, &session->upstreams)
-        if (conn_backlog(&upstream_at(link)->conn))
-            return false;
-    return body_is_done(exchange_upload(exchange));
+    return !session_has_unsent_bytes(session) && body_is_done(exchange_upload(exchange));
 }
 
 static void await_next_request(struct http_session *session, struct h1_downstream *client)

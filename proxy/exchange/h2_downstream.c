@@ -11,7 +11,7 @@
 #define PINGS_WAITING_MAX 8
 /* Postern's first SETTINGS, and one change. nghttp2 keeps each until it is acknowledged. */
 #define SETTINGS_UNACKNOWLEDGED_MAX 2
-/* How long an upload may stall once its client has left. */
+/* How long nothing may happen on a connection whose client has left an upload behind. */
 #define CLIENT_LEFT_SECONDS 300
 /* While a client has this much of Postern's own replies unread, later ones have no body. */
 #define UNREAD_REPLIES_MAX (32 * 1024)
@@ -410,13 +410,16 @@ static void h2_send(struct http_session *session)
     struct flow *flow = session->flow;
     struct conn *conn = session->client;
     mirror_connection(session, client);
+    /* An upload that is done may still be queued, and the flow ends with its last exchange. */
+    bool keeps_closed = session_has_unsent_bytes(session) && !has_open_stream(session);
     LIST_EACH (link, &session->exchanges) {
         struct exchange *exchange = exchange_at(link);
         int32_t stream = exchange_client_stream(exchange)->id;
         if (stream)
             h2_conn_update_stream(&client->h2, stream, exchange_upload(exchange),
                                   exchange_download(exchange));
-        else if (exchange_client_stream(exchange)->is_closed && exchange_is_done(exchange))
+        else if (exchange_client_stream(exchange)->is_closed && exchange_is_done(exchange) &&
+                 !keeps_closed)
             exchange_free(exchange);
     }
     h2_conn_send(&client->h2);
@@ -426,6 +429,7 @@ static void h2_send(struct http_session *session)
         send_goaway(session);
     send_resets(session, client, ends_now);
     h2_conn_send(&client->h2);
+    ends_now = ends_now && !nghttp2_session_want_write(client->h2.library);
     if (client->is_paused && !must_pause(client))
         task_schedule(session->task);
 
@@ -434,8 +438,8 @@ static void h2_send(struct http_session *session)
         flow_abort(flow, "limit");
     } else if (client->has_flooded) {
         flow_refuse(flow, verdict_deny(REASON_BAD_REQUEST), BROKE_RULES);
-    } else if (!is_idle && !has_open_stream(session)) {
-        /* The client has sent its uploads in full, so they go on even if it leaves. */
+    } else if (!is_idle && !has_open_stream(session) && !conn->failed) {
+        /* The client has sent its uploads in full, so they go on even if it closes. */
         deadline_set(flow_deadline(flow), conn->ended ? CLIENT_LEFT_SECONDS : FLOW_IDLE_SECONDS);
     } else if (conn->ended && is_idle) {
         flow_close(flow, "done");

@@ -98,6 +98,14 @@ void session_start_plain(struct flow *flow, bool is_forward_proxy)
     h1_downstream_start(session);
 }
 
+bool session_has_unsent_bytes(struct http_session *session)
+{
+    LIST_EACH (link, &session->upstreams)
+        if (conn_backlog(&upstream_at(link)->conn))
+            return true;
+    return false;
+}
+
 bool session_is_closing(const struct http_session *session)
 {
     return session->origin != ORIGIN_OPEN || flow_proxy(session->flow)->draining;

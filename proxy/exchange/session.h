@@ -93,6 +93,8 @@ bool h2_downstream_start(struct http_session *session);
 
 /* Should the client's connection end once the requests under way have? */
 bool session_is_closing(const struct http_session *session);
+/* Is anything queued for an origin that its socket has not taken? */
+bool session_has_unsent_bytes(struct http_session *session);
 /* Tells the user, once a session. `key` keeps repeats from other sessions off the terminal. */
 void session_warn(struct http_session *session, const char *key, const char *format, ...)
     PRINTF_LIKE(3, 4);

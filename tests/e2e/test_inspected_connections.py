@@ -3,8 +3,10 @@
 import gzip
 import itertools
 import os
+import re
 import signal
 import ssl
+import subprocess
 import threading
 
 import pytest
@@ -362,6 +364,68 @@ client.increment_flow_control_window(1 << 20)
 client.increment_flow_control_window(1 << 20, upload)
 print(next(client.frames("RstStream")).error_code)"""), env={"KEY": "real-4f9a1c7e52d08b36"})
     assert int(run.stdout) == ErrorCodes.INTERNAL_ERROR
+
+
+def test_the_end_of_an_upload_waits_for_a_full_socket(postern, world):
+    def read_late(asked):
+        asked.change_setting("INITIAL_WINDOW_SIZE", 1 << 24)
+        asked.reply(b"", 202)
+        run.wait_for_output("left")
+        asked.read()
+
+    def written():
+        listed = subprocess.check_output(["ss", "-Hti", "dst", origin.address], text=True)
+        return int(listed.split()[2]) + int(re.search(r"bytes_acked:(\d+)", listed)[1])
+
+    origin = world.origin(HOST, {"/": read_late}, http2=True)
+    run = postern.start(INSPECT, http2_client("""
+client = Client()
+upload = client.ask("/", "POST", end=False)
+client.until("StreamEnded")
+print("answered", flush=True)
+while input() == "more":
+    while client.local_flow_control_window(upload) < 16000:
+        client.until("WindowUpdated")
+    client.send_data(upload, bytes(16000))
+    client.link.sendall(client.data_to_send())
+client.end_stream(upload)
+client.link.sendall(client.data_to_send())
+client.link.shutdown(socket.SHUT_WR)
+print("left", flush=True)
+input()"""))
+    run.wait_for_output("answered")
+    with pytest.raises(TimeoutError):  # the socket to the origin took only a part
+        for pieces in range(1, 500):
+            before = written()
+            run.send("more\n")
+            lab.wait_until(lambda: written() >= before + 16000, timeout=0.3)
+    run.send("end\n")
+    run.wait_for(lambda: origin.requests[0].peer.finished, "the origin's end")
+    assert len(origin.requests[0].body) == pieces * 16000
+
+
+def test_an_upload_is_logged_as_abandoned_if_its_client_resets(postern, world):
+    def never_read(asked):
+        asked.change_setting("INITIAL_WINDOW_SIZE", 0)
+        asked.reply(b"", 202)
+        asked.read()
+
+    world.origin(HOST, {"/": never_read}, http2=True)
+    run = postern.start(INSPECT, http2_client("""
+import struct
+client = Client()
+upload = client.ask("/", "POST", end=False)
+client.until("StreamEnded")
+client.send_data(upload, b"late", end_stream=True)
+client.ping(b"received")
+client.link.sendall(client.data_to_send())
+client.until("PingAckReceived")
+client.link.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+client.reader.close()
+client.link.close()
+input()"""))
+    run.wait_for_record("close", why="client-reset")
+    assert run.one("response", status=202)["error"] == "abandoned"
 
 
 def test_cancelled_downloads_leave_the_connection_open(postern, world):
