@@ -186,7 +186,9 @@ def test_nothing_planted_in_git_runs_outside(postern, name):
     assert project.subjects()[-1] == "first"
     # Without Postern, the same commands do plant something that runs.
     project.path = postern.home / "control"
-    postern.direct("rm -rf /tmp/b /tmp/c;" + plant.replace("rm $H;", ""), cwd=project.path)
+    for scratch in "bc":
+        plant = plant.replace(f"/tmp/{scratch}", f"{postern.home}/scratch-{scratch}")
+    postern.direct(plant.replace("rm $H;", ""), cwd=project.path)
     assert project.payload_runs("sub", "lib")
 
 
