@@ -68,7 +68,11 @@ bool suffix_is_shared(const char *name)
     struct text text = text_of(name);
     struct name_libraries library;
     struct error error;
-    const psl_ctx_t *list = name_libraries_load(&library, &error) ? library.psl_builtin() : NULL;
+    const psl_ctx_t *list = NULL;
+    if (name_libraries_load(&library, &error))
+        list = library.psl_builtin();
+    else
+        warn_user("cannot look up %s among the public suffixes: %s", name, error.message);
     /* Without a list, treat every name as shared. */
     return !list || library.psl_is_public_suffix(list, name) || is_s3_endpoint(text) ||
            is_amazon_division(text) || covers_any(text, bucket_hosts, ARRAY_LENGTH(bucket_hosts)) ||

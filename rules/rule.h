@@ -55,7 +55,7 @@ typedef bool host_parser(struct text text, struct host *host, struct error *erro
 /*
  * Free the result with free(). The error quotes the rule. `range` is NULL, or makes the rule an
  * `internal` entry whose names may resolve into that range. The host parser is a parameter so that
- * a program that reads only ASCII names does not link libidn2.
+ * a program that reads only ASCII names has no code to load libidn2.
  */
 MUST_USE struct rule *rule_parse_with(struct text typed, const struct text *range,
                                       host_parser *parse_host, struct error *error);

@@ -369,11 +369,11 @@ static bool start_sandbox(struct run *run, struct error *error)
            error_set(error, "the proxy process did not start; 'postern doctor' may say why");
 }
 
-/* A run with a name can be given new rules, and must load no library once its command has started.
- */
+/* Grants, reloads and --learn bring new rules, and no library may be loaded that late. */
 static bool load_for_later_rules(const struct run *run, struct error *error)
 {
-    return !run->name[0] || name_libraries_load(&(struct name_libraries){0}, error);
+    return !(run->name[0] || run->learn_target) ||
+           name_libraries_load(&(struct name_libraries){0}, error);
 }
 
 bool setup_before_start(struct run *run, struct error *error)

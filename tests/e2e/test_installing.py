@@ -75,6 +75,17 @@ def test_only_certificates_need_the_module_and_a_missing_one_is_named(postern, i
         assert re.search("postern-certs.so.*install it beside postern", done.stdout + done.stderr)
 
 
+def test_the_command_cannot_overwrite_the_module_that_its_supervisor_runs(postern, world, installed):
+    origin = world.origin("example.test")
+    copy = shutil.copytree(installed / "bin", postern.home / "copy")
+    module = postern.own(copy / "postern-certs.so")
+    postern.binary = copy / "postern"
+    run = postern.run("--allow example.test --inspect",
+                      f"echo damaged > {module} && curl -sS https://example.test/")
+    assert module.read_text() == "damaged\n"
+    assert run.status == 0 and run.stdout == origin.greeting
+
+
 def test_a_daemon_outlives_an_upgrade_of_its_programs(postern, world, installed):
     origin = world.origin("example.test")
     copy = shutil.copytree(installed / "bin", postern.home / "copy")

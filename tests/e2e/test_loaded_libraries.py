@@ -22,6 +22,7 @@ def started(postern, flags):
 @pytest.mark.parametrize("flags, expected", [
     ("--allow *.example.test", set()),
     ("--allow example.test --inspect", {"crypto"}),
+    ("--learn learnt.yaml", {"psl", "idn2"}),
     ("--allow b\u00fccher.test", {"psl", "idn2"}),
 ])
 def test_a_run_loads_what_its_policy_needs(postern, flags, expected):
