@@ -11,7 +11,7 @@
 #define PINGS_WAITING_MAX 8
 /* Postern's first SETTINGS, and one change. nghttp2 keeps each until it is acknowledged. */
 #define SETTINGS_UNACKNOWLEDGED_MAX 2
-/* How long nothing may happen on a connection whose client has left an upload behind. */
+/* How long a flow may go without a step, once its client has closed and only uploads remain. */
 #define CLIENT_LEFT_SECONDS 300
 /* While a client has this much of Postern's own replies unread, later ones have no body. */
 #define UNREAD_REPLIES_MAX (32 * 1024)
