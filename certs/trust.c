@@ -30,9 +30,9 @@ const struct trust_variable trust_variables[] = {
 
 _Static_assert(ARRAY_LENGTH(trust_variables) <= TRUST_VARIABLES_MAX, "room for these and Java's");
 
-bool trust_check_fit(const struct buffer *buffer, struct error *error)
+bool trust_check_fit(const struct buffer *certificates, struct error *error)
 {
-    return !buffer->failed ||
+    return !certificates->failed ||
            error_set(error, "the trusted certificates come to more than 16 MiB, or memory has run "
                             "out; check the files that SSL_CERT_FILE and similar variables name");
 }

@@ -150,8 +150,7 @@ static bool ns_child_run_alone(struct ns_child *child)
 {
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&turn);
-    /* When a process exits, the kernel walks all its mappings, and the daemon has some per sandbox.
-     */
+    /* At a process's exit the kernel walks its mappings, and each sandbox adds some. */
     child->is_thread = child->enter && geteuid() == 0;
     bool succeeded = ns_child_run(child);
     child->is_thread = false;
