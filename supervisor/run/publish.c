@@ -179,22 +179,25 @@ static void close_listener(struct published_port *listener)
     free(listener);
 }
 
+static bool is_listed(const struct published_port *listener, const struct published *ports,
+                      size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (listens_for(listener, &ports[i]))
+            return true;
+    return false;
+}
+
 /*
  * A flow records only its port in the sandbox, so flows stay open while any host port still
  * forwards to that port.
  */
-static void close_unless_listed(struct published_port *listener, const struct published *ports,
-                                size_t count)
+static void end_flows_unless_reachable(struct publisher *publisher, uint16_t port)
 {
-    bool is_reachable = false;
-    for (size_t i = 0; i < count; i++) {
-        if (listens_for(listener, &ports[i]))
+    LIST_EACH (link, &publisher->listeners)
+        if (listener_of(link)->port == port)
             return;
-        is_reachable |= listener->port == ports[i].port;
-    }
-    if (!is_reachable)
-        proxy_handle_unpublish(listener->publisher->sandbox, listener->port);
-    close_listener(listener);
+    proxy_handle_unpublish(publisher->sandbox, port);
 }
 
 bool publisher_set(struct publisher *publisher, const struct published *ports, size_t count,
@@ -205,12 +208,14 @@ bool publisher_set(struct publisher *publisher, const struct published *ports, s
         opened = open_unless_open(publisher, &ports[i], error);
     LIST_EACH (link, &publisher->listeners) {
         struct published_port *listener = listener_of(link);
-        bool is_new = listener->is_new;
+        uint16_t port = listener->port;
+        bool stays = opened ? is_listed(listener, ports, count) : !listener->is_new;
         listener->is_new = false;
-        if (opened)
-            close_unless_listed(listener, ports, count);
-        else if (is_new)
-            close_listener(listener);
+        if (stays)
+            continue;
+        /* In this order, the host's port is free by the time that a client sees its flow end. */
+        close_listener(listener);
+        end_flows_unless_reachable(publisher, port);
     }
     return opened;
 }
