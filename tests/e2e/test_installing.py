@@ -75,7 +75,7 @@ def test_only_certificates_need_the_module_and_a_missing_one_is_named(postern, i
         assert re.search("postern-certs.so.*install it beside postern", done.stdout + done.stderr)
 
 
-def test_the_command_cannot_overwrite_the_module_that_its_supervisor_runs(postern, world, installed):
+def test_overwriting_the_module_does_not_change_a_running_supervisor(postern, world, installed):
     origin = world.origin("example.test")
     copy = shutil.copytree(installed / "bin", postern.home / "copy")
     module = postern.own(copy / "postern-certs.so")

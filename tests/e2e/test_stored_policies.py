@@ -36,7 +36,8 @@ def test_large_layers_are_held_and_stored_once(postern):
     for word in "base", "own":
         assert sum(f"h7.{word}.test" in path.read_text() for path in files) == 1
     maps = Path(f"/proc/{daemon.process.pid}/maps").read_text()
-    images = re.findall(r"^(\w+)-(\w+) r--p .*/memfd:postern ", maps, re.M)
+    [module] = re.findall(r" r-xp \S+ \S+ (\d+) +/memfd:postern ", maps)  # postern-certs.so
+    images = re.findall(rf"^(\w+)-(\w+) r--p \S+ \S+ (?!{module} )\d+ +/memfd:postern ", maps, re.M)
     assert sum(int(end, 16) - int(start, 16) > 65536 for start, end in images) == 2
     for host, status in ("h7.base.test", 0), ("h7.own.test", 0), ("b.test", 0), ("a.test", 1):
         assert postern("explain", "--policy", stored(daemon, "b"), host).status == status
