@@ -35,6 +35,14 @@ void path_list_add(struct path_list *paths, const char *format, ...)
     va_end(values);
 }
 
+char **path_list_terminate(struct path_list *paths)
+{
+    if (paths->failed || (paths->count == paths->capacity && !path_list_grow(paths)))
+        return NULL;
+    paths->items[paths->count] = NULL;
+    return paths->items;
+}
+
 void path_list_add_matches(struct path_list *paths, const char *dir, const char *pattern)
 {
     char complete[2 * PATH_MAX];

@@ -14,6 +14,8 @@ void path_list_add(struct path_list *paths, const char *format, ...) PRINTF_LIKE
 void path_list_add_matches(struct path_list *paths, const char *dir, const char *pattern);
 /* Adds each folder, symbolic link and file that opening `path` passes through, by its real name. */
 void path_list_add_components(struct path_list *paths, const char *path);
+/* Returns the items followed by NULL, as execve takes them, or NULL if an addition failed. */
+char **path_list_terminate(struct path_list *paths);
 /* Removes duplicates, and orders the contents of a folder before the folder. */
 void path_list_sort(struct path_list *paths);
 /* The first item that is `path` or a folder above it, or NULL. */

@@ -8,18 +8,20 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/fsuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #define IDENTITY_SIZE_MAX (64 * 1024)
 /* A run that ends sooner than this never syncs its manifest. */
-#define SYNC_DELAY_US 100000
+#define SYNC_DELAY_MS 100
 
 struct files {
     struct workload_user user;
@@ -27,6 +29,8 @@ struct files {
     struct manifest manifest;
     bool manifest_saved;
     struct path_list linked;
+    pthread_t sync_thread;
+    int sync_cancel; /* an eventfd while that thread exists, otherwise -1 */
 };
 
 /* The calling thread's own ids for file access, while it has taken the user's. */
@@ -341,32 +345,45 @@ static bool check_working_dir(const struct layout *layout, struct error *error)
                      cwd);
 }
 
-/* Takes the manifest's folder, from malloc. The private git folders are the command's to sync. */
-static void *sync_manifest(void *dir)
+/* The private git folders are the command's to sync. */
+static void sync_manifest(const struct manifest *manifest)
 {
     CLEANUP(path_list_free) struct path_list paths = {0};
-    usleep(SYNC_DELAY_US);
     for (const char *const *pattern = (const char *[]){"*/*", "*", ".", "..", NULL}; *pattern;
          pattern++)
-        path_list_add_matches(&paths, dir, *pattern);
+        path_list_add_matches(&paths, manifest->dir.text, *pattern);
     for (size_t i = 0; i < paths.count; i++) {
         CLEANUP(fd_close) int fd = open_no_links(paths.items[i], O_RDONLY | O_NONBLOCK);
         (void)fsync(fd);
     }
-    free(dir);
+}
+
+static void *sync_after_delay(void *argument)
+{
+    const struct files *files = argument;
+    if (poll(&(struct pollfd){.fd = files->sync_cancel, .events = POLLIN}, 1, SYNC_DELAY_MS) != 1)
+        sync_manifest(&files->manifest);
     return NULL;
 }
 
-void files_sync(const struct files *files)
+void files_sync(struct files *files)
 {
-    char *dir = files && files->manifest_saved ? strdup(files->manifest.dir.text) : NULL;
-    if (!dir)
+    if (!files || !files->manifest_saved)
         return;
-    pthread_t thread;
-    if (thread_start(&thread, sync_manifest, dir))
-        pthread_detach(thread);
-    else
-        sync_manifest(dir);
+    files->sync_cancel = eventfd(0, EFD_CLOEXEC);
+    if (files->sync_cancel >= 0 && thread_start(&files->sync_thread, sync_after_delay, files))
+        return;
+    fd_close(&files->sync_cancel);
+    sync_manifest(&files->manifest);
+}
+
+static void sync_thread_join(struct files *files)
+{
+    if (files->sync_cancel < 0)
+        return;
+    (void)eventfd_write(files->sync_cancel, 1);
+    pthread_join(files->sync_thread, NULL);
+    fd_close(&files->sync_cancel);
 }
 
 static struct files *files_new(const struct files_run *run, struct error *error)
@@ -376,7 +393,7 @@ static struct files *files_new(const struct files_run *run, struct error *error)
         error_memory(error);
         return NULL;
     }
-    files->manifest.lock = -1;
+    files->manifest.lock = files->sync_cancel = -1;
     if (user_choose(&files->user, run->user, error))
         return files;
     user_free(&files->user);
@@ -449,6 +466,7 @@ bool files_finish(struct files *files)
 {
     if (!files)
         return true;
+    sync_thread_join(files);
     struct saved_ids ids = {0};
     struct error error;
     bool done = ids_take(&ids, &files->user, &error);

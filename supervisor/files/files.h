@@ -32,7 +32,7 @@ MUST_USE bool files_prepare(struct files **files, const struct files_run *run, s
 MUST_USE bool files_hide_in_git(struct files *files, const char *const *hidden,
                                 struct error *error);
 /* Has the manifest written to disk by a thread. Call after forking the workload. Takes NULL. */
-void files_sync(const struct files *files);
+void files_sync(struct files *files);
 /* NULL unless the system is to be read-only. Takes NULL. */
 const struct file_view *files_view(const struct files *files);
 /* Adds the writable paths and a lasting home, but no folder that holds the real home. Takes NULL.

@@ -62,7 +62,7 @@ static void add_environment(struct path_list *variables, const struct manifest *
         path_list_add(variables, "XDG_CONFIG_HOME=%s", config);
 }
 
-/* Returns only on failure. */
+/* Returns only on failure. Only `confine` allocates, since another thread may have held a lock. */
 static bool execute(const struct manifest *manifest, const struct git_call *call,
                     const char *const *words, struct error *error)
 {
@@ -73,13 +73,6 @@ static bool execute(const struct manifest *manifest, const struct git_call *call
         INVARIANT(count + 1 < GIT_WORDS_MAX);
         argv[count] = *words;
     }
-    CLEANUP(path_list_free) struct path_list variables = {0};
-    add_environment(&variables, manifest, call);
-    bool set = !variables.failed && clearenv() == 0;
-    for (size_t i = 0; set && i < variables.count; i++)
-        set = putenv(variables.items[i]) == 0;
-    if (!set)
-        return error_memory(error);
     if (!user_assume(manifest->user, error) || !descriptors_keep_only(NULL, 0, error))
         return false;
     struct path empty = path_in(manifest->dir.text, manifest->dir.text[0] ? "empty" : "");
@@ -103,12 +96,18 @@ static bool execute(const struct manifest *manifest, const struct git_call *call
 static int run_child(const struct manifest *manifest, const struct git_call *call,
                      const char *const *words, const int streams[3])
 {
+    CLEANUP(path_list_free) struct path_list variables = {0};
+    add_environment(&variables, manifest, call);
+    char **environment = path_list_terminate(&variables);
+    if (!environment)
+        return -1;
     /* If the caller ignores SIGCHLD, there would be no status to wait for. */
     struct sigaction before;
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &before);
     pid_t child = fork();
     if (child == 0) {
         struct error error = {0};
+        environ = environment;
         if (dup2(streams[0], 0) == 0 && dup2(streams[1], 1) == 1 && dup2(streams[2], 2) == 2)
             (void)execute(manifest, call, words, &error);
         (void)dprintf(STDERR_FILENO, "%s", error.message);

@@ -13,7 +13,8 @@ struct git_call {
     const char *git_dir;
     const char *index;  /* NULL for the repository's own */
     bool user_settings; /* also read the system's and the user's configuration */
-    bool untrusted;     /* it parses the command's files: let it write nothing and open no socket */
+    /* It parses the command's files, so it may not write or open a socket. No thread may exist. */
+    bool untrusted;
     struct text input;
     int input_fd, output_fd; /* used if above 0 */
     struct buffer *output;   /* may be NULL */

@@ -67,19 +67,37 @@ json_t *user_command_variables(const struct path_list *writable)
     return variables;
 }
 
-static bool set_variable(const char *name, const char *value)
+static bool is_user_variable(struct text name)
 {
-    return (value ? setenv(name, value, 1) : unsetenv(name)) == 0;
+    return text_equal(name, TEXT("HOME")) || text_equal(name, TEXT("USER")) ||
+           text_equal(name, TEXT("LOGNAME"));
 }
 
-static bool set_variables(json_t *variables)
+static void add_variable(struct path_list *variables, const char *name, const char *value)
 {
+    if (value)
+        path_list_add(variables, "%s=%s", name, value);
+}
+
+/* This process's environment, with the command's changes. */
+static void add_environment(struct path_list *variables, const struct user_command *command)
+{
+    const struct workload_user *user = command->user;
+    for (char **variable = environ; variable && *variable; variable++) {
+        struct text rest = text_of(*variable), name = text_split(&rest, '=');
+        if (!json_object_getn(command->variables, name.data, name.length) &&
+            !(user->other_user && is_user_variable(name)))
+            path_list_add(variables, "%s", *variable);
+    }
     const char *name;
     json_t *value;
-    json_object_foreach (variables, name, value)
-        if (!set_variable(name, json_string_value(value)))
-            return false;
-    return true;
+    json_object_foreach (command->variables, name, value)
+        add_variable(variables, name, json_string_value(value));
+    if (user->other_user) {
+        add_variable(variables, "HOME", user->home);
+        add_variable(variables, "USER", user->name);
+        add_variable(variables, "LOGNAME", user->name);
+    }
 }
 
 static bool reset_signals(void)
@@ -90,6 +108,7 @@ static bool reset_signals(void)
            signal(SIGXFSZ, SIG_DFL) != SIG_ERR;
 }
 
+/* Must not allocate, since another thread may have held the allocator's lock at the fork. */
 static _Noreturn void execute(const struct user_command *command, int input, int output)
 {
     const struct workload_user *user = command->user;
@@ -101,11 +120,7 @@ static _Noreturn void execute(const struct user_command *command, int input, int
                  (command->attended || dup2(null, STDERR_FILENO) >= 0) &&
                  close_range(STDERR_FILENO + 1, ~0U, 0) == 0 && chdir("/") == 0 &&
                  (!user->changes || user_assume(user, &error)) &&
-                 prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) == 0 && reset_signals() &&
-                 set_variables(command->variables);
-    if (ready && user->other_user)
-        ready = set_variable("HOME", user->home) && set_variable("USER", user->name) &&
-                set_variable("LOGNAME", user->name);
+                 prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) == 0 && reset_signals();
     if (ready)
         execvp(command->argv[0], (char *const *)command->argv);
     _exit(ready && errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
@@ -114,6 +129,11 @@ static _Noreturn void execute(const struct user_command *command, int input, int
 bool user_command_start(const struct user_command *command, struct user_process *process,
                         struct error *error)
 {
+    CLEANUP(path_list_free) struct path_list variables = {0};
+    add_environment(&variables, command);
+    char **environment = path_list_terminate(&variables);
+    if (!environment)
+        return error_memory(error);
     int ends[2];
     CLEANUP(fd_close) int input = blob_make(command->input, error);
     if (input < 0)
@@ -124,8 +144,10 @@ bool user_command_start(const struct user_command *command, struct user_process 
     CLEANUP(fd_close) int writing = ends[1];
     (void)signal(SIGCHLD, SIG_DFL); /* if it were ignored, there would be no status */
     pid_t pid = fork();
-    if (pid == 0)
+    if (pid == 0) {
+        environ = environment;
         execute(command, input, writing);
+    }
     if (pid < 0)
         return error_system(error, "cannot start the command");
     *process = (struct user_process){pid, (int)syscall(SYS_pidfd_open, pid, 0), fd_take(&reading)};

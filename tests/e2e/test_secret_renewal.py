@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import pwd
 import shutil
 import signal
 import subprocess
@@ -180,6 +181,16 @@ def test_under_sudo_the_command_runs_as_the_user_who_called_sudo(postern, origin
     postern.run(command("echo uid-$(id -u)"), f"{CURL} https://api.test/refuse https://api.test/",
                 env={"SUDO_UID": seal.UID, "SUDO_GID": seal.UID}, cwd="/")
     assert keys(origin) == 2 * [f"uid-{seal.UID}"]
+
+
+@pytest.mark.only_as("root")
+def test_under_sudo_the_command_has_that_users_variables_once(postern, origin):
+    names = "grep -zE '^(HOME|USER|LOGNAME|KEPT)=' /proc/$$/environ | sort -z | tr '\\0' ,"
+    postern.run(command(names), f"{CURL} https://api.test/", cwd="/", env={
+        "SUDO_UID": seal.UID, "SUDO_GID": seal.UID, "USER": "root", "LOGNAME": "root", "KEPT": "1"})
+    user = pwd.getpwuid(seal.UID)
+    name = user.pw_name
+    assert keys(origin) == [f"HOME={user.pw_dir},KEPT=1,LOGNAME={name},USER={name},"]
 
 
 def test_no_process_shows_a_value_in_its_arguments_or_a_core_file(postern, origin):

@@ -147,6 +147,11 @@ class Allocations:
         return self._plan[4]
 
 
+def strict_fork():
+    """Variables with which a child that Postern forks beside a thread fails if it allocates."""
+    return asan_options("verify_asan_link_order=0") | {"LD_PRELOAD": _preload("strict_fork")}
+
+
 class Clock:
     """Start Postern with `env`, then `shift` the clocks that it sees."""
 

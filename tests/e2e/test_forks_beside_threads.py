@@ -1,0 +1,32 @@
+"""A child that is forked while a thread exists never needs a lock that the thread may have held."""
+
+import pytest
+from lab import faults
+from projects import Project
+
+pytestmark = pytest.mark.only_as("user")
+
+
+def test_git_before_and_after_a_run(postern):
+    project = Project(postern)
+    run = project.inside("echo two > top; git commit -qam second", env=faults.strict_fork())
+    assert project.subjects() == ["second", "first"] and not run.stderr
+
+
+def test_a_secret_command(postern, world):
+    origin = world.origin("api.test")
+    Project(postern).inside(
+        'curl -sSf -H "X-Api-Key: $TOKEN" https://api.test/',
+        ["--write", ".", "--allow", "api.test", "--secret", "TOKEN=api.test",
+         "--secret-command", "TOKEN=echo a-minted-value"], env=faults.strict_fork())
+    assert origin.requests[0].headers["X-Api-Key"] == "a-minted-value"
+
+
+def test_an_ask_command(postern, world):
+    origin = world.origin("new.test")
+    program = postern.write("answer", "#!/bin/sh\necho once\n")
+    program.chmod(0o755)
+    run = Project(postern).inside("curl -sS https://new.test/",
+                                  ["--write", ".", "--ask-command", program],
+                                  env=faults.strict_fork())
+    assert run.stdout == origin.greeting
