@@ -190,7 +190,7 @@ static bool conn_has_input(const struct conn *conn)
 /* A small message gets a buffer of its own size. Bulk is read in place, which saves a copy. */
 static size_t fill_once(struct conn *conn, size_t size)
 {
-    static char small[CONN_WINDOW]; /* on the stack, each of its pages would be probed */
+    char small[CONN_WINDOW];
     size = conn->is_bulk ? size : size_min(size, sizeof small);
     char *space = conn->is_bulk ? buffer_reserve(&conn->in, size) : small;
     size_t got = space ? conn_read(conn, space, size) : 0;

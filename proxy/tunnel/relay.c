@@ -91,7 +91,7 @@ static bool direction_splice(struct relay_dir *dir)
 
 static void direction_copy(struct relay_dir *dir)
 {
-    static char space[CONN_WINDOW];
+    char space[CONN_WINDOW];
     ssize_t result = recv(dir->from->io.fd, space, read_budget(dir, sizeof space), 0);
     struct text bytes = {space, conn_note_read(dir->from, result)};
     if (dir->relay->guard)

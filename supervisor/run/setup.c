@@ -9,7 +9,6 @@
 #include "audit/state_dir.h"
 #include "netns-setup/gateway/namespace.h"
 #include "rules/name_libraries.h"
-#include "supervisor/certs_loader.h"
 #include "supervisor/hold.h"
 #include "supervisor/host/ask_command.h"
 #include "supervisor/host/network.h"
@@ -218,7 +217,7 @@ static bool begin_authority(struct run *run, struct error *error)
     struct supervisor *supervisor = &run->supervisor;
     const struct settings *settings = supervisor->settings;
     bool needs_ca = settings->ca_folder || policy_needs_ca(supervisor->base.policy);
-    if ((needs_ca || settings->upstream_cas[0]) && !(supervisor->certs = certs_load(error)))
+    if (!supervisor_load_certs(supervisor, needs_ca, error))
         return false;
     if (needs_ca)
         ca_helper_begin(&run->ca_helper, supervisor->certs, load_or_make_authority,

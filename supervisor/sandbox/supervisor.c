@@ -1,9 +1,9 @@
 #include "supervisor/sandbox/supervisor.h"
 
 #include "base/file.h"
-#include "certs/module.h"
 #include "certs/root_files.h"
 #include "ipc/child.h"
+#include "supervisor/certs_loader.h"
 #include "supervisor/host/ask_command.h"
 #include "supervisor/host/network.h"
 #include "supervisor/sandbox/monitoring.h"
@@ -101,6 +101,12 @@ bool supervisor_configure(struct supervisor *supervisor, json_t *listeners, stru
     supervisor->network = host_network_watch(supervisor->loop, &supervisor->monitors,
                                              supervisor->settings->resolvers, listeners, error);
     return supervisor->network && send_parent(supervisor, error);
+}
+
+bool supervisor_load_certs(struct supervisor *supervisor, bool has_ca, struct error *error)
+{
+    return !(has_ca || supervisor->settings->upstream_cas[0]) ||
+           (supervisor->certs = certs_load(error));
 }
 
 bool supervisor_set_roots(struct supervisor *supervisor, struct text roots, struct error *error)

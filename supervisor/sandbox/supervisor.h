@@ -64,6 +64,9 @@ MUST_USE bool supervisor_open(struct supervisor *supervisor, size_t monitors, st
 /* Tells the monitors of the log, the host's network and the parent. `listeners`: "ADDR:PORT". */
 MUST_USE bool supervisor_configure(struct supervisor *supervisor, json_t *listeners,
                                    struct error *error);
+/* Sets `certs`, if there is to be a CA or --upstream-ca was given. See certs_load for when. */
+MUST_USE bool supervisor_load_certs(struct supervisor *supervisor, bool has_ca,
+                                    struct error *error);
 /* Gives proxies the roots that they verify origins by: a certificate list, or PEM. */
 MUST_USE bool supervisor_set_roots(struct supervisor *supervisor, struct text roots,
                                    struct error *error);

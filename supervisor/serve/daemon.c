@@ -2,7 +2,6 @@
 
 #include "audit/state_dir.h"
 #include "supervisor/ca_helper.h"
-#include "supervisor/certs_loader.h"
 #include "supervisor/control/api.h"
 #include "supervisor/control/metrics_server.h"
 #include "supervisor/daemon/adopt.h"
@@ -161,7 +160,7 @@ static bool load_authority(struct daemon *daemon, struct error *error)
     struct path folder;
     struct ca_helper ca_helper;
     bool has_ca = settings->ca_folder || daemon->state_lock >= 0;
-    if ((has_ca || settings->upstream_cas[0]) && !(supervisor->certs = certs_load(error)))
+    if (!supervisor_load_certs(supervisor, has_ca, error))
         return false;
     if (!has_ca)
         return !policy_needs_ca(supervisor->base.policy) ||

@@ -75,6 +75,17 @@ def test_only_certificates_need_the_module_and_a_missing_one_is_named(postern, i
         assert re.search("postern-certs.so.*install it beside postern", done.stdout + done.stderr)
 
 
+def test_a_module_of_another_version_is_refused(postern, installed):
+    copy = shutil.copytree(installed / "bin", postern.home / "copy")
+    version = postern("--version").stdout.split()[1]
+    other = re.sub(r"\d", "9", version)
+    module = copy / "postern-certs.so"
+    module.write_bytes(module.read_bytes().replace(f"{version}\0".encode(), f"{other}\0".encode()))
+    run = postern.direct([copy / "postern", "run", "--inspect", "--", "echo", "started"])
+    assert (run.status, run.stdout) == (125, "")
+    assert f"is version {other}, but postern is {version}; install both again" in run.stderr
+
+
 def test_overwriting_the_module_does_not_change_a_running_supervisor(postern, world, installed):
     origin = world.origin("example.test")
     copy = shutil.copytree(installed / "bin", postern.home / "copy")
