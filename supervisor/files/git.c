@@ -110,7 +110,7 @@ static int run_child(const struct manifest *manifest, const struct git_call *cal
         environ = environment;
         if (dup2(streams[0], 0) == 0 && dup2(streams[1], 1) == 1 && dup2(streams[2], 2) == 2)
             (void)execute(manifest, call, words, &error);
-        (void)dprintf(STDERR_FILENO, "%s", error.message);
+        bool written UNUSED = file_write_fd(STDERR_FILENO, text_of(error.message));
         _exit(error.number == ENOENT ? EXIT_NO_GIT : EXIT_FAILURE);
     }
     int status = -1;

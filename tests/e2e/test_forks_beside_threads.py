@@ -1,5 +1,7 @@
 """A child that is forked while a thread exists never needs a lock that the thread may have held."""
 
+import subprocess
+
 import pytest
 from lab import faults
 from projects import Project
@@ -11,6 +13,17 @@ def test_git_before_and_after_a_run(postern):
     project = Project(postern)
     run = project.inside("echo two > top; git commit -qam second", env=faults.strict_fork())
     assert project.subjects() == ["second", "first"] and not run.stderr
+
+
+def test_without_git_the_git_folder_is_read_only(postern):
+    project = Project(postern)
+    missing = postern.write("missing", "#!/no/such/program\n")
+    missing.chmod(0o755)
+    subprocess.run(["mount", "-n", "--bind", missing, "/usr/bin/git"], check=True)
+    postern.callback(subprocess.run, ["umount", "-n", "-l", "/usr/bin/git"], check=True)
+    run = project.attempt("touch new .git/new", env=faults.strict_fork())
+    assert "Read-only file system" in run.stderr
+    assert (project.path / "new").exists() and not (project.path / ".git/new").exists()
 
 
 def test_a_secret_command(postern, world):
