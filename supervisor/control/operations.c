@@ -35,6 +35,9 @@ struct operation_task {
 static void conclude(struct call *call)
 {
     struct operation_task *task = call->subject;
+    /* A question can also be withdrawn while its answer is queued. */
+    if (task->route.operation == OPERATION_ANSWER && call->job.error.number == ESRCH)
+        call->status = 404;
     if (task->describe && !call->job.failed)
         call_reply(call, task->describe(task));
     if (task->changes && !call->job.failed && !call->reply.failed) {
@@ -390,7 +393,7 @@ static bool do_answer(struct operation_task *task)
     task->describe = describe_outcome;
     if (!questions_answer(task->sandbox, id, answer, task->caller.uid, task->caller.job,
                           &task->outcome, &task->error))
-        call_fail(task->call, task->error.number == ESRCH ? 404 : 500, &task->error);
+        call_fail(task->call, 500, &task->error);
     return true;
 }
 

@@ -606,20 +606,26 @@ void questions_drop_waits(struct sandbox *sandbox)
         end_waits(question_at(link), WAIT_REFUSED, NULL);
 }
 
+/* A cut takes back every yes that is not a grant, including one that is still queued. */
+static bool must_withdraw(const struct question *question)
+{
+    const struct ask_request *attempt = &question->attempt;
+    const struct sandbox *sandbox = question->sandbox;
+    if (sandbox->cut)
+        return question->state != QUESTION_DENIED && question->state != QUESTION_SPENT;
+    return (question->state == QUESTION_PENDING || question->state == QUESTION_ONCE) &&
+           !gates_needs_yes(sandbox->stack.policy, &attempt->to, ask_request_info(attempt));
+}
+
 void questions_review(struct sandbox *sandbox)
 {
     LIST_EACH (link, &sandbox->questions.all) {
         struct question *question = question_at(link);
-        const struct ask_request *attempt = &question->attempt;
         if (question->state == QUESTION_PENDING)
             note_verdict(question);
-        if (question->state == QUESTION_APPROVED && sandbox->cut)
-            set_state(question, QUESTION_SPENT);
-        if ((question->state != QUESTION_PENDING && question->state != QUESTION_ONCE) ||
-            (!sandbox->cut &&
-             gates_needs_yes(sandbox->stack.policy, &attempt->to, ask_request_info(attempt))))
+        if (!must_withdraw(question))
             continue;
-        if (question->state == QUESTION_PENDING)
+        if (question->state == QUESTION_PENDING || question->state == QUESTION_GRANTING)
             monitoring_record(sandbox, EVENT_ANSWER,
                               json_pack("{ss ss ss ss}", "question", question->id, "answer",
                                         "withdrawn", "rule", question->rule, "by",

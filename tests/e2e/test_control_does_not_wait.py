@@ -140,6 +140,34 @@ def test_cut_goes_ahead_of_a_full_queue_and_no_earlier_resume_undoes_it(
     assert daemon.show("job")["cut"]
 
 
+@pytest.mark.parametrize("policy", ["ask: [new.test]", "allow: [other.test]"])
+def test_a_cut_withdraws_a_lasting_answer_that_is_still_queued(postern, world, disk, policy):
+    origin = world.origin("new.test")
+    daemon = Daemon(postern, "--state", disk.folder / "state")
+    sandbox = daemon.attach("job", "--ask", "--policy", postern.write("policy.yaml", policy))
+
+    def questions():
+        return daemon.call("GET", "/v1/questions")[1]["questions"]
+
+    client = postern.spawn(sandbox.inside("curl -sS https://new.test/"))
+    first = lab.wait_until(questions, "a question")[0]["question"]
+    with disk.frozen():
+        attach = begin_attach(daemon, "new")
+        answer = daemon.begin("POST", "/v1/sandboxes/job/answer",
+                              {"question": first, "answer": "run"})
+        lab.wait_until(lambda: not questions(), "the answer to be queued")
+        assert "the cut is in force" in daemon("cut", "job", status=1).stderr
+    assert finish(attach)[0] == 201 and client.wait().status != 0
+    status, reply = finish(answer)
+    daemon("resume", "job")
+    client = postern.spawn(sandbox.inside("curl -sS https://new.test/"))
+    lab.wait_until(lambda: questions() or origin.connections, "a question or a connection")
+    assert not origin.connections and not daemon.show("job")["grants"]
+    assert status == 404 and "withdrawn" in reply["error"]
+    assert [each["answer"] for each in daemon.process.find("answer", question=first)] == [
+        "run", "withdrawn"]
+
+
 def test_named_runs_are_cut_while_the_user_s_state_folder_is_frozen(postern, disk):
     env = {"XDG_STATE_HOME": str(disk.folder)}
     run = postern.start(["--name", "agent", "--allow", ECHO], holder("echo.test"), env=env)
