@@ -363,7 +363,8 @@ static bool do_grant(struct operation_task *task)
     double seconds = json_number_value(json_object_get(task->body, "seconds"));
     task->describe = describe_with_warnings;
     return (task->grant_keys = grant_keys_read(task->body, &task->error)) &&
-           change_grant_keys(task->sandbox, task->grant_keys, seconds, task->caller, &task->error);
+           change_store_grant(task->sandbox, task->grant_keys, &task->error) &&
+           change_grant(task->sandbox, task->grant_keys, seconds, task->caller, &task->error);
 }
 
 static bool do_revoke(struct operation_task *task)

@@ -44,14 +44,13 @@ MUST_USE bool change_reload(struct sandbox *sandbox, struct policy_layer *own, c
  */
 MUST_USE bool change_assign(struct sandbox *sandbox, struct policy_layer *own, json_t *labels,
                             struct caller caller, struct error *error);
+/* Comes before change_grant, and may wait for the disk. `keys` come from grant_keys_read. */
+MUST_USE bool change_store_grant(struct sandbox *sandbox, json_t *keys, struct error *error);
 /*
- * `keys` come from grant_keys_read. `seconds` is 0 for as long as the sandbox lasts. Granting a key
- * again sets its time anew.
+ * Never blocks. `seconds` is 0 for as long as the sandbox lasts. Granting a key again sets its time
+ * anew.
  */
-MUST_USE bool change_grant_keys(struct sandbox *sandbox, json_t *keys, double seconds,
-                                struct caller caller, struct error *error);
-/* The same, for one rule. */
-MUST_USE bool change_grant(struct sandbox *sandbox, const char *rule, double seconds,
+MUST_USE bool change_grant(struct sandbox *sandbox, json_t *keys, double seconds,
                            struct caller caller, struct error *error);
 MUST_USE bool change_revoke(struct sandbox *sandbox, json_t *keys, struct caller caller,
                             struct error *error);

@@ -142,8 +142,8 @@ static json_t *without_keys(json_t *grants, json_t *keys)
     return copy;
 }
 
-/* Other grants may expire meanwhile, so the caller makes the new set again afterwards. */
-static bool store_with_keys(struct sandbox *sandbox, json_t *keys, struct error *error)
+/* Other grants may expire meanwhile, so change_grant makes the new set again. */
+bool change_store_grant(struct sandbox *sandbox, json_t *keys, struct error *error)
 {
     CLEANUP(json_release) json_t *grants = with_keys(sandbox->grants, keys, 0);
     CLEANUP(policy_layer_release) struct policy_layer *layer = NULL;
@@ -169,11 +169,9 @@ static json_int_t end_by(uint64_t now_ms, double seconds)
     return seconds > 0 ? (json_int_t)((double)now_ms + seconds * 1000) : 0;
 }
 
-bool change_grant_keys(struct sandbox *sandbox, json_t *keys, double seconds, struct caller caller,
-                       struct error *error)
+bool change_grant(struct sandbox *sandbox, json_t *keys, double seconds, struct caller caller,
+                  struct error *error)
 {
-    if (!store_with_keys(sandbox, keys, error))
-        return false;
     CLEANUP(json_release)
     json_t *grants = with_keys(sandbox->grants, keys, end_by(clock_wall_ms(), seconds));
     CLEANUP(json_release)
@@ -182,16 +180,6 @@ bool change_grant_keys(struct sandbox *sandbox, json_t *keys, double seconds, st
         return false;
     announce(sandbox, "grant", keys, seconds, caller);
     return true;
-}
-
-bool change_grant(struct sandbox *sandbox, const char *rule, double seconds, struct caller caller,
-                  struct error *error)
-{
-    CLEANUP(json_release) json_t *request = json_pack("{ss}", "rule", rule);
-    if (!request)
-        return error_memory(error);
-    CLEANUP(json_release) json_t *keys = grant_keys_read(request, error);
-    return keys && change_grant_keys(sandbox, keys, seconds, caller, error);
 }
 
 /* As with an expiry, the change takes effect first and is stored afterwards. */

@@ -289,6 +289,7 @@ static void note_cut(struct sandbox *sandbox)
     if (sandbox->cut)
         return;
     sandbox->cut = true;
+    sandbox->cut_us = clock_monotonic_us();
     /*
      * The cut is sent to the monitor too, because an earlier `resume` may still be on its way
      * there.

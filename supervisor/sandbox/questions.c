@@ -10,6 +10,7 @@
 #include "supervisor/host/ask_command.h"
 #include "supervisor/json_util.h"
 #include "supervisor/sandbox/changes.h"
+#include "supervisor/sandbox/grant_key.h"
 #include "supervisor/sandbox/monitoring.h"
 #include "supervisor/warn_nonblock.h"
 
@@ -369,28 +370,49 @@ static bool fail_gone(struct error *error)
     return false;
 }
 
-/* The question may be freed in any BLOCKING_SCOPE, so it is found anew after one. */
+/* Returns the grant's keys, or NULL. */
+static json_t *store_grant(struct sandbox *sandbox, const char *rule, struct error *error)
+{
+    CLEANUP(json_release) json_t *request = json_pack("{ss}", "rule", rule);
+    if (!request) {
+        error_memory(error);
+        return NULL;
+    }
+    CLEANUP(json_release) json_t *keys = grant_keys_read(request, error);
+    return keys && change_store_grant(sandbox, keys, error) ? json_incref(keys) : NULL;
+}
+
+/* NULL once the question is withdrawn, which can happen in any BLOCKING_SCOPE. */
+static struct question *find_answered(const struct lasting_answer *lasting)
+{
+    return lasting->sandbox->phase == SANDBOX_RUNNING
+               ? find_by_id(lasting->sandbox, lasting->id, QUESTION_GRANTING)
+               : NULL;
+}
+
 static bool grant(struct lasting_answer *lasting, struct error *error)
 {
     struct sandbox *sandbox = lasting->sandbox;
-    struct question *question = find_by_id(sandbox, lasting->id, QUESTION_GRANTING);
-    if (!question || sandbox->phase != SANDBOX_RUNNING)
+    struct question *question = find_answered(lasting);
+    if (!question)
         return fail_gone(error);
     const char *rule = json_member_string(lasting->outcome, "rule");
     bool is_for_ask_rule = question_verdict(question).reason == REASON_ASK_RULE;
-    bool granted =
-        is_for_ask_rule ||
-        change_grant(sandbox, rule, 0, (struct caller){lasting->uid, lasting->waiter}, error);
-    question = find_by_id(sandbox, lasting->id, QUESTION_GRANTING);
-    if (question && !granted && lasting->uid == UID_NONE) {
-        warn_nonblock("%s cannot be granted: %s", rule, error->message);
-        deny(question, UID_NONE, error->message);
-    } else if (question && !granted) {
-        pose(question);
-    } else if (question) {
+    CLEANUP(json_release) json_t *keys = is_for_ask_rule ? NULL : store_grant(sandbox, rule, error);
+    question = find_answered(lasting);
+    if (!question)
+        return fail_gone(error);
+    struct caller caller = {lasting->uid, lasting->waiter};
+    bool granted = is_for_ask_rule || (keys && change_grant(sandbox, keys, 0, caller, error));
+    if (granted) {
         bool is_covered = verdict_passes(question_verdict(question));
         set_state(question, is_covered ? QUESTION_SPENT : QUESTION_APPROVED);
         end_waits(question, is_covered ? WAIT_JUDGE_AGAIN : WAIT_APPROVED, NULL);
+    } else if (lasting->uid == UID_NONE) {
+        warn_nonblock("%s cannot be granted: %s", rule, error->message);
+        deny(question, UID_NONE, error->message);
+    } else {
+        pose(question);
     }
     if (granted && lasting->answer == ANSWER_ALWAYS)
         save_rule(lasting, rule, is_for_ask_rule);

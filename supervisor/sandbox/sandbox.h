@@ -82,7 +82,7 @@ struct sandbox {
     bool has_previous, cut;
     bool stopped;    /* its last record has been made */
     uid_t cut_by;    /* of the last `cut` command */
-    uint64_t cut_us; /* likewise, by the monotonic clock */
+    uint64_t cut_us; /* of the last cut, also one by `cut_on`, by the monotonic clock */
     struct job save;
     struct questions questions;
     bool pod; /* the cluster's catalog chooses its own layer */

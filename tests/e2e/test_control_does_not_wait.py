@@ -15,6 +15,7 @@ from test_daemon_operation import scrape
 
 pytestmark = pytest.mark.only_as("root")
 ECHO = f"echo.test:{ECHO_PORT}"
+FETCH = "curl -sS https://new.test/"
 WAITING_MAX = 1024
 
 
@@ -140,32 +141,65 @@ def test_cut_goes_ahead_of_a_full_queue_and_no_earlier_resume_undoes_it(
     assert daemon.show("job")["cut"]
 
 
-@pytest.mark.parametrize("policy", ["ask: [new.test]", "allow: [other.test]"])
-def test_a_cut_withdraws_a_lasting_answer_that_is_still_queued(postern, world, disk, policy):
-    origin = world.origin("new.test")
+def test_no_earlier_resume_undoes_a_cut_that_the_policy_made(postern, disk):
     daemon = Daemon(postern, "--state", disk.folder / "state")
-    sandbox = daemon.attach("job", "--ask", "--policy", postern.write("policy.yaml", policy))
-
-    def questions():
-        return daemon.call("GET", "/v1/questions")[1]["questions"]
-
-    client = postern.spawn(sandbox.inside("curl -sS https://new.test/"))
-    first = lab.wait_until(questions, "a question")[0]["question"]
+    sandbox = daemon.attach("job", "--policy", postern.write("policy.yaml", "cut_on: [no-rule]"))
     with disk.frozen():
         attach = begin_attach(daemon, "new")
-        answer = daemon.begin("POST", "/v1/sandboxes/job/answer",
-                              {"question": first, "answer": "run"})
-        lab.wait_until(lambda: not questions(), "the answer to be queued")
+        resumes = [daemon.begin("POST", path)
+                   for path in ("/v1/sandboxes/job/resume", "/v1/resume")]
+        assert not daemon.show("job")["cut"]
+        sandbox.run("dig +tries=1 other.test")
+        lab.wait_until(lambda: daemon.show("job")["cut"], "the cut")
+    assert finish(attach)[0] == 201
+    assert finish(resumes[0])[0] == 409 and finish(resumes[1]) == (200, {"resumed": []})
+    assert daemon.show("job")["cut"]
+
+
+def questions(daemon):
+    return daemon.call("GET", "/v1/questions")[1]["questions"]
+
+
+def begin_always(daemon, question):
+    answer = daemon.begin("POST", "/v1/sandboxes/job/answer",
+                          {"question": question, "answer": "always"})
+    lab.wait_until(lambda: not questions(daemon), "the answer to be taken")
+    return answer
+
+
+@pytest.mark.parametrize("rules, waits_for", [
+    ("ask: [new.test]", "an attach"), ("allow: [other.test]", "an attach"),
+    ("allow: [other.test]", "the disk")])
+def test_a_cut_withdraws_a_lasting_answer_that_is_waiting(postern, world, disk, rules, waits_for):
+    origin, policy = world.origin("new.test"), postern.write("policy.yaml", rules)
+    daemon = Daemon(postern, "--state", disk.folder / "state")
+    sandbox = daemon.attach("job", "--ask", "--policy", policy)
+    client = postern.spawn(sandbox.inside(FETCH))
+    first = lab.wait_until(lambda: questions(daemon), "a question")[0]["question"]
+    with disk.frozen():
+        attaches = [begin_attach(daemon, "new")] if waits_for == "an attach" else []
+        answer = begin_always(daemon, first)
         assert "the cut is in force" in daemon("cut", "job", status=1).stderr
-    assert finish(attach)[0] == 201 and client.wait().status != 0
+    assert all(finish(attach)[0] == 201 for attach in attaches) and client.wait().status != 0
     status, reply = finish(answer)
     daemon("resume", "job")
-    client = postern.spawn(sandbox.inside("curl -sS https://new.test/"))
-    lab.wait_until(lambda: questions() or origin.connections, "a question or a connection")
+    postern.spawn(sandbox.inside(FETCH))
+    lab.wait_until(lambda: questions(daemon) or origin.connections, "a question or a connection")
     assert not origin.connections and not daemon.show("job")["grants"]
-    assert status == 404 and "withdrawn" in reply["error"]
+    assert status == 404 and "withdrawn" in reply["error"] and policy.read_text() == rules
     assert [each["answer"] for each in daemon.process.find("answer", question=first)] == [
-        "run", "withdrawn"]
+        "always", "withdrawn"]
+
+
+def test_a_detach_withdraws_a_lasting_answer_that_is_waiting(postern, disk):
+    daemon = Daemon(postern, "--state", disk.folder / "state")
+    client = postern.spawn(daemon.attach("job", "--ask").inside(FETCH))
+    question = lab.wait_until(lambda: questions(daemon), "a question")[0]["question"]
+    with disk.frozen():
+        answer = begin_always(daemon, question)
+        detach = daemon.begin("DELETE", "/v1/sandboxes/job")
+        assert client.wait().status != 0
+    assert finish(answer)[0] == 404 and finish(detach)[0] == 200
 
 
 def test_named_runs_are_cut_while_the_user_s_state_folder_is_frozen(postern, disk):

@@ -1,12 +1,14 @@
 """A child that is forked while a thread exists never needs a lock that the thread may have held."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 from lab import faults
 from projects import Project
 
 pytestmark = pytest.mark.only_as("user")
+GITS = [Path(folder, "git") for folder in ("/usr/bin", "/bin", "/usr/local/bin")]
 
 
 def test_git_before_and_after_a_run(postern):
@@ -19,8 +21,9 @@ def test_without_git_the_git_folder_is_read_only(postern):
     project = Project(postern)
     missing = postern.write("missing", "#!/no/such/program\n")
     missing.chmod(0o755)
-    subprocess.run(["mount", "-n", "--bind", missing, "/usr/bin/git"], check=True)
-    postern.callback(subprocess.run, ["umount", "-n", "-l", "/usr/bin/git"], check=True)
+    for git in {path.resolve() for path in GITS if path.exists()}:
+        subprocess.run(["mount", "-n", "--bind", missing, git], check=True)
+        postern.callback(subprocess.run, ["umount", "-n", "-l", git], check=True)
     run = project.attempt("touch new .git/new", env=faults.strict_fork())
     assert "Read-only file system" in run.stderr
     assert (project.path / "new").exists() and not (project.path / ".git/new").exists()
