@@ -4,14 +4,12 @@ import json
 import shlex
 import shutil
 import subprocess
-import tempfile
 import time
-from pathlib import Path
 
 import pytest
 
 import lab
-from lab import services
+from lab import seal, services
 from lab.packages import add_npm_package
 
 INSTALLED = lab.REPOSITORY / "build/agents"
@@ -80,7 +78,7 @@ class Terminal:
 class Developer:
     def __init__(self, postern, world, programs):
         self.postern = postern
-        postern.home = postern.own(Path(tempfile.mkdtemp(dir=HOMES)))
+        postern.home = postern.own(seal.unique_directory(HOMES, "home"))
         postern.callback(shutil.rmtree, postern.home, ignore_errors=True)
         postern.env.update(HOME=str(postern.home), PATH=f"{programs}:{postern.env['PATH']}",
                            SHELL="/bin/bash")

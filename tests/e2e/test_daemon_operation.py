@@ -85,7 +85,7 @@ def test_the_log_goes_to_stdout_and_the_usual_socket_is_found(postern):
     daemons = []
     for _ in range(2):
         daemons.append(postern.spawn([postern.binary, "serve", "--listen", "0"]))
-        daemons[-1].wait_for_output("ready")
+        daemons[-1].wait_for_output("postern: ready")
     assert "without a control socket" in daemons[1].stderr
     assert postern("cut", "proxy").status == 0
     events = [json.loads(line)["event"] for line in daemons[0].stop().stdout.splitlines()]

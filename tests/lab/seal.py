@@ -7,10 +7,10 @@ PID namespace, so all that a lab started dies with it. Run as a script, this sea
 import contextlib
 import ctypes
 import os
+import secrets
 import signal
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 CLONE_NEWNS, CLONE_NEWIPC, CLONE_NEWUSER = 0x20000, 0x8000000, 0x10000000
@@ -61,9 +61,18 @@ def give_to_user(path):
         os.chown(inner, UID, UID, follow_symlinks=False)
 
 
+def unique_directory(parent, prefix):
+    """Paths appear in messages, so the random part must spell nothing that a test looks for."""
+    while True:
+        path = Path(parent, f"{prefix}-" + "".join(secrets.choice("jkqvxz") for _ in range(8)))
+        with contextlib.suppress(FileExistsError):
+            path.mkdir(0o700)
+            return path
+
+
 def directory(prefix="dir"):
     """A new folder that every user can read. It vanishes with the lab."""
-    path = Path(tempfile.mkdtemp(prefix=f"{prefix}-", dir=scratch()))
+    path = unique_directory(scratch(), prefix)
     path.chmod(0o755)
     return path
 
@@ -83,7 +92,7 @@ def enter():
         sys.exit(f"The lab needs root or unprivileged user namespaces ({error.strerror}).")
     if uid:
         _become_capable_user(uid, gid)
-    folder = Path(tempfile.mkdtemp(prefix="postern-lab-", dir="/tmp"))
+    folder = unique_directory("/tmp", "postern-lab")
     _continue_in_child(afterwards=folder.rmdir)
 
     libc("prctl", PR_SET_PDEATHSIG, signal.SIGKILL)
