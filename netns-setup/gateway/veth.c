@@ -139,6 +139,25 @@ static bool add_default_route(struct mnl_socket *route, int index, const struct 
     return netlink_command(route, message);
 }
 
+/*
+ * The kernel adds this route for an IPv6 address too, but from a work queue that all namespaces
+ * share. On a busy machine, the replies to the sandbox's first packets would be dropped meanwhile.
+ */
+static bool add_local_route(struct mnl_socket *route, int index, const struct address *address)
+{
+    struct netlink_request request;
+    struct rtmsg header = {.rtm_family = AF_INET6,
+                           .rtm_dst_len = 128,
+                           .rtm_table = RT_TABLE_LOCAL,
+                           .rtm_protocol = RTPROT_KERNEL, /* so that `verify` passes over it */
+                           .rtm_type = RTN_LOCAL};
+    struct nlmsghdr *message =
+        netlink_begin(&request, RTM_NEWROUTE, CREATE, &header, sizeof header);
+    mnl_attr_put_u32(message, RTA_OIF, (uint32_t)index);
+    netlink_put_address(message, RTA_DST, address);
+    return netlink_command(route, message);
+}
+
 /* How the kernel refuses an address if IPv6 is disabled on the link, or altogether. */
 static bool ipv6_is_off(const struct address *address)
 {
@@ -152,6 +171,9 @@ static bool add_addresses(struct veth *veth, struct veth_end *end, struct mnl_so
     for (size_t i = 0; i < ARRAY_LENGTH(end->addresses); i++) {
         if (!add_address(route, end->index, &end->addresses[i]))
             return ipv6_is_off(&end->addresses[i]);
+        if (!is_gateway && end->addresses[i].version == 6 &&
+            !add_local_route(route, end->index, &end->addresses[i]))
+            return false;
         /* A guest has a hardware address of its own choosing. */
         if (!veth->tap[0] && !add_neighbour(route, end->index, &peer->addresses[i], peer->mac))
             return false;

@@ -139,6 +139,22 @@ def test_dozens_of_attempts_are_each_refused_at_once_and_logged(postern, world, 
     assert postern.direct(attempts("tcp", address)).stdout == "reached\n"
 
 
+@pytest.mark.only_as("root")
+def test_ipv6_works_before_the_kernel_has_added_its_local_route(postern, world):
+    origin = world.origin("a.test", at=lab.PUBLIC6)
+    run = paused(postern, ["--allow", f"[{origin.address}]"],
+                 ["curl", "-sS", "-m", "5", f"http://[{origin.address}]/"])
+    command = next(pid for pid in run.descendants() if lab.proc_status(pid, "Name") == "sh")
+    delete = ["nsenter", f"--net=/proc/{command}/ns/net", "ip", "-6", "route", "del", "local",
+              "fd70:6f73:7465::2", "table", "local"]
+    show = delete[:5] + ["show", "table", "local", "fd70:6f73:7465::2"]
+    lab.wait_until(lambda: b"metric 0" in subprocess.check_output(show), "the kernel's route")
+    subprocess.run(delete, check=True)  # of several, the one with the lowest metric
+    assert b"metric 0" not in subprocess.check_output(show)
+    run.send()
+    assert origin.greeting in run.wait().stdout
+
+
 def test_ping_is_told_of_the_refusal(postern, world):
     address = world.address()
     wire = world.watch()
