@@ -132,6 +132,7 @@ def test_cut_goes_ahead_of_a_full_queue_and_no_earlier_resume_undoes_it(
                    for path in ("/v1/sandboxes/job/resume", "/v1/resume")]
         queued = [daemon.begin("POST", "/v1/sandboxes", {"name": "job"})
                   for _ in range(WAITING_MAX - 3)]
+        daemon.names()  # by its reply, the daemon has read every call that was sent before
         status, reply = daemon.call("POST", "/v1/sandboxes", {"name": "one-more"})
         assert status == 503 and "1024 commands are already waiting" in reply["error"]
         assert "the cut is in force" in daemon("cut", "job", status=1).stderr
