@@ -258,6 +258,7 @@ static bool build(struct gateway *gateway, int sandbox, const struct gateway_opt
         !veth_check_isolated(inside.route, &gateway->veth, adopting, error))
         return false;
     gateway->sandbox_identity = inside.identity;
+    gateway->veth.adds_local_route = options->keeps_addresses;
     /* The rules come first, so that no packet ever arrives without them. */
     return make_namespace(gateway, options, error) &&
            connect_sandbox(gateway, sandbox, &inside, options, error);

@@ -44,6 +44,8 @@ struct gateway_options {
     bool alone;
     /* Some refused SYNs are left for gateway_reset to answer, if raw sockets can be made. */
     bool holds_syns;
+    /* No runtime will move the sandbox's addresses to its own network stack, as gVisor does. */
+    bool keeps_addresses;
 };
 
 struct gateway_socket {

@@ -171,7 +171,7 @@ static bool add_addresses(struct veth *veth, struct veth_end *end, struct mnl_so
     for (size_t i = 0; i < ARRAY_LENGTH(end->addresses); i++) {
         if (!add_address(route, end->index, &end->addresses[i]))
             return ipv6_is_off(&end->addresses[i]);
-        if (!is_gateway && end->addresses[i].version == 6 &&
+        if (veth->adds_local_route && !is_gateway && end->addresses[i].version == 6 &&
             !add_local_route(route, end->index, &end->addresses[i]))
             return false;
         /* A guest has a hardware address of its own choosing. */

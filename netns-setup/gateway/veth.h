@@ -34,7 +34,8 @@ struct veth_end {
 
 struct veth {
     struct veth_end gateway, sandbox;
-    char tap[IFNAMSIZ]; /* empty if there is none */
+    char tap[IFNAMSIZ];    /* empty if there is none */
+    bool adds_local_route; /* for the sandbox's IPv6 address, which the route would outlast */
 };
 
 /* Both ends' NETLINK_ROUTE sockets. */

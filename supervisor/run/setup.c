@@ -324,7 +324,8 @@ static bool wire_up(struct run *run, struct error *error)
     return supervisor_configure(&run->supervisor, listeners, error) &&
            sandbox_net_open(
                run->sandbox, namespace,
-               (struct gateway_options){.allow_ping = true, .alone = true, .holds_syns = true},
+               (struct gateway_options){
+                   .allow_ping = true, .alone = true, .holds_syns = true, .keeps_addresses = true},
                error) &&
            open_host_ports(run, error);
 }

@@ -37,6 +37,18 @@ def test_attach_prints_only_the_path_and_the_policy_is_in_force(postern, world):
     assert daemon.process.wait_for_record("packet", sandbox="job", addr=other.address)
 
 
+@as_root
+def test_a_runtime_with_its_own_stack_can_take_the_addresses_from_the_kernel(postern):
+    sandbox = Daemon(postern).attach("job")
+
+    def local_routes():
+        return sandbox.run("ip route show table all type local dev eth0").stdout.splitlines()
+
+    lab.wait_until(lambda: len(local_routes()) >= 2, "a local route for each address")
+    assert sandbox.run("ip address flush dev eth0").status == 0
+    assert local_routes() == []
+
+
 @pytest.mark.parametrize("form", ["--pid", "--netns"])
 def test_an_existing_namespace_is_wired_and_unwired(postern, world, form):
     world.origin("example.test")
